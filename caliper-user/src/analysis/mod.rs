@@ -1,0 +1,1 @@
+//! Polars over a database: tables in, tables out, no I/O.

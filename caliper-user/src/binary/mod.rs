@@ -1,0 +1,1 @@
+//! One mapped file: its identity, contents and layout.

@@ -1,0 +1,1 @@
+//! Samples, processes and their mappings, from the kernel.

@@ -1,0 +1,3 @@
+//! Stored data: a manifest and Parquet tables. Nothing else writes it.
+
+pub mod records;

@@ -1,0 +1,1 @@
+//! Tables and profiles in the formats of other tools.

@@ -1,0 +1,19 @@
+//! Caliper's user-space half. The library exists for the binary, the fuzz targets and the
+//! benchmarks; it is not a public API.
+//!
+//! Data flows one way: `plan -> collect -> symbolize -> database -> analysis -> report, export`.
+
+pub mod analysis;
+pub mod binary;
+pub mod cli;
+pub mod collect;
+pub mod database;
+pub mod error;
+pub mod export;
+pub mod plan;
+pub mod report;
+pub mod run;
+pub mod symbolize;
+pub mod sys;
+pub mod text;
+pub mod unwind;

@@ -1,0 +1,1 @@
+//! Options and settings, checked and resolved into a plan.

@@ -1,0 +1,1 @@
+//! Carries out one plan: collect, symbolize, store.

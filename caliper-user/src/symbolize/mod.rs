@@ -1,0 +1,1 @@
+//! Code addresses to names and lines.

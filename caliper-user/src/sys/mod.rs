@@ -1,0 +1,1 @@
+//! The raw system calls and kernel interfaces.

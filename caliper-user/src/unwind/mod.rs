@@ -1,0 +1,1 @@
+//! Unwind tables, and the walk of copied stacks.
