@@ -13,6 +13,7 @@ pub mod export;
 pub mod plan;
 pub mod report;
 pub mod run;
+pub mod suggest;
 pub mod symbolize;
 pub mod sys;
 pub mod text;

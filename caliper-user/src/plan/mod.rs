@@ -1,1 +1,137 @@
 //! Options and settings, checked and resolved into a plan.
+
+mod cgroup_filter;
+mod cgroup_selection;
+pub mod event;
+mod glob;
+mod process_filter;
+pub mod quantity;
+pub mod sampling;
+mod thread_filter;
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::time::Duration;
+
+pub use cgroup_filter::CgroupFilter;
+pub use cgroup_selection::{CgroupSelection, Selector};
+pub use event::Event;
+pub use process_filter::{Candidate, ProcessFilter};
+pub use thread_filter::ThreadFilter;
+
+use crate::database::records::{Note, Run, RunTarget};
+use crate::sys::{host, user::Account};
+use crate::text;
+
+/// All that one run will do. Every name in it has been looked up on this host.
+#[derive(Clone, Debug)]
+pub struct Plan {
+    pub measurement: String,
+    pub target: Target,
+    pub duration: Option<Duration>,
+    /// End the launched program and its descendants when the run ends before they do.
+    pub kill: bool,
+    pub phases: Vec<Phase>,
+    pub unwind: Unwind,
+    pub cgroups: CgroupFilter,
+    pub processes: ProcessFilter,
+    pub threads: ThreadFilter,
+    pub record_args: bool,
+    pub database: PathBuf,
+    pub labels: BTreeMap<String, String>,
+    /// The filters as they were typed.
+    pub filters: Vec<String>,
+    pub notes: Vec<Note>,
+}
+
+/// With `system_wide`, a program only sets how long the run lasts. `pids` excludes the other two.
+#[derive(Clone, Debug, Default)]
+pub struct Target {
+    pub program: Option<Program>,
+    /// Process IDs, never those of other threads, each once.
+    pub pids: Vec<u32>,
+    pub system_wide: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct Program {
+    /// What exec is given: the name as typed if it has a slash, else its place in `PATH`.
+    pub path: PathBuf,
+    /// With `argv[0]`.
+    pub args: Vec<OsString>,
+    /// Who runs it, if not Caliper's own user.
+    pub user: Option<Account>,
+}
+
+/// The sources that are sampled at the same time.
+#[derive(Clone, Debug)]
+pub struct Phase {
+    pub sources: Vec<Source>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Source {
+    pub event: Event,
+    /// In the event's unit.
+    pub period: u64,
+    /// The most that a drawn period differs from `period`, and less than it.
+    pub variation: u64,
+    pub stacks: bool,
+    /// For a default period: the samples a second past which it is lengthened.
+    pub max_rate: Option<u64>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
+pub enum Unwind {
+    /// Unwind tables in the kernel, with stack copies as the fallback
+    #[default]
+    Auto,
+    /// Stack copies only
+    Copy,
+    /// Frame pointers only
+    Fp,
+}
+
+impl Unwind {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Auto => "auto",
+            Self::Copy => "copy",
+            Self::Fp => "fp",
+        }
+    }
+}
+
+impl Plan {
+    pub fn sources(&self) -> impl Iterator<Item = &Source> {
+        self.phases.iter().flat_map(|phase| &phase.sources)
+    }
+
+    /// What is known of the run before it starts: all but its times and events.
+    pub fn describe(&self) -> Run {
+        let uname = host::uname();
+        let args = self.target.program.iter().flat_map(|program| &program.args);
+        let takes_stacks = self.sources().any(|source| source.stacks);
+        Run {
+            host: uname.host,
+            kernel: uname.release,
+            arch: uname.arch,
+            caliper_version: env!("CARGO_PKG_VERSION").to_owned(),
+            measurement: self.measurement.clone(),
+            target: RunTarget {
+                command: args
+                    .map(|arg| text::from_bytes(arg.as_encoded_bytes()))
+                    .collect(),
+                exit_status: None,
+                pids: self.target.pids.clone(),
+                system_wide: self.target.system_wide,
+                filters: self.filters.clone(),
+            },
+            unwind: takes_stacks.then(|| self.unwind.name().to_owned()),
+            labels: self.labels.clone(),
+            notes: self.notes.clone(),
+            ..Run::default()
+        }
+    }
+}

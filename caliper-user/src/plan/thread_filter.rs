@@ -1,0 +1,31 @@
+//! `--thread-include`: which threads are measured.
+
+use anyhow::{Context, Result};
+use globset::GlobSet;
+
+/// The kernel cuts a thread's name to this many bytes.
+const NAME_BYTES: usize = 15;
+
+#[derive(Clone, Debug, Default)]
+pub struct ThreadFilter(GlobSet);
+
+impl ThreadFilter {
+    pub fn parse(globs: &[String]) -> Result<Self> {
+        // A plain name that is too long for the kernel also stands for what the kernel keeps of it.
+        let plain = globs
+            .iter()
+            .filter(|glob| !glob.contains(['*', '?', '[', '{', '\\']));
+        let cut = plain.filter_map(|name| name.get(..NAME_BYTES));
+        let set = super::glob::compile(globs.iter().map(String::as_str).chain(cut));
+        Ok(Self(set.context("--thread-include")?))
+    }
+
+    pub fn admits(&self, name: &str) -> bool {
+        self.is_empty() || self.0.is_match(name)
+    }
+
+    /// Whether it admits every thread.
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+}

@@ -1,0 +1,31 @@
+//! Guesses at what a misspelt word was meant to be.
+
+/// The candidate that is the fewest typing slips away, if it is close enough to be likely.
+pub fn nearest<S: AsRef<str>>(word: &str, candidates: impl IntoIterator<Item = S>) -> Option<S> {
+    const LONGEST_WORD: usize = 256;
+    if word.len() > LONGEST_WORD {
+        return None;
+    }
+    let word = word.to_lowercase();
+    let allowed = (word.chars().count() / 3).clamp(1, 4);
+    let scored = candidates.into_iter().map(|candidate| {
+        (
+            strsim::damerau_levenshtein(&word, &candidate.as_ref().to_lowercase()),
+            candidate,
+        )
+    });
+    let best = scored.min_by_key(|(slips, _)| *slips)?;
+    (best.0 <= allowed).then_some(best.1)
+}
+
+/// A hint that offers the nearest candidate, if there is one, before `advice`.
+pub fn hint<S: AsRef<str>>(
+    word: &str,
+    candidates: impl IntoIterator<Item = S>,
+    advice: &str,
+) -> String {
+    match nearest(word, candidates) {
+        Some(near) => format!("did you mean `{}`? {advice}", near.as_ref()),
+        None => advice.to_owned(),
+    }
+}

@@ -1,0 +1,8 @@
+//! Control groups: the mounted hierarchies, and the workloads that their paths stand for.
+
+mod hierarchy;
+mod mounts;
+mod workload;
+
+pub use hierarchy::Hierarchy;
+pub use workload::{Workload, Workloads, container_in, pod_uid_in};
