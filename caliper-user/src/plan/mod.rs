@@ -3,7 +3,7 @@
 mod cgroup_filter;
 mod cgroup_selection;
 pub mod event;
-mod glob;
+pub mod glob;
 mod process_filter;
 pub mod quantity;
 pub mod sampling;
