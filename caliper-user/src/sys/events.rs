@@ -21,9 +21,9 @@ pub fn try_open((kind, config): (u32, u64), scope: Scope) -> io::Result<()> {
         size: size_of::<perf_event_attr>() as u32,
         type_: kind,
         config,
-        sample_period: 1_000_000,
         ..perf_event_attr::default()
     };
+    attr.sample_period = 1_000_000;
     attr.set_disabled(1);
     let (pid, cpu) = match scope {
         Scope::OwnUserCode => {
