@@ -1,3 +1,19 @@
 //! Stored data: a manifest and Parquet tables. Nothing else writes it.
 
+pub mod columns;
+mod folder;
+mod location;
+pub mod manifest;
+mod parquet;
+mod parts;
+mod place;
+mod reader;
 pub mod records;
+mod schema;
+#[cfg(test)]
+mod tests;
+mod writer;
+
+pub use location::{databases_folder, default_path, resolve};
+pub use reader::{Database, SampleBatch};
+pub use writer::Writer;

@@ -21,8 +21,28 @@ pub type ThreadId = u32;
 /// Microseconds since the Unix epoch, UTC.
 pub type Micros = i64;
 
+/// Gives an enum the names that its values have in tables.
+macro_rules! named_values {
+    ($type:ty: $($value:ident = $name:literal),*) => {
+        impl $type {
+            pub const ALL: &[Self] = &[$(Self::$value),*];
+
+            pub const fn name(self) -> &'static str {
+                match self {
+                    $(Self::$value => $name),*
+                }
+            }
+        }
+    };
+}
+
+named_values!(ThreadState: Running = "running", Runnable = "runnable", Blocked = "blocked");
+named_values!(Origin: Root = "root", Fork = "fork", Exec = "exec");
+named_values!(Handling: Measure = "measure", Track = "track", Ignore = "ignore");
+named_values!(Unit: Events = "events", Ns = "ns");
+
 /// The rows that are new since the previous segment.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Segment {
     pub samples: Vec<Sample>,
     pub stacks: Vec<Stack>,
@@ -50,14 +70,15 @@ pub struct Sample {
     pub stack: StackId,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// Stored by number.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum ThreadState {
-    Running,
-    Runnable,
-    Blocked,
+    Running = 0,
+    Runnable = 1,
+    Blocked = 2,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Stack {
     pub id: StackId,
     /// Leaf first, so kernel frames come before user frames. Never empty.
@@ -67,7 +88,7 @@ pub struct Stack {
 }
 
 /// One code address with its names.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Frame {
     pub id: FrameId,
     pub module: ModuleId,
@@ -90,7 +111,7 @@ pub struct Symbol {
     pub line: Option<u32>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Module {
     pub id: ModuleId,
     /// A file's base name, or `[kernel]`, `[MODULE]`, `[bpf]`, `[vdso]`, `[jit]`, `[unknown]`.
@@ -102,7 +123,7 @@ pub struct Module {
 }
 
 /// The machine code of one hot function, keyed by module and start.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Code {
     pub module: ModuleId,
     pub start: u64,
@@ -114,7 +135,7 @@ pub struct Code {
 }
 
 /// One process image: an exec starts a new one.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Process {
     pub id: ProcessId,
     /// The image that forked this one, or that this one replaced by an exec.
@@ -158,7 +179,7 @@ pub enum Handling {
 }
 
 /// A thread under one name: renaming it gives a new row.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Thread {
     pub id: ThreadId,
     pub process: ProcessId,
@@ -166,7 +187,7 @@ pub struct Thread {
     pub name: String,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Cgroup {
     pub id: CgroupId,
     /// As `/proc/PID/cgroup` prints it for Caliper.
@@ -243,7 +264,14 @@ pub struct Tally {
     pub weight: u64,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+impl std::ops::AddAssign for Tally {
+    fn add_assign(&mut self, other: Self) {
+        self.samples = self.samples.saturating_add(other.samples);
+        self.weight = self.weight.saturating_add(other.weight);
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Unit {
     Events,

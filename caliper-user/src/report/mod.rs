@@ -1,1 +1,3 @@
 //! The text report.
+
+pub mod style;

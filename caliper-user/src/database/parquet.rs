@@ -1,0 +1,155 @@
+//! Parquet files in memory. Both directions work on the calling thread, a row group at a time, so
+//! recording starts no thread pool and memory does not follow the size of a file.
+
+use std::cell::Cell;
+use std::io::Cursor;
+use std::panic::{self, AssertUnwindSafe};
+use std::sync::Once;
+
+use anyhow::{Result, anyhow, ensure};
+use polars::prelude::*;
+use polars_parquet::write::{self, CompressionOptions, Encoding, FileWriter, WriteOptions};
+
+use super::manifest::Table;
+
+const MAX_GROUP_ROWS: usize = 1 << 20;
+/// For the columns of one row group together, list items included.
+const MAX_GROUP_VALUES: u64 = 1 << 27;
+const MAX_GROUP_BYTES: u64 = 1 << 30;
+
+/// Rows in a row group: few enough that the deepest stacks and largest functions keep to the limits.
+pub fn group_rows(table: Table) -> usize {
+    match table {
+        Table::Samples => 1 << 17,
+        Table::Code => 1 << 6,
+        _ => 1 << 14,
+    }
+}
+
+pub struct Encoder {
+    table: Table,
+    file: Option<FileWriter<Vec<u8>>>,
+    pending: Option<DataFrame>,
+}
+
+impl Encoder {
+    pub fn new(table: Table) -> Self {
+        Self {
+            table,
+            file: None,
+            pending: None,
+        }
+    }
+
+    pub fn push(&mut self, rows: DataFrame) -> Result<()> {
+        let height = self.pending.as_ref().map_or(0, DataFrame::height);
+        if height + rows.height() > group_rows(self.table) {
+            self.flush()?;
+        }
+        match &mut self.pending {
+            Some(pending) => drop(pending.vstack_mut_owned(rows)?),
+            None => self.pending = Some(rows),
+        }
+        Ok(())
+    }
+
+    pub fn finish(mut self) -> Result<Vec<u8>> {
+        self.flush()?;
+        let mut file = self.file.ok_or_else(|| anyhow!("a table has no rows"))?;
+        file.end(None)?;
+        Ok(file.into_inner())
+    }
+
+    fn flush(&mut self) -> Result<()> {
+        let Some(mut rows) = self.pending.take() else {
+            return Ok(());
+        };
+        let options = WriteOptions {
+            statistics: StatisticsOptions::empty(),
+            compression: CompressionOptions::Zstd(None),
+            version: write::Version::V1,
+            data_page_size: None,
+        };
+        let schema = rows.schema().to_arrow(CompatLevel::newest());
+        let encodings: Vec<_> = schema
+            .iter_values()
+            .map(|field| match field.name.as_str() {
+                // These rise in small steps.
+                "time" | "id" => vec![Encoding::DeltaBinaryPacked],
+                _ => write::get_dtype_encoding(&field.dtype),
+            })
+            .collect();
+        let file = match &mut self.file {
+            Some(file) => file,
+            none => none.insert(FileWriter::try_new(Vec::new(), schema, options)?),
+        };
+        for batch in rows.rechunk_mut().iter_chunks(CompatLevel::newest(), false) {
+            let (height, fields) = (batch.len(), file.parquet_schema().fields().to_vec());
+            let group = write::row_group_iter(batch, encodings.clone().into(), fields, options);
+            file.write(height as u64, group)?;
+        }
+        Ok(())
+    }
+}
+
+/// The row groups of a file that should have `rows` rows, with all columns or the given ones.
+pub fn decode<'a>(
+    bytes: &'a [u8],
+    rows: u64,
+    columns: Option<&'a [&str]>,
+) -> Result<impl Iterator<Item = Result<DataFrame>> + 'a> {
+    let mut metadata = contained(|| polars_parquet::read::read_metadata(&mut Cursor::new(bytes)))?;
+    let groups = std::mem::take(&mut metadata.row_groups);
+    for group in &groups {
+        let chunks = || group.parquet_columns().iter();
+        let values = chunks()
+            .map(|chunk| chunk.num_values() as u64)
+            .fold(0, u64::saturating_add);
+        let size = chunks()
+            .map(|chunk| chunk.uncompressed_size() as u64)
+            .fold(0, u64::saturating_add);
+        ensure!(
+            group.num_rows() <= MAX_GROUP_ROWS
+                && values <= MAX_GROUP_VALUES
+                && size <= MAX_GROUP_BYTES,
+            "a row group has over {MAX_GROUP_ROWS} rows, {MAX_GROUP_VALUES} values or 1 GiB"
+        );
+    }
+    let found: usize = groups.iter().map(|group| group.num_rows()).sum();
+    ensure!(
+        found as u64 == rows,
+        "it has {found} rows, and the manifest says {rows}"
+    );
+    Ok(groups.into_iter().map(move |group| {
+        let height = group.num_rows();
+        let mut reader = ParquetReader::new(Cursor::new(bytes))
+            .read_parallel(ParallelStrategy::None)
+            .with_columns(columns.map(|names| names.iter().map(|&name| name.into()).collect()));
+        let mut metadata = metadata.clone();
+        (metadata.num_rows, metadata.row_groups) = (height, vec![group]);
+        reader.set_metadata(Arc::new(metadata));
+        let table = contained(|| reader.finish())?;
+        // The reader takes the file's word for the length of each column.
+        Ok(DataFrame::new(height, table.into_columns())?)
+    }))
+}
+
+/// Polars panics on some malformed files. This turns that into an error, and prints nothing.
+pub fn contained<T, E: Into<anyhow::Error>>(work: impl FnOnce() -> Result<T, E>) -> Result<T> {
+    thread_local!(static EXPECTED: Cell<bool> = const { Cell::new(false) });
+    static HOOK: Once = Once::new();
+    HOOK.call_once(|| {
+        let report = panic::take_hook();
+        panic::set_hook(Box::new(move |info| {
+            if !EXPECTED.get() {
+                report(info);
+            }
+        }));
+    });
+    let before = EXPECTED.replace(true);
+    let outcome = panic::catch_unwind(AssertUnwindSafe(work));
+    EXPECTED.set(before);
+    outcome
+        .map_err(|_| anyhow!("it is not valid Parquet"))?
+        .map_err(Into::into)
+}

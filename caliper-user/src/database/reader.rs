@@ -1,0 +1,270 @@
+//! Reading a database, which may be damaged, hostile, or still being written.
+
+use std::borrow::Cow;
+use std::collections::HashMap;
+use std::fmt::Display;
+use std::io::ErrorKind;
+use std::path::Path;
+
+use anyhow::{Context, Result};
+
+use super::columns::Fields;
+use super::folder::Folder;
+use super::manifest::{self, Manifest, ManifestError, Part, Table};
+use super::records::{CgroupId, Micros, StackId, ThreadId, ThreadState};
+use super::schema::Loaded;
+use super::{location, parquet, parts};
+use crate::error::failure;
+
+/// One commit of a database. Commits made after it was opened do not show.
+pub struct Database {
+    folder: Folder,
+    manifest: Manifest,
+    /// The files of unfinished runs that their writer may yet replace, by name.
+    held: HashMap<String, Vec<u8>>,
+}
+
+/// Samples, column by column.
+#[derive(Debug, Default)]
+pub struct SampleBatch {
+    /// Empty unless asked for, like `cpu`.
+    pub time: Vec<Micros>,
+    pub cpu: Vec<u32>,
+    pub event: Vec<u32>,
+    pub count: Vec<u64>,
+    pub weight: Vec<u64>,
+    pub cpu_ns: Vec<Option<u64>>,
+    pub state: Vec<ThreadState>,
+    pub thread: Vec<ThreadId>,
+    pub cgroup: Vec<Option<CgroupId>>,
+    pub stack: Vec<StackId>,
+}
+
+impl Database {
+    /// Opens what a DB argument names; `None` is `latest`.
+    pub fn find(name: Option<&Path>) -> Result<Self> {
+        Self::open(&location::resolve(name)?)
+    }
+
+    /// Opens what the DB arguments name; none at all is `latest`.
+    pub fn find_all(names: &[impl AsRef<Path>]) -> Result<Vec<Self>> {
+        match names {
+            [] => Ok(vec![Self::find(None)?]),
+            _ => names
+                .iter()
+                .map(|name| Self::find(Some(name.as_ref())))
+                .collect(),
+        }
+    }
+
+    pub fn open(path: &Path) -> Result<Self> {
+        let folder = Folder::open(path).map_err(|error| {
+            failure(
+                format!("cannot open the database {}: {error}", path.display()),
+                "a database is a folder, which at first only its owner may read",
+            )
+        })?;
+        let mut database = Self {
+            manifest: read_manifest(&folder)?,
+            folder,
+            held: HashMap::new(),
+        };
+        // A commit can delete a file between our reading the manifest and reading that file.
+        for _ in 0..3 {
+            if database.hold_unsettled().is_ok() {
+                return Ok(database);
+            }
+            database.manifest = read_manifest(&database.folder)?;
+        }
+        database.hold_unsettled()?;
+        Ok(database)
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.folder.path
+    }
+
+    pub fn manifest(&self) -> &Manifest {
+        &self.manifest
+    }
+
+    /// Hands over each row of one of a run's tables, in order. If `take` refuses a row, the file
+    /// that holds it is reported as damaged.
+    pub fn each_row<T: Loaded>(
+        &self,
+        run: usize,
+        mut take: impl FnMut(T) -> Result<()>,
+    ) -> Result<()> {
+        let decode = |fields: Fields| T::decode(&fields)?.into_iter().try_for_each(&mut take);
+        self.each_group(run, T::TABLE, None, decode, |()| Ok(()))
+    }
+
+    /// Streams a run's samples through `check`, which may change them and whose errors mean
+    /// damage, and then into `take`.
+    pub fn each_batch(
+        &self,
+        run: usize,
+        with_time_and_cpu: bool,
+        mut check: impl FnMut(&mut SampleBatch) -> Result<()>,
+        take: impl FnMut(SampleBatch) -> Result<()>,
+    ) -> Result<()> {
+        const COLUMNS: [&str; 10] = [
+            "time",
+            "cpu",
+            "event",
+            "count",
+            "weight",
+            "cpu_ns",
+            "state",
+            "thread_id",
+            "cgroup_id",
+            "stack_id",
+        ];
+        let columns = &COLUMNS[if with_time_and_cpu { 0 } else { 2 }..];
+        let decode = |fields: Fields| {
+            let mut batch = SampleBatch::decode(&fields, with_time_and_cpu)?;
+            check(&mut batch)?;
+            Ok(batch)
+        };
+        self.each_group(run, Table::Samples, Some(columns), decode, take)
+    }
+
+    pub(super) fn part_bytes(&self, run: usize, part: &Part) -> Result<Cow<'_, [u8]>> {
+        let name = part.file_name(run);
+        if let Some(bytes) = self.held.get(&name) {
+            return Ok(bytes.into());
+        }
+        let bytes = parts::read(&self.folder, run, part);
+        Ok(bytes
+            .map_err(|error| damaged(&self.folder, &name, error))?
+            .into())
+    }
+
+    fn each_group<T>(
+        &self,
+        run: usize,
+        table: Table,
+        columns: Option<&[&str]>,
+        mut decode: impl FnMut(Fields) -> Result<T>,
+        mut take: impl FnMut(T) -> Result<()>,
+    ) -> Result<()> {
+        for part in self.manifest.runs[run]
+            .parts
+            .iter()
+            .filter(|part| part.table == table)
+        {
+            let blame = |error| damaged(&self.folder, &part.file_name(run), error);
+            let bytes = self.part_bytes(run, part)?;
+            for group in parquet::decode(&bytes, part.rows, columns).map_err(blame)? {
+                take(parquet::contained(|| decode(Fields(group?))).map_err(blame)?)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn hold_unsettled(&mut self) -> Result<()> {
+        self.held.clear();
+        let mut held = HashMap::new();
+        for (index, stored) in self.manifest.runs.iter().enumerate() {
+            for part in &stored.parts {
+                if !stored.run.finished && !parts::is_settled(part) {
+                    held.insert(
+                        part.file_name(index),
+                        self.part_bytes(index, part)?.into_owned(),
+                    );
+                }
+            }
+        }
+        self.held = held;
+        Ok(())
+    }
+}
+
+impl SampleBatch {
+    pub fn len(&self) -> usize {
+        self.stack.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.stack.is_empty()
+    }
+
+    /// Keeps the samples whose entry in `keep` is true.
+    pub fn retain(&mut self, keep: &[bool]) {
+        fn retain<T>(column: &mut Vec<T>, keep: &[bool]) {
+            let mut keep = keep.iter();
+            column.retain(|_| keep.next() == Some(&true));
+        }
+        retain(&mut self.time, keep);
+        retain(&mut self.cpu, keep);
+        retain(&mut self.event, keep);
+        retain(&mut self.count, keep);
+        retain(&mut self.weight, keep);
+        retain(&mut self.cpu_ns, keep);
+        retain(&mut self.state, keep);
+        retain(&mut self.thread, keep);
+        retain(&mut self.cgroup, keep);
+        retain(&mut self.stack, keep);
+    }
+
+    fn decode(fields: &Fields, with_time_and_cpu: bool) -> Result<Self> {
+        let states = fields.integers::<usize>("state")?.into_iter();
+        let states: Option<_> = states
+            .map(|code| ThreadState::ALL.get(code).copied())
+            .collect();
+        let (time, cpu) = match with_time_and_cpu {
+            true => (fields.times("time")?, fields.integers("cpu")?),
+            false => Default::default(),
+        };
+        Ok(Self {
+            time,
+            cpu,
+            event: fields.integers("event")?,
+            count: fields.integers("count")?,
+            weight: fields.integers("weight")?,
+            cpu_ns: fields.maybe_integers("cpu_ns")?,
+            state: states.context("column state has a value out of range")?,
+            thread: fields.integers("thread_id")?,
+            cgroup: fields.maybe_integers("cgroup_id")?,
+            stack: fields.integers("stack_id")?,
+        })
+    }
+}
+
+fn read_manifest(folder: &Folder) -> Result<Manifest> {
+    let file = folder.path.join(manifest::FILE);
+    let foreign = |why: &str| {
+        failure(
+            format!(
+                "{} is not a Caliper database: {} {why}",
+                folder.path.display(),
+                file.display()
+            ),
+            "name the folder that a measurement saved",
+        )
+    };
+    let bytes = folder
+        .read(manifest::FILE, manifest::MAX_BYTES)
+        .map_err(|error| match error.kind() {
+            ErrorKind::NotFound => foreign("is missing"),
+            _ => damaged(folder, manifest::FILE, error),
+        })?;
+    Manifest::parse(&bytes).map_err(|error| match error {
+        ManifestError::Foreign => foreign("is not Caliper's"),
+        ManifestError::Newer(_) => failure(
+            format!("{} was written by a newer Caliper: {error}", file.display()),
+            "upgrade Caliper to read it",
+        ),
+        ManifestError::Damaged(_) => damaged(folder, manifest::FILE, error),
+    })
+}
+
+fn damaged(folder: &Folder, name: &str, why: impl Display) -> anyhow::Error {
+    failure(
+        format!(
+            "{} is damaged or unreadable: {why}",
+            folder.path.join(name).display()
+        ),
+        "copy the whole database again, or measure again; NAME.old holds the run before",
+    )
+}

@@ -1,0 +1,209 @@
+use std::fs;
+
+use super::records::*;
+use super::schema::Loaded;
+use super::{Database, Writer};
+
+fn symbol(function: &str, line: Option<u32>) -> Symbol {
+    Symbol {
+        function: function.into(),
+        file: line.map(|_| "/src/a.c".into()),
+        line,
+    }
+}
+
+/// One row in each table, with every optional value present if `id` is even.
+fn segment(id: u32) -> Segment {
+    let some = id.is_multiple_of(2).then_some(());
+    let text = some.map(|()| format!("text {id}"));
+    let line = some.map(|()| id);
+    let address = 0xffff_ffff_8100_0000 + u64::from(id);
+    Segment {
+        samples: vec![Sample {
+            time: 1_700_000_000_000_000 - i64::from(id),
+            event: 0,
+            weight: 1000 + u64::from(id),
+            cpu_ns: some.map(|()| 7),
+            state: ThreadState::Blocked,
+            cpu: 3,
+            thread: id,
+            cgroup: line,
+            stack: id,
+        }],
+        stacks: vec![Stack {
+            id,
+            frames: vec![id, u32::MAX],
+            status: StackStatus::TooDeep,
+        }],
+        frames: vec![Frame {
+            id,
+            module: id,
+            address,
+            function_start: some.map(|()| address - 9),
+            named: some.is_some(),
+            symbols: vec![symbol("inner", line), symbol("outer", None)],
+        }],
+        modules: vec![Module {
+            id,
+            name: "m".into(),
+            path: text.clone(),
+            build_id: text.clone(),
+            kernel: some.is_some(),
+        }],
+        code: vec![Code {
+            module: id,
+            start: address,
+            bytes: vec![0xc3; id as usize],
+            lines: some.iter().map(|()| (address, symbol("f", line))).collect(),
+            targets: some.iter().map(|()| (5, "g".into())).collect(),
+        }],
+        processes: vec![Process {
+            id,
+            parent: line,
+            pid: 10,
+            ppid: 1,
+            name: "p".into(),
+            path: text.clone(),
+            argv0: text.clone(),
+            args: some.map(|()| vec!["a".into(), String::new()]),
+            origin: Origin::Exec,
+            handling: Handling::Track,
+            start: 5,
+            end: some.map(|()| 6),
+            exit_status: some.map(|()| 137),
+            cpu_ns: some.map(|()| 8),
+            max_rss: some.map(|()| 9),
+            cgroup: line,
+        }],
+        threads: vec![Thread {
+            id,
+            process: id,
+            tid: 11,
+            name: "t".into(),
+        }],
+        cgroups: vec![Cgroup {
+            id,
+            path: "/a".into(),
+            container: text.clone(),
+            pod: text.clone(),
+            namespace: text,
+        }],
+    }
+}
+
+fn assert_holds<T: Loaded + PartialEq + std::fmt::Debug>(
+    database: &Database,
+    commits: u32,
+    table: fn(Segment) -> Vec<T>,
+) {
+    let mut rows = Vec::new();
+    database
+        .each_row(0, |row: T| {
+            rows.push(row);
+            Ok(())
+        })
+        .unwrap();
+    assert_eq!(
+        rows,
+        (0..commits)
+            .map(segment)
+            .flat_map(table)
+            .collect::<Vec<_>>()
+    );
+}
+
+fn assert_whole(database: &Database, commits: u32) {
+    assert_holds(database, commits, |segment| segment.stacks);
+    assert_holds(database, commits, |segment| segment.frames);
+    assert_holds(database, commits, |segment| segment.modules);
+    assert_holds(database, commits, |segment| segment.code);
+    assert_holds(database, commits, |segment| segment.processes);
+    assert_holds(database, commits, |segment| segment.threads);
+    assert_holds(database, commits, |segment| segment.cgroups);
+    let mut found = Vec::new();
+    database
+        .each_batch(
+            0,
+            true,
+            |_| Ok(()),
+            |b| {
+                found.extend((0..b.len()).map(|i| {
+                    (
+                        b.time[i],
+                        b.weight[i],
+                        b.cpu_ns[i],
+                        b.state[i],
+                        b.cgroup[i],
+                        b.stack[i],
+                    )
+                }));
+                Ok(())
+            },
+        )
+        .unwrap();
+    let written = (0..commits).map(|id| segment(id).samples[0]);
+    let written = written.map(|s| (s.time, s.weight, s.cpu_ns, s.state, s.cgroup, s.stack));
+    assert_eq!(found, written.collect::<Vec<_>>());
+}
+
+#[test]
+fn many_commits_make_few_files_and_keep_every_row_in_order() {
+    let scratch = tempfile::tempdir().unwrap();
+    let path = scratch.path().join("db");
+    let files = || fs::read_dir(&path).unwrap().count();
+    let mut writer = Writer::create(&path).unwrap().unlisted();
+    let mut run = Run::default();
+    for id in 0..19 {
+        writer.commit(&run, segment(id)).unwrap();
+    }
+    // Two joined files and three single ones for each of eight tables, and the manifest.
+    assert_eq!(files(), 8 * 5 + 1);
+    let opened_meanwhile = Database::open(&path).unwrap();
+
+    run.finished = true;
+    writer.commit(&run, segment(19)).unwrap();
+    assert_eq!(files(), 8 + 1);
+    assert_whole(&Database::open(&path).unwrap(), 20);
+    assert_whole(&opened_meanwhile, 19);
+}
+
+#[test]
+fn a_name_passes_to_the_new_database_only_at_its_first_commit() {
+    let scratch = tempfile::tempdir().unwrap();
+    let path = scratch.path().join("db");
+    let host = |name| {
+        Database::open(&scratch.path().join(name))
+            .unwrap()
+            .manifest()
+            .runs[0]
+            .run
+            .host
+            .clone()
+    };
+    for name in ["first", "second", "third"] {
+        let run = Run {
+            host: name.into(),
+            ..Run::default()
+        };
+        let mut writer = Writer::create(&path).unwrap().unlisted();
+        assert!(
+            Writer::create(&path)
+                .err()
+                .unwrap()
+                .to_string()
+                .contains("in use")
+        );
+        writer.commit(&run, segment(0)).unwrap();
+        assert!(
+            Writer::create(&path)
+                .err()
+                .unwrap()
+                .to_string()
+                .contains("in use")
+        );
+    }
+    drop(Writer::create(&path).unwrap());
+    drop(Writer::create(&scratch.path().join("unused")).unwrap());
+    assert_eq!([host("db"), host("db.old")], ["third", "second"]);
+    assert_eq!(fs::read_dir(scratch.path()).unwrap().count(), 2);
+}

@@ -1,0 +1,155 @@
+//! The choices that shape a report, and their grammars.
+
+use std::path::{Path, PathBuf};
+use std::str::FromStr;
+
+use clap::ValueEnum;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub enum Details {
+    None,
+    Statement,
+    Instruction,
+    All,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub enum GroupBy {
+    Executable,
+    Process,
+    Cgroup,
+    None,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub enum Threads {
+    All,
+    Sum,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub enum SortBy {
+    #[value(name = "self")]
+    Own,
+    Total,
+    Calls,
+    Name,
+}
+
+/// `PCT[,CUM[,MIN]]`: where a summary stops.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Cutoff {
+    pub percent: f64,
+    pub cumulative: f64,
+    pub min_rows: usize,
+}
+
+impl Default for Cutoff {
+    fn default() -> Self {
+        Self {
+            percent: 0.1,
+            cumulative: 100.0,
+            min_rows: 5,
+        }
+    }
+}
+
+impl Cutoff {
+    /// How many rows to show, of weights in falling order that are shares of `whole`.
+    pub fn rows(&self, weights: impl IntoIterator<Item = u64>, whole: u64) -> usize {
+        let percent = |weight: u64| weight as f64 * 100.0 / whole.max(1) as f64;
+        let (mut shown, mut sum) = (0, 0u64);
+        for weight in weights {
+            let full = self.cumulative < 100.0 && percent(sum) >= self.cumulative;
+            if shown >= self.min_rows && (full || percent(weight) < self.percent) {
+                break;
+            }
+            shown += 1;
+            sum = sum.saturating_add(weight);
+        }
+        shown
+    }
+}
+
+impl FromStr for Cutoff {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let percent = |field: &str| {
+            let number = field.strip_suffix('%').unwrap_or(field).parse().ok();
+            let number = number.filter(|number| (0.0..=100.0).contains(number));
+            number.ok_or_else(|| format!("`{field}` is not a percentage from 0 to 100"))
+        };
+        let mut cutoff = Self::default();
+        for (index, field) in text.split(',').map(str::trim).enumerate() {
+            match index {
+                0..=2 if field.is_empty() => {}
+                0 => cutoff.percent = percent(field)?,
+                1 => cutoff.cumulative = percent(field)?,
+                2 => {
+                    cutoff.min_rows = field
+                        .parse()
+                        .map_err(|_| format!("`{field}` is not a number of rows"))?
+                }
+                _ => return Err("there are at most three fields: PCT,CUM,MIN".into()),
+            }
+        }
+        Ok(cutoff)
+    }
+}
+
+/// `FILE[,per-process]`. Any other comma is part of the file's name.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Output {
+    pub path: PathBuf,
+    pub per_process: bool,
+}
+
+impl FromStr for Output {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let (path, per_process) = match text.rsplit_once(',') {
+            Some((path, word)) if !word.is_empty() && "per-process".starts_with(word) => {
+                (path, true)
+            }
+            _ => (text, false),
+        };
+        match path {
+            "" => Err("the file's name is empty".into()),
+            "-" if per_process => Err("per-process needs a file, not standard output".into()),
+            _ => Ok(Self {
+                path: path.into(),
+                per_process,
+            }),
+        }
+    }
+}
+
+/// `FROM=TO`: source that was compiled under one folder is now under another.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct PathMap {
+    from: PathBuf,
+    to: PathBuf,
+}
+
+impl PathMap {
+    pub fn apply(&self, path: &Path) -> Option<PathBuf> {
+        let rest = path.strip_prefix(&self.from).ok()?;
+        Some(self.to.components().chain(rest.components()).collect())
+    }
+}
+
+impl FromStr for PathMap {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        match text.split_once('=').or_else(|| text.split_once(',')) {
+            Some((from, to)) if !to.is_empty() => Ok(Self {
+                from: from.into(),
+                to: to.into(),
+            }),
+            _ => Err("write it as FROM=TO, such as /build/src=/home/me/src".into()),
+        }
+    }
+}
