@@ -1,3 +1,3 @@
 fn main() -> std::process::ExitCode {
-    caliper::cli::main()
+    caliper::symbolize::run_as_helper().unwrap_or_else(caliper::cli::main)
 }

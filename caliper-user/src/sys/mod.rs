@@ -1,7 +1,11 @@
 //! The raw system calls and kernel interfaces.
 
+pub mod bpf_code;
 pub mod capabilities;
 pub mod cgroup;
+pub mod confine;
 pub mod events;
+pub mod files;
 pub mod host;
+pub mod passing;
 pub mod user;

@@ -1,0 +1,197 @@
+//! The dynamic segment and the relocations.
+
+use object::LittleEndian as LE;
+use object::elf;
+use object::read::elf::{Dyn as _, FileHeader, GnuHashTable, Rel as _, Rela as _};
+
+use super::layout::{Elf32, Elf64, records};
+use super::{Binary, SectionHeader, number};
+
+const LONGEST_DYNAMIC: u64 = 1 << 20;
+const LONGEST_HASH_TABLE: u64 = 16 << 20;
+
+/// A word that the loader fills in.
+#[derive(Clone, Copy, Debug)]
+pub struct Relocation {
+    pub address: u64,
+    /// Index into the dynamic symbols; 0 for none.
+    pub symbol: u32,
+    /// `None` if it is stored in the word itself.
+    pub addend: Option<u64>,
+    /// The word becomes the load address plus the addend.
+    pub relative: bool,
+}
+
+pub(super) struct Dynamic(Vec<(elf::DynamicTag, u64)>);
+
+impl Dynamic {
+    pub fn get(&self, tag: elf::DynamicTag) -> Option<u64> {
+        self.0
+            .iter()
+            .find(|entry| entry.0 == tag)
+            .map(|entry| entry.1)
+    }
+}
+
+impl Binary {
+    pub(super) fn dynamic(&self) -> Dynamic {
+        fn parse<Elf: FileHeader<Endian = LE>>(bytes: &[u8]) -> Dynamic {
+            let entries = records::<Elf::Dyn>(bytes).iter();
+            let entries = entries.map(|entry| (entry.tag(LE), entry.val(LE)));
+            Dynamic(
+                entries
+                    .take_while(|entry| entry.0 != elf::DT_NULL)
+                    .collect(),
+            )
+        }
+        let segment = self.layout.segments_of(elf::PT_DYNAMIC).next();
+        let bytes = segment.and_then(|it| self.read(it.address, it.size.min(LONGEST_DYNAMIC)));
+        let parse = if self.is_64() {
+            parse::<Elf64>
+        } else {
+            parse::<Elf32>
+        };
+        parse(&bytes.unwrap_or_default())
+    }
+
+    /// Stand-ins for the sections that the loader needs, for a file with no section headers.
+    pub(super) fn dynamic_sections(&self) -> Vec<SectionHeader> {
+        let dynamic = self.dynamic();
+        let symbols_size = self
+            .dynamic_symbol_count(&dynamic)
+            .map(|count| count * if self.is_64() { 24 } else { 16 });
+        let size = |tag| dynamic.get(tag);
+        let relocations = if self.is_64() {
+            elf::SHT_RELA
+        } else {
+            elf::SHT_REL
+        };
+        // The strings come first, since each stand-in links to section 0.
+        [
+            (
+                ".dynstr",
+                elf::SHT_STRTAB,
+                elf::DT_STRTAB,
+                size(elf::DT_STRSZ),
+            ),
+            (".dynsym", elf::SHT_DYNSYM, elf::DT_SYMTAB, symbols_size),
+            (
+                ".rela.dyn",
+                elf::SHT_RELA,
+                elf::DT_RELA,
+                size(elf::DT_RELASZ),
+            ),
+            (
+                ".rela.plt",
+                relocations,
+                elf::DT_JMPREL,
+                size(elf::DT_PLTRELSZ),
+            ),
+            (
+                ".init_array",
+                elf::SHT_INIT_ARRAY,
+                elf::DT_INIT_ARRAY,
+                size(elf::DT_INIT_ARRAYSZ),
+            ),
+            (
+                ".fini_array",
+                elf::SHT_FINI_ARRAY,
+                elf::DT_FINI_ARRAY,
+                size(elf::DT_FINI_ARRAYSZ),
+            ),
+        ]
+        .into_iter()
+        .filter_map(|(name, kind, tag, size)| {
+            let address = dynamic.get(tag)?;
+            Some(SectionHeader {
+                name: name.to_owned(),
+                address,
+                size: size?,
+                offset: self.layout.extent_at(address)?.0,
+                kind,
+                loaded: true,
+                ..SectionHeader::default()
+            })
+        })
+        .collect()
+    }
+
+    fn dynamic_symbol_count(&self, dynamic: &Dynamic) -> Option<u64> {
+        fn count<Elf: FileHeader<Endian = LE>>(bytes: &[u8]) -> Option<u32> {
+            GnuHashTable::<Elf>::parse(LE, bytes)
+                .ok()?
+                .symbol_table_length(LE)
+        }
+        if let Some(address) = dynamic.get(elf::DT_HASH) {
+            return number(&self.read(address, 8)?, 4, 4);
+        }
+        let bytes = self.read(dynamic.get(elf::DT_GNU_HASH)?, LONGEST_HASH_TABLE)?;
+        let count = if self.is_64() {
+            count::<Elf64>
+        } else {
+            count::<Elf32>
+        };
+        count(&bytes).map(u64::from)
+    }
+
+    /// The relocations in the sections of these names, in order.
+    pub fn relocations(&self, names: &[&str]) -> Vec<Relocation> {
+        let relative = match self.layout.machine {
+            elf::EM_AARCH64 => elf::R_AARCH64_RELATIVE,
+            _ => elf::R_X86_64_RELATIVE,
+        };
+        let mut all = Vec::new();
+        for section in names.iter().filter_map(|name| self.section_header(name)) {
+            let bytes = self.bytes_of(section).unwrap_or_default();
+            if self.is_64() && section.kind == elf::SHT_RELA {
+                all.extend(
+                    records::<elf::Rela64<LE>>(&bytes)
+                        .iter()
+                        .map(|it| Relocation {
+                            address: it.r_offset(LE),
+                            symbol: it.r_sym(LE, false),
+                            addend: Some(it.r_addend(LE) as u64),
+                            relative: it.r_type(LE, false) == relative,
+                        }),
+                );
+            } else if !self.is_64() && section.kind == elf::SHT_REL {
+                all.extend(
+                    records::<elf::Rel32<LE>>(&bytes)
+                        .iter()
+                        .map(|it| Relocation {
+                            address: it.r_offset(LE).into(),
+                            symbol: it.r_sym(LE),
+                            addend: None,
+                            relative: it.r_type(LE) == relative,
+                        }),
+                );
+            }
+        }
+        all
+    }
+
+    /// The relocations that [`Self::read_pointers`] needs.
+    pub(super) fn data_relocations(&self) -> Vec<Relocation> {
+        self.relocations(&[".rela.dyn", ".rela"])
+    }
+
+    /// Like [`Self::read`], with the pointers that the file would hold if it were loaded at its own
+    /// addresses. lld leaves zeros in their place.
+    pub(super) fn read_pointers(
+        &self,
+        address: u64,
+        length: u64,
+        relocations: &[Relocation],
+    ) -> Option<Vec<u8>> {
+        let mut bytes = self.read(address, length)?;
+        for relocation in relocations.iter().filter(|it| it.relative) {
+            let word = bytes.get_mut(relocation.address.wrapping_sub(address) as usize..);
+            if let (Some(word), Some(addend)) =
+                (word.and_then(|it| it.first_chunk_mut()), relocation.addend)
+            {
+                *word = addend.to_le_bytes();
+            }
+        }
+        Some(bytes)
+    }
+}

@@ -1,0 +1,131 @@
+//! Look-ups and reads on file systems that wait for a server. They go through a helper process, so
+//! that a server that never answers cannot keep Caliper from exiting.
+
+use std::ffi::OsString;
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::unix::fs::FileExt;
+use std::path::Path;
+use std::sync::Mutex;
+use std::time::{Duration, Instant};
+
+use serde::{Deserialize, Serialize};
+
+use super::helper::{Channel, Helper};
+use super::lock;
+use crate::sys::files;
+
+pub const ROLE: &str = "files";
+
+const LIMIT: Duration = Duration::from_secs(2);
+/// How long a device that missed the limit is left alone.
+const RESPITE: Duration = Duration::from_secs(300);
+
+#[derive(Serialize, Deserialize)]
+enum Request {
+    /// With the root's handle. The reply carries the file's.
+    Find { path: OsString, flags: u64 },
+    /// With the file's handle. The bytes follow the reply.
+    Read { offset: u64, length: usize },
+}
+
+/// An `errno` on failure.
+type Reply = Result<(), i32>;
+
+/// Whether a device is FUSE or NFS. `statfs` would ask the server, but these two register a backing
+/// device under a number that no block device has.
+pub(super) fn is_remote(device: u64) -> bool {
+    let (major, minor) = (libc::major(device), libc::minor(device));
+    let suffix = if major == 0 { "" } else { "-fuseblk" };
+    Path::new(&format!("/sys/class/bdi/{major}:{minor}{suffix}")).is_symlink()
+}
+
+/// What is left alone for a while if a request gets no answer.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Suspect {
+    Device(u64),
+    /// The links below a local folder, known by its device and inode.
+    LinksIn(u64, u64),
+}
+
+pub(super) fn find(
+    root: BorrowedFd,
+    path: &Path,
+    flags: u64,
+    suspect: Suspect,
+) -> io::Result<OwnedFd> {
+    let path = path.into();
+    let request = Request::Find { path, flags };
+    ask(suspect, &request, root, |_, fd| Ok(fd))?
+        .ok_or_else(|| io::Error::from_raw_os_error(libc::EMFILE))
+}
+
+pub(super) fn read(
+    handle: BorrowedFd,
+    device: u64,
+    offset: u64,
+    length: usize,
+) -> io::Result<Vec<u8>> {
+    let request = Request::Read { offset, length };
+    ask(Suspect::Device(device), &request, handle, |channel, _| {
+        channel.receive_bytes()
+    })
+}
+
+fn ask<T>(
+    suspect: Suspect,
+    request: &Request,
+    fd: BorrowedFd,
+    finish: impl FnOnce(&mut Channel, Option<OwnedFd>) -> io::Result<T>,
+) -> io::Result<T> {
+    static STATE: Mutex<(Helper, Vec<(Suspect, Instant)>)> =
+        Mutex::new((Helper::new(ROLE), Vec::new()));
+    let (helper, hung) = &mut *lock(&STATE);
+    hung.retain(|(_, since)| since.elapsed() < RESPITE);
+    if hung.iter().any(|(known, _)| *known == suspect) {
+        return Err(io::ErrorKind::TimedOut.into());
+    }
+    let answer = helper.ask(LIMIT, |channel| {
+        channel.send(request, Some(fd))?;
+        match channel.receive::<Reply>()? {
+            (Ok(()), fd) => finish(channel, fd).map(Ok),
+            (Err(errno), _) => Ok(Err(io::Error::from_raw_os_error(errno))),
+        }
+    });
+    if matches!(&answer, Err(error) if error.kind() == io::ErrorKind::TimedOut) {
+        hung.push((suspect, Instant::now()));
+    }
+    answer?
+}
+
+/// Reads exactly `length` bytes, for however long that takes.
+pub(super) fn read_here(handle: BorrowedFd, offset: u64, length: usize) -> io::Result<Vec<u8>> {
+    let mut bytes = vec![0; length];
+    files::reopen(handle)?.read_exact_at(&mut bytes, offset)?;
+    Ok(bytes)
+}
+
+/// The helper's side.
+pub fn serve(channel: &mut Channel) -> io::Result<()> {
+    let refusal = |error: io::Error| Reply::Err(error.raw_os_error().unwrap_or(libc::ENODATA));
+    loop {
+        match channel.receive()? {
+            (Request::Find { path, flags }, Some(root)) => {
+                match files::resolve(root.as_fd(), path.as_ref(), flags) {
+                    Ok(file) => channel.send(&Reply::Ok(()), Some(file.as_fd()))?,
+                    Err(error) => channel.send(&refusal(error), None)?,
+                }
+            }
+            (Request::Read { offset, length }, Some(file)) => {
+                match read_here(file.as_fd(), offset, length) {
+                    Ok(bytes) => {
+                        channel.send(&Reply::Ok(()), None)?;
+                        channel.send_bytes(&bytes)?;
+                    }
+                    Err(error) => channel.send(&refusal(error), None)?,
+                }
+            }
+            (_, None) => channel.send(&Reply::Err(libc::EMFILE), None)?,
+        }
+    }
+}

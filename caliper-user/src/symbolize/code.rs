@@ -1,0 +1,62 @@
+//! The machine code of a hot function, so that a report needs no binary.
+
+use std::collections::BTreeSet;
+
+use iced_x86::{Decoder, DecoderOptions};
+
+use super::names::{Names, Record};
+use super::troubles::Troubles;
+use crate::binary::Binary;
+use crate::database::records::{Code, ModuleId, Symbol};
+
+/// A longer function is not stored.
+const LONGEST_FUNCTION: u64 = 256 << 10;
+
+pub(super) fn capture(
+    binary: &Binary,
+    names: &mut Names,
+    record: &mut Record,
+    troubles: &mut Troubles,
+    module: ModuleId,
+    start: u64,
+) -> Option<Code> {
+    let (range, _) = names.function_at(binary, start)?;
+    let size = range.end - range.start;
+    if range.start != start || size > LONGEST_FUNCTION || !binary.is_x86() {
+        return None;
+    }
+    let bytes = binary.read(start, size)?;
+    let bits = 8 * binary.pointer_size() as u32;
+    let mut addresses = Vec::new();
+    let mut outside = BTreeSet::new();
+    for instruction in Decoder::with_ip(bits, &bytes, start, DecoderOptions::NONE) {
+        addresses.push(instruction.ip());
+        outside.extend(
+            Some(instruction.near_branch_target()).filter(|to| *to != 0 && !range.contains(to)),
+        );
+    }
+
+    let mut lines: Vec<(u64, Symbol)> = Vec::new();
+    if names.has_lines() {
+        let namings = names
+            .resolve(binary, &addresses, record, troubles)
+            .into_iter();
+        lines.extend(namings.filter_map(|it| Some((it.address, it.symbols.into_iter().next()?))));
+        lines.dedup_by(|next, last| next.1 == last.1);
+    }
+    let targets = outside.into_iter().filter_map(|target| {
+        let (range, name) = names.function_at(binary, target)?;
+        let name = name.unwrap_or_else(|| format!("{}+{:#x}", record.name, range.start));
+        Some(match target - range.start {
+            0 => (target, name),
+            offset => (target, format!("{name}+{offset:#x}")),
+        })
+    });
+    Some(Code {
+        module,
+        start,
+        targets: targets.collect(),
+        bytes,
+        lines,
+    })
+}
