@@ -222,5 +222,5 @@ fn not_found(selector: &Selector, mounted: &[Hierarchy]) -> anyhow::Error {
             "the pod must run on this node; names come from /var/log/pods, under CALIPER_HOST_ROOT if that is set",
         ),
     };
-    usage(format!("there is no {selector} on this host"), hint)
+    failure(format!("there is no {selector} on this host"), hint)
 }

@@ -6,7 +6,12 @@ pub mod event;
 pub mod glob;
 mod process_filter;
 pub mod quantity;
+pub mod measurement;
+pub mod requirements;
 pub mod sampling;
+pub mod settings;
+pub mod source;
+pub mod target;
 mod thread_filter;
 
 use std::collections::BTreeMap;

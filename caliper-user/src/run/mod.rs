@@ -1,1 +1,65 @@
 //! Carries out one plan: collect, symbolize, store.
+
+mod launch;
+pub mod recording;
+mod wait;
+
+use std::time::Duration;
+
+use anyhow::Result;
+
+use crate::database::Writer;
+use crate::plan::Plan;
+use crate::sys::process::Handle;
+use crate::sys::signals::Signals;
+use launch::Launch;
+use recording::{Progress, Recording};
+use wait::{Ending, Wait};
+
+/// What a run is doing.
+pub enum Stage {
+    Measuring { elapsed: Duration, progress: Progress },
+    Saving,
+    /// Stopped or done, so that the terminal is about to be another program's.
+    Away,
+}
+
+/// A front end's view of a run. It hears several times a second.
+pub trait Observer {
+    fn show(&mut self, stage: Stage);
+}
+
+/// Measures, saves the database, and returns the exit status that the run calls for. It forks and
+/// takes over signals, so it must be called before any other thread has started.
+pub fn execute(plan: &Plan, observer: &mut dyn Observer) -> Result<u8> {
+    let program = plan.target.program.as_ref();
+    let signals = Signals::hold(wait::handled_signals(program.is_some()))?;
+    let mut launch = program.map(|program| Launch::prepare(program, &signals, plan.kill)).transpose()?;
+    let writer = Writer::create(&plan.database)?;
+    let recording = Recording::start(plan, launch.as_ref().map(Launch::pid), writer)?;
+    if let Some(launch) = &mut launch {
+        launch.release()?;
+    }
+
+    let attached = plan.target.pids.iter().filter_map(|&pid| Handle::open(pid).ok()).collect();
+    let wait = Wait { plan, recording: &recording, signals: &signals, launch: launch.as_mut(), attached, observer };
+    let ending = wait.until_the_end();
+
+    observer.show(Stage::Saving);
+    let exit_status = launch.as_mut().and_then(Launch::poll);
+    let saved = recording.finish(exit_status);
+    observer.show(Stage::Away);
+    if let Some(launch) = &mut launch {
+        if plan.kill {
+            launch.kill_all();
+        } else if launch.poll().is_none() {
+            log::info!("the program is still running, as PID {}", launch.pid());
+        }
+    }
+    saved?;
+    Ok(match (exit_status, ending) {
+        (Some(status), _) => status as u8,
+        (None, Ending::Signalled(signal)) if launch.is_some() => 128 + signal as u8,
+        (None, _) => 0,
+    })
+}

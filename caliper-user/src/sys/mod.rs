@@ -9,3 +9,7 @@ pub mod files;
 pub mod host;
 pub mod passing;
 pub mod user;
+pub mod process;
+pub mod signals;
+pub mod spawn;
+pub mod terminal;

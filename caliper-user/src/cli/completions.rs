@@ -1,0 +1,33 @@
+//! `caliper completions`.
+
+use anyhow::Result;
+use clap::Args;
+use clap_complete::Shell;
+
+use super::{console, full_command, measuring_command};
+use crate::plan::measurement::Measurement;
+
+#[derive(Args, Clone, Debug)]
+#[command(after_help = "\
+Examples:
+  caliper completions bash > ~/.local/share/bash-completion/completions/caliper
+  caliper completions zsh > ~/.zfunc/_caliper
+  caliper completions fish > ~/.config/fish/completions/caliper.fish")]
+pub struct CompletionsArgs {
+    /// The shell to write a script for
+    shell: Shell,
+}
+
+impl CompletionsArgs {
+    pub fn run(self) -> Result<()> {
+        let mut command = full_command();
+        // To a shell, a measurement is one more command.
+        for name in Measurement::built_in_names() {
+            let about = Measurement::built_in(name)?.description;
+            command = command.subcommand(measuring_command().name(name).about(about));
+        }
+        let mut script = Vec::new();
+        clap_complete::generate(self.shell, &mut command, "caliper", &mut script);
+        console::print_output(&script)
+    }
+}

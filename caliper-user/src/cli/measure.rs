@@ -1,0 +1,141 @@
+//! `caliper [MEASUREMENT] [OPTIONS] TARGET`.
+
+use std::ffi::{OsStr, OsString};
+use std::path::Path;
+
+use anyhow::Result;
+use clap::{ArgMatches, Command, FromArgMatches};
+
+use super::layers::{self, Layer};
+use super::measure_options::MeasureOptions;
+use super::progress::ProgressLine;
+use super::{command_names, console, measuring_command};
+use crate::database::Database;
+use crate::error::usage;
+use crate::plan::measurement::{self, Measurement};
+use crate::plan::{Plan, target};
+use crate::{run, suggest};
+
+/// `words` is the command line after the binary's name.
+pub fn run(words: &[OsString]) -> Result<u8> {
+    let first = words.first().filter(|word| !word.as_encoded_bytes().starts_with(b"-"));
+    let (measurement, rest) = match first.map(|word| Measurement::find(Path::new(word))).transpose()?.flatten() {
+        Some(measurement) => (measurement, &words[1..]),
+        None => {
+            first.map_or(Ok(()), |word| catch_misspelling(word))?;
+            (Measurement::built_in(measurement::DEFAULT)?, words)
+        }
+    };
+    let options = gather(&measurement, rest)?;
+    let plan = options.plan(&measurement)?;
+    options.report.check_output()?;
+
+    announce(&plan, &options);
+    let status = run::execute(&plan, &mut ProgressLine::new(&plan, !options.no_progress))?;
+    warn_if_nothing_passed(&plan)?;
+    options.report.print(&plan.database)?;
+    Ok(status)
+}
+
+/// The options of the command line, over those of the settings.
+fn gather(measurement: &Measurement, words: &[OsString]) -> Result<MeasureOptions> {
+    let command = measuring_command();
+    let mut matches = parse(&command, words)?;
+    let mut positional = target_words(&matches);
+    let after_dashes = words[..words.len() - positional.len()].last().is_some_and(|word| word == "--");
+    let mut pids = Vec::new();
+    match positional.first() {
+        Some(first) if !after_dashes && is_pid_list(first) => {
+            // Only a program's name ends the options.
+            let mixed = |arg: clap::Arg| arg.trailing_var_arg(false).value_hint(clap::ValueHint::Other);
+            matches = parse(&command.clone().mut_arg("target", mixed), words)?;
+            pids = parse_pids(&target_words(&matches))?;
+            positional.clear();
+        }
+        Some(first) if !after_dashes => catch_misplaced(first)?,
+        _ => {}
+    }
+
+    let mut stack = layers::defaults(&command, &measurement.settings)?;
+    stack.push(Layer::from_matches(&command, &matches));
+    let combined = parse(&command, &layers::combine(stack, |_| true))?;
+    console::set_verbosity(combined.get_count("verbose"));
+    let mut options = MeasureOptions::from_arg_matches(&combined)?;
+    options.target = positional;
+    options.attach.extend(pids);
+    Ok(options)
+}
+
+fn parse(command: &Command, words: &[OsString]) -> Result<ArgMatches, clap::Error> {
+    command.clone().no_binary_name(true).try_get_matches_from(words)
+}
+
+fn target_words(matches: &ArgMatches) -> Vec<OsString> {
+    matches.get_raw("target").into_iter().flatten().map(OsStr::to_owned).collect()
+}
+
+fn is_pid_list(word: &OsStr) -> bool {
+    let bytes = word.as_encoded_bytes();
+    bytes.first().is_some_and(u8::is_ascii_digit) && bytes.iter().all(|b| b.is_ascii_digit() || *b == b',' || b.is_ascii_whitespace())
+}
+
+/// Also takes several PIDs in one word, as `"$(pgrep x)"` and `pgrep -d,` give them.
+fn parse_pids(words: &[OsString]) -> Result<Vec<u32>> {
+    let text = words.join(OsStr::new(" ")).to_string_lossy().into_owned();
+    let parse = |pid: &str| {
+        pid.parse().map_err(|_| usage(format!("`{pid}` is not a PID"), "give either PIDs or a program; `pgrep -a NAME` finds a PID"))
+    };
+    text.split(|c: char| c == ',' || c.is_whitespace()).filter(|pid| !pid.is_empty()).map(parse).collect()
+}
+
+fn first_words() -> Vec<String> {
+    [Measurement::names(), command_names()].concat()
+}
+
+/// A first word that is no program, and is close to a measurement or a command, was meant as that.
+fn catch_misspelling(word: &OsStr) -> Result<()> {
+    let typed = word.to_string_lossy();
+    if typed.contains('/') || target::locate(word).is_some() || Path::new(word).is_file() {
+        return Ok(());
+    }
+    match suggest::nearest(&typed, first_words()).filter(|near| *near != typed) {
+        Some(near) => Err(usage(
+            format!("`{typed}` is not a measurement, a command or a program in PATH"),
+            format!("did you mean `{near}`? `caliper info` lists the measurements"),
+        )),
+        None => Ok(()),
+    }
+}
+
+fn catch_misplaced(word: &OsStr) -> Result<()> {
+    let typed = word.to_string_lossy();
+    if target::locate(word).is_none() && first_words().iter().any(|known| *known == typed) {
+        return Err(usage(format!("`{typed}` is in the wrong place"), format!("it comes first: caliper {typed} [OPTIONS] ...")));
+    }
+    Ok(())
+}
+
+fn announce(plan: &Plan, options: &MeasureOptions) {
+    let account = plan.target.program.as_ref().and_then(|program| program.user.as_ref());
+    if let Some(account) = account.filter(|_| options.user.is_none()) {
+        log::info!("running the program as {}, who invoked sudo; --user root keeps root", account.name);
+    }
+    if let Some(hint) = options.filters.attach_hint() {
+        log::warn!("{hint}");
+    }
+    for note in plan.notes.iter().filter(|note| note.warning) {
+        log::warn!("{}", note.message);
+    }
+}
+
+fn warn_if_nothing_passed(plan: &Plan) -> Result<()> {
+    if plan.filters.is_empty() {
+        return Ok(());
+    }
+    let database = Database::open(&plan.database)?;
+    let mut events = database.manifest().runs.iter().flat_map(|stored| &stored.run.events);
+    if events.all(|event| event.kept.samples == 0) {
+        log::warn!("no sample matched {}", plan.filters.join(" "));
+    }
+    Ok(())
+}

@@ -1,0 +1,142 @@
+//! The options of the measuring command, and the plan that they make.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use clap::{Args, ValueHint};
+
+use super::filters::FilterOptions;
+use super::report::ReportOptions;
+use crate::database;
+use crate::error::usage;
+use crate::plan::measurement::Measurement;
+use crate::plan::quantity::parse_duration;
+use crate::plan::sampling::Spec;
+use crate::plan::source::Machine;
+use crate::plan::{CgroupFilter, Phase, Plan, Target, Unwind, requirements, target};
+
+#[derive(Args, Clone, Debug)]
+pub struct MeasureOptions {
+    /// The program to launch, with its arguments; or the PIDs to attach to
+    #[arg(value_name = "TARGET", trailing_var_arg = true, value_hint = ValueHint::CommandWithArguments)]
+    pub target: Vec<OsString>,
+
+    /// Attach to these processes, with all their threads and descendants
+    #[arg(long, value_name = "PID[,PID...]", value_delimiter = ',', help_heading = "Target")]
+    pub attach: Vec<u32>,
+
+    /// Measure the whole host, kernel included, until -e, Ctrl-C or the end of PROGRAM
+    #[arg(short = 'w', long, help_heading = "Target")]
+    system_wide: bool,
+
+    /// Stop after this long (30, 500ms, 5m) and leave the target running
+    #[arg(short = 'e', long, value_name = "TIME", help_heading = "Target")]
+    duration: Option<String>,
+
+    /// When the run ends, end the launched program and its descendants
+    #[arg(long, help_heading = "Target")]
+    kill: bool,
+
+    /// Who runs the launched program [default under sudo: the invoking user]
+    #[arg(long, value_name = "NAME", value_hint = ValueHint::Username, help_heading = "Target")]
+    pub user: Option<String>,
+
+    /// How often to sample, and what: 1ms, 99Hz,10% or 500000,5%,cycles
+    ///
+    /// PERIOD is a count of events, a time or a rate. VARIATION is a count, a time or N%. A time or a
+    /// rate with no EVENT samples the CPU clock, and an empty field keeps its default.
+    /// `caliper info events` lists the events.
+    #[arg(short, long, value_name = "PERIOD[,VARIATION[,EVENT]]", help_heading = "Sampling")]
+    sampling_spec: Vec<String>,
+
+    /// How stacks are walked
+    #[arg(long, value_name = "MODE", default_value = "auto", help_heading = "Sampling")]
+    unwind: Unwind,
+
+    /// Where to save the run [default: .caliper_databases/MEASUREMENT]
+    #[arg(short, long, value_name = "DIR", value_hint = ValueHint::DirPath, help_heading = "Database")]
+    database: Option<PathBuf>,
+
+    /// Store a label with the run (repeatable)
+    #[arg(long, value_name = "KEY=VALUE", help_heading = "Database")]
+    label: Vec<String>,
+
+    /// Store every process's arguments, not only argv[0]
+    #[arg(long, help_heading = "Database")]
+    record_args: bool,
+
+    /// Show no progress line
+    #[arg(long)]
+    pub no_progress: bool,
+
+    #[command(flatten)]
+    pub filters: FilterOptions,
+
+    #[command(flatten)]
+    pub report: ReportOptions,
+}
+
+impl MeasureOptions {
+    /// Finds mistakes of usage first, then what the host lacks.
+    pub fn plan(&self, measurement: &Measurement) -> Result<Plan> {
+        let parse_spec = |spec: &String| Spec::parse(spec).context("-s");
+        let specs: Vec<Spec> = self.sampling_spec.iter().map(parse_spec).collect::<Result<_>>()?;
+        let duration = self.duration.as_deref().map(parse_duration).transpose().context("-e")?;
+        let (processes, threads) = (self.filters.processes()?, self.filters.threads()?);
+        let selection = self.filters.cgroups()?;
+        let labels = self.labels()?;
+        let system_wide = self.system_wide || !selection.is_empty();
+        self.check_target(system_wide)?;
+
+        let launches = !self.target.is_empty();
+        let program = launches.then(|| target::program(self.target.clone(), self.user.as_deref())).transpose()?;
+        requirements::check_all()?;
+        let (source, mut notes) = Machine::this().source(measurement, &specs, system_wide)?;
+        let pids = target::processes(&self.attach, &mut notes)?;
+        Ok(Plan {
+            measurement: measurement.name.clone(),
+            target: Target { program, pids, system_wide },
+            duration,
+            kill: self.kill,
+            phases: vec![Phase { sources: vec![source] }],
+            unwind: self.unwind,
+            cgroups: CgroupFilter::resolve(&selection)?,
+            processes,
+            threads,
+            record_args: self.record_args,
+            database: self.database.clone().unwrap_or_else(|| database::default_path(&measurement.name)),
+            labels,
+            filters: self.filters.typed(),
+            notes,
+        })
+    }
+
+    fn check_target(&self, system_wide: bool) -> Result<()> {
+        let (launches, attaches) = (!self.target.is_empty(), !self.attach.is_empty());
+        let (message, hint) = if !launches && !attaches && !system_wide {
+            let usual = "name a program to launch or a PID to attach to, or give -w for the whole host";
+            return Err(usage("there is nothing to measure", self.filters.attach_hint().unwrap_or(usual.to_owned())));
+        } else if attaches && launches {
+            ("cannot both attach to a process and launch a program", "to measure a process for a time, give -e")
+        } else if attaches && system_wide {
+            ("cannot both attach to a process and measure the host or a cgroup", "drop the PIDs or the other option; with -w, -p chooses processes by name")
+        } else if self.kill && !launches {
+            ("--kill needs a program to launch", "Caliper ends only what it started")
+        } else if self.user.is_some() && !launches {
+            ("--user needs a program to launch", "it says who runs the program, and is not a filter")
+        } else {
+            return Ok(());
+        };
+        Err(usage(message, hint))
+    }
+
+    fn labels(&self) -> Result<BTreeMap<String, String>> {
+        let parse = |label: &String| match label.split_once('=') {
+            Some((key, value)) if !key.is_empty() => Ok((key.to_owned(), value.to_owned())),
+            _ => Err(usage(format!("`{label}` is not a label"), "give KEY=VALUE, as in --label commit=4f2a9c1")),
+        };
+        self.label.iter().map(parse).collect()
+    }
+}

@@ -1,0 +1,62 @@
+//! The live line that says how a run is going.
+
+use std::time::Duration;
+
+use indicatif::HumanCount;
+
+use super::console;
+use crate::plan::Plan;
+use crate::run::{Observer, Stage};
+
+/// A program that is done sooner has the terminal all to itself.
+const DELAY_FOR_PROGRAMS: Duration = Duration::from_secs(1);
+
+pub struct ProgressLine<'a> {
+    plan: &'a Plan,
+    enabled: bool,
+    drawn: String,
+}
+
+impl<'a> ProgressLine<'a> {
+    pub fn new(plan: &'a Plan, enabled: bool) -> Self {
+        Self { plan, enabled, drawn: String::new() }
+    }
+}
+
+impl Observer for ProgressLine<'_> {
+    fn show(&mut self, stage: Stage) {
+        let launched = self.plan.target.program.is_some();
+        let line = match stage {
+            _ if !self.enabled => return,
+            Stage::Away => return console::hide_status(),
+            Stage::Measuring { elapsed, .. } if launched && elapsed < DELAY_FOR_PROGRAMS => return,
+            Stage::Saving if self.drawn.is_empty() => return,
+            Stage::Saving => "caliper: saving".to_owned(),
+            Stage::Measuring { elapsed, progress } => {
+                let limit = self.plan.duration.map(|limit| format!(" of {}", clock(limit))).unwrap_or_default();
+                let lost = match progress.lost {
+                    0 => String::new(),
+                    lost => format!(", {} lost", HumanCount(lost)),
+                };
+                format!(
+                    "caliper: {}{limit}, {} samples{lost}, {} process{}{}",
+                    clock(elapsed),
+                    HumanCount(progress.samples),
+                    HumanCount(progress.processes),
+                    if progress.processes == 1 { "" } else { "es" },
+                    if launched { "" } else { " (Ctrl-C ends the run)" },
+                )
+            }
+        };
+        console::show_status(&line, launched);
+        self.drawn = line;
+    }
+}
+
+fn clock(time: Duration) -> String {
+    let seconds = time.as_secs();
+    match seconds / 3600 {
+        0 => format!("{}:{:02}", seconds / 60, seconds % 60),
+        hours => format!("{hours}:{:02}:{:02}", seconds / 60 % 60, seconds % 60),
+    }
+}

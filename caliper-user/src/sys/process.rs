@@ -1,0 +1,85 @@
+//! Watching and signalling processes without being misled by a reused PID.
+
+use std::collections::HashMap;
+use std::os::fd::{AsFd, AsRawFd, FromRawFd, OwnedFd};
+use std::{fs, io};
+
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use nix::sys::signal::Signal;
+
+/// What `/proc/ID/status` says of the process that a thread belongs to.
+#[derive(Clone, Copy, Debug)]
+pub struct Status {
+    pub pid: u32,
+    pub parent: u32,
+    /// All its threads have ended. A process whose first thread alone has ended also shows as a zombie.
+    pub has_exited: bool,
+}
+
+impl Status {
+    pub fn of(id: u32) -> Option<Self> {
+        let bytes = fs::read(format!("/proc/{id}/status")).ok()?;
+        let text = String::from_utf8_lossy(&bytes);
+        let field = |name: &str| text.lines().find_map(|line| line.strip_prefix(name)).map(str::trim);
+        Some(Self {
+            pid: field("Tgid:")?.parse().ok()?,
+            parent: field("PPid:")?.parse().ok()?,
+            has_exited: field("State:")?.starts_with(['Z', 'X']) && field("Threads:")? == "1",
+        })
+    }
+}
+
+/// A descriptor that stays with one process for good.
+#[derive(Debug)]
+pub struct Handle(OwnedFd);
+
+impl Handle {
+    pub fn open(pid: u32) -> io::Result<Self> {
+        // SAFETY: the call takes only integers.
+        let fd = unsafe { libc::syscall(libc::SYS_pidfd_open, pid, 0) };
+        if fd < 0 {
+            return Err(io::Error::last_os_error());
+        }
+        // SAFETY: the descriptor is new and nothing else owns it.
+        Ok(Self(unsafe { OwnedFd::from_raw_fd(fd as i32) }))
+    }
+
+    pub fn has_exited(&self) -> bool {
+        poll(&mut [PollFd::new(self.0.as_fd(), PollFlags::POLLIN)], PollTimeout::ZERO) == Ok(1)
+    }
+
+    /// Does nothing if the process is gone, or not ours to signal.
+    pub fn signal(&self, signal: Signal) {
+        let no_info = std::ptr::null::<libc::siginfo_t>();
+        // SAFETY: the descriptor is open, and the kernel accepts a null `siginfo`.
+        unsafe { libc::syscall(libc::SYS_pidfd_send_signal, self.0.as_raw_fd(), signal as i32, no_info, 0) };
+    }
+}
+
+/// The running descendants of `ancestor`, as (PID, parent), without `spared` and all below those.
+pub fn descendants(ancestor: u32, spared: &[u32]) -> Vec<(u32, u32)> {
+    let mut children: HashMap<u32, Vec<u32>> = HashMap::new();
+    let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
+    for status in entries.filter_map(|entry| Status::of(entry.file_name().to_str()?.parse().ok()?)) {
+        if !status.has_exited && !spared.contains(&status.pid) {
+            children.entry(status.parent).or_default().push(status.pid);
+        }
+    }
+    let (mut found, mut pending) = (Vec::new(), vec![ancestor]);
+    while let Some(parent) = pending.pop() {
+        for pid in children.remove(&parent).unwrap_or_default() {
+            found.push((pid, parent));
+            pending.push(pid);
+        }
+    }
+    found
+}
+
+/// Collects one child that has ended, if there is one: its PID, and its status as a shell gives it.
+pub fn reap() -> Option<(u32, i32)> {
+    let mut status = 0;
+    // SAFETY: it writes one integer. nix's wrapper would lose a child that a real-time signal killed.
+    let pid = unsafe { libc::waitpid(-1, &mut status, libc::WNOHANG) };
+    let status = if libc::WIFSIGNALED(status) { 128 + libc::WTERMSIG(status) } else { libc::WEXITSTATUS(status) };
+    (pid > 0).then_some((pid as u32, status))
+}

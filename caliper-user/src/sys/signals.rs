@@ -1,0 +1,97 @@
+//! Signals as events to read, and the signal state that Caliper was started with.
+
+use std::io;
+use std::os::fd::AsFd;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use nix::sys::signal::{self, SigHandler, SigSet, SigmaskHow, Signal};
+use nix::sys::signalfd::{SfdFlags, SignalFd};
+
+static PIPE_WAS_IGNORED: AtomicBool = AtomicBool::new(false);
+
+/// Rust's runtime ignores SIGPIPE before `main`, so only a constructor can see how it was.
+#[used]
+// SAFETY: the section holds pointers to functions of this type, and this one only reads a disposition.
+#[unsafe(link_section = ".init_array")]
+static NOTE_SIGPIPE: extern "C" fn() = {
+    extern "C" fn note() {
+        PIPE_WAS_IGNORED.store(is_ignored(Signal::SIGPIPE), Ordering::Relaxed);
+    }
+    note
+};
+
+pub fn is_ignored(signal: Signal) -> bool {
+    // SAFETY: all zeros is a valid `sigaction`, and a null action only reads the current one.
+    unsafe {
+        let mut action: libc::sigaction = std::mem::zeroed();
+        libc::sigaction(signal as i32, std::ptr::null(), &mut action);
+        action.sa_sigaction == libc::SIG_IGN
+    }
+}
+
+fn set_ignored(signal: Signal, ignored: bool) {
+    // SAFETY: neither disposition runs any code of ours.
+    let _ = unsafe { signal::signal(signal, if ignored { SigHandler::SigIgn } else { SigHandler::SigDfl }) };
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Received {
+    pub signal: Signal,
+    /// The sending process. `None` for the kernel, which speaks for the terminal.
+    pub sender: Option<u32>,
+}
+
+/// Holds signals back for [`next`](Self::next) until it is dropped. It must be made before any
+/// thread starts, so that all of them inherit the mask.
+pub struct Signals {
+    fd: SignalFd,
+    original_mask: SigSet,
+    child_was_ignored: bool,
+}
+
+impl Signals {
+    pub fn hold(signals: impl IntoIterator<Item = Signal>) -> io::Result<Self> {
+        let set: SigSet = signals.into_iter().collect();
+        let held = Self {
+            fd: SignalFd::with_flags(&set, SfdFlags::SFD_CLOEXEC | SfdFlags::SFD_NONBLOCK)?,
+            original_mask: set.thread_swap_mask(SigmaskHow::SIG_BLOCK)?,
+            child_was_ignored: is_ignored(Signal::SIGCHLD),
+        };
+        // While SIGCHLD is ignored, the kernel throws exit statuses away.
+        set_ignored(Signal::SIGCHLD, false);
+        Ok(held)
+    }
+
+    pub fn next(&self, timeout: Duration) -> Option<Received> {
+        let timeout = PollTimeout::try_from(timeout + Duration::from_micros(999)).unwrap_or(PollTimeout::MAX);
+        poll(&mut [PollFd::new(self.fd.as_fd(), PollFlags::POLLIN)], timeout).ok()?;
+        let info = self.fd.read_signal().ok()??;
+        Some(Received {
+            signal: Signal::try_from(info.ssi_signo as i32).ok()?,
+            sender: (info.ssi_code != libc::SI_KERNEL).then_some(info.ssi_pid),
+        })
+    }
+
+    /// Lets a held signal have its usual effect, such as stopping the process until it is continued.
+    pub fn deliver(&self, signal: Signal) {
+        let set = SigSet::from(signal);
+        let _ = signal::raise(signal).and_then(|()| set.thread_unblock()).and_then(|()| set.thread_block());
+    }
+
+    /// Puts back all that Caliper changed, in a child that is about to exec. It is async-signal-safe.
+    pub fn restore_for_exec(&self) {
+        set_ignored(Signal::SIGPIPE, PIPE_WAS_IGNORED.load(Ordering::Relaxed));
+        set_ignored(Signal::SIGCHLD, self.child_was_ignored);
+        let _ = self.original_mask.thread_set_mask();
+    }
+}
+
+impl Drop for Signals {
+    fn drop(&mut self) {
+        // Those that came while the run was being saved have had their wish.
+        while let Ok(Some(_)) = self.fd.read_signal() {}
+        let _ = self.original_mask.thread_set_mask();
+    }
+}
