@@ -33,7 +33,9 @@ fn erasure(placement: Option<Placement>) -> String {
     match placement {
         None => String::new(),
         Some(Placement::AtCursor) => "\r\x1b[K".to_owned(),
-        Some(Placement::Bottom(terminal)) => format!("\x1b7\x1b[r\x1b[{};1H\x1b[K\x1b8", terminal.rows),
+        Some(Placement::Bottom(terminal)) => {
+            format!("\x1b7\x1b[r\x1b[{};1H\x1b[K\x1b8", terminal.rows)
+        }
     }
 }
 
@@ -43,17 +45,34 @@ pub fn show_status(status: &str, shared: bool) {
     let Some(terminal) = Terminal::of_stderr().filter(usable) else {
         return hide_status();
     };
-    let status: String = status.chars().take(usize::from(terminal.columns) - 1).collect();
-    let placement = if shared { Placement::Bottom(terminal) } else { Placement::AtCursor };
+    let status: String = status
+        .chars()
+        .take(usize::from(terminal.columns) - 1)
+        .collect();
+    let placement = if shared {
+        Placement::Bottom(terminal)
+    } else {
+        Placement::AtCursor
+    };
     let mut shown = shown();
     let previous = shown.replace(placement);
     let rows = terminal.rows;
     // Moving down and up again scrolls the screen if the cursor is on the last row.
-    let reserve = || format!("{}\x1bD\x1bM\x1b7\x1b[1;{}r\x1b8", erasure(previous), rows - 1);
+    let reserve = || {
+        format!(
+            "{}\x1bD\x1bM\x1b7\x1b[1;{}r\x1b8",
+            erasure(previous),
+            rows - 1
+        )
+    };
     emit(&match placement {
         Placement::AtCursor => format!("\r{status}\x1b[K"),
         Placement::Bottom(_) => {
-            let reserve = if previous == Some(placement) { String::new() } else { reserve() };
+            let reserve = if previous == Some(placement) {
+                String::new()
+            } else {
+                reserve()
+            };
             format!("{reserve}\x1b7\x1b[{rows};1H\x1b[0;2m{status}\x1b[K\x1b8")
         }
     });
@@ -73,7 +92,9 @@ fn print(label: &str, message: &str) {
 pub fn print_error(error: &anyhow::Error) -> u8 {
     hide_status();
     print("error", &format!("{error:#}"));
-    let problem = error.chain().find_map(|cause| cause.downcast_ref::<Problem>());
+    let problem = error
+        .chain()
+        .find_map(|cause| cause.downcast_ref::<Problem>());
     if let Some(problem) = problem.filter(|problem| !problem.hint.is_empty()) {
         print("hint", &problem.hint);
     }
@@ -84,7 +105,9 @@ pub fn print_error(error: &anyhow::Error) -> u8 {
 pub fn print_output(output: &[u8]) -> anyhow::Result<()> {
     let mut stdout = io::stdout().lock();
     match stdout.write_all(output).and_then(|()| stdout.flush()) {
-        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(anyhow::Error::new(error).context("cannot write to stdout")),
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
+            Err(anyhow::Error::new(error).context("cannot write to stdout"))
+        }
         _ => Ok(()),
     }
 }
@@ -104,7 +127,8 @@ struct Logger;
 
 impl Log for Logger {
     fn enabled(&self, metadata: &Metadata) -> bool {
-        metadata.level() <= log::max_level() && (metadata.target().starts_with("caliper") || log::max_level() == LevelFilter::Trace)
+        metadata.level() <= log::max_level()
+            && (metadata.target().starts_with("caliper") || log::max_level() == LevelFilter::Trace)
     }
 
     fn log(&self, record: &Record) {

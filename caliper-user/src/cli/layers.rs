@@ -20,45 +20,85 @@ pub struct Layer(Vec<(String, Vec<OsString>)>);
 
 impl Layer {
     pub fn from_matches(command: &Command, matches: &ArgMatches) -> Self {
-        let given = |arg: &&Arg| matches.value_source(arg.get_id().as_str()) == Some(ValueSource::CommandLine);
+        let given = |arg: &&Arg| {
+            matches.value_source(arg.get_id().as_str()) == Some(ValueSource::CommandLine)
+        };
         let spell = |arg: &Arg| {
             let (id, long) = (arg.get_id().as_str(), arg.get_long()?);
             let flag = OsString::from(format!("--{long}"));
             let words = match arg.get_action() {
                 ArgAction::Count => vec![flag; matches.get_count(id).into()],
                 ArgAction::SetTrue => vec![flag],
-                _ => matches.get_raw(id)?.map(|value| [&flag, value].join(OsStr::new("="))).collect(),
+                _ => matches
+                    .get_raw(id)?
+                    .map(|value| [&flag, value].join(OsStr::new("=")))
+                    .collect(),
             };
             Some((long.to_owned(), words))
         };
-        Self(command.get_arguments().filter(given).filter_map(spell).collect())
+        Self(
+            command
+                .get_arguments()
+                .filter(given)
+                .filter_map(spell)
+                .collect(),
+        )
     }
 
     /// Checks words that do not come from the command line.
     fn parse(command: &Command, words: Vec<String>) -> Result<Self> {
-        let bare = command.clone().no_binary_name(true).disable_help_flag(true).disable_version_flag(true);
+        let bare = command
+            .clone()
+            .no_binary_name(true)
+            .disable_help_flag(true)
+            .disable_version_flag(true);
         let matches = bare.try_get_matches_from(words).map_err(|error| {
             let text = error.render().to_string();
-            let mut lines = text.lines().map(str::trim).take_while(|line| !line.starts_with("Usage:") && !line.starts_with("For more"));
-            let message = lines.next().unwrap_or_default().trim_start_matches("error: ");
-            let advice: Vec<&str> = lines.filter(|line| !line.is_empty()).chain(["`caliper --help` describes the options"]).collect();
+            let mut lines = text
+                .lines()
+                .map(str::trim)
+                .take_while(|line| !line.starts_with("Usage:") && !line.starts_with("For more"));
+            let message = lines
+                .next()
+                .unwrap_or_default()
+                .trim_start_matches("error: ");
+            let advice: Vec<&str> = lines
+                .filter(|line| !line.is_empty())
+                .chain(["`caliper --help` describes the options"])
+                .collect();
             usage(message, advice.join("; "))
         })?;
         if let Some(word) = matches.get_raw("target").into_iter().flatten().next() {
-            return Err(usage(format!("`{}` is not an option", word.display()), "name the measurement and the target on the command line"));
+            return Err(usage(
+                format!("`{}` is not an option", word.display()),
+                "name the measurement and the target on the command line",
+            ));
         }
-        for spec in matches.get_many::<String>("sampling_spec").into_iter().flatten() {
+        for spec in matches
+            .get_many::<String>("sampling_spec")
+            .into_iter()
+            .flatten()
+        {
             Spec::parse(spec)?;
         }
         Ok(Self::from_matches(command, &matches))
     }
 
     fn from_setting(command: &Command, setting: &Setting) -> Result<Self> {
-        let repeatable = |arg: &Arg| arg.get_long() == Some(setting.key) && matches!(arg.get_action(), ArgAction::Append);
+        let repeatable = |arg: &Arg| {
+            arg.get_long() == Some(setting.key) && matches!(arg.get_action(), ArgAction::Append)
+        };
         if !command.get_arguments().any(repeatable) || CUMULATIVE.contains(&setting.key) {
             setting.single()?;
         }
-        Self::parse(command, setting.values.iter().map(|value| format!("--{}={value}", setting.key)).collect())
+        Self::parse(
+            command,
+            setting
+                .values
+                .iter()
+                .map(|value| format!("--{}={value}", setting.key))
+                .collect(),
+        )
     }
 }
 
@@ -70,9 +110,20 @@ pub fn defaults(command: &Command, of_measurement: &[Setting]) -> Result<Vec<Lay
         layers.push(Layer::from_setting(command, setting).context(setting.place.clone())?);
     }
     if let Some(value) = std::env::var_os(VARIABLE) {
-        let words = value.to_str().and_then(|text| shlex::split(text.trim_end_matches(['\r', '\n'])));
-        let words = words.ok_or_else(|| usage("it has an open quote, or is not UTF-8", "quote its words as in a shell"));
-        layers.push(words.and_then(|words| Layer::parse(command, words)).context(VARIABLE)?);
+        let words = value
+            .to_str()
+            .and_then(|text| shlex::split(text.trim_end_matches(['\r', '\n'])));
+        let words = words.ok_or_else(|| {
+            usage(
+                "it has an open quote, or is not UTF-8",
+                "quote its words as in a shell",
+            )
+        });
+        layers.push(
+            words
+                .and_then(|words| Layer::parse(command, words))
+                .context(VARIABLE)?,
+        );
     }
     Ok(layers)
 }
@@ -80,7 +131,11 @@ pub fn defaults(command: &Command, of_measurement: &[Setting]) -> Result<Vec<Lay
 /// The words that give each `wanted` option its final values.
 pub fn combine(layers: Vec<Layer>, wanted: impl Fn(&str) -> bool) -> Vec<OsString> {
     let mut options: Vec<(String, Vec<OsString>)> = Vec::new();
-    for (long, words) in layers.into_iter().flat_map(|layer| layer.0).filter(|(long, _)| wanted(long)) {
+    for (long, words) in layers
+        .into_iter()
+        .flat_map(|layer| layer.0)
+        .filter(|(long, _)| wanted(long))
+    {
         if !CUMULATIVE.contains(&long.as_str()) {
             options.retain(|(earlier, _)| *earlier != long);
         }
@@ -90,6 +145,12 @@ pub fn combine(layers: Vec<Layer>, wanted: impl Fn(&str) -> bool) -> Vec<OsStrin
 }
 
 /// The words of the options that `defaults` sets and `given` does not.
-pub fn fill_in(defaults: Vec<Layer>, given: &Layer, wanted: impl Fn(&str) -> bool) -> Vec<OsString> {
-    combine(defaults, |long| wanted(long) && given.0.iter().all(|(typed, _)| typed != long))
+pub fn fill_in(
+    defaults: Vec<Layer>,
+    given: &Layer,
+    wanted: impl Fn(&str) -> bool,
+) -> Vec<OsString> {
+    combine(defaults, |long| {
+        wanted(long) && given.0.iter().all(|(typed, _)| typed != long)
+    })
 }

@@ -18,8 +18,14 @@ use crate::{run, suggest};
 
 /// `words` is the command line after the binary's name.
 pub fn run(words: &[OsString]) -> Result<u8> {
-    let first = words.first().filter(|word| !word.as_encoded_bytes().starts_with(b"-"));
-    let (measurement, rest) = match first.map(|word| Measurement::find(Path::new(word))).transpose()?.flatten() {
+    let first = words
+        .first()
+        .filter(|word| !word.as_encoded_bytes().starts_with(b"-"));
+    let (measurement, rest) = match first
+        .map(|word| Measurement::find(Path::new(word)))
+        .transpose()?
+        .flatten()
+    {
         Some(measurement) => (measurement, &words[1..]),
         None => {
             first.map_or(Ok(()), |word| catch_misspelling(word))?;
@@ -42,12 +48,17 @@ fn gather(measurement: &Measurement, words: &[OsString]) -> Result<MeasureOption
     let command = measuring_command();
     let mut matches = parse(&command, words)?;
     let mut positional = target_words(&matches);
-    let after_dashes = words[..words.len() - positional.len()].last().is_some_and(|word| word == "--");
+    let after_dashes = words[..words.len() - positional.len()]
+        .last()
+        .is_some_and(|word| word == "--");
     let mut pids = Vec::new();
     match positional.first() {
         Some(first) if !after_dashes && is_pid_list(first) => {
             // Only a program's name ends the options.
-            let mixed = |arg: clap::Arg| arg.trailing_var_arg(false).value_hint(clap::ValueHint::Other);
+            let mixed = |arg: clap::Arg| {
+                arg.trailing_var_arg(false)
+                    .value_hint(clap::ValueHint::Other)
+            };
             matches = parse(&command.clone().mut_arg("target", mixed), words)?;
             pids = parse_pids(&target_words(&matches))?;
             positional.clear();
@@ -67,25 +78,44 @@ fn gather(measurement: &Measurement, words: &[OsString]) -> Result<MeasureOption
 }
 
 fn parse(command: &Command, words: &[OsString]) -> Result<ArgMatches, clap::Error> {
-    command.clone().no_binary_name(true).try_get_matches_from(words)
+    command
+        .clone()
+        .no_binary_name(true)
+        .try_get_matches_from(words)
 }
 
 fn target_words(matches: &ArgMatches) -> Vec<OsString> {
-    matches.get_raw("target").into_iter().flatten().map(OsStr::to_owned).collect()
+    matches
+        .get_raw("target")
+        .into_iter()
+        .flatten()
+        .map(OsStr::to_owned)
+        .collect()
 }
 
 fn is_pid_list(word: &OsStr) -> bool {
     let bytes = word.as_encoded_bytes();
-    bytes.first().is_some_and(u8::is_ascii_digit) && bytes.iter().all(|b| b.is_ascii_digit() || *b == b',' || b.is_ascii_whitespace())
+    bytes.first().is_some_and(u8::is_ascii_digit)
+        && bytes
+            .iter()
+            .all(|b| b.is_ascii_digit() || *b == b',' || b.is_ascii_whitespace())
 }
 
 /// Also takes several PIDs in one word, as `"$(pgrep x)"` and `pgrep -d,` give them.
 fn parse_pids(words: &[OsString]) -> Result<Vec<u32>> {
     let text = words.join(OsStr::new(" ")).to_string_lossy().into_owned();
     let parse = |pid: &str| {
-        pid.parse().map_err(|_| usage(format!("`{pid}` is not a PID"), "give either PIDs or a program; `pgrep -a NAME` finds a PID"))
+        pid.parse().map_err(|_| {
+            usage(
+                format!("`{pid}` is not a PID"),
+                "give either PIDs or a program; `pgrep -a NAME` finds a PID",
+            )
+        })
     };
-    text.split(|c: char| c == ',' || c.is_whitespace()).filter(|pid| !pid.is_empty()).map(parse).collect()
+    text.split(|c: char| c == ',' || c.is_whitespace())
+        .filter(|pid| !pid.is_empty())
+        .map(parse)
+        .collect()
 }
 
 fn first_words() -> Vec<String> {
@@ -110,15 +140,25 @@ fn catch_misspelling(word: &OsStr) -> Result<()> {
 fn catch_misplaced(word: &OsStr) -> Result<()> {
     let typed = word.to_string_lossy();
     if target::locate(word).is_none() && first_words().iter().any(|known| *known == typed) {
-        return Err(usage(format!("`{typed}` is in the wrong place"), format!("it comes first: caliper {typed} [OPTIONS] ...")));
+        return Err(usage(
+            format!("`{typed}` is in the wrong place"),
+            format!("it comes first: caliper {typed} [OPTIONS] ..."),
+        ));
     }
     Ok(())
 }
 
 fn announce(plan: &Plan, options: &MeasureOptions) {
-    let account = plan.target.program.as_ref().and_then(|program| program.user.as_ref());
+    let account = plan
+        .target
+        .program
+        .as_ref()
+        .and_then(|program| program.user.as_ref());
     if let Some(account) = account.filter(|_| options.user.is_none()) {
-        log::info!("running the program as {}, who invoked sudo; --user root keeps root", account.name);
+        log::info!(
+            "running the program as {}, who invoked sudo; --user root keeps root",
+            account.name
+        );
     }
     if let Some(hint) = options.filters.attach_hint() {
         log::warn!("{hint}");
@@ -133,7 +173,11 @@ fn warn_if_nothing_passed(plan: &Plan) -> Result<()> {
         return Ok(());
     }
     let database = Database::open(&plan.database)?;
-    let mut events = database.manifest().runs.iter().flat_map(|stored| &stored.run.events);
+    let mut events = database
+        .manifest()
+        .runs
+        .iter()
+        .flat_map(|stored| &stored.run.events);
     if events.all(|event| event.kept.samples == 0) {
         log::warn!("no sample matched {}", plan.filters.join(" "));
     }

@@ -24,7 +24,12 @@ pub struct MeasureOptions {
     pub target: Vec<OsString>,
 
     /// Attach to these processes, with all their threads and descendants
-    #[arg(long, value_name = "PID[,PID...]", value_delimiter = ',', help_heading = "Target")]
+    #[arg(
+        long,
+        value_name = "PID[,PID...]",
+        value_delimiter = ',',
+        help_heading = "Target"
+    )]
     pub attach: Vec<u32>,
 
     /// Measure the whole host, kernel included, until -e, Ctrl-C or the end of PROGRAM
@@ -48,11 +53,21 @@ pub struct MeasureOptions {
     /// PERIOD is a count of events, a time or a rate. VARIATION is a count, a time or N%. A time or a
     /// rate with no EVENT samples the CPU clock, and an empty field keeps its default.
     /// `caliper info events` lists the events.
-    #[arg(short, long, value_name = "PERIOD[,VARIATION[,EVENT]]", help_heading = "Sampling")]
+    #[arg(
+        short,
+        long,
+        value_name = "PERIOD[,VARIATION[,EVENT]]",
+        help_heading = "Sampling"
+    )]
     sampling_spec: Vec<String>,
 
     /// How stacks are walked
-    #[arg(long, value_name = "MODE", default_value = "auto", help_heading = "Sampling")]
+    #[arg(
+        long,
+        value_name = "MODE",
+        default_value = "auto",
+        help_heading = "Sampling"
+    )]
     unwind: Unwind,
 
     /// Where to save the run [default: .caliper_databases/MEASUREMENT]
@@ -82,8 +97,17 @@ impl MeasureOptions {
     /// Finds mistakes of usage first, then what the host lacks.
     pub fn plan(&self, measurement: &Measurement) -> Result<Plan> {
         let parse_spec = |spec: &String| Spec::parse(spec).context("-s");
-        let specs: Vec<Spec> = self.sampling_spec.iter().map(parse_spec).collect::<Result<_>>()?;
-        let duration = self.duration.as_deref().map(parse_duration).transpose().context("-e")?;
+        let specs: Vec<Spec> = self
+            .sampling_spec
+            .iter()
+            .map(parse_spec)
+            .collect::<Result<_>>()?;
+        let duration = self
+            .duration
+            .as_deref()
+            .map(parse_duration)
+            .transpose()
+            .context("-e")?;
         let (processes, threads) = (self.filters.processes()?, self.filters.threads()?);
         let selection = self.filters.cgroups()?;
         let labels = self.labels()?;
@@ -91,22 +115,33 @@ impl MeasureOptions {
         self.check_target(system_wide)?;
 
         let launches = !self.target.is_empty();
-        let program = launches.then(|| target::program(self.target.clone(), self.user.as_deref())).transpose()?;
+        let program = launches
+            .then(|| target::program(self.target.clone(), self.user.as_deref()))
+            .transpose()?;
         requirements::check_all()?;
         let (source, mut notes) = Machine::this().source(measurement, &specs, system_wide)?;
         let pids = target::processes(&self.attach, &mut notes)?;
         Ok(Plan {
             measurement: measurement.name.clone(),
-            target: Target { program, pids, system_wide },
+            target: Target {
+                program,
+                pids,
+                system_wide,
+            },
             duration,
             kill: self.kill,
-            phases: vec![Phase { sources: vec![source] }],
+            phases: vec![Phase {
+                sources: vec![source],
+            }],
             unwind: self.unwind,
             cgroups: CgroupFilter::resolve(&selection)?,
             processes,
             threads,
             record_args: self.record_args,
-            database: self.database.clone().unwrap_or_else(|| database::default_path(&measurement.name)),
+            database: self
+                .database
+                .clone()
+                .unwrap_or_else(|| database::default_path(&measurement.name)),
             labels,
             filters: self.filters.typed(),
             notes,
@@ -116,16 +151,32 @@ impl MeasureOptions {
     fn check_target(&self, system_wide: bool) -> Result<()> {
         let (launches, attaches) = (!self.target.is_empty(), !self.attach.is_empty());
         let (message, hint) = if !launches && !attaches && !system_wide {
-            let usual = "name a program to launch or a PID to attach to, or give -w for the whole host";
-            return Err(usage("there is nothing to measure", self.filters.attach_hint().unwrap_or(usual.to_owned())));
+            let usual =
+                "name a program to launch or a PID to attach to, or give -w for the whole host";
+            return Err(usage(
+                "there is nothing to measure",
+                self.filters.attach_hint().unwrap_or(usual.to_owned()),
+            ));
         } else if attaches && launches {
-            ("cannot both attach to a process and launch a program", "to measure a process for a time, give -e")
+            (
+                "cannot both attach to a process and launch a program",
+                "to measure a process for a time, give -e",
+            )
         } else if attaches && system_wide {
-            ("cannot both attach to a process and measure the host or a cgroup", "drop the PIDs or the other option; with -w, -p chooses processes by name")
+            (
+                "cannot both attach to a process and measure the host or a cgroup",
+                "drop the PIDs or the other option; with -w, -p chooses processes by name",
+            )
         } else if self.kill && !launches {
-            ("--kill needs a program to launch", "Caliper ends only what it started")
+            (
+                "--kill needs a program to launch",
+                "Caliper ends only what it started",
+            )
         } else if self.user.is_some() && !launches {
-            ("--user needs a program to launch", "it says who runs the program, and is not a filter")
+            (
+                "--user needs a program to launch",
+                "it says who runs the program, and is not a filter",
+            )
         } else {
             return Ok(());
         };
@@ -135,7 +186,10 @@ impl MeasureOptions {
     fn labels(&self) -> Result<BTreeMap<String, String>> {
         let parse = |label: &String| match label.split_once('=') {
             Some((key, value)) if !key.is_empty() => Ok((key.to_owned(), value.to_owned())),
-            _ => Err(usage(format!("`{label}` is not a label"), "give KEY=VALUE, as in --label commit=4f2a9c1")),
+            _ => Err(usage(
+                format!("`{label}` is not a label"),
+                "give KEY=VALUE, as in --label commit=4f2a9c1",
+            )),
         };
         self.label.iter().map(parse).collect()
     }

@@ -92,7 +92,9 @@ fn is_for_the_full_command(word: &str) -> bool {
 }
 
 fn run_command(words: &[OsString]) -> Result<u8> {
-    let command = full_command().no_binary_name(true).arg_required_else_help(true);
+    let command = full_command()
+        .no_binary_name(true)
+        .arg_required_else_help(true);
     let mut matches = command.clone().try_get_matches_from(words)?;
     // A report looks the same after the run as it did at its end.
     if let Some((name @ "report", given)) = matches.subcommand()
@@ -111,7 +113,8 @@ fn run_command(words: &[OsString]) -> Result<u8> {
 fn print_clap(error: &clap::Error) -> u8 {
     let text = error.render().to_string();
     if !error.use_stderr() {
-        return console::print_output(text.as_bytes()).map_or_else(|error| console::print_error(&error), |()| 0);
+        return console::print_output(text.as_bytes())
+            .map_or_else(|error| console::print_error(&error), |()| 0);
     }
     let lines: Vec<_> = text.split('\n').map(inert).collect();
     console::emit(&lines.join("\n"));
@@ -142,5 +145,8 @@ fn full_command() -> Command {
 
 fn command_names() -> Vec<String> {
     let commands = Commands::augment_subcommands(Command::new("caliper"));
-    commands.get_subcommands().map(|command| command.get_name().to_owned()).collect()
+    commands
+        .get_subcommands()
+        .map(|command| command.get_name().to_owned())
+        .collect()
 }

@@ -19,7 +19,11 @@ pub struct ProgressLine<'a> {
 
 impl<'a> ProgressLine<'a> {
     pub fn new(plan: &'a Plan, enabled: bool) -> Self {
-        Self { plan, enabled, drawn: String::new() }
+        Self {
+            plan,
+            enabled,
+            drawn: String::new(),
+        }
     }
 }
 
@@ -33,7 +37,11 @@ impl Observer for ProgressLine<'_> {
             Stage::Saving if self.drawn.is_empty() => return,
             Stage::Saving => "caliper: saving".to_owned(),
             Stage::Measuring { elapsed, progress } => {
-                let limit = self.plan.duration.map(|limit| format!(" of {}", clock(limit))).unwrap_or_default();
+                let limit = self
+                    .plan
+                    .duration
+                    .map(|limit| format!(" of {}", clock(limit)))
+                    .unwrap_or_default();
                 let lost = match progress.lost {
                     0 => String::new(),
                     lost => format!(", {} lost", HumanCount(lost)),
@@ -44,7 +52,11 @@ impl Observer for ProgressLine<'_> {
                     HumanCount(progress.samples),
                     HumanCount(progress.processes),
                     if progress.processes == 1 { "" } else { "es" },
-                    if launched { "" } else { " (Ctrl-C ends the run)" },
+                    if launched {
+                        ""
+                    } else {
+                        " (Ctrl-C ends the run)"
+                    },
                 )
             }
         };

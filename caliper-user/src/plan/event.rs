@@ -12,14 +12,17 @@ use crate::error::usage;
 use crate::suggest;
 use crate::sys::events::{Scope, hybrid_pmus, try_open};
 
+/// perf's type and config.
+pub type Encoding = (u32, u64);
+
 /// An event that this host can sample.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Event {
     /// perf's name for it, with `:u` or `:k`.
     pub name: String,
     pub unit: Unit,
-    /// perf's type and config: one pair, or on a hybrid CPU one for each core type.
-    pub encodings: Vec<(u32, u64)>,
+    /// One, or on a hybrid CPU one for each core type.
+    pub encodings: Vec<Encoding>,
     pub user: bool,
     pub kernel: bool,
     /// The CPU time that one count stands for, if the event measures time.
@@ -163,7 +166,7 @@ impl Definition {
     }
 
     /// Asks the kernel whether it can sample the event, and returns the encodings if so.
-    pub fn probe(&self) -> io::Result<Vec<(u32, u64)>> {
+    pub fn probe(&self) -> io::Result<Vec<Encoding>> {
         let pmus = if self.needs_pmu() {
             hybrid_pmus()
         } else {

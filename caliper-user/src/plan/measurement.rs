@@ -18,7 +18,15 @@ const BUILT_IN: [(&str, &str); 2] = [
 
 /// What a measurement file may set besides sampling and report style.
 const OWN_KEYS: [&str; 9] = [
-    "description", "extends", "stacks", "no-pmu-sampling-spec", "system-wide-sampling-spec", "max-rate", "duration", "process", "thread-include",
+    "description",
+    "extends",
+    "stacks",
+    "no-pmu-sampling-spec",
+    "system-wide-sampling-spec",
+    "max-rate",
+    "duration",
+    "process",
+    "thread-include",
 ];
 
 #[derive(Clone, Debug, Default)]
@@ -43,20 +51,41 @@ impl Measurement {
 
     /// The built-in names, then those in the user's folder.
     pub fn names() -> Vec<String> {
-        let entries = own_folder().and_then(|folder| folder.read_dir().ok()).into_iter().flatten().flatten();
+        let entries = own_folder()
+            .and_then(|folder| folder.read_dir().ok())
+            .into_iter()
+            .flatten()
+            .flatten();
         let mut own: Vec<String> = entries
-            .filter_map(|entry| Some(entry.file_name().to_str()?.strip_suffix(".toml")?.to_owned()))
+            .filter_map(|entry| {
+                Some(
+                    entry
+                        .file_name()
+                        .to_str()?
+                        .strip_suffix(".toml")?
+                        .to_owned(),
+                )
+            })
             .filter(|name| Self::built_in_names().all(|built_in| built_in != name))
             .collect();
         own.sort();
-        Self::built_in_names().map(str::to_owned).chain(own).collect()
+        Self::built_in_names()
+            .map(str::to_owned)
+            .chain(own)
+            .collect()
     }
 
     pub fn built_in(name: &str) -> Result<Self> {
-        let (name, text) = BUILT_IN.into_iter().find(|(known, _)| *known == name).ok_or_else(|| {
-            let advice = "`caliper info measurements` lists them";
-            usage(format!("there is no built-in measurement `{name}`"), suggest::hint(name, Self::built_in_names(), advice))
-        })?;
+        let (name, text) = BUILT_IN
+            .into_iter()
+            .find(|(known, _)| *known == name)
+            .ok_or_else(|| {
+                let advice = "`caliper info measurements` lists them";
+                usage(
+                    format!("there is no built-in measurement `{name}`"),
+                    suggest::hint(name, Self::built_in_names(), advice),
+                )
+            })?;
         Self::parse(name, name, text.as_bytes())
     }
 
@@ -67,7 +96,10 @@ impl Measurement {
         if Self::built_in_names().any(|name| name == file) {
             return Self::built_in(&file).map(Some);
         }
-        if word.extension().is_some_and(|extension| extension == "toml") {
+        if word
+            .extension()
+            .is_some_and(|extension| extension == "toml")
+        {
             let (_, bytes) = settings::read(word).map_err(|error| {
                 usage(
                     format!("cannot read the measurement file {file}: {error}"),
@@ -76,12 +108,19 @@ impl Measurement {
             })?;
             let name = word.file_stem().unwrap_or_default().to_string_lossy();
             if name.starts_with('.') || name == "latest" {
-                return Err(usage(format!("a measurement cannot be called `{name}`"), "rename the file: its name becomes the database's"));
+                return Err(usage(
+                    format!("a measurement cannot be called `{name}`"),
+                    "rename the file: its name becomes the database's",
+                ));
             }
             return Self::parse(&name, &file, &bytes).map(Some);
         }
-        let own = own_folder().filter(|_| !file.contains('/')).map(|folder| folder.join(format!("{file}.toml")));
-        let Some((bytes, path)) = own.and_then(|path| Some((settings::read_if_trusted(&path)?, path))) else {
+        let own = own_folder()
+            .filter(|_| !file.contains('/'))
+            .map(|folder| folder.join(format!("{file}.toml")));
+        let Some((bytes, path)) =
+            own.and_then(|path| Some((settings::read_if_trusted(&path)?, path)))
+        else {
             return Ok(None);
         };
         Self::parse(&file, &path.display().to_string(), &bytes).map(Some)
@@ -92,7 +131,10 @@ impl Measurement {
         let keys = [&OWN_KEYS[..], &SAMPLING_KEYS, &STYLE_KEYS].concat();
         let mut settings = settings::parse(file, bytes, &keys)?;
         let mut measurement = match settings.iter().find(|setting| setting.key == "extends") {
-            Some(base) => base.single().and_then(Self::built_in).context(base.place.clone())?,
+            Some(base) => base
+                .single()
+                .and_then(Self::built_in)
+                .context(base.place.clone())?,
             None if file == DEFAULT => Self::default(),
             None => Self::built_in(DEFAULT)?,
         };
@@ -108,13 +150,26 @@ impl Measurement {
     }
 
     fn apply(&mut self, setting: Setting) -> Result<()> {
-        let wrong = |expected: &str| usage(format!("`{}` has a wrong value", setting.key), format!("give {expected}"));
+        let wrong = |expected: &str| {
+            usage(
+                format!("`{}` has a wrong value", setting.key),
+                format!("give {expected}"),
+            )
+        };
         match setting.key {
             "extends" => {}
             "description" => self.description = setting.single()?.to_owned(),
-            "stacks" => self.stacks = setting.single()?.parse().map_err(|_| wrong("true or false"))?,
+            "stacks" => {
+                self.stacks = setting
+                    .single()?
+                    .parse()
+                    .map_err(|_| wrong("true or false"))?
+            }
             "max-rate" => {
-                let rate = setting.single()?.parse().map_err(|_| wrong("a number of samples a second, or 0 for no limit"))?;
+                let rate = setting
+                    .single()?
+                    .parse()
+                    .map_err(|_| wrong("a number of samples a second, or 0 for no limit"))?;
                 self.max_rate = Some(rate).filter(|&rate| rate > 0);
             }
             "sampling-spec" => {
@@ -130,7 +185,9 @@ impl Measurement {
                 self.sampling = spec.over(&self.sampling);
             }
             "no-pmu-sampling-spec" => self.no_pmu_sampling = Spec::parse(setting.single()?)?,
-            "system-wide-sampling-spec" => self.system_wide_sampling = Spec::parse(setting.single()?)?,
+            "system-wide-sampling-spec" => {
+                self.system_wide_sampling = Spec::parse(setting.single()?)?
+            }
             _ => self.settings.push(setting),
         }
         Ok(())
@@ -139,6 +196,12 @@ impl Measurement {
 
 /// Where a user's own measurements are found by name.
 pub fn own_folder() -> Option<PathBuf> {
-    let configured = std::env::var_os("XDG_CONFIG_HOME").map(PathBuf::from).filter(|it| it.is_absolute());
-    Some(configured.or_else(|| Some(settings::home()?.join(".config")))?.join("caliper/measurements"))
+    let configured = std::env::var_os("XDG_CONFIG_HOME")
+        .map(PathBuf::from)
+        .filter(|it| it.is_absolute());
+    Some(
+        configured
+            .or_else(|| Some(settings::home()?.join(".config")))?
+            .join("caliper/measurements"),
+    )
 }

@@ -14,8 +14,10 @@ use crate::sys::host::{self, KernelVersion};
 const BTF: &str = "/sys/kernel/btf/vmlinux";
 const SKIP_VARIABLE: &str = "CALIPER_SKIP_KERNEL_CHECK";
 
-/// Each check with its subject, in the order in which they are made.
-pub const CHECKS: [(&str, fn() -> Result<()>); 5] = [
+/// A subject, and the test of it.
+pub type Check = (&'static str, fn() -> Result<()>);
+
+pub const CHECKS: [Check; 5] = [
     ("kernel version", kernel),
     ("kernel types (BTF)", btf),
     ("/proc", procfs),
@@ -26,10 +28,19 @@ pub const CHECKS: [(&str, fn() -> Result<()>); 5] = [
 /// Capabilities that a measurement can do without, and what each adds.
 pub const HELPFUL: [(Capability, &str); 5] = [
     (Capability::SysPtrace, "names in other users' processes"),
-    (Capability::DacReadSearch, "names from files that you cannot read"),
-    (Capability::CheckpointRestore, "names from deleted and replaced files"),
+    (
+        Capability::DacReadSearch,
+        "names from files that you cannot read",
+    ),
+    (
+        Capability::CheckpointRestore,
+        "names from deleted and replaced files",
+    ),
     (Capability::Syslog, "names of kernel functions"),
-    (Capability::SysNice, "names in very short processes on a busy host"),
+    (
+        Capability::SysNice,
+        "names in very short processes on a busy host",
+    ),
 ];
 
 pub fn check_all() -> Result<()> {
@@ -38,9 +49,17 @@ pub fn check_all() -> Result<()> {
 
 /// The command that gives this binary `capabilities`.
 pub fn setcap_command(capabilities: impl IntoIterator<Item = Capability>) -> String {
-    let names: Vec<String> = capabilities.into_iter().map(|it| it.name().to_lowercase()).collect();
-    let binary = std::env::current_exe().map_or("caliper".to_owned(), |path| path.display().to_string());
-    format!("sudo setcap {}+ep {}", names.join(","), shlex::try_quote(&binary).unwrap_or_default())
+    let names: Vec<String> = capabilities
+        .into_iter()
+        .map(|it| it.name().to_lowercase())
+        .collect();
+    let binary =
+        std::env::current_exe().map_or("caliper".to_owned(), |path| path.display().to_string());
+    format!(
+        "sudo setcap {}+ep {}",
+        names.join(","),
+        shlex::try_quote(&binary).unwrap_or_default()
+    )
 }
 
 fn kernel() -> Result<()> {
@@ -60,7 +79,9 @@ fn judge_kernel(version: KernelVersion) -> Result<()> {
     };
     Err(failure(
         format!("cannot measure on Linux {version}: {reason}"),
-        format!("boot 6.1.36 or a later 6.1, or 6.3.10 or anything later; if your vendor has backported the features and the fix, set {SKIP_VARIABLE}=1"),
+        format!(
+            "boot 6.1.36 or a later 6.1, or 6.3.10 or anything later; if your vendor has backported the features and the fix, set {SKIP_VARIABLE}=1"
+        ),
     ))
 }
 
@@ -77,7 +98,10 @@ fn btf() -> Result<()> {
 fn procfs() -> Result<()> {
     // The line has our PID in each namespace from that of the mount down to our own.
     let status = fs::read_to_string("/proc/self/status").unwrap_or_default();
-    let levels = status.lines().find_map(|line| line.strip_prefix("NSpid:")).map(|ids| ids.split_whitespace().count());
+    let levels = status
+        .lines()
+        .find_map(|line| line.strip_prefix("NSpid:"))
+        .map(|ids| ids.split_whitespace().count());
     if !status.is_empty() && levels.unwrap_or(1) == 1 {
         return Ok(());
     }
@@ -90,7 +114,11 @@ fn procfs() -> Result<()> {
 fn capabilities() -> Result<()> {
     let held = Capabilities::current();
     let needed = [Capability::Bpf, Capability::Perfmon];
-    let missing: Vec<&str> = needed.iter().filter(|it| !held.has(**it)).map(|it| it.name()).collect();
+    let missing: Vec<&str> = needed
+        .iter()
+        .filter(|it| !held.has(**it))
+        .map(|it| it.name())
+        .collect();
     if missing.is_empty() || held.has(Capability::SysAdmin) {
         return Ok(());
     }
@@ -98,15 +126,24 @@ fn capabilities() -> Result<()> {
         true => "root lacks them here, as in a container: start it with `--cap-add BPF --cap-add PERFMON`".to_owned(),
         false => format!("run it with sudo, or grant the rights once: `{}`", setcap_command(needed)),
     };
-    Err(failure(format!("cannot measure without {}", missing.join(" and ")), hint))
+    Err(failure(
+        format!("cannot measure without {}", missing.join(" and ")),
+        hint,
+    ))
 }
 
 fn perf_events() -> Result<()> {
-    let Err(error) = try_open((PERF_TYPE_SOFTWARE, PERF_COUNT_SW_CPU_CLOCK.into()), Scope::WholeCpu) else {
+    let Err(error) = try_open(
+        (PERF_TYPE_SOFTWARE, PERF_COUNT_SW_CPU_CLOCK.into()),
+        Scope::WholeCpu,
+    ) else {
         return Ok(());
     };
     let uid_map = fs::read_to_string("/proc/self/uid_map").unwrap_or_default();
-    let in_user_namespace = uid_map.split_whitespace().nth(2).is_some_and(|count| count != "4294967295");
+    let in_user_namespace = uid_map
+        .split_whitespace()
+        .nth(2)
+        .is_some_and(|count| count != "4294967295");
     let paranoid: i32 = host::read_number("/proc/sys/kernel/perf_event_paranoid").unwrap_or(2);
     let hint = match error.raw_os_error() {
         Some(libc::ENOSYS) => "boot a kernel built with CONFIG_PERF_EVENTS=y; in a container, allow the call in its seccomp profile".to_owned(),
@@ -116,7 +153,10 @@ fn perf_events() -> Result<()> {
         ),
         _ => "a seccomp profile or a security module forbids the call; in a container, allow perf_event_open and bpf".to_owned(),
     };
-    Err(failure(format!("cannot measure: perf_event_open: {error}"), hint))
+    Err(failure(
+        format!("cannot measure: perf_event_open: {error}"),
+        hint,
+    ))
 }
 
 #[cfg(test)]

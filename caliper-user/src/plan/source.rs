@@ -4,11 +4,11 @@ use std::io;
 
 use anyhow::Result;
 
-use super::event::{Class, Definition, Event, EventName};
+use super::Source;
+use super::event::{Class, Definition, Encoding, Event, EventName};
 use super::measurement::Measurement;
 use super::quantity::format_ns;
 use super::sampling::{Amount, Spec, Variation};
-use super::Source;
 use crate::database::records::{Note, Unit};
 use crate::error::{failure, usage};
 use crate::sys::host;
@@ -25,7 +25,7 @@ pub struct Machine {
     pub nominal_hz: Option<f64>,
     /// The kernel's limit on samples a second for each CPU.
     pub max_sample_rate: Option<f64>,
-    pub probe: fn(&Definition) -> io::Result<Vec<(u32, u64)>>,
+    pub probe: fn(&Definition) -> io::Result<Vec<Encoding>>,
 }
 
 impl Machine {
@@ -43,7 +43,10 @@ impl Machine {
 
     fn ns_per_cycle(&self) -> Result<f64> {
         self.nominal_hz.map(|hz| 1e9 / hz).ok_or_else(|| {
-            failure("cannot convert between cycles and time: the CPU's frequency is unknown", "sample the CPU clock, as with -s 1ms")
+            failure(
+                "cannot convert between cycles and time: the CPU's frequency is unknown",
+                "sample the CPU clock, as with -s 1ms",
+            )
         })
     }
 
@@ -54,23 +57,41 @@ impl Machine {
             (Amount::Nanoseconds(ns), Class::Cycles) => Ok(ns / self.ns_per_cycle()?),
             (Amount::Nanoseconds(_), _) => Err(usage(
                 format!("{} cannot be sampled by time or rate", event.name),
-                format!("give a number of events, as in -s {},,{}", usual_period(event.class), event.name),
+                format!(
+                    "give a number of events, as in -s {},,{}",
+                    usual_period(event.class),
+                    event.name
+                ),
             )),
         }
     }
 
     /// Lays the user's specs, weakest first, over the measurement's own.
-    pub fn source(&self, measurement: &Measurement, given: &[Spec], system_wide: bool) -> Result<(Source, Vec<Note>)> {
+    pub fn source(
+        &self,
+        measurement: &Measurement,
+        given: &[Spec],
+        system_wide: bool,
+    ) -> Result<(Source, Vec<Note>)> {
         let has_pmu = self.has_pmu();
         let default = match (system_wide, has_pmu) {
             (true, _) => measurement.system_wide_sampling.over(&measurement.sampling),
             (false, false) => measurement.no_pmu_sampling.over(&measurement.sampling),
             (false, true) => measurement.sampling.clone(),
         };
-        let spec = given.iter().fold(default, |weaker, spec| spec.over(&weaker));
-        let mut event = spec.event.clone().map_or_else(|| EventName::parse(spec.event_name()), Ok)?;
-        let period_given = given.iter().any(|it| it.period.is_some() && it.period == spec.period);
-        let mut period = spec.period.unwrap_or(Amount::Count(usual_period(event.definition.class)));
+        let spec = given
+            .iter()
+            .fold(default, |weaker, spec| spec.over(&weaker));
+        let mut event = spec
+            .event
+            .clone()
+            .map_or_else(|| EventName::parse(spec.event_name()), Ok)?;
+        let period_given = given
+            .iter()
+            .any(|it| it.period.is_some() && it.period == spec.period);
+        let mut period = spec
+            .period
+            .unwrap_or(Amount::Count(usual_period(event.definition.class)));
         let mut variation = spec.variation.unwrap_or(Variation::Percent(0.0));
 
         let mut notes = Vec::new();
@@ -107,29 +128,50 @@ impl Machine {
             Amount::Count(cycles) => {
                 let ns = cycles * self.ns_per_cycle()?;
                 *period = Amount::Nanoseconds(ns);
-                format!("{cycles} cycles were converted to {} of CPU clock at the nominal {:.2} GHz", format_ns(ns), cycles / ns)
+                format!(
+                    "{cycles} cycles were converted to {} of CPU clock at the nominal {:.2} GHz",
+                    format_ns(ns),
+                    cycles / ns
+                )
             }
             Amount::Nanoseconds(_) => "the CPU clock was sampled instead of cycles".to_owned(),
         };
-        Ok(Note::info("cycles_converted", format!("this host has no hardware counters, so {message}")))
+        Ok(Note::info(
+            "cycles_converted",
+            format!("this host has no hardware counters, so {message}"),
+        ))
     }
 
     fn open(&self, event: &EventName, has_pmu: bool) -> Result<Event> {
         let definition = &event.definition;
         let encodings = (self.probe)(definition).map_err(|error| {
             let reason = match error.raw_os_error() {
-                _ if definition.needs_pmu() && !has_pmu => "this host has no hardware counters (common in virtual machines)".to_owned(),
-                Some(libc::ENOENT | libc::EINVAL | libc::EOPNOTSUPP) => "this CPU does not have that event".to_owned(),
+                _ if definition.needs_pmu() && !has_pmu => {
+                    "this host has no hardware counters (common in virtual machines)".to_owned()
+                }
+                Some(libc::ENOENT | libc::EINVAL | libc::EOPNOTSUPP) => {
+                    "this CPU does not have that event".to_owned()
+                }
                 _ => format!("perf_event_open: {error}"),
             };
-            failure(format!("cannot sample {}: {reason}", definition.name), "`caliper info events` lists the events available here")
+            failure(
+                format!("cannot sample {}: {reason}", definition.name),
+                "`caliper info events` lists the events available here",
+            )
         })?;
         let (unit, ns_per_count) = match definition.class {
             Class::Clock => (Unit::Ns, Some(1.0)),
             Class::Cycles => (Unit::Events, self.ns_per_cycle().ok()),
             _ => (Unit::Events, None),
         };
-        Ok(Event { name: event.full_name(), unit, encodings, user: event.user, kernel: event.kernel, ns_per_count })
+        Ok(Event {
+            name: event.full_name(),
+            unit,
+            encodings,
+            user: event.user,
+            kernel: event.kernel,
+            ns_per_count,
+        })
     }
 
     fn throttling(&self, source: &Source) -> Option<Note> {
@@ -168,19 +210,33 @@ fn check_period(period: f64, event: &Definition) -> Result<()> {
         Class::Clock => format_ns(count),
         _ => format!("{count} {}", event.name),
     };
-    let fault = if period < least { "short: sampling would swamp the host" } else { "long to yield a profile" };
+    let fault = if period < least {
+        "short: sampling would swamp the host"
+    } else {
+        "long to yield a profile"
+    };
     Err(usage(
         format!("a period of {} is too {fault}", show(period)),
-        format!("give one from {} to {}; a time needs its unit (1ms), and so does a rate (99Hz)", show(least), show(most)),
+        format!(
+            "give one from {} to {}; a time needs its unit (1ms), and so does a rate (99Hz)",
+            show(least),
+            show(most)
+        ),
     ))
 }
 
 fn check_variation(source: &Source) -> Result<()> {
     if source.variation >= source.period {
-        return Err(usage("the variation is not less than the period", "give a smaller one, such as 10%"));
+        return Err(usage(
+            "the variation is not less than the period",
+            "give a smaller one, such as 10%",
+        ));
     }
     if source.event.unit == Unit::Ns && source.period - source.variation < TIMER_FLOOR_NS {
-        return Err(usage("the variation would draw periods under 10us, which the kernel's timer cannot keep", "give a smaller variation or a longer period"));
+        return Err(usage(
+            "the variation would draw periods under 10us, which the kernel's timer cannot keep",
+            "give a smaller variation or a longer period",
+        ));
     }
     Ok(())
 }

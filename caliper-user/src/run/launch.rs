@@ -36,18 +36,32 @@ impl<'a> Launch<'a> {
     pub fn prepare(program: &'a Program, signals: &Signals, killable: bool) -> Result<Self> {
         let mut strangers = Vec::new();
         if killable {
-            strangers.extend(descendants(process::id(), &[]).into_iter().map(|(pid, _)| pid));
+            strangers.extend(
+                descendants(process::id(), &[])
+                    .into_iter()
+                    .map(|(pid, _)| pid),
+            );
             set_child_subreaper(true)?;
         }
         let exec = Exec {
             path: c_string(program.path.as_os_str())?,
-            args: program.args.iter().map(|arg| c_string(arg)).collect::<Result<_>>()?,
+            args: program
+                .args
+                .iter()
+                .map(|arg| c_string(arg))
+                .collect::<Result<_>>()?,
             environment: environment(program)?,
             user: program.user.as_ref(),
             may_be_script: !head(program).contains(&0),
         };
         let held = Held::fork(&exec, signals).map_err(|error| explain(program, error))?;
-        Ok(Self { program, pid: held.pid(), held: Some(held), exit_status: None, strangers })
+        Ok(Self {
+            program,
+            pid: held.pid(),
+            held: Some(held),
+            exit_status: None,
+            strangers,
+        })
     }
 
     pub fn pid(&self) -> u32 {
@@ -55,7 +69,10 @@ impl<'a> Launch<'a> {
     }
 
     pub fn release(&mut self) -> Result<()> {
-        self.held.take().map_or(Ok(()), Held::release).map_err(|error| explain(self.program, error))
+        self.held
+            .take()
+            .map_or(Ok(()), Held::release)
+            .map_err(|error| explain(self.program, error))
     }
 
     /// The program's exit status as a shell gives it, once it has ended.
@@ -87,7 +104,10 @@ impl<'a> Launch<'a> {
                 thread::sleep(Duration::from_millis(20));
             }
         }
-        log::warn!("{} of the program's processes outlived SIGKILL", self.signal_all(&[]));
+        log::warn!(
+            "{} of the program's processes outlived SIGKILL",
+            self.signal_all(&[])
+        );
     }
 
     /// Returns how many processes are left.
@@ -96,7 +116,10 @@ impl<'a> Launch<'a> {
         for &(pid, parent) in &tree {
             // The PID may have been reused since the scan. The handle pins it, and then the parent tells.
             let is_ours = |it: Status| it.parent == parent || it.parent == process::id();
-            if let Some(handle) = Handle::open(pid).ok().filter(|_| Status::of(pid).is_some_and(is_ours)) {
+            if let Some(handle) = Handle::open(pid)
+                .ok()
+                .filter(|_| Status::of(pid).is_some_and(is_ours))
+            {
                 signals.iter().for_each(|&signal| handle.signal(signal));
             }
         }
@@ -114,10 +137,17 @@ fn environment(program: &Program) -> Result<Vec<CString>> {
     let mut own: Vec<(OsString, OsString)> = Vec::new();
     if let Some(account) = &program.user {
         own.extend(["USER", "LOGNAME"].map(|key| (key.into(), account.name.clone().into())));
-        own.extend(account.home.clone().map(|home| ("HOME".into(), home.into())));
+        own.extend(
+            account
+                .home
+                .clone()
+                .map(|home| ("HOME".into(), home.into())),
+        );
     }
     let kept = env::vars_os().filter(|(key, _)| own.iter().all(|(replaced, _)| replaced != key));
-    kept.chain(own.clone()).map(|(key, value)| c_string(&[key, value].join(OsStr::new("=")))).collect()
+    kept.chain(own.clone())
+        .map(|(key, value)| c_string(&[key, value].join(OsStr::new("="))))
+        .collect()
 }
 
 /// The start of the program's file, which tells a script from a binary.
@@ -131,24 +161,48 @@ fn explain(program: &Program, error: SpawnError) -> anyhow::Error {
     let path = program.path.display();
     let user = program.user.as_ref().map(|account| account.name.as_str());
     match error {
-        SpawnError::Fork(error) => failure(format!("cannot start {path}: fork: {error}"), "check the limits on processes and memory"),
+        SpawnError::Fork(error) => failure(
+            format!("cannot start {path}: fork: {error}"),
+            "check the limits on processes and memory",
+        ),
         SpawnError::User(error) => failure(
             format!("cannot run {path} as {}: {error}", user.unwrap_or_default()),
             "only root can change users: run Caliper with sudo, or leave --user out",
         ),
         SpawnError::Exec(error) if error.kind() == io::ErrorKind::NotFound => {
             let head = crate::text::from_bytes(&head(program));
-            let (missing, hint) = match head.strip_prefix("#!").and_then(|rest| rest.split('\n').next()) {
-                Some(line) if line.ends_with('\r') => (format!("interpreter `{line}`"), "the script has DOS line ends; `dos2unix` mends that"),
-                Some(line) => (format!("interpreter `{}`", line.trim()), "install it, or correct the script's first line"),
-                None => ("dynamic loader".to_owned(), "`file` shows which system it was built for"),
+            let (missing, hint) = match head
+                .strip_prefix("#!")
+                .and_then(|rest| rest.split('\n').next())
+            {
+                Some(line) if line.ends_with('\r') => (
+                    format!("interpreter `{line}`"),
+                    "the script has DOS line ends; `dos2unix` mends that",
+                ),
+                Some(line) => (
+                    format!("interpreter `{}`", line.trim()),
+                    "install it, or correct the script's first line",
+                ),
+                None => (
+                    "dynamic loader".to_owned(),
+                    "`file` shows which system it was built for",
+                ),
             };
-            with_status(NOT_FOUND, format!("cannot run {path}: its {missing} does not exist"), hint)
+            with_status(
+                NOT_FOUND,
+                format!("cannot run {path}: its {missing} does not exist"),
+                hint,
+            )
         }
         SpawnError::Exec(error) => {
             let hint = match (error.raw_os_error(), user) {
-                (Some(libc::EACCES), Some(user)) => format!("it would run as {user}; --user root keeps root's rights"),
-                (Some(libc::EACCES), None) => "check its permissions, and that its file system is not mounted noexec".to_owned(),
+                (Some(libc::EACCES), Some(user)) => {
+                    format!("it would run as {user}; --user root keeps root's rights")
+                }
+                (Some(libc::EACCES), None) => {
+                    "check its permissions, and that its file system is not mounted noexec"
+                        .to_owned()
+                }
                 _ => "`file` shows what kind of file it is".to_owned(),
             };
             with_status(NOT_RUNNABLE, format!("cannot run {path}: {error}"), hint)

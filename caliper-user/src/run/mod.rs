@@ -18,7 +18,10 @@ use wait::{Ending, Wait};
 
 /// What a run is doing.
 pub enum Stage {
-    Measuring { elapsed: Duration, progress: Progress },
+    Measuring {
+        elapsed: Duration,
+        progress: Progress,
+    },
     Saving,
     /// Stopped or done, so that the terminal is about to be another program's.
     Away,
@@ -34,15 +37,30 @@ pub trait Observer {
 pub fn execute(plan: &Plan, observer: &mut dyn Observer) -> Result<u8> {
     let program = plan.target.program.as_ref();
     let signals = Signals::hold(wait::handled_signals(program.is_some()))?;
-    let mut launch = program.map(|program| Launch::prepare(program, &signals, plan.kill)).transpose()?;
+    let mut launch = program
+        .map(|program| Launch::prepare(program, &signals, plan.kill))
+        .transpose()?;
     let writer = Writer::create(&plan.database)?;
     let recording = Recording::start(plan, launch.as_ref().map(Launch::pid), writer)?;
     if let Some(launch) = &mut launch {
         launch.release()?;
     }
+    log::debug!("sampling has started");
 
-    let attached = plan.target.pids.iter().filter_map(|&pid| Handle::open(pid).ok()).collect();
-    let wait = Wait { plan, recording: &recording, signals: &signals, launch: launch.as_mut(), attached, observer };
+    let attached = plan
+        .target
+        .pids
+        .iter()
+        .filter_map(|&pid| Handle::open(pid).ok())
+        .collect();
+    let wait = Wait {
+        plan,
+        recording: &recording,
+        signals: &signals,
+        launch: launch.as_mut(),
+        attached,
+        observer,
+    };
     let ending = wait.until_the_end();
 
     observer.show(Stage::Saving);

@@ -30,8 +30,13 @@ pub enum Ending {
 /// script's background jobs all ignore SIGINT, and `kill -INT` should still end those.
 pub fn handled_signals(launches: bool) -> impl Iterator<Item = Signal> {
     use Signal::*;
-    let passed_on = [SIGQUIT, SIGUSR1, SIGUSR2].into_iter().filter(move |_| launches);
-    let unless_ignored = [SIGTERM, SIGHUP, SIGTSTP].into_iter().chain(passed_on).filter(|it| !is_ignored(*it));
+    let passed_on = [SIGQUIT, SIGUSR1, SIGUSR2]
+        .into_iter()
+        .filter(move |_| launches);
+    let unless_ignored = [SIGTERM, SIGHUP, SIGTSTP]
+        .into_iter()
+        .chain(passed_on)
+        .filter(|it| !is_ignored(*it));
     unless_ignored.chain([SIGINT, SIGCHLD])
 }
 
@@ -57,18 +62,30 @@ impl Wait<'_, '_> {
         let mut interruptions = Interruptions::default();
         loop {
             let elapsed = start.elapsed();
-            let left = self.plan.duration.map_or(TICK, |duration| duration.saturating_sub(elapsed));
-            let interrupted = interruptions.ends_at.is_some() || interruptions.last_press.is_some_and(|at| at.elapsed() < SIGNAL_GRACE);
+            let left = self
+                .plan
+                .duration
+                .map_or(TICK, |duration| duration.saturating_sub(elapsed));
+            let interrupted = interruptions.ends_at.is_some()
+                || interruptions
+                    .last_press
+                    .is_some_and(|at| at.elapsed() < SIGNAL_GRACE);
             if self.target_has_ended(interrupted) {
                 return Ending::TargetEnded;
             } else if self.recording.has_failed() {
                 return Ending::RecordingFailed;
             } else if left.is_zero() {
                 return Ending::TimeUp;
-            } else if let Some((_, signal)) = interruptions.ends_at.filter(|(at, _)| *at <= Instant::now()) {
+            } else if let Some((_, signal)) = interruptions
+                .ends_at
+                .filter(|(at, _)| *at <= Instant::now())
+            {
                 return Ending::Signalled(signal);
             }
-            self.observer.show(Stage::Measuring { elapsed, progress: self.recording.progress() });
+            self.observer.show(Stage::Measuring {
+                elapsed,
+                progress: self.recording.progress(),
+            });
             if let Some(received) = self.signals.next(left.min(TICK))
                 && self.handle(received, &mut interruptions)
             {
@@ -81,8 +98,10 @@ impl Wait<'_, '_> {
         let system_wide = self.plan.target.system_wide;
         match &mut self.launch {
             Some(launch) => {
-                let follows_descendants = self.plan.duration.is_some() && !system_wide && !interrupted;
-                launch.poll().is_some() && (!follows_descendants || self.recording.live_processes() == 0)
+                let follows_descendants =
+                    self.plan.duration.is_some() && !system_wide && !interrupted;
+                launch.poll().is_some()
+                    && (!follows_descendants || self.recording.live_processes() == 0)
             }
             None => {
                 self.attached.retain(|process| !process.has_exited());
@@ -92,7 +111,11 @@ impl Wait<'_, '_> {
     }
 
     /// Returns whether the signal ends the run at once.
-    fn handle(&mut self, Received { signal, sender }: Received, so_far: &mut Interruptions) -> bool {
+    fn handle(
+        &mut self,
+        Received { signal, sender }: Received,
+        so_far: &mut Interruptions,
+    ) -> bool {
         let from_keyboard = sender.is_none() && signal != Signal::SIGHUP;
         if signal == Signal::SIGCHLD || (from_keyboard && is_ignored(signal)) {
             return false;
@@ -103,7 +126,9 @@ impl Wait<'_, '_> {
             return false;
         }
         let asks_to_end = matches!(signal, Signal::SIGINT | Signal::SIGTERM | Signal::SIGHUP);
-        let Some(launch) = &mut self.launch else { return asks_to_end };
+        let Some(launch) = &mut self.launch else {
+            return asks_to_end;
+        };
         if launch.poll().is_some() {
             return asks_to_end;
         }
@@ -114,10 +139,15 @@ impl Wait<'_, '_> {
         }
         if asks_to_end && from_keyboard {
             // Ctrl-C may be an ordinary key to the program, as it is to an interpreter's prompt.
-            return so_far.last_press.replace(Instant::now()).is_some_and(|at| at.elapsed() < DOUBLE_PRESS);
+            return so_far
+                .last_press
+                .replace(Instant::now())
+                .is_some_and(|at| at.elapsed() < DOUBLE_PRESS);
         }
         if asks_to_end {
-            so_far.ends_at.get_or_insert((Instant::now() + SIGNAL_GRACE, signal));
+            so_far
+                .ends_at
+                .get_or_insert((Instant::now() + SIGNAL_GRACE, signal));
         }
         false
     }

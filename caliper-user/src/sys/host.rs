@@ -67,16 +67,25 @@ impl std::fmt::Display for KernelVersion {
 
 impl KernelVersion {
     fn parse(word: &str) -> Option<Self> {
-        let end = word.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(word.len());
+        let end = word
+            .find(|c: char| !c.is_ascii_digit() && c != '.')
+            .unwrap_or(word.len());
         let mut numbers = word[..end].split('.').map(|number| number.parse().ok());
-        Some(Self(numbers.next()??, numbers.next()??, numbers.next().flatten().unwrap_or(0)))
+        Some(Self(
+            numbers.next()??,
+            numbers.next()??,
+            numbers.next().flatten().unwrap_or(0),
+        ))
     }
 
     /// Debian and Ubuntu keep the release at `X.Y.0`, and give the true one among other `words`.
     fn from_release(release: &str, words: &str) -> Option<Self> {
         let stated = Self::parse(release)?;
         let same_series = |it: &Self| stated.2 == 0 && (it.0, it.1) == (stated.0, stated.1);
-        let others = words.split_whitespace().filter_map(Self::parse).filter(same_series);
+        let others = words
+            .split_whitespace()
+            .filter_map(Self::parse)
+            .filter(same_series);
         Some(others.max_by_key(|it| it.2).unwrap_or(stated))
     }
 }
@@ -94,12 +103,29 @@ mod tests {
     #[test]
     fn the_upstream_version_is_found_behind_a_distributions_release() {
         for (release, words, expected) in [
-            ("6.1.0-18-amd64", "#1 SMP Debian 6.1.76-1 (2024-02-01)", "6.1.76"),
-            ("6.8.0-45-generic", "#45~22.04.1-Ubuntu SMP Ubuntu 6.8.0-45.45-generic 6.8.12", "6.8.12"),
-            ("6.12.9+deb12-cloud-amd64", "#1 SMP Debian 6.12.9-1", "6.12.9"),
+            (
+                "6.1.0-18-amd64",
+                "#1 SMP Debian 6.1.76-1 (2024-02-01)",
+                "6.1.76",
+            ),
+            (
+                "6.8.0-45-generic",
+                "#45~22.04.1-Ubuntu SMP Ubuntu 6.8.0-45.45-generic 6.8.12",
+                "6.8.12",
+            ),
+            (
+                "6.12.9+deb12-cloud-amd64",
+                "#1 SMP Debian 6.12.9-1",
+                "6.12.9",
+            ),
             ("7.0-rc1", "#1 SMP", "7.0.0"),
         ] {
-            assert_eq!(KernelVersion::from_release(release, words).unwrap().to_string(), expected);
+            assert_eq!(
+                KernelVersion::from_release(release, words)
+                    .unwrap()
+                    .to_string(),
+                expected
+            );
         }
     }
 }

@@ -20,7 +20,11 @@ impl Status {
     pub fn of(id: u32) -> Option<Self> {
         let bytes = fs::read(format!("/proc/{id}/status")).ok()?;
         let text = String::from_utf8_lossy(&bytes);
-        let field = |name: &str| text.lines().find_map(|line| line.strip_prefix(name)).map(str::trim);
+        let field = |name: &str| {
+            text.lines()
+                .find_map(|line| line.strip_prefix(name))
+                .map(str::trim)
+        };
         Some(Self {
             pid: field("Tgid:")?.parse().ok()?,
             parent: field("PPid:")?.parse().ok()?,
@@ -45,14 +49,25 @@ impl Handle {
     }
 
     pub fn has_exited(&self) -> bool {
-        poll(&mut [PollFd::new(self.0.as_fd(), PollFlags::POLLIN)], PollTimeout::ZERO) == Ok(1)
+        poll(
+            &mut [PollFd::new(self.0.as_fd(), PollFlags::POLLIN)],
+            PollTimeout::ZERO,
+        ) == Ok(1)
     }
 
     /// Does nothing if the process is gone, or not ours to signal.
     pub fn signal(&self, signal: Signal) {
         let no_info = std::ptr::null::<libc::siginfo_t>();
         // SAFETY: the descriptor is open, and the kernel accepts a null `siginfo`.
-        unsafe { libc::syscall(libc::SYS_pidfd_send_signal, self.0.as_raw_fd(), signal as i32, no_info, 0) };
+        unsafe {
+            libc::syscall(
+                libc::SYS_pidfd_send_signal,
+                self.0.as_raw_fd(),
+                signal as i32,
+                no_info,
+                0,
+            )
+        };
     }
 }
 
@@ -60,7 +75,8 @@ impl Handle {
 pub fn descendants(ancestor: u32, spared: &[u32]) -> Vec<(u32, u32)> {
     let mut children: HashMap<u32, Vec<u32>> = HashMap::new();
     let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
-    for status in entries.filter_map(|entry| Status::of(entry.file_name().to_str()?.parse().ok()?)) {
+    for status in entries.filter_map(|entry| Status::of(entry.file_name().to_str()?.parse().ok()?))
+    {
         if !status.has_exited && !spared.contains(&status.pid) {
             children.entry(status.parent).or_default().push(status.pid);
         }
@@ -76,10 +92,15 @@ pub fn descendants(ancestor: u32, spared: &[u32]) -> Vec<(u32, u32)> {
 }
 
 /// Collects one child that has ended, if there is one: its PID, and its status as a shell gives it.
+/// The children of other threads are left to those. Adopted orphans go to the first thread.
 pub fn reap() -> Option<(u32, i32)> {
     let mut status = 0;
     // SAFETY: it writes one integer. nix's wrapper would lose a child that a real-time signal killed.
-    let pid = unsafe { libc::waitpid(-1, &mut status, libc::WNOHANG) };
-    let status = if libc::WIFSIGNALED(status) { 128 + libc::WTERMSIG(status) } else { libc::WEXITSTATUS(status) };
+    let pid = unsafe { libc::waitpid(-1, &mut status, libc::WNOHANG | libc::__WNOTHREAD) };
+    let status = if libc::WIFSIGNALED(status) {
+        128 + libc::WTERMSIG(status)
+    } else {
+        libc::WEXITSTATUS(status)
+    };
     (pid > 0).then_some((pid as u32, status))
 }

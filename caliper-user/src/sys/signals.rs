@@ -33,7 +33,16 @@ pub fn is_ignored(signal: Signal) -> bool {
 
 fn set_ignored(signal: Signal, ignored: bool) {
     // SAFETY: neither disposition runs any code of ours.
-    let _ = unsafe { signal::signal(signal, if ignored { SigHandler::SigIgn } else { SigHandler::SigDfl }) };
+    let _ = unsafe {
+        signal::signal(
+            signal,
+            if ignored {
+                SigHandler::SigIgn
+            } else {
+                SigHandler::SigDfl
+            },
+        )
+    };
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -65,8 +74,13 @@ impl Signals {
     }
 
     pub fn next(&self, timeout: Duration) -> Option<Received> {
-        let timeout = PollTimeout::try_from(timeout + Duration::from_micros(999)).unwrap_or(PollTimeout::MAX);
-        poll(&mut [PollFd::new(self.fd.as_fd(), PollFlags::POLLIN)], timeout).ok()?;
+        let timeout =
+            PollTimeout::try_from(timeout + Duration::from_micros(999)).unwrap_or(PollTimeout::MAX);
+        poll(
+            &mut [PollFd::new(self.fd.as_fd(), PollFlags::POLLIN)],
+            timeout,
+        )
+        .ok()?;
         let info = self.fd.read_signal().ok()??;
         Some(Received {
             signal: Signal::try_from(info.ssi_signo as i32).ok()?,
@@ -77,7 +91,9 @@ impl Signals {
     /// Lets a held signal have its usual effect, such as stopping the process until it is continued.
     pub fn deliver(&self, signal: Signal) {
         let set = SigSet::from(signal);
-        let _ = signal::raise(signal).and_then(|()| set.thread_unblock()).and_then(|()| set.thread_block());
+        let _ = signal::raise(signal)
+            .and_then(|()| set.thread_unblock())
+            .and_then(|()| set.thread_block());
     }
 
     /// Puts back all that Caliper changed, in a child that is about to exec. It is async-signal-safe.

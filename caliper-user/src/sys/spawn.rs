@@ -73,7 +73,11 @@ impl Held {
             }
         };
         drop(theirs);
-        let held = Self { pid, channel, released: false };
+        let held = Self {
+            pid,
+            channel,
+            released: false,
+        };
         held.outcome().map_err(SpawnError::User)?;
         held.outcome().map_err(SpawnError::Exec)?;
         Ok(held)
@@ -95,7 +99,10 @@ impl Held {
 
     fn outcome(&self) -> io::Result<()> {
         let mut errno = [0; 4];
-        match (&self.channel).read_exact(&mut errno).map(|()| i32::from_ne_bytes(errno)) {
+        match (&self.channel)
+            .read_exact(&mut errno)
+            .map(|()| i32::from_ne_bytes(errno))
+        {
             Ok(0) | Err(_) => Ok(()),
             Ok(errno) => Err(io::Error::from_raw_os_error(errno)),
         }

@@ -18,16 +18,23 @@ impl Terminal {
     pub fn of_stderr() -> Option<Self> {
         let stderr = io::stderr();
         let dumb = std::env::var_os("TERM").is_some_and(|term| term == "dumb");
-        if !stderr.is_terminal() || dumb || tcgetpgrp(&stderr).is_ok_and(|group| group != getpgrp()) {
+        if !stderr.is_terminal() || dumb || tcgetpgrp(&stderr).is_ok_and(|group| group != getpgrp())
+        {
             return None;
         }
-        let mut size = libc::winsize { ws_row: 0, ws_col: 0, ws_xpixel: 0, ws_ypixel: 0 };
+        let mut size = libc::winsize {
+            ws_row: 0,
+            ws_col: 0,
+            ws_xpixel: 0,
+            ws_ypixel: 0,
+        };
         // SAFETY: the request writes one `winsize`. If it fails, the size stays unknown.
         unsafe { libc::ioctl(libc::STDERR_FILENO, libc::TIOCGWINSZ, &mut size) };
         Some(Self {
             rows: if size.ws_row == 0 { 24 } else { size.ws_row },
             columns: if size.ws_col == 0 { 80 } else { size.ws_col },
-            line_mode: tcgetattr(&stderr).is_ok_and(|modes| modes.local_flags.contains(LocalFlags::ICANON)),
+            line_mode: tcgetattr(&stderr)
+                .is_ok_and(|modes| modes.local_flags.contains(LocalFlags::ICANON)),
         })
     }
 }
