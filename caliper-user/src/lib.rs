@@ -10,6 +10,7 @@ pub mod collect;
 pub mod database;
 pub mod error;
 pub mod export;
+pub mod output;
 pub mod plan;
 pub mod report;
 pub mod run;

@@ -33,6 +33,14 @@ pub fn inert(text: &str) -> Cow<'_, str> {
 }
 
 /// Control characters, line separators and the marks that reorder text.
-fn is_active(c: char) -> bool {
+pub fn is_active(c: char) -> bool {
     c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+/// A command as a shell would take it.
+pub fn shell_words(words: &[String]) -> String {
+    let quoted = words
+        .iter()
+        .map(|word| shlex::try_quote(word).unwrap_or(word.into()));
+    quoted.collect::<Vec<_>>().join(" ")
 }

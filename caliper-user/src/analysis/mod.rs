@@ -1,1 +1,25 @@
-//! Polars over a database: tables in, tables out, no I/O.
+//! From stored rows to answers.
+//!
+//! [`Profile::load`] reads the names of one or several databases into a [`Catalog`], then streams
+//! the selected samples into totals by ID. A [`View`] of those totals gives summaries, call graphs
+//! and call paths, and [`tables`] gives the public tables. Strings are touched last.
+
+pub mod catalog;
+pub mod condition;
+pub mod disassembly;
+pub mod graph;
+pub mod group;
+mod interner;
+mod loader;
+mod profile;
+pub mod selection;
+pub mod tables;
+pub mod time_range;
+mod totals;
+mod view;
+
+pub use catalog::Catalog;
+pub use profile::Profile;
+pub use selection::Selection;
+pub use totals::{Context, Total};
+pub use view::{View, ranked};

@@ -10,6 +10,7 @@ mod measure;
 mod measure_options;
 mod progress;
 pub mod report;
+pub mod selection;
 
 use std::ffi::OsString;
 use std::process::ExitCode;

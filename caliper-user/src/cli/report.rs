@@ -6,8 +6,9 @@ use anyhow::Result;
 use clap::Args;
 use globset::Glob;
 
+use crate::analysis::group::GroupBy;
 use crate::database::Database;
-use crate::report::style::{Cutoff, Details, GroupBy, Output, PathMap, SortBy, Threads};
+use crate::report::style::{Cutoff, Details, Output, PathMap, SortBy, Threads};
 
 #[derive(Args, Clone, Debug)]
 pub struct ReportArgs {

@@ -15,5 +15,6 @@ mod tests;
 mod writer;
 
 pub use location::{databases_folder, default_path, resolve};
+pub use parquet::contained;
 pub use reader::{Database, SampleBatch};
 pub use writer::Writer;

@@ -134,7 +134,7 @@ pub fn decode<'a>(
     }))
 }
 
-/// Polars panics on some malformed files. This turns that into an error, and prints nothing.
+/// Polars panics on some malformed input. This turns that into an error, and prints nothing.
 pub fn contained<T, E: Into<anyhow::Error>>(work: impl FnOnce() -> Result<T, E>) -> Result<T> {
     thread_local!(static EXPECTED: Cell<bool> = const { Cell::new(false) });
     static HOOK: Once = Once::new();
@@ -150,6 +150,6 @@ pub fn contained<T, E: Into<anyhow::Error>>(work: impl FnOnce() -> Result<T, E>)
     let outcome = panic::catch_unwind(AssertUnwindSafe(work));
     EXPECTED.set(before);
     outcome
-        .map_err(|_| anyhow!("it is not valid Parquet"))?
+        .map_err(|_| anyhow!("Polars cannot make sense of it"))?
         .map_err(Into::into)
 }

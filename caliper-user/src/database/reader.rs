@@ -195,6 +195,9 @@ impl SampleBatch {
             let mut keep = keep.iter();
             column.retain(|_| keep.next() == Some(&true));
         }
+        if !keep.contains(&false) {
+            return;
+        }
         retain(&mut self.time, keep);
         retain(&mut self.cpu, keep);
         retain(&mut self.event, keep);

@@ -1,1 +1,7 @@
-//! Tables and profiles in the formats of other tools.
+//! Formats for other tools, one to a file.
+
+pub mod csv;
+pub mod folded;
+pub mod json;
+pub mod parquet;
+mod values;

@@ -93,6 +93,11 @@ impl ProcessFilter {
         self.rules.is_empty() || last_measuring.into_iter().any(catches_all)
     }
 
+    /// Whether any rule matches, whatever it then decides.
+    pub fn matches(&self, candidate: &Candidate) -> bool {
+        self.rules.iter().any(|rule| rule.matches(candidate))
+    }
+
     pub fn needs_arg1(&self) -> bool {
         let reads_arg1 = |rule: &Rule| {
             matches!(

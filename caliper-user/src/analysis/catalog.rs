@@ -1,0 +1,176 @@
+//! Everything that samples point to, for all the runs of a profile together.
+
+use std::ops::Index;
+
+use crate::database::records::{self, Cgroup, Code, Run, StackStatus, Thread, Unit};
+
+/// A list that is indexed by the IDs of a [`Catalog`].
+#[derive(Debug)]
+pub struct Items<T>(pub Vec<T>);
+
+impl<T> Index<u32> for Items<T> {
+    type Output = T;
+
+    fn index(&self, id: u32) -> &T {
+        &self.0[id as usize]
+    }
+}
+
+impl<T> Items<T> {
+    pub fn len(&self) -> usize {
+        self.0.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// Each item with its ID.
+    pub fn iter(&self) -> impl DoubleEndedIterator<Item = (u32, &T)> + Clone {
+        self.0
+            .iter()
+            .enumerate()
+            .map(|(id, item)| (id as u32, item))
+    }
+}
+
+/// Every ID in here is a valid index into its list, and equal things have one ID, whichever runs
+/// they came from. Only processes and their threads belong to a single run.
+#[derive(Debug)]
+pub struct Catalog {
+    pub runs: Items<RunEntry>,
+    pub events: Items<Event>,
+    pub modules: Items<Module>,
+    pub functions: Items<Function>,
+    pub files: Items<String>,
+    pub frames: Items<Frame>,
+    pub stacks: Items<Stack>,
+    pub code: Items<CodeEntry>,
+    /// A parent comes before its children.
+    pub processes: Items<Process>,
+    pub threads: Items<Thread>,
+    pub cgroups: Items<Cgroup>,
+}
+
+#[derive(Debug)]
+pub struct RunEntry {
+    pub run: Run,
+    pub format_version: u64,
+    /// The catalog's ID for each of `run.events`.
+    pub events: Vec<u32>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Event {
+    pub name: String,
+    pub unit: Unit,
+}
+
+/// One build of a load module: known by name and build ID, or by name and path if it has none.
+#[derive(Debug)]
+pub struct Module {
+    pub name: String,
+    pub path: Option<String>,
+    pub build_id: Option<String>,
+    pub kernel: bool,
+    /// The module filters replaced all its code by one function, `[NAME]`, with no address.
+    pub folded: bool,
+}
+
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub struct Function {
+    pub module: u32,
+    pub name: String,
+}
+
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub struct Frame {
+    pub module: u32,
+    pub address: Option<u64>,
+    pub named: bool,
+    /// The machine code around the address, if it was saved.
+    pub code: Option<u32>,
+    /// The innermost inlined call first. Never empty.
+    pub positions: Box<[Position]>,
+}
+
+/// A place in the source.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Position {
+    pub function: u32,
+    pub file: Option<u32>,
+    pub line: Option<u32>,
+}
+
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub struct Stack {
+    /// Leaf first. Never empty.
+    pub frames: Box<[u32]>,
+    pub status: StackStatus,
+}
+
+#[derive(Debug)]
+pub struct CodeEntry {
+    pub code: Code,
+    /// 32 or 64 for x86 code, the only kind that can be disassembled.
+    pub x86_bits: Option<u32>,
+}
+
+#[derive(Debug)]
+pub struct Process {
+    /// The `process_id` of the public tables. Unlike `image.id`, it holds while a run is written.
+    pub public_id: i64,
+    pub run: u32,
+    pub image: records::Process,
+}
+
+impl Catalog {
+    pub fn leaf(&self, stack: u32) -> &Frame {
+        &self.frames[self.stacks[stack].frames[0]]
+    }
+
+    /// Where the sample was taken, in the innermost inlined function.
+    pub fn leaf_position(&self, stack: u32) -> Position {
+        self.leaf(stack).positions[0]
+    }
+
+    /// The stack with inlined calls expanded, leaf first.
+    pub fn positions(&self, stack: u32) -> impl DoubleEndedIterator<Item = Position> + Clone {
+        let frames = self.stacks[stack].frames.iter();
+        frames.flat_map(|&frame| self.frames[frame].positions.iter().copied())
+    }
+
+    pub fn module_of(&self, function: u32) -> &Module {
+        &self.modules[self.functions[function].module]
+    }
+
+    pub fn process_of(&self, thread: u32) -> &Process {
+        &self.processes[self.threads[thread].process]
+    }
+
+    pub fn file_of(&self, position: Position) -> Option<&str> {
+        position.file.map(|file| self.files[file].as_str())
+    }
+
+    /// Adds a function's name as the `stack` column spells it.
+    pub fn push_stack_name(&self, text: &mut String, function: u32) {
+        match &self.functions[function].name {
+            name if name.contains(';') => text.push_str(&name.replace(';', ",")),
+            name => text.push_str(name),
+        }
+        if self.module_of(function).kernel {
+            text.push_str("_[k]");
+        }
+    }
+
+    /// The value of the `stack` column for functions given root first.
+    pub fn stack_text(&self, functions: impl IntoIterator<Item = u32>) -> String {
+        let mut text = String::new();
+        for function in functions {
+            self.push_stack_name(&mut text, function);
+            text.push(';');
+        }
+        text.pop();
+        text
+    }
+}

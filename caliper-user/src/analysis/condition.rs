@@ -1,0 +1,161 @@
+//! `--where`: an SQL condition on one sample.
+
+use std::ops::ControlFlow;
+
+use anyhow::Result;
+use polars::prelude::*;
+use sqlparser::ast::{self, Visit, Visitor};
+use sqlparser::dialect::GenericDialect;
+use sqlparser::parser::Parser;
+use sqlparser::tokenizer::{Token, Tokenizer};
+
+use super::tables::SAMPLE_COLUMNS;
+use crate::database::contained;
+use crate::error::usage;
+use crate::suggest;
+
+const MAX_TOKENS: usize = 10_000;
+/// Polars recurses over an expression, and `a OR b OR c ...` nests.
+const MAX_DEPTH: usize = 64;
+const EXAMPLE: &str =
+    "write a condition on columns of the samples table, such as \"process = 'cc1' AND cpu < 4\"";
+
+#[derive(Clone, Debug)]
+pub struct Condition {
+    text: String,
+    expression: Expr,
+    columns: Vec<&'static str>,
+}
+
+impl Condition {
+    pub fn parse(text: &str) -> Result<Self> {
+        check_syntax(text).map_err(|why| invalid(text, &why, EXAMPLE))?;
+        let expression = contained(|| polars::sql::sql_expr(text))
+            .map_err(|error| invalid(text, &error.to_string(), EXAMPLE))?;
+        // Samples come in batches, so anything that looks across rows would give a wrong answer.
+        if expression.into_iter().any(looks_across_rows) {
+            let hint = "`caliper query` takes whole SQL statements";
+            return Err(invalid(
+                text,
+                "it can look at only one sample at a time",
+                hint,
+            ));
+        }
+        let mut columns = vec!["count"];
+        for name in expression.clone().meta().root_names() {
+            let Some(column) = SAMPLE_COLUMNS.iter().find(|&&column| column == name) else {
+                let advice = format!(
+                    "text goes in single quotes; the columns are {}",
+                    SAMPLE_COLUMNS.join(", ")
+                );
+                let hint = suggest::hint(&name, SAMPLE_COLUMNS, &advice);
+                return Err(invalid(
+                    text,
+                    &format!("there is no column `{name}`"),
+                    &hint,
+                ));
+            };
+            if !columns.contains(column) {
+                columns.push(column);
+            }
+        }
+        Ok(Self {
+            text: text.to_owned(),
+            expression,
+            columns,
+        })
+    }
+
+    /// The columns that [`judge`](Self::judge) needs.
+    pub fn columns(&self) -> &[&'static str] {
+        &self.columns
+    }
+
+    /// Whether each row matches. As in SQL, one for which the condition is null does not.
+    pub fn judge(&self, samples: DataFrame) -> Result<Vec<bool>> {
+        let verdicts = samples
+            .lazy()
+            .with_column(self.expression.clone().alias("keep"));
+        let verdicts = contained(|| verdicts.collect())
+            .map_err(|error| invalid(&self.text, &error.to_string(), EXAMPLE))?;
+        let keep = verdicts.column("keep")?.bool();
+        let keep =
+            keep.map_err(|_| invalid(&self.text, "it is neither true nor false", EXAMPLE))?;
+        Ok(keep.iter().map(|verdict| verdict == Some(true)).collect())
+    }
+}
+
+fn invalid(text: &str, why: &str, hint: &str) -> anyhow::Error {
+    let why = why.lines().next().unwrap_or_default();
+    usage(format!("cannot use --where \"{text:.200}\": {why}"), hint)
+}
+
+fn looks_across_rows(node: &Expr) -> bool {
+    match node {
+        Expr::Function { function, .. } => matches!(
+            function,
+            FunctionExpr::Shift
+                | FunctionExpr::ShiftAndFill
+                | FunctionExpr::Reverse
+                | FunctionExpr::Unique(_)
+                | FunctionExpr::NullCount
+                | FunctionExpr::Correlation { .. }
+        ),
+        Expr::Column(_)
+        | Expr::Literal(_)
+        | Expr::Alias(..)
+        | Expr::BinaryExpr { .. }
+        | Expr::Cast { .. }
+        | Expr::Ternary { .. } => false,
+        _ => true,
+    }
+}
+
+/// Polars opens the files that a subquery names while it translates it, so this must come first.
+fn check_syntax(text: &str) -> Result<(), String> {
+    struct Check {
+        depth: usize,
+    }
+
+    impl Visitor for Check {
+        type Break = String;
+
+        fn pre_visit_query(&mut self, _: &ast::Query) -> ControlFlow<String> {
+            ControlFlow::Break("it cannot hold a subquery".into())
+        }
+
+        fn pre_visit_expr(&mut self, node: &ast::Expr) -> ControlFlow<String> {
+            self.depth += 1;
+            match node {
+                ast::Expr::Function(call) if call.over.is_some() => {
+                    ControlFlow::Break("it cannot hold a window".into())
+                }
+                _ if self.depth > MAX_DEPTH => ControlFlow::Break(format!(
+                    "it nests more than {MAX_DEPTH} deep; IN (...) takes a long list"
+                )),
+                _ => ControlFlow::Continue(()),
+            }
+        }
+
+        fn post_visit_expr(&mut self, _: &ast::Expr) -> ControlFlow<String> {
+            self.depth -= 1;
+            ControlFlow::Continue(())
+        }
+    }
+
+    let tokens = Tokenizer::new(&GenericDialect, text)
+        .tokenize()
+        .map_err(|error| error.to_string())?;
+    if tokens.len() > MAX_TOKENS {
+        return Err(format!("it has more than {MAX_TOKENS} tokens"));
+    }
+    let mut parser = Parser::new(&GenericDialect).with_tokens(tokens);
+    let tree = parser.parse_expr().map_err(|error| error.to_string())?;
+    match parser.peek_token().token {
+        Token::EOF => tree
+            .visit(&mut Check { depth: 0 })
+            .break_value()
+            .map_or(Ok(()), Err),
+        extra => Err(format!("it goes on after its end, at `{extra}`")),
+    }
+}

@@ -1,0 +1,50 @@
+//! `--group-by`: dividing a profile among programs, processes or cgroups.
+
+use clap::ValueEnum;
+
+use super::catalog::Catalog;
+use super::totals::Context;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub enum GroupBy {
+    Executable,
+    Process,
+    Cgroup,
+    None,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Group<'a> {
+    /// The processes of one name.
+    Executable(&'a str),
+    Process(u32),
+    Cgroup(Option<&'a str>),
+    All,
+}
+
+impl GroupBy {
+    pub fn group_of<'a>(self, catalog: &'a Catalog, context: &Context) -> Group<'a> {
+        match self {
+            Self::Executable => Group::Executable(&catalog.process_of(context.thread).image.name),
+            Self::Process => Group::Process(catalog.threads[context.thread].process),
+            Self::Cgroup => {
+                Group::Cgroup(context.cgroup.map(|id| catalog.cgroups[id].path.as_str()))
+            }
+            Self::None => Group::All,
+        }
+    }
+}
+
+impl Group<'_> {
+    pub fn title(self, catalog: &Catalog) -> Option<String> {
+        match self {
+            Self::Executable(name) => Some(name.to_owned()),
+            Self::Process(id) => {
+                let image = &catalog.processes[id].image;
+                Some(format!("{} (PID {})", image.name, image.pid))
+            }
+            Self::Cgroup(path) => Some(path.unwrap_or("[no cgroup]").to_owned()),
+            Self::All => None,
+        }
+    }
+}

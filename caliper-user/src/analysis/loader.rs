@@ -1,0 +1,323 @@
+//! Building a [`Catalog`] from stored rows, checking every reference on the way.
+
+use anyhow::{Context, Result};
+use rustc_hash::FxHashMap;
+
+use super::catalog::*;
+use super::interner::Interner;
+use super::selection::ModuleFilter;
+use crate::database::records::{self, Cgroup, Code, StackStatus, Thread};
+use crate::database::{Database, SampleBatch};
+
+/// From the IDs of one run to those of the catalog.
+#[derive(Default)]
+struct IdMap {
+    /// Collectors count from 0, so this holds nearly all. Gaps are `u32::MAX`.
+    dense: Vec<u32>,
+    sparse: FxHashMap<u32, u32>,
+    inserted: usize,
+}
+
+impl IdMap {
+    fn insert(&mut self, stored: u32, id: u32) {
+        self.inserted += 1;
+        let index = stored as usize;
+        if index > 4 * self.inserted + 1024 {
+            self.sparse.insert(stored, id);
+            return;
+        }
+        if index >= self.dense.len() {
+            self.dense.resize(index + 1, u32::MAX);
+        }
+        self.dense[index] = id;
+    }
+
+    fn get(&self, stored: u32, what: &str) -> Result<u32> {
+        match self.dense.get(stored as usize) {
+            Some(&id) if id != u32::MAX => Ok(id),
+            _ => (self.sparse.get(&stored).copied())
+                .with_context(|| format!("it refers to {what} {stored}, which the database lacks")),
+        }
+    }
+}
+
+/// What it takes to renumber the samples of one run.
+#[derive(Default)]
+pub struct RunIds {
+    events: IdMap,
+    stacks: IdMap,
+    threads: IdMap,
+    cgroups: IdMap,
+}
+
+impl RunIds {
+    pub fn renumber(&self, batch: &mut SampleBatch) -> Result<()> {
+        for id in &mut batch.event {
+            *id = self.events.get(*id, "event")?;
+        }
+        for id in &mut batch.stack {
+            *id = self.stacks.get(*id, "stack")?;
+        }
+        for id in &mut batch.thread {
+            *id = self.threads.get(*id, "thread")?;
+        }
+        for id in batch.cgroup.iter_mut().flatten() {
+            *id = self.cgroups.get(*id, "cgroup")?;
+        }
+        Ok(())
+    }
+}
+
+#[derive(Default)]
+pub struct Loader {
+    runs: Vec<RunEntry>,
+    events: Interner<Event>,
+    module_ids: Interner<(String, bool, Option<String>)>,
+    modules: Vec<Module>,
+    functions: Interner<Function>,
+    files: Interner<String>,
+    frames: Interner<Frame>,
+    /// The module of each frame.
+    frame_modules: Vec<u32>,
+    stacks: Interner<Stack>,
+    code: Vec<CodeEntry>,
+    /// By module and start, for modules whose build ID vouches that they are the same code.
+    code_ids: FxHashMap<(u32, u64), u32>,
+    processes: Vec<Process>,
+    next_public_id: i64,
+    thread_ids: Interner<(u32, u32, String)>,
+    cgroup_ids: Interner<(String, [Option<String>; 3])>,
+}
+
+impl Loader {
+    pub fn add_run(
+        &mut self,
+        database: &Database,
+        index: usize,
+        filter: &ModuleFilter,
+    ) -> Result<RunIds> {
+        let run = &database.manifest().runs[index].run;
+        let mut ids = RunIds::default();
+        let mut events = Vec::new();
+        for (stored, event) in (0..).zip(&run.events) {
+            let id = self.events.number(Event {
+                name: event.name.clone(),
+                unit: event.unit,
+            });
+            ids.events.insert(stored, id);
+            events.push(id);
+        }
+        database.each_row(index, |row: Cgroup| {
+            let key = (row.path, [row.container, row.pod, row.namespace]);
+            ids.cgroups.insert(row.id, self.cgroup_ids.number(key));
+            Ok(())
+        })?;
+        let processes = self.add_processes(database, index, &ids.cgroups)?;
+        database.each_row(index, |row: Thread| {
+            let key = (processes.get(row.process, "process")?, row.tid, row.name);
+            ids.threads.insert(row.id, self.thread_ids.number(key));
+            Ok(())
+        })?;
+        let frames = self.add_frames(database, index, filter)?;
+        database.each_row(index, |mut row: records::Stack| {
+            for frame in &mut row.frames {
+                *frame = frames.get(*frame, "frame")?;
+            }
+            if !filter.is_empty() {
+                let module = |frame: &u32| self.frame_modules[*frame as usize];
+                row.frames.dedup_by(|a, b| {
+                    module(a) == module(b) && self.modules[module(a) as usize].folded
+                });
+            }
+            let stack = Stack {
+                frames: row.frames.into(),
+                status: row.status,
+            };
+            ids.stacks.insert(row.id, self.stacks.number(stack));
+            Ok(())
+        })?;
+        self.runs.push(RunEntry {
+            run: run.clone(),
+            format_version: database.manifest().format_version,
+            events,
+        });
+        Ok(ids)
+    }
+
+    pub fn finish(self) -> Catalog {
+        let threads = (0..).zip(self.thread_ids.into_values());
+        let threads = threads.map(|(id, (process, tid, name))| Thread {
+            id,
+            process,
+            tid,
+            name,
+        });
+        let cgroups = (0..).zip(self.cgroup_ids.into_values());
+        let cgroups = cgroups.map(|(id, (path, [container, pod, namespace]))| Cgroup {
+            id,
+            path,
+            container,
+            pod,
+            namespace,
+        });
+        let mut catalog = Catalog {
+            runs: Items(self.runs),
+            events: Items(self.events.into_values()),
+            modules: Items(self.modules),
+            functions: Items(self.functions.into_values()),
+            files: Items(self.files.into_values()),
+            frames: Items(self.frames.into_values()),
+            stacks: Items(self.stacks.into_values()),
+            code: Items(self.code),
+            processes: Items(self.processes),
+            threads: Items(threads.collect()),
+            cgroups: Items(cgroups.collect()),
+        };
+        mark_32_bit_code(&mut catalog);
+        catalog
+    }
+
+    fn add_processes(
+        &mut self,
+        database: &Database,
+        index: usize,
+        cgroups: &IdMap,
+    ) -> Result<IdMap> {
+        let mut latest = FxHashMap::default();
+        database.each_row(index, |mut row: records::Process| {
+            row.cgroup = row.cgroup.map(|id| cgroups.get(id, "cgroup")).transpose()?;
+            latest.insert(row.id, row);
+            Ok(())
+        })?;
+        let mut order: Vec<_> = latest.values().map(|row| (row.start, row.id)).collect();
+        order.sort_unstable();
+        let (first_public_id, mut ids) = (self.next_public_id, IdMap::default());
+        for (_, id) in order {
+            // Ancestors go first. A parent that is missing, or that closes a cycle, is dropped.
+            let lineage = lineage_of(id, &mut latest);
+            for mut image in lineage.into_iter().rev() {
+                let public_id = first_public_id + i64::from(image.id);
+                self.next_public_id = self.next_public_id.max(public_id + 1);
+                image.parent = image.parent.and_then(|parent| ids.get(parent, "").ok());
+                ids.insert(image.id, self.processes.len() as u32);
+                image.id = self.processes.len() as u32;
+                self.processes.push(Process {
+                    public_id,
+                    run: self.runs.len() as u32,
+                    image,
+                });
+            }
+        }
+        Ok(ids)
+    }
+
+    fn add_frames(
+        &mut self,
+        database: &Database,
+        index: usize,
+        filter: &ModuleFilter,
+    ) -> Result<IdMap> {
+        let mut modules = IdMap::default();
+        database.each_row(index, |row: records::Module| {
+            let identity = row.build_id.clone().or_else(|| row.path.clone());
+            let id = self
+                .module_ids
+                .number((row.name.clone(), row.kernel, identity));
+            if id as usize == self.modules.len() {
+                self.modules.push(Module {
+                    folded: !filter.details(&row.name, row.path.as_deref()),
+                    name: row.name,
+                    path: row.path,
+                    build_id: row.build_id,
+                    kernel: row.kernel,
+                });
+            }
+            modules.insert(row.id, id);
+            Ok(())
+        })?;
+
+        let x86_bits = (database.manifest().runs[index].run.arch == "x86_64").then_some(64);
+        let mut own_code = FxHashMap::default();
+        database.each_row(index, |mut code: Code| {
+            let stored = (code.module, code.start);
+            code.module = modules.get(code.module, "module")?;
+            code.lines.sort_by_key(|&(address, _)| address);
+            let next = self.code.len() as u32;
+            let id = match self.modules[code.module as usize].build_id {
+                Some(_) => *self
+                    .code_ids
+                    .entry((code.module, code.start))
+                    .or_insert(next),
+                None => *own_code.entry(stored).or_insert(next),
+            };
+            match self.code.get_mut(id as usize) {
+                Some(entry) => entry.code = code,
+                None => self.code.push(CodeEntry { code, x86_bits }),
+            }
+            Ok(())
+        })?;
+
+        let mut frames = IdMap::default();
+        database.each_row(index, |row: records::Frame| {
+            let (stored, module) = (row.id, modules.get(row.module, "module")?);
+            let code = row.function_start.and_then(|start| {
+                own_code
+                    .get(&(row.module, start))
+                    .or(self.code_ids.get(&(module, start)))
+                    .copied()
+            });
+            let frame = self.frame(row, module, code);
+            frames.insert(stored, self.frames.number(frame));
+            self.frame_modules.resize(self.frames.len(), module);
+            Ok(())
+        })?;
+        Ok(frames)
+    }
+
+    fn frame(&mut self, mut row: records::Frame, module: u32, code: Option<u32>) -> Frame {
+        let Module { name, folded, .. } = &self.modules[module as usize];
+        if *folded {
+            row.symbols = vec![records::Symbol {
+                function: format!("[{}]", name.trim_matches(['[', ']'])),
+                file: None,
+                line: None,
+            }];
+        }
+        let positions = row.symbols.into_iter().map(|symbol| Position {
+            function: self.functions.number(Function {
+                module,
+                name: symbol.function,
+            }),
+            file: symbol.file.map(|file| self.files.number(file)),
+            line: symbol.line,
+        });
+        Frame {
+            module,
+            address: (!folded).then_some(row.address),
+            named: row.named,
+            code: code.filter(|_| !folded),
+            positions: positions.collect(),
+        }
+    }
+}
+
+/// Takes a process and those of its ancestors that are still in `waiting`, youngest first.
+fn lineage_of(id: u32, waiting: &mut FxHashMap<u32, records::Process>) -> Vec<records::Process> {
+    std::iter::successors(waiting.remove(&id), |child| waiting.remove(&child.parent?)).collect()
+}
+
+/// A stack is unsupported exactly when its user code is 32-bit.
+fn mark_32_bit_code(catalog: &mut Catalog) {
+    let unsupported = catalog
+        .stacks
+        .0
+        .iter()
+        .filter(|stack| stack.status == StackStatus::Unsupported);
+    for &frame in unsupported.flat_map(|stack| &stack.frames) {
+        let frame = &catalog.frames[frame];
+        if let Some(code) = frame.code.filter(|_| !catalog.modules[frame.module].kernel) {
+            let bits = &mut catalog.code.0[code as usize].x86_bits;
+            *bits = bits.and(Some(32));
+        }
+    }
+}

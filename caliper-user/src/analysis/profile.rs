@@ -1,0 +1,214 @@
+//! The selected samples of one or several databases.
+
+use std::collections::HashSet;
+
+use anyhow::Result;
+
+use super::catalog::{Catalog, Items, Process, RunEntry};
+use super::loader::{Loader, RunIds};
+use super::selection::{Selection, Verdicts};
+use super::tables;
+use super::totals::{Accumulator, Context, Total};
+use super::view::View;
+use crate::database::records::{Handling, Note};
+use crate::database::{Database, SampleBatch};
+use crate::error::usage;
+
+pub struct Profile {
+    pub catalog: Catalog,
+    pub selection: Selection,
+    pub contexts: Items<Context>,
+    /// One for each stack and context, in the order of the stacks.
+    pub totals: Vec<Total>,
+    /// What the user should know about this reading of the data. Each run has notes of its own.
+    pub notes: Vec<Note>,
+    databases: Vec<Database>,
+    sources: Vec<Source>,
+    verdicts: Verdicts,
+}
+
+/// Where a run of the catalog is stored.
+struct Source {
+    database: usize,
+    index: usize,
+    ids: RunIds,
+}
+
+impl Profile {
+    /// Reads and checks every row.
+    pub fn load(databases: Vec<Database>, selection: Selection) -> Result<Self> {
+        let mut loader = Loader::default();
+        let mut sources = Vec::new();
+        for (database, stored) in databases.iter().enumerate() {
+            for index in 0..stored.manifest().runs.len() {
+                let ids = loader.add_run(stored, index, &selection.modules)?;
+                sources.push(Source {
+                    database,
+                    index,
+                    ids,
+                });
+            }
+        }
+        let catalog = loader.finish();
+        let mut profile = Self {
+            verdicts: Verdicts::new(&selection, &catalog),
+            notes: repeated_runs(&catalog).into_iter().collect(),
+            catalog,
+            selection,
+            contexts: Items(Vec::new()),
+            totals: Vec::new(),
+            databases,
+            sources,
+        };
+        let mut accumulator = Accumulator::default();
+        profile.scan(false, |batch| accumulator.add(&batch))?;
+        (profile.contexts.0, profile.totals) = accumulator.finish();
+        Ok(profile)
+    }
+
+    /// Streams the selected samples, with the catalog's IDs. They come run by run, and within a
+    /// run in about the order of time.
+    pub fn each_batch(&self, take: impl FnMut(SampleBatch) -> Result<()>) -> Result<()> {
+        self.scan(true, take)
+    }
+
+    /// The ID of the event with this name, or else of the first.
+    pub fn event(&self, name: Option<&str>) -> Result<u32> {
+        let mut events = self.catalog.events.iter();
+        let found = events
+            .find(|(_, event)| name.is_none_or(|name| name.eq_ignore_ascii_case(&event.name)));
+        found.map(|(id, _)| id).ok_or_else(|| {
+            let names: Vec<_> = self
+                .catalog
+                .events
+                .iter()
+                .map(|(_, event)| event.name.as_str())
+                .collect();
+            usage(
+                format!("there are no samples of {}", name.unwrap_or("any event")),
+                format!("the sampled events are: {}", names.join(", ")),
+            )
+        })
+    }
+
+    /// All the selected samples of one event.
+    pub fn view(&self, event: u32) -> View<'_> {
+        let whole = self.split(event, |context| context.event).pop();
+        whole.map_or_else(|| View::empty(self, event), |(_, view)| view)
+    }
+
+    /// Divides the samples of one event by a key, in one pass. The heaviest part comes first.
+    pub fn split<K: Ord>(&self, event: u32, key: impl FnMut(&Context) -> K) -> Vec<(K, View<'_>)> {
+        View::split(self, event, key)
+    }
+
+    /// The runs that overlap the selected time.
+    pub fn runs(&self) -> impl Iterator<Item = &RunEntry> + Clone {
+        let overlaps = |RunEntry { run, .. }: &&RunEntry| {
+            self.selection
+                .time
+                .overlaps(run, run.start, run.end.max(run.start))
+        };
+        self.catalog.runs.0.iter().filter(overlaps)
+    }
+
+    /// Whether samples of an event stand for such different amounts that only weights compare:
+    /// runs had different periods, or a default rate slowed down.
+    pub fn has_uneven_periods(&self, event: u32) -> bool {
+        let sampled = self
+            .runs()
+            .flat_map(|entry| entry.events.iter().zip(&entry.run.events));
+        let sampled = sampled.filter(|&(&id, sampled)| id == event && sampled.kept.samples > 0);
+        let periods = sampled.flat_map(|(_, it)| [it.period, it.kept.weight / it.kept.samples]);
+        let (least, most) = (periods.clone().min(), periods.max());
+        least
+            .zip(most)
+            .is_some_and(|(least, most)| most - least > least / 4)
+    }
+
+    /// How a process was handled: when measuring, and then by this selection.
+    pub fn handling(&self, process: u32) -> Handling {
+        match self.verdicts.processes[process as usize] {
+            Handling::Measure => self.catalog.processes[process].image.handling,
+            narrowed => narrowed,
+        }
+    }
+
+    /// The processes that have a selected sample, and those that could have had one.
+    pub fn processes(&self) -> Vec<&Process> {
+        let sampled = self
+            .contexts
+            .0
+            .iter()
+            .map(|context| self.catalog.threads[context.thread].process);
+        let sampled: HashSet<u32> = sampled.collect();
+        let by_sample_only =
+            !self.selection.conditions.is_empty() || !self.selection.threads.is_empty();
+        let selected = |Process { image, run, .. }: &&Process| {
+            let run = &self.catalog.runs[*run].run;
+            sampled.contains(&image.id)
+                || !by_sample_only
+                    && self.verdicts.processes[image.id as usize] == Handling::Measure
+                    && self.verdicts.admits_cgroup(image.cgroup)
+                    && self
+                        .selection
+                        .time
+                        .overlaps(run, image.start, image.end.unwrap_or(run.end))
+        };
+        self.catalog.processes.0.iter().filter(selected).collect()
+    }
+
+    fn scan(
+        &self,
+        with_time_and_cpu: bool,
+        mut take: impl FnMut(SampleBatch) -> Result<()>,
+    ) -> Result<()> {
+        let Selection {
+            time, conditions, ..
+        } = &self.selection;
+        let with_time_and_cpu = with_time_and_cpu || !time.is_unbounded() || !conditions.is_empty();
+        for (source, entry) in self.sources.iter().zip(&self.catalog.runs.0) {
+            let range = time.in_run(&entry.run);
+            let narrow = |mut batch: SampleBatch| {
+                let keep = (0..batch.len()).map(|i| {
+                    self.verdicts.threads[batch.thread[i] as usize]
+                        && self.verdicts.admits_cgroup(batch.cgroup[i])
+                        && batch.time.get(i).is_none_or(|time| range.contains(time))
+                });
+                batch.retain(&keep.collect::<Vec<_>>());
+                for condition in conditions {
+                    let mut keep = Vec::with_capacity(batch.len());
+                    for rows in tables::sample_rows(&self.catalog, &batch, condition.columns()) {
+                        keep.extend(condition.judge(rows?)?);
+                    }
+                    batch.retain(&keep);
+                }
+                if batch.is_empty() {
+                    Ok(())
+                } else {
+                    take(batch)
+                }
+            };
+            let renumber = |batch: &mut SampleBatch| source.ids.renumber(batch);
+            self.databases[source.database].each_batch(
+                source.index,
+                with_time_and_cpu,
+                renumber,
+                narrow,
+            )?;
+        }
+        Ok(())
+    }
+}
+
+fn repeated_runs(catalog: &Catalog) -> Option<Note> {
+    let distinct = catalog
+        .runs
+        .0
+        .iter()
+        .map(|RunEntry { run, .. }| (&run.host, run.start, run.end, &run.measurement));
+    let repeats = catalog.runs.len() - distinct.collect::<HashSet<_>>().len();
+    let message =
+        format!("a run was given more than once, and counts each time (repeats: {repeats})");
+    (repeats > 0).then(|| Note::warning("repeated_run", message))
+}

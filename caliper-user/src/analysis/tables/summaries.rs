@@ -1,0 +1,156 @@
+//! The tables that sum samples, each for one event.
+
+use std::iter::repeat_n;
+
+use anyhow::Result;
+use polars::prelude::*;
+use rustc_hash::FxHashMap;
+
+use super::samples::{cgroup_column, position_column, thread_column};
+use crate::analysis::View;
+use crate::analysis::catalog::Position;
+use crate::analysis::disassembly::disassemble;
+use crate::database::columns::{integers, maybe_texts, texts};
+use crate::database::records::Tally;
+
+const POSITION: [&str; 5] = ["module", "build_id", "function", "file", "line"];
+
+pub fn cgroups(view: &View) -> Result<DataFrame> {
+    let rows = view.by_context(|context| context.cgroup)?;
+    let keys = ["cgroup", "container", "pod", "namespace"]
+        .map(|name| cgroup_column(view.catalog, name, rows.iter().map(|row| row.0)));
+    flat(view, keys, &rows)
+}
+
+pub fn threads(view: &View) -> Result<DataFrame> {
+    let rows = view.by_context(|context| context.thread)?;
+    let keys = ["process_id", "pid", "tid", "process", "thread"]
+        .map(|name| thread_column(view.catalog, name, rows.iter().map(|row| row.0)));
+    flat(view, keys, &rows)
+}
+
+pub fn modules(view: &View) -> Result<DataFrame> {
+    let rows = view.by_stack(|stack| view.catalog.leaf(stack).module)?;
+    let modules = || rows.iter().map(|row| &view.catalog.modules[row.0]);
+    let keys = [
+        texts("module", modules().map(|module| &module.name)),
+        maybe_texts("build_id", modules().map(|module| module.build_id.as_ref())),
+        maybe_texts("path", modules().map(|module| module.path.as_ref())),
+    ];
+    flat(view, keys, &rows)
+}
+
+pub fn functions(view: &View) -> Result<DataFrame> {
+    let rows = view.functions();
+    let positions = rows.iter().map(|row| Position {
+        function: row.function,
+        file: None,
+        line: None,
+    });
+    let keys = POSITION[..3]
+        .iter()
+        .map(|name| position_column(view.catalog, name, positions.clone()));
+    let columns = (keys.chain(event(view, rows.len())))
+        .chain(tallies("self_", rows.iter().map(|row| row.own)))
+        .chain(tallies("total_", rows.iter().map(|row| row.total)))
+        .chain([uncounted_calls(rows.len())]);
+    Ok(DataFrame::new_infer_height(columns.collect())?)
+}
+
+pub fn statements(view: &View) -> Result<DataFrame> {
+    let rows = view.by_stack(|stack| view.catalog.leaf_position(stack))?;
+    let keys =
+        POSITION.map(|name| position_column(view.catalog, name, rows.iter().map(|row| row.0)));
+    flat(view, keys, &rows)
+}
+
+pub fn instructions(view: &View) -> Result<DataFrame> {
+    let catalog = view.catalog;
+    let rows = view.by_stack(|stack| catalog.stacks[stack].frames[0])?;
+    let frames = rows.iter().map(|row| &catalog.frames[row.0]);
+    let mut listings = FxHashMap::default();
+    let instructions = frames.clone().map(|frame| {
+        let (code, address) = (frame.code?, frame.address?);
+        let name = &catalog.functions[frame.positions.last()?.function].name;
+        let listing = listings
+            .entry(code)
+            .or_insert_with(|| disassemble(&catalog.code[code], name));
+        let index = listing
+            .binary_search_by_key(&address, |instruction| instruction.address)
+            .ok()?;
+        Some(listing[index].text.clone())
+    });
+    let keys = POSITION.map(|name| {
+        position_column(
+            catalog,
+            name,
+            frames.clone().map(|frame| frame.positions[0]),
+        )
+    });
+    let keys = keys.into_iter().chain([
+        integers("address", frames.clone().map(|frame| frame.address)),
+        maybe_texts("instruction", instructions),
+    ]);
+    flat(view, keys, &rows)
+}
+
+pub fn calls(view: &View) -> Result<DataFrame> {
+    let (catalog, rows) = (view.catalog, view.calls(|_| true));
+    let keys = [
+        texts(
+            "caller",
+            rows.iter().map(|call| &catalog.functions[call.caller].name),
+        ),
+        texts(
+            "callee",
+            rows.iter().map(|call| &catalog.functions[call.callee].name),
+        ),
+        texts(
+            "caller_module",
+            rows.iter().map(|call| &catalog.module_of(call.caller).name),
+        ),
+        texts(
+            "callee_module",
+            rows.iter().map(|call| &catalog.module_of(call.callee).name),
+        ),
+    ];
+    let columns = (keys.into_iter().chain(event(view, rows.len())))
+        .chain(tallies("", rows.iter().map(|call| call.tally)))
+        .chain([uncounted_calls(rows.len())]);
+    Ok(DataFrame::new_infer_height(columns.collect())?)
+}
+
+fn flat<K>(
+    view: &View,
+    keys: impl IntoIterator<Item = Column>,
+    rows: &[(K, Tally)],
+) -> Result<DataFrame> {
+    let columns = (keys.into_iter().chain(event(view, rows.len())))
+        .chain(tallies("self_", rows.iter().map(|row| row.1)));
+    Ok(DataFrame::new_infer_height(columns.collect())?)
+}
+
+fn event(view: &View, height: usize) -> [Column; 2] {
+    [
+        texts("event", repeat_n(&view.event.name, height)),
+        texts("unit", repeat_n(view.event.unit.name(), height)),
+    ]
+}
+
+fn tallies(prefix: &str, tallies: impl Iterator<Item = Tally> + Clone) -> [Column; 2] {
+    [
+        integers(
+            &format!("{prefix}samples"),
+            tallies.clone().map(|tally| tally.samples),
+        ),
+        integers(
+            &format!("{prefix}weight"),
+            tallies.map(|tally| tally.weight),
+        ),
+    ]
+}
+
+/// Sampling cannot tell how often a call was made.
+fn uncounted_calls(height: usize) -> Column {
+    integers("calls", repeat_n(None::<i64>, height))
+}

@@ -1,0 +1,188 @@
+//! The options that narrow saved data, for every command that reads it.
+
+use std::slice;
+use std::str::FromStr;
+
+use anyhow::Result;
+use clap::Args;
+
+use super::filters::FilterOptions;
+use crate::analysis::condition::Condition;
+use crate::analysis::selection::{ModuleFilter, candidates};
+use crate::analysis::time_range::{Moment, TimeRange};
+use crate::analysis::{Catalog, Profile, Selection};
+use crate::database::Database;
+use crate::database::records::Note;
+use crate::error::usage;
+use crate::plan::{ProcessFilter, ThreadFilter};
+
+#[derive(Args, Clone, Debug, Default)]
+pub struct SelectionOptions {
+    #[command(flatten)]
+    pub filters: FilterOptions,
+
+    /// Only samples from this time on: +5s into the run, 24h ago, 14:30, 2026-03-01, or RFC 3339
+    #[arg(long, value_name = "TIME", help_heading = "Samples")]
+    pub since: Option<TypedMoment>,
+
+    /// Only samples before this time
+    #[arg(long, value_name = "TIME", help_heading = "Samples")]
+    pub until: Option<TypedMoment>,
+
+    /// Only the samples that match, such as "cpu = 0 AND stack LIKE '%malloc%'" (repeatable)
+    #[arg(long = "where", value_name = "SQL", help_heading = "Samples")]
+    pub conditions: Vec<String>,
+}
+
+#[derive(Args, Clone, Debug, Default)]
+pub struct ModuleOptions {
+    /// Detail only these load modules, and fold each other one into a row (repeatable)
+    #[arg(long, value_name = "GLOB")]
+    pub module_include: Vec<String>,
+
+    /// Fold each of these load modules into one row (repeatable)
+    #[arg(long, value_name = "GLOB")]
+    pub module_exclude: Vec<String>,
+}
+
+/// A moment with its spelling.
+#[derive(Clone, Debug)]
+pub struct TypedMoment(String, Moment);
+
+impl FromStr for TypedMoment {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        Ok(Self(text.to_owned(), text.parse()?))
+    }
+}
+
+impl ModuleOptions {
+    pub fn filter(&self) -> Result<ModuleFilter> {
+        ModuleFilter::parse(&self.module_include, &self.module_exclude)
+    }
+}
+
+impl SelectionOptions {
+    /// Loads what the options select, and warns of each one that matches nothing.
+    pub fn load(&self, databases: Vec<Database>, modules: &ModuleOptions) -> Result<Profile> {
+        let mut profile = Profile::load(databases, self.selection(modules)?)?;
+        let mut warnings = self.unmatched(&profile.catalog, modules)?;
+        if warnings.is_empty() && profile.totals.is_empty() && !profile.selection.typed.is_empty() {
+            warnings.push(format!(
+                "no sample matches {}",
+                profile.selection.typed.join(" ")
+            ));
+        }
+        profile.notes.extend(
+            warnings
+                .into_iter()
+                .map(|message| Note::warning("filter_matches_nothing", message)),
+        );
+        for note in &profile.notes {
+            log::warn!("{}", note.message);
+        }
+        Ok(profile)
+    }
+
+    fn selection(&self, modules: &ModuleOptions) -> Result<Selection> {
+        let time = TimeRange {
+            since: self.since.as_ref().map(|typed| typed.1),
+            until: self.until.as_ref().map(|typed| typed.1),
+        };
+        if time.is_backwards() {
+            return Err(usage(
+                "--until is not later than --since",
+                "an age counts back from now: --since 2h --until 1h",
+            ));
+        }
+        let mut typed = self.filters.typed();
+        typed.extend(
+            self.since
+                .iter()
+                .map(|typed| format!("--since {}", typed.0)),
+        );
+        typed.extend(
+            self.until
+                .iter()
+                .map(|typed| format!("--until {}", typed.0)),
+        );
+        typed.extend(
+            self.conditions
+                .iter()
+                .map(|sql| format!("--where \"{sql}\"")),
+        );
+        Ok(Selection {
+            processes: self.filters.processes()?,
+            threads: self.filters.threads()?,
+            cgroups: self.filters.cgroups()?.for_saved_data(),
+            time,
+            conditions: self
+                .conditions
+                .iter()
+                .map(|sql| Condition::parse(sql))
+                .collect::<Result<_>>()?,
+            modules: modules.filter()?,
+            typed,
+        })
+    }
+
+    fn unmatched(&self, catalog: &Catalog, modules: &ModuleOptions) -> Result<Vec<String>> {
+        let mut warnings = Vec::new();
+        for spec in &self.filters.process {
+            let filter = ProcessFilter::parse(slice::from_ref(spec))?;
+            if !candidates(catalog).any(|(_, candidate)| filter.matches(&candidate)) {
+                let advice = match self
+                    .filters
+                    .attach_hint()
+                    .filter(|_| spec.parse::<u32>().is_ok())
+                {
+                    Some(hint) => {
+                        format!("; {hint}; to narrow saved data to it, give --where 'pid = {spec}'")
+                    }
+                    None => String::new(),
+                };
+                warnings.push(format!("-p {spec} matches no process{advice}"));
+            }
+            if filter.needs_arg1() && candidates(catalog).any(|(image, _)| image.args.is_none()) {
+                warnings.push(format!("-p {spec} cannot match processes whose arguments were not saved; measure with --record-args"));
+            }
+        }
+        for glob in &self.filters.thread_include {
+            let filter = ThreadFilter::parse(slice::from_ref(glob))?;
+            if !catalog
+                .threads
+                .iter()
+                .any(|(_, thread)| filter.admits(&thread.name))
+            {
+                warnings.push(format!("--thread-include {glob} matches no thread"));
+            }
+        }
+        let cgroups = self.filters.cgroups()?.for_saved_data();
+        for selector in cgroups.include.iter().chain(&cgroups.exclude) {
+            if !catalog
+                .cgroups
+                .iter()
+                .any(|(_, cgroup)| selector.matches(cgroup))
+            {
+                warnings.push(format!("{selector} matches no saved cgroup"));
+            }
+        }
+        for (flag, globs) in [
+            ("--module-include", &modules.module_include),
+            ("--module-exclude", &modules.module_exclude),
+        ] {
+            for glob in globs {
+                let filter = ModuleFilter::parse(slice::from_ref(glob), &[])?;
+                if !catalog
+                    .modules
+                    .iter()
+                    .any(|(_, module)| filter.details(&module.name, module.path.as_deref()))
+                {
+                    warnings.push(format!("{flag} {glob} matches no load module"));
+                }
+            }
+        }
+        Ok(warnings)
+    }
+}
