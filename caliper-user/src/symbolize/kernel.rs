@@ -66,7 +66,8 @@ fn piece_at(pieces: &[Piece], address: u64) -> Option<&Piece> {
 
 /// The kernel's code at one moment.
 struct Snapshot {
-    symbolizer: Symbolizer,
+    /// With lines, and without: asking for those of a BPF program fails once it is unloaded.
+    symbolizers: [Symbolizer; 2],
     source: Source<'static>,
     /// What `source` refers to.
     _copy: File,
@@ -92,10 +93,12 @@ impl Snapshot {
         let mut copy = files::memory_file()?;
         copy.write_all(&text)?;
         let snapshot = Self {
-            symbolizer: Symbolizer::builder()
-                .enable_auto_reload(false)
-                .enable_demangling(false)
-                .build(),
+            symbolizers: [true, false].map(|lines| {
+                Symbolizer::builder()
+                    .enable_code_info(lines)
+                    .enable_demangling(false)
+                    .build()
+            }),
             source: Source::Kernel(source::Kernel {
                 kallsyms: MaybeDefault::Some(files::path_of(copy.as_fd())),
                 vmlinux: MaybeDefault::None,
@@ -105,16 +108,18 @@ impl Snapshot {
             pieces,
             _copy: copy,
         };
-        // blazesym keeps what the first look-up parses, so the copy's memory can go.
+        // The first look-up does the parsing.
         snapshot.symbol(start).ok_or(io::ErrorKind::InvalidData)?;
-        snapshot._copy.set_len(0)?;
         Ok(snapshot)
     }
 
     fn symbol(&self, address: u64) -> Option<Sym<'_>> {
-        self.symbolizer
-            .symbolize_single(&self.source, Input::AbsAddr(address))
-            .ok()?
+        let mut attempts = self.symbolizers.iter();
+        attempts
+            .find_map(|it| {
+                it.symbolize_single(&self.source, Input::AbsAddr(address))
+                    .ok()
+            })?
             .into_sym()
     }
 
