@@ -60,3 +60,15 @@ pub(super) fn capture(
         lines,
     })
 }
+
+/// Roughly what a row takes in the database before compression, in bytes.
+pub(super) fn size_of(code: &Code) -> usize {
+    let lines = code
+        .lines
+        .iter()
+        .map(|(_, it)| it.function.len() + it.file.as_ref().map_or(0, String::len));
+    code.bytes.len()
+        + lines
+            .chain(code.targets.iter().map(|it| it.1.len()))
+            .sum::<usize>()
+}

@@ -1,6 +1,9 @@
 //! From the names in symbol tables to the names in source code.
 
+use std::cell::RefCell;
 use std::fmt::{self, Write};
+
+use rustc_hash::FxHashMap;
 
 use crate::text;
 
@@ -54,6 +57,27 @@ pub fn demangle(symbol: &[u8]) -> String {
         out.text
     } else {
         plain(symbol)
+    }
+}
+
+/// [`demangle`], remembering its latest results: C++ names are slow, and repeat often.
+#[derive(Default)]
+pub(super) struct Demangler(RefCell<FxHashMap<Vec<u8>, String>>);
+
+impl Demangler {
+    pub fn demangle(&self, symbol: &[u8]) -> String {
+        const REMEMBERED: usize = 1024;
+        let mut known = self.0.borrow_mut();
+        if let Some(name) = known.get(symbol) {
+            return name.clone();
+        }
+        if known.len() == REMEMBERED {
+            known.clear();
+        }
+        known
+            .entry(symbol.to_vec())
+            .or_insert(demangle(symbol))
+            .clone()
     }
 }
 

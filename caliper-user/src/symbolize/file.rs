@@ -182,7 +182,7 @@ impl FileState {
                 code::capture(binary, names, record, troubles, module, start)
             });
             if let Some(code) = code.flatten() {
-                *room = room.saturating_sub(code.bytes.len());
+                *room = room.saturating_sub(code::size_of(&code));
                 output.rows.code.push(code);
             }
         }

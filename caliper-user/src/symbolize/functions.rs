@@ -181,14 +181,14 @@ impl Functions {
             })
     }
 
-    /// The name of a [`Found::Symbol`], given the name that the debug information has for it.
-    pub fn name(&self, first: usize, in_source: Option<&[u8]>) -> String {
+    /// The mangled name of a [`Found::Symbol`], given the one in the debug information.
+    pub fn name(&self, first: usize, in_source: Option<&[u8]>) -> &[u8] {
         let name = self.best_alias(first, SymbolKind::Function, in_source);
-        demangle(if in_source.is_some() {
+        if in_source.is_some() {
             without_clone_suffix(name)
         } else {
             name
-        })
+        }
     }
 
     /// Prefers the name that a caller would write: `malloc` to `__libc_malloc`, `free` to `cfree`.

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::debug_file::{self, DebugFile};
 use super::debuginfod::{Debuginfod, Fetch};
-use super::demangle::{demangle, plain};
+use super::demangle::{Demangler, plain};
 use super::dwarf::{Answers, Call, Dwarf, DwarfReader};
 use super::frame::{Naming, bare};
 use super::functions::{Found, Functions};
@@ -69,6 +69,7 @@ pub(super) struct Names {
     functions: Functions,
     go: Option<GoTable>,
     dwarf: Option<Dwarf>,
+    demangler: Demangler,
 }
 
 fn has_dwarf(binary: &Binary) -> bool {
@@ -141,6 +142,7 @@ impl Names {
             functions,
             go,
             dwarf,
+            demangler: Demangler::default(),
         }
     }
 
@@ -168,7 +170,10 @@ impl Names {
             return Some((range, Some(plain(name))));
         }
         match self.functions.find(binary, address) {
-            Found::Symbol(first, range) => Some((range, Some(self.functions.name(first, None)))),
+            Found::Symbol(first, range) => Some((
+                range,
+                Some(self.demangler.demangle(self.functions.name(first, None))),
+            )),
             Found::Stub(name, range) => Some((range, Some(name))),
             Found::Bounds(range) => Some((range, None)),
             Found::Gap(_) => None,
@@ -253,11 +258,8 @@ impl Names {
             Found::Bounds(range) => (range.start, true, None),
             Found::Gap(start) => (start, false, None),
         };
-        let mut naming = match name
-            .filter(|name| !name.is_empty())
-            .or(in_source.map(demangle))
-        {
-            Some(name) => Naming::named(address, start, name),
+        let mut naming = match name.filter(|name| !name.is_empty()).or(in_source) {
+            Some(name) => Naming::named(address, start, self.demangler.demangle(name)),
             None => Naming::unnamed(address, module, start),
         };
         naming.function_start = bounded.then_some(start);
@@ -269,9 +271,9 @@ impl Names {
             ..symbol
         };
         if let Some((outer, inlined)) = calls.split_last() {
-            let inlined = inlined
-                .iter()
-                .filter_map(|call| Some(place(call, bare(demangle(string(call.0)?)))));
+            let inlined = inlined.iter().filter_map(|call| {
+                Some(place(call, bare(self.demangler.demangle(string(call.0)?))))
+            });
             let outer = naming.symbols.pop().map(|symbol| place(outer, symbol));
             naming.symbols = inlined.chain(outer).collect();
         }

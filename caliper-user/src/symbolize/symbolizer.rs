@@ -25,8 +25,8 @@ const TABLE_IDLE_LIFE: Duration = Duration::from_secs(60);
 
 /// A function's code is stored once it has one in this many of the samples so far.
 const HOT_ONE_IN: u64 = 1000;
-/// For the whole run, in bytes of machine code.
-const CODE_BUDGET: usize = 16 << 20;
+/// For the whole run, in bytes.
+const CODE_BUDGET: usize = 64 << 20;
 /// Past this many, the oldest frames no longer count towards their functions' heat.
 const MOST_COUNTED_FRAMES: usize = 1 << 19;
 /// Files that nothing maps, held open only for debuginfod's sake.
