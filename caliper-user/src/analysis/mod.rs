@@ -11,6 +11,7 @@ pub mod graph;
 pub mod group;
 mod interner;
 mod loader;
+pub mod process_tree;
 mod profile;
 pub mod selection;
 pub mod tables;

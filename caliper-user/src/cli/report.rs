@@ -4,13 +4,28 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use clap::Args;
-use globset::Glob;
 
+use super::selection::{ModuleOptions, SelectionOptions};
+use crate::analysis::Profile;
 use crate::analysis::group::GroupBy;
 use crate::database::Database;
-use crate::report::style::{Cutoff, Details, Output, PathMap, SortBy, Threads};
+use crate::output;
+use crate::report::Report;
+use crate::report::file_names::{self, FileNames};
+use crate::report::page::{Layout, Page};
+use crate::report::style::{Cutoff, Details, Output, PathMap, SortBy, Style, Threads};
+
+const EXAMPLES: &str = "\
+Examples:
+  caliper report                              the latest run again
+  caliper report -r instruction --top 3       the machine code of the three hottest functions
+  caliper report scgprof.old --sort-by total  the run before, by time with callees
+  caliper report -p cc1 --since +5s           one program, without the start of the run
+  caliper report --where 'cpu = 0'            only the samples that match
+  caliper report -o out,per-process           an overview, and a file for each program";
 
 #[derive(Args, Clone, Debug)]
+#[command(after_help = EXAMPLES)]
 pub struct ReportArgs {
     /// Paths, or names in the databases folder; several are summed [default: latest]
     #[arg(value_name = "DB")]
@@ -18,6 +33,9 @@ pub struct ReportArgs {
 
     #[command(flatten)]
     options: ReportOptions,
+
+    #[command(flatten)]
+    selection: SelectionOptions,
 }
 
 #[derive(Args, Clone, Debug)]
@@ -39,13 +57,8 @@ pub struct ReportOptions {
     #[arg(long, value_name = "MODE", default_value = "sum")]
     thread: Threads,
 
-    /// Detail only these load modules, and fold each other one into a row (repeatable)
-    #[arg(long, value_name = "GLOB")]
-    module_include: Vec<Glob>,
-
-    /// Fold each of these load modules into one row (repeatable)
-    #[arg(long, value_name = "GLOB")]
-    module_exclude: Vec<Glob>,
+    #[command(flatten)]
+    modules: ModuleOptions,
 
     /// The order of rows
     #[arg(long, value_name = "KEY", default_value = "self")]
@@ -55,6 +68,14 @@ pub struct ReportOptions {
     #[arg(long, value_name = "PCT[,CUM[,MIN]]", default_value = "0.1,100,5")]
     summary_cutoff: Cutoff,
 
+    /// Show at most N call paths, callers, callees and detailed functions
+    #[arg(long, value_name = "N", default_value_t = 10)]
+    top: usize,
+
+    /// Shorten names to fit this many columns; 0 never does [default: the terminal's, else 160]
+    #[arg(long, value_name = "COLUMNS")]
+    width: Option<usize>,
+
     /// Look under TO for source that was compiled under FROM (repeatable)
     #[arg(long, value_name = "FROM=TO")]
     source_path_map: Vec<PathMap>,
@@ -62,28 +83,71 @@ pub struct ReportOptions {
 
 impl ReportArgs {
     pub fn run(self) -> Result<()> {
-        self.options.write(Database::find_all(&self.databases)?)
+        self.options.check_output()?;
+        let databases = Database::find_all(&self.databases)?;
+        self.options
+            .write(&self.selection.load(databases, &self.options.modules)?)
     }
 }
 
 impl ReportOptions {
     /// Fails if the report could not be written. It changes no file.
     pub fn check_output(&self) -> Result<()> {
-        Ok(())
+        self.modules.filter()?;
+        match &self.output_file {
+            Some(Output {
+                path,
+                per_process: true,
+            }) => output::check(path).and_then(|()| output::check_beside(path)),
+            Some(Output { path, .. }) => output::check(path),
+            None => Ok(()),
+        }
     }
 
     /// Writes the report of the database at `path`.
     pub fn print(&self, path: &Path) -> Result<()> {
-        self.write(vec![Database::open(path)?])
+        self.write(&SelectionOptions::default().load(vec![Database::open(path)?], &self.modules)?)
     }
 
-    fn write(&self, databases: Vec<Database>) -> Result<()> {
-        for stored in databases
-            .iter()
-            .flat_map(|database| &database.manifest().runs)
-        {
-            println!("{:#?}", stored.run);
+    fn write(&self, profile: &Profile) -> Result<()> {
+        if self.sort_by == SortBy::Calls {
+            log::warn!("sampling does not count calls, so the rows are sorted by self");
         }
-        Ok(())
+        let style = Style {
+            details: self.report_details,
+            group_by: self.group_by,
+            threads: self.thread,
+            sort_by: self.sort_by,
+            cutoff: self.summary_cutoff,
+            top: self.top,
+            path_maps: self.source_path_map.clone(),
+        };
+        let path = self
+            .output_file
+            .as_ref()
+            .map_or(Path::new("-"), |output| &output.path);
+        let layout = match output::is_stdout(path) {
+            true => Layout::for_stdout(self.width),
+            false => Layout::for_file(self.width),
+        };
+        let (mut report, mut page) = (Report::new(profile, &style), Page::new(layout));
+        if self
+            .output_file
+            .as_ref()
+            .is_some_and(|output| output.per_process)
+        {
+            report.overview(&mut page)?;
+            let (mut names, mut files) = (FileNames::new(path), Vec::new());
+            for (program, sections) in report.programs() {
+                let (file, mut page) = (names.next(program), Page::new(layout));
+                report.program(&mut page, program, sections)?;
+                output::replace(&file, |out| page.write_to(out))?;
+                files.push((program, file));
+            }
+            file_names::list(&mut page, &files);
+        } else {
+            report.whole(&mut page)?;
+        }
+        output::write(path, |out| page.write_to(out))
     }
 }

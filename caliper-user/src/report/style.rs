@@ -5,6 +5,31 @@ use std::str::FromStr;
 
 use clap::ValueEnum;
 
+use crate::analysis::group::GroupBy;
+
+#[derive(Clone, Debug)]
+pub struct Style {
+    pub details: Details,
+    /// `None` leaves it to the kind of run.
+    pub group_by: Option<GroupBy>,
+    pub threads: Threads,
+    pub sort_by: SortBy,
+    pub cutoff: Cutoff,
+    /// The most call paths, callers, callees and detailed functions.
+    pub top: usize,
+    pub path_maps: Vec<PathMap>,
+}
+
+impl Style {
+    /// How many functions deserve a closer look, of weights in falling order.
+    pub fn hottest(&self, weights: impl Iterator<Item = u64>, whole: u64) -> usize {
+        self.cutoff.rows(
+            weights.take(self.top).take_while(|&weight| weight > 0),
+            whole,
+        )
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
 pub enum Details {
     None,
@@ -48,16 +73,21 @@ impl Default for Cutoff {
 
 impl Cutoff {
     /// How many rows to show, of weights in falling order that are shares of `whole`.
-    pub fn rows(&self, weights: impl IntoIterator<Item = u64>, whole: u64) -> usize {
+    pub fn rows(&self, weights: impl Iterator<Item = u64>, whole: u64) -> usize {
+        self.rows_adding(weights.map(|weight| (weight, weight)), whole)
+    }
+
+    /// The same for rows that overlap: each has its weight, and what it adds to those before it.
+    pub fn rows_adding(&self, rows: impl Iterator<Item = (u64, u64)>, whole: u64) -> usize {
         let percent = |weight: u64| weight as f64 * 100.0 / whole.max(1) as f64;
         let (mut shown, mut sum) = (0, 0u64);
-        for weight in weights {
+        for (weight, added) in rows {
             let full = self.cumulative < 100.0 && percent(sum) >= self.cumulative;
             if shown >= self.min_rows && (full || percent(weight) < self.percent) {
                 break;
             }
             shown += 1;
-            sum = sum.saturating_add(weight);
+            sum = sum.saturating_add(added);
         }
         shown
     }
