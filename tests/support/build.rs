@@ -3,6 +3,7 @@
 use std::ffi::OsString;
 use std::fs;
 use std::hash::{DefaultHasher, Hash, Hasher};
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -130,6 +131,7 @@ impl Build {
                 .args(&self.flags)
                 .envs(self.environment.clone()))
             .exits(0);
+            fs::set_permissions(&draft, fs::Permissions::from_mode(0o755)).unwrap();
             // If another test has got there first, its copy is as good.
             let _ = fs::rename(&draft, &folder);
         }

@@ -87,6 +87,11 @@ pub fn say_skipped(reason: &str) {
     std::io::stderr().write_all(line.as_bytes()).unwrap();
 }
 
+/// Where `cargo xtask setup` puts the tools that are not Debian's.
+pub fn tools() -> PathBuf {
+    Path::new(&std::env::var_os("HOME").unwrap()).join(".cache/caliper-dev")
+}
+
 /// Whether this host has hardware counters.
 pub fn has_pmu() -> bool {
     caliper::plan::source::Machine::this().has_pmu()

@@ -1,1 +1,50 @@
-fn main() {}
+//! Development tasks. It depends on nothing, so that it builds at once on a fresh machine.
+
+mod check;
+mod guest;
+mod setup;
+mod shell;
+mod vm;
+
+use std::process::ExitCode;
+
+use shell::Result;
+
+const HELP: &str = "\
+Usage: cargo xtask TASK
+
+  setup                    install all that the other tasks need (Debian)
+  test [FILTER]            run the tests here, then in the guests
+  lint                     check formatting, and run clippy
+  vm [OPTIONS] [FILTER]    run the smoke and guest tests in QEMU, or the tests that match FILTER
+      --guest NAME         only in this guest: 6.1, 6.12 or cgroup-v1
+      --run COMMAND        run a shell command in place of the tests
+      --add FILE           copy a program or another file into the guest's /bin
+";
+
+fn main() -> ExitCode {
+    let args: Vec<String> = std::env::args().skip(1).collect();
+    let args: Vec<&str> = args.iter().map(String::as_str).collect();
+    match dispatch(&args) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {error}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn dispatch(args: &[&str]) -> Result {
+    match args {
+        ["setup"] => setup::run(),
+        ["test"] => check::test(None),
+        ["test", filter] => check::test(Some(filter)),
+        ["lint"] => check::lint(),
+        ["vm", options @ ..] => vm::run(options),
+        [] | ["help" | "--help" | "-h"] => {
+            print!("{HELP}");
+            Ok(())
+        }
+        _ => Err(format!("cannot make sense of `{}`\n\n{HELP}", args.join(" ")).into()),
+    }
+}

@@ -1,0 +1,152 @@
+//! `setup`: installs what is missing, and nothing else.
+
+use std::fs;
+use std::os::unix::fs::symlink;
+use std::path::Path;
+use std::process::Command;
+
+use crate::guest;
+use crate::shell::{Result, Run, command, is_installed, is_root, program, tools};
+
+/// Debian's packages for the tests and the guests.
+const PACKAGES: &str = "\
+    binutils busybox-static clang cpio debuginfod dwz elfutils fuse3 g++ gcc gcc-multilib golang-go \
+    libc6-dbg libcap2-bin lld llvm make postgresql procps python3 python3-venv qemu-system-x86 tmux \
+    util-linux xz-utils zlib1g-dev";
+
+/// Programs that often come from elsewhere, each with the package to install if it is missing.
+const PROGRAMS: [(&str, &str); 2] = [("node", "nodejs"), ("javac", "default-jdk-headless")];
+
+/// This version uses rustc's own LLVM.
+const BPF_LINKER: &str = "0.10.3";
+
+pub fn run() -> Result {
+    for_tests()?;
+    for_ebpf()
+}
+
+pub fn for_tests() -> Result {
+    packages()?;
+    guest::KERNELS
+        .iter()
+        .try_for_each(|kernel| kernel.fetch().map(drop))?;
+    data_readers()?;
+    recent_python()
+}
+
+fn for_ebpf() -> Result {
+    let linker = command("cargo install --list").read()?;
+    if !linker.contains(&format!("bpf-linker v{BPF_LINKER}:")) {
+        command(&format!(
+            "cargo install bpf-linker --version {BPF_LINKER} --locked"
+        ))
+        .run()?;
+    }
+    rust_source()
+}
+
+fn apt(arguments: &str) -> Command {
+    let sudo = if is_root() { "" } else { "sudo" };
+    command(&format!(
+        "{sudo} env DEBIAN_FRONTEND=noninteractive apt-get --quiet --yes {arguments}"
+    ))
+}
+
+pub fn update_package_lists() -> Result {
+    apt("update").run()
+}
+
+fn packages() -> Result {
+    let listed = program("dpkg-query")
+        .args(["--show", "--showformat=${Package} ${db:Status-Status}\n"])
+        .read()?;
+    let is_missing = |package: &&str| {
+        !listed
+            .lines()
+            .any(|line| line == format!("{package} installed"))
+    };
+    let absent = PROGRAMS
+        .iter()
+        .filter(|(program, _)| !is_installed(program))
+        .map(|(_, package)| *package);
+    let missing: Vec<&str> = PACKAGES
+        .split_whitespace()
+        .filter(is_missing)
+        .chain(absent)
+        .collect();
+    if missing.is_empty() {
+        return Ok(());
+    }
+    update_package_lists()?;
+    apt("install --no-install-recommends").args(missing).run()
+}
+
+/// pyarrow and DuckDB, which check the exports.
+fn data_readers() -> Result {
+    let folder = tools().join("venv");
+    let python = folder.join("bin/python");
+    if program(&python)
+        .args(["-c", "import duckdb, pyarrow, pytz"])
+        .succeeds()
+    {
+        return Ok(());
+    }
+    command("python3 -m venv").arg(&folder).run()?;
+    program(&python)
+        .args("-m pip install --quiet duckdb pyarrow pytz".split(' '))
+        .run()
+}
+
+/// Python writes perf maps from 3.12 on, and Debian 12 has 3.11.
+fn recent_python() -> Result {
+    let folder = tools().join("python3.12");
+    if folder.join("bin/python3").exists() {
+        return Ok(());
+    }
+    if command("/usr/bin/python3 -c")
+        .arg("import sys; assert sys.version_info >= (3, 12)")
+        .succeeds()
+    {
+        fs::create_dir_all(folder.join("bin"))?;
+        return Ok(symlink("/usr/bin/python3", folder.join("bin/python3"))?);
+    }
+    if !is_installed("micromamba") {
+        eprintln!(
+            "warning: there is neither Python 3.12 nor micromamba to fetch it, so its test will be skipped"
+        );
+        return Ok(());
+    }
+    conda_forge(&folder).arg("python=3.12").run()
+}
+
+/// The source of `core`, which has no prebuilt form for eBPF.
+fn rust_source() -> Result {
+    let sysroot = command("rustc --print sysroot").read()?;
+    let source = Path::new(sysroot.trim()).join("lib/rustlib/src");
+    if source.join("rust/library/core").exists()
+        || command("rustup component add rust-src").succeeds()
+    {
+        return Ok(());
+    }
+    if !is_installed("micromamba") {
+        return Err(
+            "cannot install rust-src: that takes rustup, or micromamba for conda-forge's copy"
+                .into(),
+        );
+    }
+    let version = command("rustc --version").read()?;
+    let version = version.split(' ').nth(1).ok_or("rustc gave no version")?;
+    let folder = tools().join(format!("rust-src-{version}"));
+    conda_forge(&folder)
+        .args(["--no-deps", &format!("rust-src={version}")])
+        .run()?;
+    // A link that leads nowhere, or the empty folder of a failed installation, may be in the way.
+    let _ = fs::remove_file(&source).or_else(|_| fs::remove_dir(&source));
+    Ok(symlink(folder.join("lib/rustlib/src"), source)?)
+}
+
+fn conda_forge(folder: &Path) -> Command {
+    let mut create = command("micromamba create --quiet --yes --channel conda-forge --prefix");
+    create.arg(folder);
+    create
+}

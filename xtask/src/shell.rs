@@ -1,0 +1,100 @@
+//! Running commands, and the folders that tasks use.
+
+use std::ffi::OsStr;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::{env, fs};
+
+pub type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error>>;
+
+pub fn root() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR"))
+        .parent()
+        .expect("xtask is in the repository")
+}
+
+pub fn target() -> PathBuf {
+    root().join(env::var_os("CARGO_TARGET_DIR").unwrap_or("target".into()))
+}
+
+/// Where downloads live that every clone can share. The tests look there too.
+pub fn tools() -> PathBuf {
+    Path::new(&env::var_os("HOME").unwrap_or_default()).join(".cache/caliper-dev")
+}
+
+/// A command of plain words, to run in the repository's root.
+pub fn command(line: &str) -> Command {
+    let mut words = line.split_whitespace();
+    let mut command = program(words.next().unwrap_or_default());
+    command.args(words);
+    command
+}
+
+pub fn program(name: impl AsRef<OsStr>) -> Command {
+    let mut command = Command::new(name);
+    command.current_dir(root());
+    // `cargo run` describes xtask in these. Build scripts that watch them would run again.
+    let of_xtask = |name: &String| {
+        ["CARGO_PKG_", "CARGO_MANIFEST_"]
+            .iter()
+            .any(|it| name.starts_with(it))
+    };
+    for name in env::vars_os()
+        .filter_map(|(name, _)| name.into_string().ok())
+        .filter(of_xtask)
+    {
+        command.env_remove(name);
+    }
+    command
+}
+
+pub fn is_root() -> bool {
+    command("id -u").read().is_ok_and(|uid| uid.trim() == "0")
+}
+
+pub fn is_installed(program: &str) -> bool {
+    env::split_paths(&env::var_os("PATH").unwrap_or_default())
+        .any(|folder| folder.join(program).is_file())
+}
+
+/// Makes `folder` anew and empty.
+pub fn fresh(folder: &Path) -> Result {
+    if folder.exists() {
+        fs::remove_dir_all(folder)?;
+    }
+    Ok(fs::create_dir_all(folder)?)
+}
+
+pub trait Run {
+    fn run(&mut self) -> Result;
+    /// Returns its stdout.
+    fn read(&mut self) -> Result<String>;
+    /// Runs it without showing its output.
+    fn succeeds(&mut self) -> bool;
+}
+
+impl Run for Command {
+    fn run(&mut self) -> Result {
+        self.stdout(Stdio::inherit()).read().map(drop)
+    }
+
+    fn read(&mut self) -> Result<String> {
+        let words = std::iter::once(self.get_program()).chain(self.get_args());
+        let line = words
+            .map(OsStr::to_string_lossy)
+            .collect::<Vec<_>>()
+            .join(" ");
+        let output = self.stderr(Stdio::inherit()).output();
+        let output = output.map_err(|error| {
+            format!("cannot run `{line}`: {error}; `cargo xtask setup` installs the tools")
+        })?;
+        if !output.status.success() {
+            return Err(format!("`{line}` failed ({})", output.status).into());
+        }
+        Ok(String::from_utf8_lossy(&output.stdout).into_owned())
+    }
+
+    fn succeeds(&mut self) -> bool {
+        self.output().is_ok_and(|output| output.status.success())
+    }
+}
