@@ -1,5 +1,15 @@
 //! What the eBPF programs and user space share: record layouts, unwind rules and the table walk.
+//!
+//! Functions that the kernel runs are `#[inline(always)]`: a BPF call takes five registers and
+//! returns one, so it cannot carry Rust's enums.
 
 #![no_std]
 
+pub mod arch;
+pub mod config;
+pub mod ledger;
+pub mod record;
+pub mod rule;
 pub mod status;
+pub mod table;
+pub mod walk;

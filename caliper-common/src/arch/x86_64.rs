@@ -1,0 +1,114 @@
+//! x86-64: a call pushes the return address, so it lies just below the canonical frame address.
+
+use bytemuck::{Pod, Zeroable};
+
+use crate::rule::Rule;
+
+pub const PAGE_SIZE: u64 = 4096;
+/// Bytes below the stack pointer that are still in use: an epilogue's unwind data points there.
+pub const RED_ZONE: u64 = 128;
+
+/// Offsets in the `ucontext` that the kernel pushes for a signal handler. The stack pointer points
+/// to it once the handler has returned.
+pub mod ucontext {
+    pub const ALIGNMENT: u64 = 16;
+    pub const STACK_BASE: u64 = 16;
+    pub const STACK_SIZE: u64 = 32;
+    pub const FP: u64 = 120;
+    pub const SP: u64 = 160;
+    pub const PC: u64 = 168;
+}
+
+/// The kernel's `pt_regs`, whose layout is part of its ABI.
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+#[repr(C)]
+pub struct Registers {
+    pub r15: u64,
+    pub r14: u64,
+    pub r13: u64,
+    pub r12: u64,
+    pub fp: u64,
+    pub rbx: u64,
+    pub r11: u64,
+    pub r10: u64,
+    pub r9: u64,
+    pub r8: u64,
+    pub rax: u64,
+    pub rcx: u64,
+    pub rdx: u64,
+    pub rsi: u64,
+    pub rdi: u64,
+    pub system_call: u64,
+    pub pc: u64,
+    pub cs: u64,
+    pub flags: u64,
+    pub sp: u64,
+    pub ss: u64,
+}
+
+impl Registers {
+    #[inline(always)]
+    pub fn in_user_mode(&self) -> bool {
+        self.cs & 3 == 3
+    }
+
+    /// The second selector is that of Xen's paravirtual guests.
+    #[inline(always)]
+    pub fn is_64_bit(&self) -> bool {
+        matches!(self.cs & 0xffff, 0x33 | 0xe033)
+    }
+
+    /// Whether these are a child's registers on its first way out of `clone` or `clone3`.
+    #[inline(always)]
+    pub fn is_new_child(&self) -> bool {
+        self.rax == 0 && matches!(self.system_call, 56 | 435)
+    }
+}
+
+/// Recognizes, from the eight bytes at the program counter, the places in code without unwind data
+/// where the frame pointer does not describe the frame. `interrupted` is false at a return address.
+#[inline(always)]
+pub fn rule_from_code(code: u64, interrupted: bool) -> Rule {
+    let starts = |pattern: u64, bytes: u32| code & (u64::MAX >> (64 - 8 * bytes)) == pattern;
+    // mov $15,%rax or %eax; syscall
+    if starts(0x0f00_0000_0fc0_c748, 8) || starts(0x0005_0f00_0000_0fb8, 7) {
+        return Rule::SIGNAL;
+    }
+    // add $N,%rsp; ret
+    if code & 0xff_87ff_ffff == 0xc3_00c4_8348 {
+        return Rule::on_sp(((code >> 27) & 0xf) as u32 + 1, 0);
+    }
+    if !interrupted {
+        return Rule::UNKNOWN;
+    }
+    // push %rbp, with or without endbr64; ret
+    if starts(0x55, 1) || starts(0x55_fa1e_0ff3, 5) || starts(0xc3, 1) || starts(0xc2, 1) {
+        return Rule::on_sp(1, 0);
+    }
+    // The entry of CPython's perf trampoline.
+    if starts(0xd1ff_08ec_8348, 6) {
+        return Rule::on_sp(1, 0);
+    }
+    // The call in that trampoline.
+    if starts(0x00c3_08c4_8348_d1ff, 7) {
+        return Rule::on_sp(2, 0);
+    }
+    // mov %rsp,%rbp, in both encodings
+    if starts(0xe5_8948, 3) || starts(0xec_8b48, 3) {
+        return Rule::on_sp(2, 2);
+    }
+    Rule::UNKNOWN
+}
+
+/// Whether the eight bytes before an address can end in a call instruction.
+#[inline(always)]
+pub fn ends_in_call(code: u64) -> bool {
+    // An indirect call is 0xff and a ModRM byte with 2 in its middle field, 2 to 7 bytes in all.
+    let indirect = |length: u32| (code >> (64 - 8 * length)) & 0x38ff == 0x10ff;
+    (code >> 24) & 0xff == 0xe8
+        || indirect(2)
+        || indirect(3)
+        || indirect(4)
+        || indirect(6)
+        || indirect(7)
+}

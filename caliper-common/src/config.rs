@@ -1,0 +1,121 @@
+//! What user space tells the eBPF programs before it loads them.
+
+use bytemuck::{Pod, Zeroable};
+
+/// Sample records are spread over this many ring buffers at most, by CPU.
+pub const MAX_RINGS: u32 = 8;
+pub const MAX_SOURCES: u32 = 8;
+/// The most processes of one tree that are alive at once.
+pub const MAX_MEMBERS: u32 = 65536;
+/// The most process images with a mapping list in the kernel.
+pub const MAX_MAPPED_IMAGES: u32 = 4096;
+/// The most unwind table nodes in the kernel: 64 MiB, 8 million rows.
+pub const MAX_NODES: u32 = 16384;
+pub const MAX_CGROUP_RULES: u32 = 4096;
+pub const LIFECYCLE_RING_BYTES: u32 = 2 << 20;
+
+pub mod unwind {
+    pub const AUTO: u32 = 0;
+    pub const COPY: u32 = 1;
+    pub const FRAME_POINTER: u32 = 2;
+}
+
+/// The cookie of a sampling event's link: the source's index, and these bits.
+pub mod cookie {
+    pub const SOURCE_MASK: u64 = 0xff;
+    pub const STACKS: u64 = 1 << 8;
+    /// The event is a clock. Its running time stands in for its count, because that goes on while
+    /// the kernel throttles it.
+    pub const CLOCK: u64 = 1 << 9;
+}
+
+/// The `hierarchy` of a host with no cgroup file system in sight.
+pub const NO_HIERARCHY: u32 = u32::MAX;
+
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+#[repr(C)]
+pub struct Config {
+    /// The inode of Caliper's PID namespace, or 0 for the initial one.
+    pub pid_namespace: u32,
+    /// 1 to measure a tree of processes, 0 to measure whatever the cgroup rules admit.
+    pub follows_tree: u32,
+    /// As in `/proc/PID/cgroup`: 0 is version 2.
+    pub hierarchy: u32,
+    pub has_cgroup_rules: u32,
+    /// The verdict on a cgroup that no rule covers.
+    pub admits_by_default: u32,
+    pub unwind: u32,
+    pub args_bytes: u32,
+    pub rings: u32,
+    pub ring_bytes: u32,
+    pub offsets: Offsets,
+}
+
+macro_rules! offsets {
+    ($($name:ident = $path:literal,)*) => {
+        /// Where the running kernel keeps the fields that the programs read. rustc emits no CO-RE
+        /// relocations, so user space looks them up in the kernel's BTF.
+        #[derive(Clone, Copy, Debug, Pod, Zeroable)]
+        #[repr(C)]
+        pub struct Offsets {
+            $(pub $name: u32,)*
+            /// The offset of a bit field, in bits.
+            pub task_in_execve_bit: u32,
+        }
+
+        impl Offsets {
+            /// `bits` gives the offset in bits of a `struct.field.field` path.
+            pub fn resolve<E>(bits: impl Fn(&str) -> Result<u32, E>) -> Result<Self, E> {
+                Ok(Self {
+                    $($name: bits($path)? / 8,)*
+                    task_in_execve_bit: bits("task_struct.in_execve")?,
+                })
+            }
+        }
+    };
+}
+
+offsets! {
+    task_flags = "task_struct.flags",
+    task_tid = "task_struct.pid",
+    task_tgid = "task_struct.tgid",
+    task_leader = "task_struct.group_leader",
+    task_parent = "task_struct.real_parent",
+    task_pid = "task_struct.thread_pid",
+    task_start = "task_struct.start_time",
+    task_exec_id = "task_struct.self_exec_id",
+    task_name = "task_struct.comm",
+    task_mm = "task_struct.mm",
+    task_signal = "task_struct.signal",
+    task_cgroups = "task_struct.cgroups",
+    task_exit_code = "task_struct.exit_code",
+    task_runtime = "task_struct.se.sum_exec_runtime",
+    task_thread_pointer = "task_struct.thread.fsbase",
+    task_signal_stack = "task_struct.sas_ss_sp",
+    task_signal_stack_size = "task_struct.sas_ss_size",
+    mm_start_stack = "mm_struct.start_stack",
+    mm_arg_start = "mm_struct.arg_start",
+    mm_arg_end = "mm_struct.arg_end",
+    signal_live = "signal_struct.live",
+    signal_exit_code = "signal_struct.group_exit_code",
+    signal_runtime = "signal_struct.sum_sched_runtime",
+    signal_max_rss = "signal_struct.maxrss",
+    pid_level = "pid.level",
+    pid_numbers = "pid.numbers",
+    namespace_inode = "pid_namespace.ns.inum",
+    exec_filename = "linux_binprm.filename",
+    set_unified = "css_set.dfl_cgrp",
+    set_links = "css_set.cgrp_links",
+    link_cgroup = "cgrp_cset_link.cgrp",
+    link_node = "cgrp_cset_link.cgrp_link",
+    cgroup_node = "cgroup.kn",
+    cgroup_root = "cgroup.root",
+    cgroup_parent = "cgroup.self.parent",
+    root_hierarchy = "cgroup_root.hierarchy_id",
+    node_id = "kernfs_node.id",
+    node_name = "kernfs_node.name",
+    context_registers = "bpf_perf_event_data_kern.regs",
+    context_event = "bpf_perf_event_data_kern.event",
+    event_id = "perf_event.id",
+    event_period = "perf_event.hw.sample_period",
+}

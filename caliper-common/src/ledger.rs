@@ -1,0 +1,125 @@
+//! The kernel's account of what became of every period of an event.
+
+use bytemuck::{Pod, Zeroable};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(usize)]
+pub enum Fate {
+    /// Written to the ring buffer.
+    Sent,
+    Lost,
+    Missed,
+    Idle,
+    Filtered,
+    Outside,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Pod, Zeroable)]
+#[repr(C)]
+pub struct Tally {
+    pub samples: u64,
+    pub weight: u64,
+}
+
+/// The account of one source on one CPU.
+#[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
+#[repr(C)]
+pub struct Ledger {
+    /// The kernel's ID of the event: another one counts from zero again.
+    event_id: u64,
+    period: u64,
+    /// How much of the event's count is in the tallies.
+    accounted: u64,
+    /// How many times the program has run.
+    pub runs: u64,
+    /// By [`Fate`].
+    pub tallies: [Tally; 6],
+}
+
+/// What one run of the program stands for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Due {
+    pub weight: u64,
+    /// Whole periods since the last run for which there was none.
+    pub skipped: Tally,
+}
+
+impl Ledger {
+    /// Settles the event's own `count` against the weights handed out so far.
+    #[inline(always)]
+    pub fn settle(&mut self, event_id: u64, count: u64, period: u64) -> Due {
+        let period = period.max(1);
+        if self.event_id != event_id {
+            (self.event_id, self.period, self.accounted) = (event_id, period, 0);
+        }
+        let pending = count.saturating_sub(self.accounted);
+        // Setting a period restarts the countdown, so the next sample also stands for the part of
+        // the old period that had passed.
+        let weight = if period == self.period {
+            period
+        } else {
+            pending.max(period).min(period + self.period)
+        };
+        let samples = pending.saturating_sub(weight) / period;
+        let skipped = Tally {
+            samples,
+            weight: samples * period,
+        };
+        self.period = period;
+        self.accounted += weight + skipped.weight;
+        self.runs += 1;
+        Due { weight, skipped }
+    }
+
+    /// Books a run. Skipped periods are taken to be of the same task as the run that ends them.
+    #[inline(always)]
+    pub fn book(&mut self, fate: Fate, due: Due) {
+        let own = &mut self.tallies[fate as usize];
+        own.samples += 1;
+        own.weight += due.weight;
+        let skipped = &mut self.tallies[match fate {
+            Fate::Sent | Fate::Lost => Fate::Missed,
+            other => other,
+        } as usize];
+        skipped.samples += due.skipped.samples;
+        skipped.weight += due.skipped.weight;
+    }
+}
+
+/// Indexes of the counters of things going wrong outside sampling.
+pub mod trouble {
+    /// A process or cgroup record did not fit in the ring buffer.
+    pub const LOST_RECORD: u32 = 0;
+    /// A new member of the tree did not fit in the map of members.
+    pub const UNTRACKED_PROCESS: u32 = 1;
+    pub const COUNT: u32 = 2;
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_late_timer_counts_the_periods_that_it_skipped() {
+        let mut ledger = Ledger::default();
+        assert_eq!(ledger.settle(1, 1010, 1000).skipped.samples, 0);
+        assert_eq!(ledger.settle(1, 4700, 1000).skipped.samples, 2);
+        assert_eq!(ledger.settle(1, 5010, 1000).skipped.samples, 0);
+    }
+
+    #[test]
+    fn a_new_period_carries_the_unfinished_part_of_the_old_one() {
+        let mut ledger = Ledger::default();
+        ledger.settle(1, 1000, 1000);
+        let due = ledger.settle(1, 2300, 900);
+        assert_eq!((due.weight, due.skipped.samples), (1300, 0));
+        assert_eq!(ledger.settle(1, 3200, 900).weight, 900);
+    }
+
+    #[test]
+    fn a_reopened_event_counts_from_zero() {
+        let mut ledger = Ledger::default();
+        ledger.settle(1, 9000, 1000);
+        assert_eq!(ledger.settle(2, 3000, 1000).skipped.samples, 2);
+    }
+}

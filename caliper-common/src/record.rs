@@ -1,0 +1,134 @@
+//! The records that the eBPF programs write to their ring buffers. Each begins with a [`Header`].
+
+use bytemuck::{Pod, Zeroable};
+
+use crate::arch::{PAGE_SIZE, Registers};
+
+/// The kernel's default for `kernel.perf_event_max_stack`.
+pub const MAX_KERNEL_FRAMES: usize = 127;
+pub const MAX_PATH_BYTES: usize = 4096;
+/// The most bytes of a process's arguments that an exec record carries.
+pub const MAX_ARGS_BYTES: usize = 16384;
+
+/// Names one process image for good, whatever becomes of its PID.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Pod, Zeroable)]
+#[repr(C)]
+pub struct ImageKey {
+    /// When the process was forked, on the kernel's monotonic clock.
+    pub start_ns: u64,
+    /// In Caliper's PID namespace.
+    pub pid: u32,
+    /// The kernel's count of execs in this line of descent.
+    pub exec_id: u32,
+}
+
+pub mod kind {
+    /// A [`Sample`](super::Sample), its kernel frames, then its user frames or a
+    /// [`CopyContext`](super::CopyContext).
+    pub const SAMPLE: u32 = 1;
+    /// A [`StackPage`](super::StackPage) of the next sample on that CPU.
+    pub const STACK_PAGE: u32 = 2;
+    /// The rest but the last are a [`Lifecycle`](super::Lifecycle).
+    pub const FORK: u32 = 3;
+    /// Followed by the path that exec was given, and the arguments.
+    pub const EXEC: u32 = 4;
+    /// The last thread is exiting.
+    pub const EXIT: u32 = 5;
+    /// The process is gone, and its CPU time final.
+    pub const FREED: u32 = 6;
+    /// The process has moved to another cgroup.
+    pub const MOVED: u32 = 7;
+    pub const CGROUP_MADE: u32 = 8;
+}
+
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+#[repr(C)]
+pub struct Header {
+    pub kind: u32,
+    pub cpu: u32,
+    /// On the kernel's monotonic clock, as are perf's side-band records.
+    pub time_ns: u64,
+}
+
+pub mod flag {
+    /// User space is to walk the stack, from a copy.
+    pub const COPIED: u16 = 1;
+    /// The copy does not reach the top of the stack.
+    pub const COPY_CUT: u16 = 2;
+    /// The thread is inside `execve`, where its image is in doubt.
+    pub const IN_EXEC: u16 = 4;
+    pub const KERNEL_THREAD: u16 = 8;
+    /// The frames come from frame pointers alone, and nothing has checked them.
+    pub const UNCHECKED: u16 = 16;
+    /// The thread has just been cloned: if it has a new stack, there are no callers.
+    pub const NEW_CHILD: u16 = 32;
+}
+
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+#[repr(C)]
+pub struct Sample {
+    pub header: Header,
+    pub image: ImageKey,
+    pub cgroup: u64,
+    pub weight: u64,
+    /// See [`StackTops::main`](crate::walk::StackTops::main). Tells images apart in `/proc` too.
+    pub main_stack: u64,
+    /// Of the [`Mappings`](crate::table::Mappings) that the kernel walked with, or 0.
+    pub generation: u64,
+    pub thread_name: [u8; 16],
+    pub tid: u32,
+    pub kernel_frames: u32,
+    pub user_frames: u32,
+    pub flags: u16,
+    pub source: u8,
+    /// A [`StackStatus`](crate::status::StackStatus).
+    pub status: u8,
+}
+
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+#[repr(C)]
+pub struct CopyContext {
+    pub registers: Registers,
+    pub thread_pointer: u64,
+}
+
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub struct StackPage {
+    pub header: Header,
+    pub address: u64,
+    pub bytes: [u8; PAGE_SIZE as usize],
+}
+
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+#[repr(C)]
+pub struct Lifecycle {
+    pub header: Header,
+    pub image: ImageKey,
+    /// The process that forked it.
+    pub parent: ImageKey,
+    pub cgroup: u64,
+    /// Of the whole process so far.
+    pub cpu_ns: u64,
+    pub max_rss_pages: u64,
+    pub main_stack: u64,
+    pub name: [u8; 16],
+    /// As `wait` gives it.
+    pub wait_status: u32,
+    /// 1 if the cgroup rules admit its cgroup.
+    pub admitted: u32,
+    pub path_bytes: u32,
+    /// The arguments' full length, of which the record may carry less.
+    pub args_bytes: u32,
+}
+
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub struct CgroupMade {
+    pub header: Header,
+    pub id: u64,
+    pub parent: u64,
+    pub name: [u8; 256],
+}
+
+const _: () = assert!(size_of::<Sample>() == 96 && size_of::<Lifecycle>() == 112);

@@ -1,0 +1,98 @@
+//! How to find a frame's caller, in 32 bits.
+
+use bytemuck::{Pod, Zeroable};
+
+/// The canonical frame address (CFA) is the stack pointer as it was before the call. A rule says
+/// how to compute it, and where the caller's frame pointer was saved. All offsets are in 8-byte
+/// words; whatever does not fit is [`Rule::FALLBACK`].
+///
+/// Bits 0 to 3 hold the [`Kind`], 4 to 11 the frame pointer's slot, and the rest the offset.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
+#[repr(transparent)]
+pub struct Rule(u32);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u32)]
+pub enum Kind {
+    /// No unwind data: try the frame pointer.
+    Unknown,
+    /// CFA = sp + offset.
+    Sp,
+    /// CFA = fp + offset.
+    Fp,
+    /// CFA = \[sp + offset\] + 8, as in assembly that aligns its stack.
+    SavedOnSp,
+    /// CFA = \[fp - offset\] and the caller's fp is at \[fp\], as in compiled code that does.
+    SavedOnFp,
+    /// CFA = sp + 8, and 8 more from byte `offset` of each 16: a table of lazy-binding stubs.
+    Plt,
+    /// A signal trampoline: the interrupted registers are on the stack.
+    Signal,
+    /// The function runs on another stack than its caller, which the frame pointer leads back to.
+    Switch,
+    /// The outermost frame.
+    End,
+    /// Only the full unwind data, on a copy of the stack, can tell.
+    Fallback,
+}
+
+impl Rule {
+    pub const MAX_OFFSET: u32 = (1 << 20) - 1;
+    pub const MAX_FP_SLOT: u32 = 255;
+
+    pub const UNKNOWN: Self = Self::new(Kind::Unknown, 0, 0);
+    pub const SIGNAL: Self = Self::new(Kind::Signal, 0, 0);
+    pub const SWITCH: Self = Self::new(Kind::Switch, 0, 0);
+    pub const END: Self = Self::new(Kind::End, 0, 0);
+    pub const FALLBACK: Self = Self::new(Kind::Fallback, 0, 0);
+
+    /// The caller's frame pointer is saved `fp_slot` words below the CFA, or unchanged for 0.
+    #[inline(always)]
+    pub const fn new(kind: Kind, offset: u32, fp_slot: u32) -> Self {
+        if offset > Self::MAX_OFFSET || fp_slot > Self::MAX_FP_SLOT {
+            return Self(Kind::Fallback as u32);
+        }
+        Self(kind as u32 | fp_slot << 4 | offset << 12)
+    }
+
+    #[inline(always)]
+    pub const fn on_sp(offset: u32, fp_slot: u32) -> Self {
+        Self::new(Kind::Sp, offset, fp_slot)
+    }
+
+    #[inline(always)]
+    pub const fn from_bits(bits: u32) -> Self {
+        Self(bits)
+    }
+
+    #[inline(always)]
+    pub const fn bits(self) -> u32 {
+        self.0
+    }
+
+    #[inline(always)]
+    pub const fn kind(self) -> Kind {
+        match self.0 & 0xf {
+            0 => Kind::Unknown,
+            1 => Kind::Sp,
+            2 => Kind::Fp,
+            3 => Kind::SavedOnSp,
+            4 => Kind::SavedOnFp,
+            5 => Kind::Plt,
+            6 => Kind::Signal,
+            7 => Kind::Switch,
+            8 => Kind::End,
+            _ => Kind::Fallback,
+        }
+    }
+
+    #[inline(always)]
+    pub const fn offset(self) -> u64 {
+        (self.0 >> 12) as u64
+    }
+
+    #[inline(always)]
+    pub const fn fp_slot(self) -> u64 {
+        (self.0 >> 4 & 0xff) as u64
+    }
+}

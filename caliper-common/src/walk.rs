@@ -1,0 +1,214 @@
+//! One step up a stack. The kernel runs this on live memory, and user space on a copy.
+
+use bytemuck::{Pod, Zeroable};
+
+use crate::arch::{self, Registers, ucontext};
+use crate::rule::{Kind, Rule};
+use crate::status::StackStatus;
+
+/// The most user frames in one stack.
+pub const MAX_FRAMES: usize = 1024;
+
+/// A frame pointer further than this above the stack pointer is taken for other data.
+const MAX_FRAME_BYTES: u64 = 16 << 20;
+/// How far below the initial stack pointer the entry code of a program gets.
+const MAIN_START_BYTES: u64 = 32;
+/// How far below its thread pointer a thread's first frame lies, where the C library has no unwind
+/// data to mark it.
+const THREAD_START_BYTES: u64 = 1024;
+
+pub trait Memory {
+    fn stack_word(&self, address: u64) -> Option<u64>;
+    fn code_word(&self, address: u64) -> Option<u64>;
+}
+
+/// Where the thread's stack may begin.
+#[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
+#[repr(C)]
+pub struct StackTops {
+    /// The stack pointer that the program started with.
+    pub main: u64,
+    /// The thread pointer. C libraries put a thread's stack right below it.
+    pub thread: u64,
+}
+
+/// How the walk came by a program counter.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
+#[repr(transparent)]
+pub struct Reached(u64);
+
+impl Reached {
+    /// From saved registers: it is the instruction that was about to run.
+    pub const INTERRUPTED: Self = Self(0);
+    /// A return address, found through unwind data.
+    pub const RETURN: Self = Self(1);
+    /// A return address, if the frame pointer was one.
+    pub const GUESSED: Self = Self(2);
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
+#[repr(C)]
+pub struct Cursor {
+    pub pc: u64,
+    pub sp: u64,
+    pub fp: u64,
+    pub reached: Reached,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Step {
+    /// The cursor is now at the caller.
+    Caller,
+    Stop(StackStatus),
+    /// The rule is [`Rule::FALLBACK`].
+    NeedsCopy,
+}
+
+impl Cursor {
+    #[inline(always)]
+    pub fn at(registers: &Registers) -> Self {
+        Self {
+            pc: registers.pc,
+            sp: registers.sp,
+            fp: registers.fp,
+            reached: Reached::INTERRUPTED,
+        }
+    }
+
+    /// An address inside the instruction that this frame is running. A return address may already
+    /// belong to the next line or function.
+    #[inline(always)]
+    pub fn code_address(&self) -> u64 {
+        self.pc
+            .wrapping_sub(u64::from(self.reached != Reached::INTERRUPTED))
+    }
+
+    /// The address to record. No call precedes a signal trampoline.
+    #[inline(always)]
+    pub fn frame_address(&self, rule: Rule) -> u64 {
+        if rule == Rule::SIGNAL {
+            self.pc
+        } else {
+            self.code_address()
+        }
+    }
+
+    /// Holds the table's rule against the code. `None` means that a guess led to an address that no
+    /// call returns to, so that there is no such frame.
+    #[inline(always)]
+    pub fn confirm(&self, rule: Rule, memory: &impl Memory) -> Option<Rule> {
+        if rule == Rule::UNKNOWN {
+            let interrupted = self.reached == Reached::INTERRUPTED;
+            return Some(match memory.code_word(self.pc) {
+                Some(code) => arch::rule_from_code(code, interrupted),
+                None => rule,
+            });
+        }
+        if self.reached == Reached::GUESSED
+            && rule != Rule::SIGNAL
+            && rule != Rule::END
+            && let Some(code) = memory.code_word(self.pc.wrapping_sub(8))
+            && !arch::ends_in_call(code)
+        {
+            return None;
+        }
+        Some(rule)
+    }
+
+    #[inline(always)]
+    pub fn step(&mut self, rule: Rule, tops: &StackTops, memory: &impl Memory) -> Step {
+        let offset = rule.offset() * 8;
+        let mut saved_fp = None;
+        let cfa = match rule.kind() {
+            Kind::Sp => Some(self.sp.wrapping_add(offset)),
+            Kind::Fp => Some(self.fp.wrapping_add(offset)),
+            Kind::SavedOnSp => memory
+                .stack_word(self.sp.wrapping_add(offset))
+                .map(|sp| sp.wrapping_add(8)),
+            Kind::SavedOnFp => {
+                saved_fp = Some(self.fp);
+                memory.stack_word(self.fp.wrapping_sub(offset))
+            }
+            Kind::Plt => {
+                let pushed = self.pc & 15 >= rule.offset();
+                Some(self.sp.wrapping_add(if pushed { 16 } else { 8 }))
+            }
+            Kind::Signal => return self.leave_signal_frame(memory),
+            Kind::Switch if self.fp == 0 => return Step::Stop(StackStatus::Complete),
+            Kind::Switch => return self.follow_frame_pointer(memory),
+            Kind::Unknown => return self.guess(tops, memory),
+            Kind::End => return Step::Stop(StackStatus::Complete),
+            Kind::Fallback => return Step::NeedsCopy,
+        };
+        let Some(cfa) = cfa else {
+            return Step::Stop(StackStatus::UnreadableStack);
+        };
+        if cfa <= self.sp {
+            return Step::Stop(StackStatus::BadUnwindInfo);
+        }
+        if rule.fp_slot() != 0 {
+            saved_fp = Some(cfa.wrapping_sub(rule.fp_slot() * 8));
+        }
+        let pc = memory.stack_word(cfa.wrapping_sub(8));
+        let fp = match saved_fp {
+            Some(address) => memory.stack_word(address),
+            None => Some(self.fp),
+        };
+        self.move_to(pc, Some(cfa), fp, Reached::RETURN)
+    }
+
+    #[inline(always)]
+    fn guess(&mut self, tops: &StackTops, memory: &impl Memory) -> Step {
+        let starts_main = self.sp.wrapping_sub(tops.main).wrapping_add(MAIN_START_BYTES)
+            <= 2 * MAIN_START_BYTES;
+        let starts_thread = self.fp == 0 && tops.thread.wrapping_sub(self.sp) <= THREAD_START_BYTES;
+        if starts_main || starts_thread {
+            return Step::Stop(StackStatus::Complete);
+        }
+        if self.fp.wrapping_sub(self.sp) > MAX_FRAME_BYTES {
+            return Step::Stop(StackStatus::NoUnwindInfo);
+        }
+        self.follow_frame_pointer(memory)
+    }
+
+    #[inline(always)]
+    fn follow_frame_pointer(&mut self, memory: &impl Memory) -> Step {
+        if self.fp & 7 == 0 {
+            let pc = memory.stack_word(self.fp.wrapping_add(8));
+            let fp = memory.stack_word(self.fp);
+            let sp = Some(self.fp.wrapping_add(16));
+            if self.move_to(pc, sp, fp, Reached::GUESSED) == Step::Caller {
+                return Step::Caller;
+            }
+        }
+        Step::Stop(StackStatus::NoUnwindInfo)
+    }
+
+    #[inline(always)]
+    fn leave_signal_frame(&mut self, memory: &impl Memory) -> Step {
+        let pc = memory.stack_word(self.sp.wrapping_add(ucontext::PC));
+        let sp = memory.stack_word(self.sp.wrapping_add(ucontext::SP));
+        let fp = memory.stack_word(self.sp.wrapping_add(ucontext::FP));
+        self.move_to(pc, sp, fp, Reached::INTERRUPTED)
+    }
+
+    #[inline(always)]
+    fn move_to(
+        &mut self,
+        pc: Option<u64>,
+        sp: Option<u64>,
+        fp: Option<u64>,
+        reached: Reached,
+    ) -> Step {
+        let (Some(pc), Some(sp), Some(fp)) = (pc, sp, fp) else {
+            return Step::Stop(StackStatus::UnreadableStack);
+        };
+        *self = Self {
+            pc,
+            sp,
+            fp,
+            reached,
+        };
+        Step::Caller
+    }
+}

@@ -1,0 +1,135 @@
+//! The fallback: sends the registers and the stack, page by page, for user space to walk.
+
+use aya_ebpf::bindings::BPF_RB_NO_WAKEUP;
+use caliper_common::arch::{PAGE_SIZE, RED_ZONE, ucontext};
+use caliper_common::record::{CopyContext, Header, MAX_KERNEL_FRAMES, StackPage, flag, kind};
+use caliper_common::status::StackStatus;
+
+use crate::kernel::{Loop, config, field, fresh, read_into, read_user, user_word};
+use crate::maps::{sample_ring, unread_bytes};
+use crate::sample::Scratch;
+use crate::task::Task;
+
+const MAX_PAGES: u64 = 128;
+/// What is copied of a stack whose top is not known, such as a coroutine's.
+const UNKNOWN_STACK_BYTES: u64 = 64 << 10;
+/// A top further than this above the stack pointer is another stack's.
+const MAX_STACK_BYTES: u64 = 16 << 20;
+/// The saved vector registers, which lie above a signal's `ucontext`, take at most this.
+const MAX_SIGNAL_STATE_BYTES: u64 = 16 << 10;
+
+#[inline(never)]
+pub fn send_stack(scratch: &mut Scratch) {
+    let record = &mut scratch.record;
+    // The last quarter of the ring is kept for samples themselves.
+    let unread = unread_bytes(sample_ring(record.sample.header.cpu));
+    if unread > u64::from(config!(ring_bytes) / 4 * 3) {
+        if record.sample.user_frames == 0 {
+            record.push(scratch.user.registers.pc);
+        }
+        return record.stop(StackStatus::CopyTruncated);
+    }
+    record.sample.user_frames = 0;
+    record.sample.generation = 0;
+    record.sample.flags |= flag::COPIED;
+    let index = (fresh(&record.sample.kernel_frames) as usize).min(MAX_KERNEL_FRAMES);
+    let words = &mut record.frames[index..][..size_of::<CopyContext>() / 8];
+    let context: &mut CopyContext = bytemuck::from_bytes_mut(bytemuck::cast_slice_mut(words));
+    read_into(context, &raw const scratch.user as u64);
+
+    let task = Task::current();
+    let base: u64 = field!(task.0, task_signal_stack);
+    let size: u64 = field!(task.0, task_signal_stack_size);
+    scratch.cursor.sp = scratch.user.registers.sp;
+    if scratch.cursor.sp.wrapping_sub(base) < size {
+        send_range(scratch, base.wrapping_add(size), 0);
+        scratch.cursor.sp = interrupted_sp(base, size);
+    }
+    let sp = fresh(&scratch.cursor.sp);
+    let distance = (scratch.tops.main.wrapping_add(RED_ZONE).wrapping_sub(sp))
+        .min(scratch.tops.thread.wrapping_sub(sp));
+    if distance <= MAX_STACK_BYTES {
+        send_range(scratch, sp + distance, 0);
+    } else {
+        scratch.record.sample.flags |= flag::COPY_CUT;
+        send_range(scratch, sp.wrapping_add(UNKNOWN_STACK_BYTES), 1);
+    }
+}
+
+/// Sends the pages from the cursor's stack pointer to `top`. One that cannot be read may only be
+/// untouched, so it ends the copy only if the top is a guess.
+#[inline(never)]
+fn send_range(scratch: &mut Scratch, top: u64, is_guess: u64) {
+    struct Pages<'a> {
+        scratch: &'a mut Scratch,
+        first: u64,
+        is_guess: u64,
+    }
+    impl Loop for Pages<'_> {
+        #[inline(always)]
+        fn round(&mut self, index: u32) -> bool {
+            let sample = &mut self.scratch.record.sample;
+            let Some(mut entry) = sample_ring(sample.header.cpu).reserve::<StackPage>(0) else {
+                sample.flags |= flag::COPY_CUT;
+                return false;
+            };
+            // SAFETY: the memory is the ring's, and any bytes make a valid `StackPage`.
+            let page = unsafe { entry.assume_init_mut() };
+            page.header = Header {
+                kind: kind::STACK_PAGE,
+                ..sample.header
+            };
+            let address = self.first + u64::from(index) * PAGE_SIZE;
+            page.address = address;
+            if read_user(&mut page.bytes, address) {
+                entry.submit(BPF_RB_NO_WAKEUP.into());
+                return true;
+            }
+            entry.discard(BPF_RB_NO_WAKEUP.into());
+            self.is_guess == 0 || index == 0
+        }
+    }
+    let first = scratch.cursor.sp.wrapping_sub(RED_ZONE) & !(PAGE_SIZE - 1);
+    let pages = top.wrapping_sub(first).div_ceil(PAGE_SIZE);
+    if pages > MAX_PAGES {
+        scratch.record.sample.flags |= flag::COPY_CUT;
+    }
+    Pages {
+        scratch,
+        first,
+        is_guess,
+    }
+    .repeat(pages.min(MAX_PAGES) as u32);
+}
+
+/// The stack pointer that the first signal on an alternate stack interrupted, or 0. Its `ucontext`
+/// is the topmost one that describes this stack.
+#[inline(never)]
+fn interrupted_sp(base: u64, size: u64) -> u64 {
+    struct Search {
+        base: u64,
+        size: u64,
+        found: u64,
+    }
+    impl Loop for Search {
+        #[inline(always)]
+        fn round(&mut self, index: u32) -> bool {
+            let top = self.base.wrapping_add(self.size) & !(ucontext::ALIGNMENT - 1);
+            let at = top.wrapping_sub(ucontext::PC + 8 + u64::from(index) * ucontext::ALIGNMENT);
+            if user_word(at + ucontext::STACK_BASE) != Some(self.base)
+                || user_word(at + ucontext::STACK_SIZE) != Some(self.size)
+            {
+                return true;
+            }
+            self.found = user_word(at + ucontext::SP).unwrap_or(0);
+            false
+        }
+    }
+    let mut search = Search {
+        base,
+        size,
+        found: 0,
+    };
+    search.repeat((size.min(MAX_SIGNAL_STATE_BYTES) / ucontext::ALIGNMENT) as u32);
+    search.found
+}

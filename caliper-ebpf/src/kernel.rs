@@ -1,0 +1,101 @@
+//! Safe forms of the helpers, and the settings that user space has written.
+
+use core::ffi::c_void;
+
+use aya_ebpf::helpers::generated as helper;
+use bytemuck::Pod;
+use caliper_common::config::Config;
+
+// SAFETY: `Config` is `Pod`, so all zeros is a value.
+#[unsafe(no_mangle)]
+pub static CONFIG: Config = unsafe { core::mem::zeroed() };
+
+/// A field of the configuration. The verifier knows its value, and drops the code that it rules out.
+macro_rules! config {
+    ($($field:ident).+) => {
+        $crate::kernel::fresh(&$crate::kernel::CONFIG.$($field).+)
+    };
+}
+
+/// Reads a field of a kernel struct, by its name in `Offsets`.
+macro_rules! field {
+    ($base:expr, $name:ident) => {
+        $crate::kernel::read($base + u64::from($crate::kernel::config!(offsets.$name)))
+    };
+}
+
+pub(crate) use {config, field};
+
+/// Loads a value that the compiler must not assume to know.
+#[inline(always)]
+pub fn fresh<T: Copy>(value: &T) -> T {
+    // SAFETY: a reference is valid for reads.
+    unsafe { core::ptr::read_volatile(value) }
+}
+
+/// Reads kernel memory. A bad address gives zeros.
+#[inline(always)]
+pub fn read<T: Pod>(address: u64) -> T {
+    let mut value = T::zeroed();
+    read_into(&mut value, address);
+    value
+}
+
+#[inline(always)]
+pub fn read_into<T: Pod>(value: &mut T, address: u64) {
+    let size = size_of::<T>() as u32;
+    // SAFETY: the helper checks the source, and any bytes make a valid `T`.
+    unsafe { helper::bpf_probe_read_kernel((&raw mut *value).cast(), size, address as _) };
+}
+
+/// Reads a C string, and gives its length with the final zero, or 0.
+#[inline(always)]
+pub fn read_string(bytes: &mut [u8], address: u64) -> u64 {
+    let (buffer, size) = (bytes.as_mut_ptr().cast(), bytes.len() as u32);
+    // SAFETY: the helper checks the source, and writes at most `size` bytes.
+    unsafe { helper::bpf_probe_read_kernel_str(buffer, size, address as _) }.max(0) as u64
+}
+
+/// Reads the current process's memory, if it is resident.
+#[inline(always)]
+pub fn read_user(bytes: &mut [u8], address: u64) -> bool {
+    let (buffer, size) = (bytes.as_mut_ptr().cast(), bytes.len() as u32);
+    // SAFETY: the helper checks the source, and writes `size` bytes.
+    unsafe { helper::bpf_probe_read_user(buffer, size, address as _) == 0 }
+}
+
+#[inline(always)]
+pub fn user_word(address: u64) -> Option<u64> {
+    let mut word = 0;
+    read_user(bytemuck::bytes_of_mut(&mut word), address).then_some(word)
+}
+
+#[inline(always)]
+pub fn header(kind: u32) -> caliper_common::record::Header {
+    // SAFETY: neither helper takes an argument.
+    let (cpu, time_ns) = unsafe {
+        (
+            helper::bpf_get_smp_processor_id(),
+            helper::bpf_ktime_get_ns(),
+        )
+    };
+    caliper_common::record::Header { kind, cpu, time_ns }
+}
+
+/// The body of a loop that the verifier checks once, rather than for each round.
+pub trait Loop: Sized {
+    /// Gives false to stop.
+    fn round(&mut self, index: u32) -> bool;
+
+    #[inline(always)]
+    fn repeat(&mut self, limit: u32) {
+        #[inline(never)]
+        extern "C" fn callback<L: Loop>(index: u32, state: &mut L) -> u64 {
+            // The verifier must see that the result is 0 or 1.
+            core::hint::black_box(u64::from(!state.round(index))) & 1
+        }
+        let callback = callback::<Self> as *mut c_void;
+        // SAFETY: the helper passes `self` to the callback, and only until it returns.
+        unsafe { helper::bpf_loop(limit, callback, (&raw mut *self).cast(), 0) };
+    }
+}

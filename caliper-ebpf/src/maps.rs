@@ -1,0 +1,122 @@
+//! The maps that user space reads or writes, and the ways into the ring buffers.
+
+use aya_ebpf::bindings::{
+    BPF_F_NO_PREALLOC, BPF_RB_AVAIL_DATA, BPF_RB_FORCE_WAKEUP, BPF_RB_NO_WAKEUP,
+};
+use aya_ebpf::macros::map;
+use aya_ebpf::maps::{HashMap, LruHashMap, PerCpuArray, RingBuf};
+use caliper_common::config::{
+    LIFECYCLE_RING_BYTES, MAX_CGROUP_RULES, MAX_MAPPED_IMAGES, MAX_MEMBERS, MAX_NODES, MAX_SOURCES,
+};
+use caliper_common::ledger::{Ledger, trouble};
+use caliper_common::record::ImageKey;
+use caliper_common::table::{Mappings, Node, NodeKey};
+
+use crate::kernel::config;
+
+/// The PIDs of the measured tree.
+#[map]
+pub static MEMBERS: HashMap<u32, u8> = HashMap::with_max_entries(MAX_MEMBERS, BPF_F_NO_PREALLOC);
+
+/// Images that user space has ruled out. One that is forgotten is only sampled in vain.
+#[map]
+pub static MUTED: LruHashMap<ImageKey, u8> = LruHashMap::with_max_entries(8192, 0);
+
+/// 1 admits a cgroup and those below it, 0 rejects them.
+#[map]
+pub static CGROUP_RULES: HashMap<u64, u8> =
+    HashMap::with_max_entries(MAX_CGROUP_RULES, BPF_F_NO_PREALLOC);
+
+#[map]
+pub static MAPPINGS: HashMap<ImageKey, Mappings> =
+    HashMap::with_max_entries(MAX_MAPPED_IMAGES, BPF_F_NO_PREALLOC);
+
+#[map]
+pub static NODES: HashMap<NodeKey, Node> = HashMap::with_max_entries(MAX_NODES, BPF_F_NO_PREALLOC);
+
+#[map]
+pub static LEDGERS: PerCpuArray<Ledger> = PerCpuArray::with_max_entries(MAX_SOURCES, 0);
+
+#[map]
+static TROUBLES: PerCpuArray<u64> = PerCpuArray::with_max_entries(trouble::COUNT, 0);
+
+/// Apart from the samples, so that a flood of those does not cost process records.
+#[map]
+static LIFECYCLE: RingBuf = RingBuf::with_byte_size(LIFECYCLE_RING_BYTES, 0);
+
+/// In a non-maskable interrupt a ring buffer only tries its lock, so CPUs share as few as they can.
+/// They are not in a map of maps, as each insert there waits for an RCU grace period. User space
+/// sizes those that it uses.
+macro_rules! sample_rings {
+    ($($index:pat => $name:ident,)*) => {
+        $(
+            #[map]
+            static $name: RingBuf = RingBuf::with_byte_size(4096, 0);
+        )*
+
+        #[inline(always)]
+        pub fn sample_ring(cpu: u32) -> &'static RingBuf {
+            let rings = config!(rings);
+            match cpu & rings.wrapping_sub(1) {
+                $($index => &$name,)*
+            }
+        }
+    };
+}
+
+sample_rings! {
+    0 => SAMPLES_0,
+    1 => SAMPLES_1,
+    2 => SAMPLES_2,
+    3 => SAMPLES_3,
+    4 => SAMPLES_4,
+    5 => SAMPLES_5,
+    6 => SAMPLES_6,
+    _ => SAMPLES_7,
+}
+
+#[inline(always)]
+pub fn unread_bytes(ring: &RingBuf) -> u64 {
+    ring.query(BPF_RB_AVAIL_DATA.into())
+}
+
+/// User space polls: it is woken only for what is urgent, or when a ring is a quarter full.
+#[inline(always)]
+pub fn send(ring: &RingBuf, ring_bytes: u32, record: &[u8], urgent: bool) -> bool {
+    let wake = urgent || unread_bytes(ring) > u64::from(ring_bytes / 4);
+    let flags = if wake {
+        BPF_RB_FORCE_WAKEUP
+    } else {
+        BPF_RB_NO_WAKEUP
+    };
+    ring.output::<[u8]>(record, flags.into()).is_ok()
+}
+
+#[inline(always)]
+pub fn send_lifecycle(record: &[u8], urgent: bool) {
+    if !send(&LIFECYCLE, LIFECYCLE_RING_BYTES, record, urgent) {
+        count_trouble(trouble::LOST_RECORD);
+    }
+}
+
+#[inline(always)]
+pub fn count_trouble(index: u32) {
+    if let Some(count) = own_slot(&TROUBLES, index) {
+        *count += 1;
+    }
+}
+
+/// This CPU's element of an array.
+#[inline(always)]
+pub fn own_slot<T>(array: &'static PerCpuArray<T>, index: u32) -> Option<&'static mut T> {
+    // SAFETY: a program stays on its CPU and is never nested in itself, and each scratch array
+    // belongs to one program.
+    array.get_ptr_mut(index).map(|slot| unsafe { &mut *slot })
+}
+
+#[inline(always)]
+pub fn lookup<K, V>(map: &'static HashMap<K, V>, key: &K) -> Option<&'static V> {
+    // SAFETY: the memory stays valid while the program runs. User space may replace the value
+    // meanwhile, which readers of the large values check for.
+    unsafe { map.get(key) }
+}
