@@ -58,7 +58,7 @@ impl Ledger {
         let weight = if period == self.period {
             period
         } else {
-            pending.max(period).min(period + self.period)
+            pending.max(1).min(period + self.period)
         };
         let samples = pending.saturating_sub(weight) / period;
         let skipped = Tally {

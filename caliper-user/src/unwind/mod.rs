@@ -1,1 +1,33 @@
 //! Unwind tables, and the walk of copied stacks.
+//!
+//! Two walkers use a file's [`UnwindInfo`]. The kernel gets it as compact rows ([`nodes`]); a copied
+//! stack is walked here with the full rules ([`copied`]). They must agree.
+
+mod arch;
+mod cfi;
+pub mod copied;
+mod go;
+mod info;
+pub mod nodes;
+#[cfg(test)]
+mod tests;
+
+use std::ops::Range;
+
+use caliper_common::rule::Rule;
+pub use info::{UnwindInfo, exercise};
+
+/// A rule and the addresses in a file for which it holds.
+#[derive(Clone, Debug, PartialEq, Eq)]
+struct Span {
+    range: Range<u64>,
+    rule: Rule,
+}
+
+/// The item whose range holds `address`, of items sorted by start.
+fn covering<T>(items: &[T], address: u64, range: impl Fn(&T) -> &Range<u64>) -> Option<&T> {
+    let after = items.partition_point(|item| range(item).start <= address);
+    items[..after]
+        .last()
+        .filter(|item| range(item).contains(&address))
+}

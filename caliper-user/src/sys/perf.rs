@@ -1,0 +1,125 @@
+//! Perf events that watch one CPU.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd};
+
+use perf_event_open_sys::{bindings as abi, ioctls, perf_event_open};
+
+pub struct PerfEvent(File);
+
+/// What to sample.
+#[derive(Clone, Copy, Debug)]
+pub struct Sampled {
+    pub encoding: (u32, u64),
+    pub period: u64,
+    pub user: bool,
+    pub kernel: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Reading {
+    pub count: u64,
+    pub enabled_ns: u64,
+    pub running_ns: u64,
+}
+
+impl PerfEvent {
+    /// A disabled sampling event, which counts only inside `cgroup` if there is one.
+    pub fn sampling(sampled: Sampled, cpu: u32, cgroup: Option<BorrowedFd>) -> io::Result<Self> {
+        let mut attr = attributes(sampled.encoding);
+        attr.__bindgen_anon_1.sample_period = sampled.period;
+        attr.read_format =
+            (abi::PERF_FORMAT_TOTAL_TIME_ENABLED | abi::PERF_FORMAT_TOTAL_TIME_RUNNING).into();
+        attr.set_exclude_user((!sampled.user).into());
+        attr.set_exclude_kernel((!sampled.kernel).into());
+        Self::open(attr, cpu, cgroup)
+    }
+
+    /// A disabled event that only reports executable mappings and execs, and wakes its reader for
+    /// each mapping. Its records end in their process, thread and time.
+    pub fn side_band(cpu: u32) -> io::Result<Self> {
+        let mut attr = attributes((abi::PERF_TYPE_SOFTWARE, abi::PERF_COUNT_SW_DUMMY.into()));
+        attr.sample_type = (abi::PERF_SAMPLE_TID | abi::PERF_SAMPLE_TIME).into();
+        attr.set_sample_id_all(1);
+        attr.set_mmap(1);
+        attr.set_mmap2(1);
+        attr.set_comm(1);
+        attr.set_comm_exec(1);
+        attr.set_watermark(1);
+        // Less than the shortest mapping record.
+        attr.__bindgen_anon_2.wakeup_watermark = 88;
+        Self::open(attr, cpu, None)
+    }
+
+    fn open(
+        mut attr: abi::perf_event_attr,
+        cpu: u32,
+        cgroup: Option<BorrowedFd>,
+    ) -> io::Result<Self> {
+        let (target, scope) = match cgroup {
+            Some(folder) => (folder.as_raw_fd(), abi::PERF_FLAG_PID_CGROUP),
+            None => (-1, 0),
+        };
+        let flags = (scope | abi::PERF_FLAG_FD_CLOEXEC).into();
+        // SAFETY: `attr` is valid, and states its own size.
+        let fd = check(unsafe { perf_event_open(&mut attr, target, cpu as i32, -1, flags) })?;
+        // SAFETY: the call made this descriptor for us.
+        Ok(Self(unsafe { File::from_raw_fd(fd) }))
+    }
+
+    pub fn enable(&self) -> io::Result<()> {
+        // SAFETY: the descriptor is a perf event, and the argument no pointer.
+        check(unsafe { ioctls::ENABLE(self.0.as_raw_fd(), 0) }).map(drop)
+    }
+
+    pub fn disable(&self) -> io::Result<()> {
+        // SAFETY: the descriptor is a perf event, and the argument no pointer.
+        check(unsafe { ioctls::DISABLE(self.0.as_raw_fd(), 0) }).map(drop)
+    }
+
+    /// Also restarts the countdown to the next sample.
+    pub fn set_period(&self, period: u64) -> io::Result<()> {
+        let request = abi::PERIOD as libc::Ioctl;
+        // SAFETY: the descriptor is a perf event, and the kernel reads eight bytes.
+        check(unsafe { libc::ioctl(self.0.as_raw_fd(), request, &raw const period) }).map(drop)
+    }
+
+    /// For a sampling event.
+    pub fn read(&self) -> io::Result<Reading> {
+        let mut words = [0u64; 3];
+        (&self.0).read_exact(bytemuck::bytes_of_mut(&mut words))?;
+        let [count, enabled_ns, running_ns] = words;
+        Ok(Reading {
+            count,
+            enabled_ns,
+            running_ns,
+        })
+    }
+}
+
+impl AsFd for PerfEvent {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.0.as_fd()
+    }
+}
+
+fn attributes((kind, config): (u32, u64)) -> abi::perf_event_attr {
+    let mut attr = abi::perf_event_attr {
+        type_: kind,
+        size: abi::PERF_ATTR_SIZE_VER7,
+        config,
+        clockid: libc::CLOCK_MONOTONIC,
+        ..Default::default()
+    };
+    attr.set_use_clockid(1);
+    attr.set_disabled(1);
+    attr
+}
+
+fn check(result: libc::c_int) -> io::Result<libc::c_int> {
+    if result < 0 {
+        return Err(io::Error::last_os_error());
+    }
+    Ok(result)
+}

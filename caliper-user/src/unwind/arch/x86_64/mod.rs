@@ -1,0 +1,45 @@
+mod compact;
+mod flow;
+mod frame;
+mod plt;
+mod registers;
+
+use std::collections::BTreeSet;
+use std::ops::Range;
+
+pub use compact::{compact_rule, return_address_rule};
+pub use flow::follow_code;
+pub use registers::{PC, RegisterFile, SP};
+
+use crate::binary::Binary;
+use crate::unwind::{Span, covering};
+
+/// glibc ends the unwind data of `clone` just before its system call, where the child has no caller.
+const SYSCALL_THEN_TEST: [&[u8]; 2] = [b"\x0f\x05\x48\x85\xc0", b"\x0f\x05\x85\xc0"];
+
+/// Works out rules from the machine code in `gaps`, which have no unwind data: the linker's stubs,
+/// the C runtime's start files, and assembly.
+pub fn rules_from_code(binary: &Binary, gaps: &[Range<u64>]) -> Vec<Span> {
+    let read = |range: &Range<u64>| binary.read(range.start, range.end - range.start);
+    let mut spans = Vec::new();
+    for name in [".plt", ".plt.got", ".plt.sec", ".iplt"] {
+        if let Some(section) = binary.section(name)
+            && let Some(gap) = covering(gaps, section.address, |gap| gap)
+            && let Some(code) = read(gap)
+        {
+            spans.extend(plt::spans(gap.start, &code));
+        }
+    }
+    let mut entries: BTreeSet<u64> = binary.function_starts().into_iter().collect();
+    // Nothing called the entry point.
+    entries.remove(&binary.entry());
+    // Padding between functions is shorter than that tail of `clone`, or about as long.
+    let tails = gaps.iter().filter(|gap| {
+        (9..=15).contains(&(gap.end - gap.start))
+            && gap.end % 8 != 0
+            && read(gap).is_some_and(|code| SYSCALL_THEN_TEST.iter().any(|s| code.starts_with(s)))
+    });
+    entries.extend(tails.map(|gap| gap.start));
+    spans.extend(follow_code(&read, gaps, entries));
+    spans
+}
