@@ -27,6 +27,10 @@ pub mod cookie {
     /// The event is a clock. Its running time stands in for its count, because that goes on while
     /// the kernel throttles it.
     pub const CLOCK: u64 = 1 << 9;
+    /// A clock counts in both modes, whatever it is told to exclude. The program rejects the
+    /// unwanted one itself, so that those periods do not pass for missed ones.
+    pub const NOT_USER: u64 = 1 << 10;
+    pub const NOT_KERNEL: u64 = 1 << 11;
 }
 
 /// The `hierarchy` of a host with no cgroup file system in sight.

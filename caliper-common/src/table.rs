@@ -55,7 +55,7 @@ pub struct Node {
 pub struct Mapping {
     pub start: u64,
     pub end: u64,
-    /// The row address of `start`. It wraps if the mapping begins below the table's base.
+    /// The row address of `start`.
     pub row_address: u32,
     pub table: u32,
 }

@@ -44,7 +44,7 @@ impl Cgroup {
 
     #[inline(always)]
     pub fn is_admitted(self) -> bool {
-        config!(has_cgroup_rules) == 0 || nearest_rule(self.0) != 0
+        config!(has_cgroup_rules) == 0 || apply_rules(self.0) != 0
     }
 
     /// A cgroup begins with its `self` state, so the parent state's address is the parent's.
@@ -88,8 +88,9 @@ fn find_in_links(set: u64) -> u64 {
     search.found
 }
 
+/// A rule that rejects any ancestor outweighs those that admit.
 #[inline(never)]
-fn nearest_rule(cgroup: u64) -> u64 {
+fn apply_rules(cgroup: u64) -> u64 {
     struct Climb {
         cgroup: Cgroup,
         verdict: u64,
@@ -99,7 +100,9 @@ fn nearest_rule(cgroup: u64) -> u64 {
         fn round(&mut self, _: u32) -> bool {
             if let Some(&verdict) = lookup(&CGROUP_RULES, &self.cgroup.id()) {
                 self.verdict = verdict.into();
-                return false;
+                if verdict == 0 {
+                    return false;
+                }
             }
             self.cgroup = self.cgroup.parent();
             self.cgroup.0 != 0

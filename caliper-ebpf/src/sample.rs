@@ -79,6 +79,18 @@ pub fn sample(context: PerfEventContext) -> u32 {
     let due = settle(&context, ledger, cookie);
     let mut fate = identify(&mut scratch.record.sample);
     if fate == Fate::Sent {
+        let interrupted = field!(context_address(&context), context_registers);
+        read_into(&mut scratch.user.registers, interrupted);
+        let unwanted = if scratch.user.registers.in_user_mode() {
+            cookie::NOT_USER
+        } else {
+            cookie::NOT_KERNEL
+        };
+        if cookie & unwanted != 0 {
+            fate = Fate::Filtered;
+        }
+    }
+    if fate == Fate::Sent {
         scratch.record.sample.weight = due.weight;
         scratch.record.sample.source = source as u8;
         capture(&context, scratch, cookie & cookie::STACKS != 0);
@@ -172,9 +184,6 @@ fn capture(context: &PerfEventContext, scratch: &mut Scratch, stacks: bool) {
     record.sample.kernel_frames = 0;
     record.sample.user_frames = 0;
     record.stop(StackStatus::Complete);
-    let interrupted = field!(context_address(context), context_registers);
-    read_into(&mut user.registers, interrupted);
-
     if !stacks {
         record.frames[0] = user.registers.pc;
         if user.registers.in_user_mode() {

@@ -1,1 +1,139 @@
 //! Samples, processes and their mappings, from the kernel.
+//!
+//! Four threads share the work, so that nothing slow stands between the kernel and its reader:
+//!
+//! - the [`pacer`] owns the sampling events and redraws their periods;
+//! - the [`reader`] drains the rings, orders the records by time and opens each file as it is mapped;
+//! - the [`assembler`] follows processes and mappings, walks copied stacks and interns frames;
+//! - the builder in [`tables`] compiles unwind tables and loads them into the kernel.
+
+mod accounts;
+mod assembler;
+mod batch;
+mod cgroups;
+mod event;
+mod files;
+mod image;
+mod kernel;
+mod lifecycle;
+mod opener;
+mod pacer;
+mod processes;
+mod publish;
+mod reader;
+mod samples;
+mod sampling;
+mod scan;
+mod side_band;
+mod space;
+mod stacks;
+mod tables;
+mod user_stack;
+
+use std::sync::atomic::{AtomicU64, AtomicUsize};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::thread::JoinHandle;
+
+use anyhow::{Context, Result, anyhow};
+use crossbeam_channel::Sender;
+
+pub use batch::Batch;
+
+use crate::database::records::Micros;
+use crate::plan::Plan;
+use crate::sys::clock::{self, Epoch};
+
+/// Figures that other threads may read while the run lasts.
+#[derive(Debug, Default)]
+pub struct Gauges {
+    pub samples: AtomicU64,
+    pub lost: AtomicU64,
+    /// Images seen so far, and processes that are alive now.
+    pub images: AtomicU64,
+    pub live_processes: AtomicUsize,
+}
+
+pub struct Collector {
+    pub start: Micros,
+    pub gauges: Arc<Gauges>,
+    epoch: Epoch,
+    pacer: pacer::Handle,
+    reader: reader::Handle,
+    assembler: JoinHandle<()>,
+    kernel: kernel::Programs,
+}
+
+impl Collector {
+    /// Sampling is on when this returns. `launched` is our child, held just before its exec.
+    pub fn start(plan: &Plan, launched: Option<u32>, output: Sender<Batch>) -> Result<Self> {
+        let plan = Arc::new(plan.clone());
+        let (kernel, maps) = kernel::load(&plan)?;
+        let epoch = Epoch::now();
+        let gauges = Arc::new(Gauges::default());
+        let accounts = Arc::new(accounts::Accounts::new(&plan, gauges.clone()));
+        let opener = Arc::new(opener::Opener::new(&plan));
+        let (control, commands) = crossbeam_channel::unbounded();
+        let cgroups = cgroups::Cgroups::new(&plan, maps.cgroup_rules, control.clone())?;
+        let (reader, queue) = reader::spawn(maps.rings, opener.clone(), accounts.clone())?;
+
+        let context = processes::Context {
+            plan: plan.clone(),
+            launched,
+            epoch,
+            opener,
+            gauges: gauges.clone(),
+        };
+        let mut assembler =
+            assembler::Assembler::new(context, cgroups, maps.images, accounts.clone(), output)?;
+        let scope = assembler.prepare()?;
+        let events = sampling::Events::open(&plan, kernel.sample_program()?, scope)?;
+        let assembler = spawn("assembler", move || assembler.run(&queue))?;
+        let start = epoch.micros(clock::now_ns());
+        let (channel, signals) = ((control, commands), reader.signals.clone());
+        let pacer = pacer::spawn(events, maps.counters, accounts, channel, signals)?;
+        Ok(Self {
+            start,
+            gauges,
+            epoch,
+            pacer,
+            reader,
+            assembler,
+            kernel,
+        })
+    }
+
+    /// Whether a thread has ended before its time, so that the run should be stopped.
+    pub fn has_failed(&self) -> bool {
+        self.assembler.is_finished() || self.pacer.has_ended()
+    }
+
+    /// Ends the sampling. Gives the time of that, once the last batch has been sent.
+    pub fn stop(self) -> Result<Micros> {
+        let paced = self.pacer.stop();
+        let end = self.epoch.micros(clock::now_ns());
+        let read = self.reader.stop();
+        drop(self.kernel);
+        join(self.assembler)?;
+        paced.and(read)?;
+        Ok(end)
+    }
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+fn spawn<T: Send + 'static>(
+    name: &str,
+    work: impl FnOnce() -> T + Send + 'static,
+) -> Result<JoinHandle<T>> {
+    let thread = std::thread::Builder::new().name(name.to_owned());
+    thread.spawn(work).context("cannot start a thread")
+}
+
+fn join<T>(thread: JoinHandle<T>) -> Result<T> {
+    let name = thread.thread().name().unwrap_or_default().to_owned();
+    thread
+        .join()
+        .map_err(|_| anyhow!("the {name} thread failed, which is a bug in Caliper"))
+}

@@ -1,9 +1,24 @@
-//! A recording in progress.
+//! A run in progress: the collector, and the thread that names and stores what it delivers.
 
-use anyhow::{Result, bail};
+use std::sync::atomic::Ordering;
+use std::thread::JoinHandle;
 
+use anyhow::{Context, Result, anyhow};
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
+
+use super::store::Store;
+use crate::collect::Collector;
 use crate::database::Writer;
 use crate::plan::Plan;
+
+/// A minute of batches. If storing falls further behind, the collector waits and counts its losses.
+const MAX_WAITING_BATCHES: usize = 600;
+
+pub struct Recording {
+    collector: Collector,
+    store: JoinHandle<Result<()>>,
+    ending: crossbeam_channel::Sender<super::store::Ending>,
+}
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Progress {
@@ -12,26 +27,56 @@ pub struct Progress {
     pub processes: u64,
 }
 
-pub struct Recording(std::convert::Infallible);
-
 impl Recording {
-    pub fn start(_plan: &Plan, _launched: Option<u32>, _writer: Writer) -> Result<Self> {
-        bail!("this build has no collector")
+    /// Sampling is on when this returns. `launched` is our child, held just before its exec.
+    pub fn start(plan: &Plan, launched: Option<u32>, writer: Writer) -> Result<Self> {
+        let (_, hard_limit) = getrlimit(Resource::RLIMIT_NOFILE)?;
+        setrlimit(Resource::RLIMIT_NOFILE, hard_limit, hard_limit)?;
+        let (output, batches) = crossbeam_channel::bounded(MAX_WAITING_BATCHES);
+        let collector = Collector::start(plan, launched, output)?;
+        let mut run = plan.describe();
+        run.start = collector.start;
+        let (ending, ended) = crossbeam_channel::bounded(1);
+        let store = std::thread::Builder::new()
+            .name("store".to_owned())
+            .spawn(move || Store::new(run, writer).run(&batches, &ended))
+            .context("cannot start a thread")?;
+        Ok(Self {
+            collector,
+            store,
+            ending,
+        })
     }
 
     pub fn progress(&self) -> Progress {
-        match self.0 {}
+        let gauges = &self.collector.gauges;
+        Progress {
+            samples: gauges.samples.load(Ordering::Relaxed),
+            lost: gauges.lost.load(Ordering::Relaxed),
+            processes: gauges.images.load(Ordering::Relaxed),
+        }
     }
 
-    pub fn has_failed(&self) -> bool {
-        match self.0 {}
-    }
-
+    /// How many of the measured processes are alive, as of a moment ago.
     pub fn live_processes(&self) -> usize {
-        match self.0 {}
+        self.collector.gauges.live_processes.load(Ordering::Relaxed)
     }
 
-    pub fn finish(self, _exit_status: Option<i32>) -> Result<()> {
-        match self.0 {}
+    /// Whether the run cannot go on. [`Self::finish`] then says why.
+    pub fn has_failed(&self) -> bool {
+        self.store.is_finished() || self.collector.has_failed()
+    }
+
+    /// Stops sampling and saves the rest. After a failure, what was collected is saved as unfinished.
+    pub fn finish(self, exit_status: Option<i32>) -> Result<()> {
+        let stopped = self.collector.stop();
+        if let Ok(&end) = stopped.as_ref() {
+            // It fails only if the store has, which says why below.
+            let _ = self.ending.send(super::store::Ending { end, exit_status });
+        }
+        drop(self.ending);
+        let stored = self.store.join();
+        stored.map_err(|_| anyhow!("the store thread failed, which is a bug in Caliper"))??;
+        stopped.map(drop)
     }
 }

@@ -15,7 +15,9 @@ use crate::binary::Binary;
 use crate::unwind::{Span, covering};
 
 /// glibc ends the unwind data of `clone` just before its system call, where the child has no caller.
-const SYSCALL_THEN_TEST: [&[u8]; 2] = [b"\x0f\x05\x48\x85\xc0", b"\x0f\x05\x85\xc0"];
+/// What follows is `syscall; test; jl; je; ret`.
+const CLONE_TAIL_BYTES: Range<u64> = 9..11;
+const SYSCALL: &[u8] = b"\x0f\x05";
 
 /// Works out rules from the machine code in `gaps`, which have no unwind data: the linker's stubs,
 /// the C runtime's start files, and assembly.
@@ -33,11 +35,9 @@ pub fn rules_from_code(binary: &Binary, gaps: &[Range<u64>]) -> Vec<Span> {
     let mut entries: BTreeSet<u64> = binary.function_starts().into_iter().collect();
     // Nothing called the entry point.
     entries.remove(&binary.entry());
-    // Padding between functions is shorter than that tail of `clone`, or about as long.
     let tails = gaps.iter().filter(|gap| {
-        (9..=15).contains(&(gap.end - gap.start))
-            && gap.end % 8 != 0
-            && read(gap).is_some_and(|code| SYSCALL_THEN_TEST.iter().any(|s| code.starts_with(s)))
+        CLONE_TAIL_BYTES.contains(&(gap.end - gap.start))
+            && read(gap).is_some_and(|code| code.starts_with(SYSCALL))
     });
     entries.extend(tails.map(|gap| gap.start));
     spans.extend(follow_code(&read, gaps, entries));

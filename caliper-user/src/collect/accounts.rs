@@ -1,0 +1,147 @@
+//! What became of every period of every event: the kernel's ledgers, and what user space did with
+//! the samples that reached it.
+
+use std::collections::BTreeMap;
+use std::sync::atomic::Ordering;
+use std::sync::{Arc, Mutex, MutexGuard};
+
+use caliper_common::config::MAX_MEMBERS;
+use caliper_common::ledger::{Fate, Ledger};
+use caliper_common::record::Sample;
+
+use super::{Gauges, lock};
+use crate::database::records::{Note, RunEvent, Tally};
+use crate::plan::Plan;
+
+pub struct Accounts {
+    books: Mutex<Books>,
+    gauges: Arc<Gauges>,
+}
+
+struct Books {
+    /// By source: the kernel's side, then that of user space.
+    sources: Vec<(RunEvent, Received)>,
+    notes: BTreeMap<String, Note>,
+}
+
+/// Samples that reached user space.
+#[derive(Clone, Copy, Default)]
+pub struct Received {
+    pub kept: Tally,
+    pub filtered: Tally,
+    pub kernel_walked: u64,
+    dropped: Tally,
+}
+
+/// How much one source has counted, over all CPUs.
+#[derive(Clone, Copy, Default)]
+pub struct Activity {
+    pub count: u64,
+    pub active_ns: u64,
+    pub cpus: u32,
+}
+
+impl Tally {
+    pub(super) fn add(&mut self, samples: u64, weight: u64) {
+        self.samples += samples;
+        self.weight += weight;
+    }
+
+    fn plus(mut self, other: Self) -> Self {
+        self.add(other.samples, other.weight);
+        self
+    }
+}
+
+impl Accounts {
+    pub fn new(plan: &Plan, gauges: Arc<Gauges>) -> Self {
+        let sources = plan.sources().map(|source| {
+            let event = RunEvent {
+                name: source.event.name.clone(),
+                unit: source.event.unit,
+                period: source.period,
+                variation: source.variation,
+                ..RunEvent::default()
+            };
+            (event, Received::default())
+        });
+        let books = Mutex::new(Books {
+            sources: sources.collect(),
+            notes: BTreeMap::new(),
+        });
+        Self { books, gauges }
+    }
+
+    fn books(&self) -> MutexGuard<'_, Books> {
+        lock(&self.books)
+    }
+
+    pub fn set_kernel_side(&self, source: usize, ledgers: &[Ledger], activity: Activity) {
+        let total = |fate: Fate| {
+            let mut sum = Tally::default();
+            for tally in ledgers.iter().map(|ledger| ledger.tallies[fate as usize]) {
+                sum.add(tally.samples, tally.weight);
+            }
+            sum
+        };
+        let event = &mut self.books().sources[source].0;
+        (event.count, event.active_ns) = (activity.count, activity.active_ns);
+        event.cpus = event.cpus.max(activity.cpus);
+        event.lost = total(Fate::Lost);
+        event.missed = total(Fate::Missed);
+        event.idle = total(Fate::Idle);
+        event.filtered = total(Fate::Filtered);
+        event.outside = total(Fate::Outside);
+    }
+
+    /// Takes the assembler's totals so far, by source.
+    pub fn set_received(&self, totals: &[Received]) {
+        for ((_, received), total) in self.books().sources.iter_mut().zip(totals) {
+            *received = Received {
+                dropped: received.dropped,
+                ..*total
+            };
+        }
+    }
+
+    /// The reader had no room for it.
+    pub fn drop_sample(&self, sample: &Sample) {
+        if let Some((_, received)) = self.books().sources.get_mut(usize::from(sample.source)) {
+            received.dropped.add(1, sample.weight);
+        }
+    }
+
+    pub fn set_untracked(&self, processes: u64) {
+        if processes > 0 {
+            let message = format!(
+                "{processes} processes and their descendants were not measured: Caliper follows \
+                 {MAX_MEMBERS} at once; use --cgroup for a larger tree"
+            );
+            self.note(Note::warning("untracked_processes", message));
+        }
+    }
+
+    pub fn note(&self, note: Note) {
+        self.books().notes.insert(note.kind.clone(), note);
+    }
+
+    pub fn take_notes(&self) -> Vec<Note> {
+        std::mem::take(&mut self.books().notes).into_values().collect()
+    }
+
+    /// The totals so far. Also brings the gauges up to date.
+    pub fn events(&self) -> Vec<RunEvent> {
+        let combine = |(kernel, received): &(RunEvent, Received)| RunEvent {
+            kept: received.kept,
+            kernel_walked: received.kernel_walked,
+            lost: kernel.lost.plus(received.dropped),
+            filtered: kernel.filtered.plus(received.filtered),
+            ..kernel.clone()
+        };
+        let events: Vec<RunEvent> = self.books().sources.iter().map(combine).collect();
+        let sum = |part: fn(&RunEvent) -> Tally| events.iter().map(|e| part(e).samples).sum();
+        self.gauges.samples.store(sum(|event| event.kept), Ordering::Relaxed);
+        self.gauges.lost.store(sum(|event| event.lost), Ordering::Relaxed);
+        events
+    }
+}

@@ -1,0 +1,19 @@
+//! What the collector hands on, about ten times a second.
+
+use crate::database::records::{FrameId, Micros, Note, RunEvent, Segment};
+use crate::symbolize::Place;
+
+#[derive(Default)]
+pub struct Batch {
+    /// All rows but those that need names.
+    pub rows: Segment,
+    /// New frames.
+    pub places: Vec<(FrameId, Place)>,
+    /// How many samples had each frame as their leaf, or as their topmost user frame.
+    pub leaves: Vec<(FrameId, u32)>,
+    /// A note replaces any earlier one of its kind.
+    pub notes: Vec<Note>,
+    /// The totals so far.
+    pub events: Vec<RunEvent>,
+    pub time: Micros,
+}

@@ -1,0 +1,214 @@
+//! Loads the eBPF programs and hands out their maps.
+
+use std::os::fd::{AsFd, OwnedFd};
+
+use anyhow::{Context, Result};
+use aya::maps::{Array, HashMap, Map, MapData, MapError, PerCpuArray, RingBuf};
+use aya::programs::{PerfEvent, ProgramError, RawTracePoint};
+use aya::{Ebpf, EbpfLoader, VerifierLogLevel};
+use aya_log::EbpfLogger;
+use caliper_common::config::{Config, MAX_RINGS, NO_HIERARCHY, Offsets, unwind};
+use caliper_common::ledger::Ledger;
+use caliper_common::record::{ImageKey, MAX_ARGS_BYTES, MAX_PATH_BYTES};
+use caliper_common::table::{Mappings, Node, NodeKey};
+
+use crate::error::failure;
+use crate::plan::{Plan, Unwind};
+use crate::sys::btf::{Btf, KERNEL_BTF};
+use crate::sys::{cpus, procfs};
+
+static OBJECT: &[u8] = aya::include_bytes_aligned!("../../ebpf/x86_64.o");
+
+/// A shared layout as a map's key or value.
+#[derive(Clone, Copy)]
+#[repr(transparent)]
+pub struct Plain<T>(pub T);
+
+// SAFETY: both traits promise a type with no padding, of which any bytes are a value.
+unsafe impl<T: bytemuck::Pod> aya::Pod for Plain<T> {}
+
+/// Keeps the programs attached.
+pub struct Programs(Ebpf);
+
+pub struct Maps {
+    pub rings: Rings,
+    pub counters: Counters,
+    pub images: ImageMaps,
+    pub cgroup_rules: HashMap<MapData, u64, u8>,
+}
+
+pub struct Rings {
+    pub samples: Vec<RingBuf<MapData>>,
+    pub lifecycle: RingBuf<MapData>,
+    pub troubles: PerCpuArray<MapData, u64>,
+    pub log: EbpfLogger<&'static dyn log::Log>,
+}
+
+pub struct Counters {
+    pub ledgers: PerCpuArray<MapData, Plain<Ledger>>,
+    pub hotplug_steps: Array<MapData, u64>,
+}
+
+pub struct ImageMaps {
+    pub members: HashMap<MapData, u32, u8>,
+    pub muted: HashMap<MapData, Plain<ImageKey>, u8>,
+    pub mappings: HashMap<MapData, Plain<ImageKey>, Plain<Mappings>>,
+    pub nodes: HashMap<MapData, Plain<NodeKey>, Plain<Node>>,
+}
+
+impl Programs {
+    pub fn sample_program(&self) -> Result<OwnedFd> {
+        let program = self.0.program("sample").context("no sampling program")?;
+        Ok(program.fd()?.as_fd().try_clone_to_owned()?)
+    }
+}
+
+pub fn load(plan: &Plan) -> Result<(Programs, Maps)> {
+    let config = configure(plan)?;
+    let ring_names: Vec<String> = (0..config.rings).map(|n| format!("SAMPLES_{n}")).collect();
+    let (global, verbose) = (Plain(config), log::log_enabled!(log::Level::Debug));
+    let log_level = if verbose { u8::MAX } else { 0 };
+    let mut loader = EbpfLoader::new();
+    loader
+        .verifier_log_level(VerifierLogLevel::DEBUG)
+        .override_global("CONFIG", &global, true)
+        .override_global(aya_log::LEVEL, &log_level, true);
+    for name in &ring_names {
+        loader.map_max_entries(name, config.ring_bytes);
+    }
+    let mut ebpf = loader.load(OBJECT).map_err(|error| {
+        let cause = anyhow::Error::new(error);
+        failure(
+            format!("cannot create the eBPF maps: {cause:#}"),
+            "`caliper info` says what this host and user can do",
+        )
+    })?;
+
+    let sample: &mut PerfEvent = program(&mut ebpf, "sample")?;
+    sample.load().map_err(|error| refused("sample", error))?;
+    // Exits first, so that no process is seen to start and never to end.
+    let mut tracepoints = vec![
+        "sched_process_free",
+        "sched_process_exit",
+        "sched_process_exec",
+        "sched_process_fork",
+    ];
+    if plan.cgroups.hierarchy.is_some() {
+        tracepoints.extend(["cgroup_mkdir", "cgroup_attach_task"]);
+    }
+    for name in tracepoints {
+        attach(&mut ebpf, name)?;
+    }
+    // A kernel built without CPU hotplug lacks it.
+    if let Err(error) = attach(&mut ebpf, "cpuhp_exit") {
+        log::debug!("{error:#}");
+    }
+
+    let samples = ring_names.iter().map(|name| take(&mut ebpf, name));
+    let maps = Maps {
+        rings: Rings {
+            samples: samples.collect::<Result<_>>()?,
+            lifecycle: take(&mut ebpf, "LIFECYCLE")?,
+            troubles: take(&mut ebpf, "TROUBLES")?,
+            log: EbpfLogger::init(&mut ebpf)?,
+        },
+        counters: Counters {
+            ledgers: take(&mut ebpf, "LEDGERS")?,
+            hotplug_steps: take(&mut ebpf, "HOTPLUG_STEPS")?,
+        },
+        images: ImageMaps {
+            members: take(&mut ebpf, "MEMBERS")?,
+            muted: take(&mut ebpf, "MUTED")?,
+            mappings: take(&mut ebpf, "MAPPINGS")?,
+            nodes: take(&mut ebpf, "NODES")?,
+        },
+        cgroup_rules: take(&mut ebpf, "CGROUP_RULES")?,
+    };
+    Ok((Programs(ebpf), maps))
+}
+
+fn configure(plan: &Plan) -> Result<Config> {
+    let cpus = cpus::online()?.len() as u32;
+    let rings = cpus.next_power_of_two().min(MAX_RINGS);
+    let (filter, follows_tree) = (&plan.cgroups, !plan.target.system_wide);
+    // In a tree the rules filter nothing. They tell when a member leaves the events' cgroup.
+    let has_rules = match &filter.hierarchy {
+        Some(hierarchy) if follows_tree => hierarchy.has_perf_event(),
+        _ => !(filter.include.is_empty() && filter.exclude.is_empty()),
+    };
+    Ok(Config {
+        pid_namespace: procfs::pid_namespace(),
+        follows_tree: follows_tree.into(),
+        hierarchy: filter.hierarchy.as_ref().map_or(NO_HIERARCHY, |h| h.id()),
+        has_cgroup_rules: has_rules.into(),
+        admits_by_default: (!follows_tree && filter.include.is_empty()).into(),
+        unwind: match plan.unwind {
+            Unwind::Auto => unwind::AUTO,
+            Unwind::Copy => unwind::COPY,
+            Unwind::Fp => unwind::FRAME_POINTER,
+        },
+        args_bytes: args_limit(plan) as u32,
+        rings,
+        ring_bytes: cpus.div_ceil(rings).next_power_of_two().clamp(4, 16) << 20,
+        offsets: kernel_offsets()?,
+    })
+}
+
+/// How much of a process's arguments is read: all, or enough for the first two.
+pub fn args_limit(plan: &Plan) -> usize {
+    if plan.record_args {
+        MAX_ARGS_BYTES
+    } else {
+        MAX_PATH_BYTES
+    }
+}
+
+fn kernel_offsets() -> Result<Offsets> {
+    let resolve = || {
+        let file = std::fs::read(KERNEL_BTF)?;
+        let btf = Btf::parse(&file)?;
+        Offsets::resolve(|path| btf.bit_offset(path))
+    };
+    resolve().map_err(|error| {
+        failure(
+            format!("cannot use the kernel's type information in {KERNEL_BTF}: {error:#}"),
+            "Caliper needs Linux 6.1 or later, built with CONFIG_DEBUG_INFO_BTF and CONFIG_CGROUPS",
+        )
+    })
+}
+
+fn program<'a, P>(ebpf: &'a mut Ebpf, name: &str) -> Result<&'a mut P>
+where
+    &'a mut P: TryFrom<&'a mut aya::programs::Program, Error = ProgramError>,
+{
+    let program = ebpf.program_mut(name);
+    Ok(program
+        .with_context(|| format!("no program {name}"))?
+        .try_into()?)
+}
+
+fn attach(ebpf: &mut Ebpf, name: &str) -> Result<()> {
+    let program: &mut RawTracePoint = program(ebpf, name)?;
+    program.load().map_err(|error| refused(name, error))?;
+    let attached = program.attach(name);
+    attached.with_context(|| format!("cannot attach to the tracepoint {name}"))?;
+    Ok(())
+}
+
+fn refused(name: &str, error: ProgramError) -> anyhow::Error {
+    let cause = match &error {
+        ProgramError::LoadError { io_error, .. } => io_error.to_string(),
+        other => other.to_string(),
+    };
+    let full = error.to_string();
+    full.lines().for_each(|line| log::debug!("{line}"));
+    failure(
+        format!("the kernel refused the eBPF program {name}: {cause}"),
+        "-v shows the verifier's reasons; a kernel in confidentiality lockdown refuses all profilers",
+    )
+}
+
+fn take<M: TryFrom<Map, Error = MapError>>(ebpf: &mut Ebpf, name: &str) -> Result<M> {
+    let map = ebpf.take_map(name);
+    Ok(map.with_context(|| format!("no map {name}"))?.try_into()?)
+}

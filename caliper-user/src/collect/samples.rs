@@ -1,0 +1,225 @@
+//! Turns the kernel's samples into rows.
+
+use caliper_common::record::{MAX_KERNEL_FRAMES, flag};
+use caliper_common::status::StackStatus;
+use rustc_hash::FxHashMap;
+
+use super::accounts::Received;
+use super::event::{RawSample, c_string};
+use super::image::{Image, Stage};
+use super::processes::{Processes, Sighting};
+use super::stacks::{Interner, Owner};
+use super::user_stack;
+use crate::binary::Root;
+use crate::database::records::{FrameId, Handling, Sample, Segment, Thread, ThreadId, ThreadState};
+use crate::plan::{Plan, Unwind};
+use crate::symbolize::{JitProcess, Place};
+use crate::sys::{clock, procfs};
+use crate::text;
+use crate::unwind::copied::Walker;
+
+/// An address outside all known mappings makes Caliper read them again, but not more often than this.
+const RESCAN_NS: u64 = 1_000_000_000;
+/// The most thread names remembered for one process.
+const MAX_THREADS: usize = 1 << 15;
+/// The ID of a thread that `--thread-include` rejects.
+const REJECTED: ThreadId = 0;
+
+pub struct Samples {
+    pub interner: Interner,
+    /// Samples and threads.
+    pub rows: Segment,
+    pub leaves: FxHashMap<FrameId, u32>,
+    /// By source.
+    pub received: Vec<Received>,
+    ns_per_count: Vec<Option<f64>>,
+    last_thread: ThreadId,
+    walker: Walker,
+    addresses: Vec<u64>,
+    frames: Vec<FrameId>,
+}
+
+impl Samples {
+    pub fn new(plan: &Plan) -> Self {
+        Self {
+            interner: Interner::new(),
+            rows: Segment::default(),
+            leaves: FxHashMap::default(),
+            received: plan.sources().map(|_| Received::default()).collect(),
+            ns_per_count: plan.sources().map(|s| s.event.ns_per_count).collect(),
+            last_thread: REJECTED,
+            walker: Walker::default(),
+            addresses: Vec::new(),
+            frames: Vec::new(),
+        }
+    }
+
+    pub fn take_in(&mut self, sample: RawSample, processes: &mut Processes) {
+        let head = sample.head;
+        let exited_key = (head.image.pid, head.image.start_ns);
+        if let Some((mut image, exit_ns)) = processes.exited.remove(&exited_key) {
+            self.add(sample, &mut image, processes);
+            processes.exited.insert(exited_key, (image, exit_ns));
+            return;
+        }
+        let seen = Sighting {
+            time_ns: head.header.time_ns,
+            main_stack: head.main_stack,
+            name: head.thread_name,
+            cgroup: head.cgroup,
+            in_exec: sample.has(flag::IN_EXEC),
+        };
+        let mut image = processes.take(head.image, seen);
+        self.add(sample, &mut image, processes);
+        processes.live.insert(head.image.pid, image);
+    }
+
+    fn add(&mut self, sample: RawSample, image: &mut Image, processes: &mut Processes) {
+        let (head, plan) = (sample.head, &processes.context.plan);
+        let source = usize::from(head.source);
+        // A kernel thread is named only after its fork.
+        if sample.has(flag::KERNEL_THREAD) && image.threads.is_empty() {
+            image.row.name = text::from_bytes(c_string(&head.thread_name));
+            image.judge(&plan.processes);
+        }
+        let thread = match &mut image.stage {
+            Stage::Starting(held) => return held.push(sample),
+            Stage::Running if image.row.handling == Handling::Measure => {
+                self.thread(&sample, image, plan)
+            }
+            _ => REJECTED,
+        };
+        if thread == REJECTED {
+            return self.received[source].filtered.add(1, head.weight);
+        }
+        let status = self.user_frames(&sample, image, processes);
+        let stack = self.intern(&sample, status, image);
+
+        let received = &mut self.received[source];
+        received.kept.add(1, head.weight);
+        let fell_back = sample.has(flag::COPIED) || status == StackStatus::CopyTruncated;
+        received.kernel_walked += u64::from(!fell_back && status != StackStatus::NotWalked);
+        self.rows.samples.push(Sample {
+            time: processes.context.epoch.micros(head.header.time_ns),
+            event: head.source,
+            weight: head.weight,
+            cpu_ns: self.ns_per_count[source].map(|ns| (head.weight as f64 * ns) as u64),
+            state: ThreadState::Running,
+            cpu: head.header.cpu,
+            thread,
+            cgroup: processes.cgroups.row(head.cgroup),
+            stack,
+        });
+    }
+
+    fn thread(&mut self, sample: &RawSample, image: &mut Image, plan: &Plan) -> ThreadId {
+        if image.threads.len() >= MAX_THREADS {
+            image.threads.clear();
+        }
+        // A thread gives up its ID just before its last instructions.
+        let tid = Some(sample.head.tid).filter(|&tid| tid != 0);
+        let (tid, name) = (tid.unwrap_or(image.row.pid), sample.head.thread_name);
+        *image.threads.entry((tid, name)).or_insert_with(|| {
+            let name = text::from_bytes(c_string(&name));
+            if !plan.threads.admits(&name) {
+                return REJECTED;
+            }
+            self.last_thread += 1;
+            self.rows.threads.push(Thread {
+                id: self.last_thread,
+                process: image.row.id,
+                tid,
+                name,
+            });
+            self.last_thread
+        })
+    }
+
+    /// Leaves them in `self.addresses`.
+    fn user_frames(
+        &mut self,
+        sample: &RawSample,
+        image: &mut Image,
+        processes: &mut Processes,
+    ) -> StackStatus {
+        let context = sample.copy_context();
+        let leaf = context.map_or(sample.user_frames().first(), |c| Some(&c.registers.pc));
+        let time_ns = sample.head.header.time_ns;
+        if let Some(&leaf) = leaf {
+            let is_lost = time_ns > image.scanned_ns + RESCAN_NS && image.space.at(leaf).is_none();
+            if image.needs_scan || is_lost {
+                // Without the right to trace it, `/proc` did not tell us.
+                image.main_stack = sample.head.main_stack;
+                processes.read_mappings(image);
+            }
+        }
+        let status = user_stack::walk(sample, &image.space, &mut self.walker, &mut self.addresses);
+        if let Some(key) = image.key
+            && context.is_some()
+            && processes.context.plan.unwind == Unwind::Auto
+        {
+            let target = (key, &image.space, &mut image.published);
+            processes.publisher.cover(target, &self.addresses, time_ns);
+        }
+        status
+    }
+
+    fn intern(&mut self, sample: &RawSample, mut status: StackStatus, image: &mut Image) -> u32 {
+        self.frames.clear();
+        let kernel = sample.kernel_frames();
+        for (index, &address) in kernel.iter().enumerate() {
+            let address = address.wrapping_sub(u64::from(index > 0));
+            let place = || Place::Kernel { address };
+            self.frames.push(self.interner.frame(Owner::Kernel, address, place));
+        }
+        // The kernel stops there, so the frames between these and the user's may be missing.
+        if kernel.len() == MAX_KERNEL_FRAMES {
+            self.addresses.clear();
+            status = StackStatus::TooDeep;
+        }
+        for &address in &self.addresses {
+            self.frames.push(user_frame(&mut self.interner, image, address));
+        }
+        if self.frames.is_empty() {
+            let place = || Place::Unknown { address: 0 };
+            self.frames.push(self.interner.frame(Owner::Nothing, 0, place));
+        }
+        let topmost_user = self.frames.get(kernel.len()).filter(|_| !kernel.is_empty());
+        for &leaf in self.frames.first().into_iter().chain(topmost_user) {
+            *self.leaves.entry(leaf).or_default() += 1;
+        }
+        self.interner.stack(&self.frames, status)
+    }
+}
+
+fn user_frame(interner: &mut Interner, image: &mut Image, address: u64) -> FrameId {
+    let Some(mapping) = image.space.at(address) else {
+        return interner.frame(Owner::Nothing, address, || Place::Unknown { address });
+    };
+    if let Some(file) = mapping.file.as_ref().filter(|f| !f.holds_generated_code()) {
+        let offset = mapping.offset_of(address);
+        return interner.frame(Owner::File(file.mapped.id()), offset, || Place::File {
+            file: file.mapped.clone(),
+            offset,
+        });
+    }
+    interner.frame(Owner::Jit(image.row.id), address, || {
+        let pid = image.row.pid;
+        let process = image.jit.get_or_insert_with(|| {
+            let tid = procfs::living_thread(pid).map_or(pid, |(tid, _)| tid);
+            let inner_pid = procfs::status_numbers(tid, "NStgid").last().copied();
+            // The last of the four is the one that owns the files that it makes.
+            let uid = procfs::status_numbers(tid, "Uid").last().copied();
+            JitProcess::new(
+                inner_pid.map_or(pid, |inner| inner as u32),
+                uid.unwrap_or(0) as u32,
+                clock::system_time(image.row.start),
+                Root::open(tid).ok(),
+            )
+        });
+        Place::Jit {
+            process: process.clone(),
+            address,
+        }
+    })
+}

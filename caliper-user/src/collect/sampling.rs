@@ -1,0 +1,198 @@
+//! The sampling events: one for each source and CPU, with the eBPF program linked to it.
+//!
+//! Events that follow a task would miss short processes, as each child starts a full period anew.
+
+use std::fs::File;
+use std::os::fd::{AsFd, OwnedFd};
+
+use anyhow::Result;
+use caliper_common::config::cookie;
+
+use super::accounts::Activity;
+use crate::database::records::Unit;
+use crate::error::failure;
+use crate::plan::{Plan, Source};
+use crate::sys::perf::{PerfEvent, Reading, Sampled};
+use crate::sys::{bpf, clock, cpus};
+
+pub struct Events {
+    program: OwnedFd,
+    /// A cgroup that covers the target, so that others are not interrupted.
+    scope: Option<File>,
+    pub sources: Vec<SourceEvents>,
+}
+
+pub struct SourceEvents {
+    pub source: Source,
+    /// The source's period, or a longer one that keeps within its rate.
+    pub mean_period: u64,
+    pub on_cpus: Vec<CpuEvent>,
+    /// The sum of the events that have been closed.
+    closed: Reading,
+    enabled_ns: Option<u64>,
+}
+
+pub struct CpuEvent {
+    pub cpu: u32,
+    pub event: PerfEvent,
+    pub period: u64,
+    /// What the CPU's ledger said when the period was drawn: all runs, and the samples sent.
+    pub drawn_at: (u64, u64),
+    _link: OwnedFd,
+}
+
+impl Events {
+    /// The events are disabled.
+    pub fn open(plan: &Plan, program: OwnedFd, scope: Option<File>) -> Result<Self> {
+        let cpus = cpus::online()?.len() as u64;
+        let sources = plan.sources().map(|source| {
+            // On a whole host, every CPU may well be busy.
+            let shortest = source.max_rate.zip(source.event.ns_per_count);
+            let shortest = shortest.filter(|_| plan.target.system_wide);
+            let shortest = shortest.map(|(rate, ns)| 1e9 * cpus as f64 / rate as f64 / ns);
+            SourceEvents {
+                source: source.clone(),
+                mean_period: source.period.max(shortest.unwrap_or(0.0) as u64),
+                on_cpus: Vec::new(),
+                closed: Reading::default(),
+                enabled_ns: None,
+            }
+        });
+        let mut events = Self {
+            program,
+            scope,
+            sources: sources.collect(),
+        };
+        if let Err(error) = events.reopen() {
+            if events.scope.take().is_none() {
+                return Err(error);
+            }
+            log::debug!("this kernel cannot scope the events to the target's cgroup");
+            events.reopen()?;
+        }
+        Ok(events)
+    }
+
+    /// Gives whether the events had been scoped.
+    pub fn widen(&mut self) -> Result<bool> {
+        let was_scoped = self.scope.take().is_some();
+        if was_scoped {
+            self.reopen()?;
+        }
+        Ok(was_scoped)
+    }
+
+    /// Replaces the events by new ones on the CPUs that are online now.
+    pub fn reopen(&mut self) -> Result<()> {
+        let online = cpus::online()?;
+        for index in 0..self.sources.len() {
+            let fresh = online.iter().map(|&cpu| self.open_on(index, cpu).transpose());
+            let fresh = fresh.flatten().collect::<Result<Vec<_>>>()?;
+            let source = &mut self.sources[index];
+            source.disable();
+            source.closed = source.read();
+            // Closing an event takes a while, so the new ones start first.
+            let _old = std::mem::replace(&mut source.on_cpus, fresh);
+            if source.enabled_ns.is_some() {
+                source.enable()?;
+            }
+        }
+        Ok(())
+    }
+
+    /// `None` if the CPU has just gone offline.
+    fn open_on(&self, index: usize, cpu: u32) -> Result<Option<CpuEvent>> {
+        let events = &self.sources[index];
+        let (source, period) = (&events.source, events.draw_period());
+        let open = |&encoding| {
+            let sampled = Sampled {
+                encoding,
+                period,
+                user: source.event.user || events.is_clock(),
+                kernel: source.event.kernel || events.is_clock(),
+            };
+            PerfEvent::sampling(sampled, cpu, self.scope.as_ref().map(File::as_fd))
+        };
+        // On a hybrid processor, only the encoding for this core's type opens.
+        let attempts = source.event.encodings.iter().map(open);
+        let opened = attempts.reduce(Result::or);
+        let mut cookie = index as u64;
+        if source.stacks {
+            cookie |= cookie::STACKS;
+        }
+        if events.is_clock() {
+            cookie |= cookie::CLOCK;
+            if !source.event.user {
+                cookie |= cookie::NOT_USER;
+            }
+            if !source.event.kernel {
+                cookie |= cookie::NOT_KERNEL;
+            }
+        }
+        let linked = opened.unwrap_or(Err(std::io::ErrorKind::Unsupported.into()));
+        let linked = linked.and_then(|event| {
+            let link = bpf::link_to_event(self.program.as_fd(), event.as_fd(), cookie)?;
+            Ok((event, link))
+        });
+        match linked {
+            Ok((event, link)) => Ok(Some(CpuEvent {
+                cpu,
+                event,
+                period,
+                drawn_at: (0, 0),
+                _link: link,
+            })),
+            Err(error) if error.raw_os_error() == Some(libc::ENODEV) => Ok(None),
+            Err(error) => Err(failure(
+                format!("cannot sample {} on CPU {cpu}: {error}", source.event.name),
+                "`caliper info` says what this host and user can do",
+            )),
+        }
+    }
+}
+
+impl SourceEvents {
+    pub fn is_clock(&self) -> bool {
+        self.source.event.unit == Unit::Ns
+    }
+
+    pub fn draw_period(&self) -> u64 {
+        let scale = self.mean_period as f64 / self.source.period as f64;
+        let variation = (self.source.variation as f64 * scale) as u64;
+        let variation = variation.min(self.mean_period - 1);
+        rand::random_range(self.mean_period - variation..=self.mean_period + variation)
+    }
+
+    pub fn enable(&mut self) -> Result<()> {
+        self.enabled_ns.get_or_insert_with(clock::now_ns);
+        Ok(self.on_cpus.iter().try_for_each(|on| on.event.enable())?)
+    }
+
+    pub fn disable(&self) {
+        for on in &self.on_cpus {
+            // It fails only for a CPU that is offline, where the event has stopped anyway.
+            let _ = on.event.disable();
+        }
+    }
+
+    pub fn read(&self) -> Reading {
+        let readings = self.on_cpus.iter().filter_map(|on| on.event.read().ok());
+        readings.fold(self.closed, |sum, reading| Reading {
+            count: sum.count + reading.count,
+            enabled_ns: sum.enabled_ns + reading.enabled_ns,
+            running_ns: sum.running_ns + reading.running_ns,
+        })
+    }
+
+    pub fn activity(&self, reading: Reading) -> Activity {
+        Activity {
+            count: if self.is_clock() {
+                reading.running_ns
+            } else {
+                reading.count
+            },
+            active_ns: self.enabled_ns.map_or(0, |since| clock::now_ns() - since),
+            cpus: self.on_cpus.len() as u32,
+        }
+    }
+}

@@ -1,0 +1,85 @@
+//! Names the collector's frames and commits its rows, a segment at a time.
+
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use crossbeam_channel::Receiver;
+
+use crate::collect::Batch;
+use crate::database::Writer;
+use crate::database::records::{Micros, Note, Run, Segment};
+use crate::symbolize::Symbolizer;
+
+/// Twice this is the most that `kill -9` may cost.
+const COMMIT_INTERVAL: Duration = Duration::from_secs(5);
+
+pub struct Ending {
+    pub end: Micros,
+    pub exit_status: Option<i32>,
+}
+
+pub struct Store {
+    run: Run,
+    writer: Writer,
+    symbolizer: Symbolizer,
+    segment: Segment,
+}
+
+impl Store {
+    pub fn new(run: Run, writer: Writer) -> Self {
+        Self {
+            run,
+            writer,
+            symbolizer: Symbolizer::new(),
+            segment: Segment::default(),
+        }
+    }
+
+    pub fn run(mut self, batches: &Receiver<Batch>, ending: &Receiver<Ending>) -> Result<()> {
+        let mut committed = Instant::now();
+        for batch in batches {
+            self.add(batch);
+            if committed.elapsed() >= COMMIT_INTERVAL {
+                committed = Instant::now();
+                self.commit(false)?;
+            }
+        }
+        if let Ok(Ending { end, exit_status }) = ending.recv() {
+            (self.run.end, self.run.finished) = (end, true);
+            self.run.target.exit_status = exit_status;
+        }
+        self.commit(true)
+    }
+
+    fn add(&mut self, mut batch: Batch) {
+        self.symbolizer.add(batch.places);
+        self.symbolizer.count_leaves(&batch.leaves);
+        self.segment.samples.append(&mut batch.rows.samples);
+        self.segment.stacks.append(&mut batch.rows.stacks);
+        self.segment.processes.append(&mut batch.rows.processes);
+        self.segment.threads.append(&mut batch.rows.threads);
+        self.segment.cgroups.append(&mut batch.rows.cgroups);
+        (self.run.end, self.run.events) = (batch.time.max(self.run.start), batch.events);
+        for note in batch.notes {
+            match self.run.notes.iter_mut().find(|old| old.kind == note.kind) {
+                Some(old) => *old = note,
+                None => self.note(note),
+            }
+        }
+    }
+
+    fn note(&mut self, note: Note) {
+        if note.warning {
+            log::warn!("{}", note.message);
+        }
+        self.run.notes.push(note);
+    }
+
+    fn commit(&mut self, last: bool) -> Result<()> {
+        let mut segment = std::mem::take(&mut self.segment);
+        for note in self.symbolizer.drain(&mut segment, last) {
+            self.note(note);
+        }
+        self.writer.commit(&self.run, segment)
+    }
+}
