@@ -17,5 +17,7 @@ pub mod run;
 pub mod suggest;
 pub mod symbolize;
 pub mod sys;
+#[cfg(test)]
+mod testing;
 pub mod text;
 pub mod unwind;

@@ -61,6 +61,15 @@ impl Stamp {
         self.regular
     }
 
+    /// When the bytes were last written, and when they or the attributes were, in microseconds
+    /// since the Unix epoch.
+    pub fn times(&self) -> (i64, i64) {
+        let micros = |(seconds, nanos): Time| {
+            (seconds.saturating_mul(1_000_000)).saturating_add(i64::from(nanos / 1000))
+        };
+        (micros(self.modified), micros(self.changed))
+    }
+
     /// When the file or its attributes last changed, in seconds since the Unix epoch.
     pub fn changed_at(&self) -> i64 {
         self.changed.0

@@ -2,6 +2,7 @@
 
 mod launch;
 pub mod recording;
+mod store;
 mod wait;
 
 use std::time::Duration;

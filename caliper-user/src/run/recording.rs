@@ -6,7 +6,7 @@ use std::thread::JoinHandle;
 use anyhow::{Context, Result, anyhow};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 
-use super::store::Store;
+use super::store::{Ending, Store};
 use crate::collect::Collector;
 use crate::database::Writer;
 use crate::plan::Plan;
@@ -14,10 +14,11 @@ use crate::plan::Plan;
 /// A minute of batches. If storing falls further behind, the collector waits and counts its losses.
 const MAX_WAITING_BATCHES: usize = 600;
 
+/// Dropping it stops the run and saves nothing more.
 pub struct Recording {
     collector: Collector,
     store: JoinHandle<Result<()>>,
-    ending: crossbeam_channel::Sender<super::store::Ending>,
+    ending: crossbeam_channel::Sender<Ending>,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -70,11 +71,9 @@ impl Recording {
     /// Stops sampling and saves the rest. After a failure, what was collected is saved as unfinished.
     pub fn finish(self, exit_status: Option<i32>) -> Result<()> {
         let stopped = self.collector.stop();
-        if let Ok(&end) = stopped.as_ref() {
-            // It fails only if the store has, which says why below.
-            let _ = self.ending.send(super::store::Ending { end, exit_status });
-        }
-        drop(self.ending);
+        let end = stopped.as_ref().ok().copied();
+        // It fails only if the store has, which says why below.
+        let _ = self.ending.send(Ending { end, exit_status });
         let stored = self.store.join();
         stored.map_err(|_| anyhow!("the store thread failed, which is a bug in Caliper"))??;
         stopped.map(drop)

@@ -14,7 +14,8 @@ use crate::symbolize::Symbolizer;
 const COMMIT_INTERVAL: Duration = Duration::from_secs(5);
 
 pub struct Ending {
-    pub end: Micros,
+    /// `None` if the collector failed.
+    pub end: Option<Micros>,
     pub exit_status: Option<i32>,
 }
 
@@ -36,6 +37,7 @@ impl Store {
     }
 
     pub fn run(mut self, batches: &Receiver<Batch>, ending: &Receiver<Ending>) -> Result<()> {
+        self.symbolizer.warm_kernel();
         let mut committed = Instant::now();
         for batch in batches {
             self.add(batch);
@@ -44,10 +46,11 @@ impl Store {
                 self.commit(false)?;
             }
         }
-        if let Ok(Ending { end, exit_status }) = ending.recv() {
-            (self.run.end, self.run.finished) = (end, true);
-            self.run.target.exit_status = exit_status;
-        }
+        let Ok(Ending { end, exit_status }) = ending.recv() else {
+            return Ok(());
+        };
+        (self.run.end, self.run.finished) = (end.unwrap_or(self.run.end), end.is_some());
+        self.run.target.exit_status = exit_status;
         self.commit(true)
     }
 

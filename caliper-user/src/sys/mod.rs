@@ -1,14 +1,22 @@
 //! The raw system calls and kernel interfaces.
 
+pub mod bpf;
 pub mod bpf_code;
+pub mod btf;
 pub mod capabilities;
 pub mod cgroup;
+pub mod clock;
 pub mod confine;
+pub mod cpus;
 pub mod events;
 pub mod files;
 pub mod host;
 pub mod passing;
+pub mod perf;
+pub mod perf_buffer;
+pub mod priority;
 pub mod process;
+pub mod procfs;
 pub mod signals;
 pub mod spawn;
 pub mod terminal;

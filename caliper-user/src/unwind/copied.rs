@@ -97,12 +97,8 @@ pub struct Walker {
     context: Box<Context>,
 }
 
-/// How to leave one frame.
-enum Way {
-    Compact(Rule),
-    /// The caller's registers, or why the walk ends here.
-    Evaluated(Rule, Result<RegisterFile, StackStatus>),
-}
+/// How to leave one frame: a rule, and what the full rules gave if there are any.
+type Way = (Rule, Option<Result<RegisterFile, StackStatus>>);
 
 impl Walker {
     /// Appends the frames, leaf first. The leaf is there even if nothing is mapped at it.
@@ -122,21 +118,20 @@ impl Walker {
         let mut cursor = Cursor::at(&snapshot.context.registers);
         for depth in 0.. {
             stack.missed.set(false);
-            let way = match space.code_at(cursor.code_address()) {
+            let (rule, evaluated) = match space.code_at(cursor.code_address()) {
                 Code::Unmapped if depth == 0 => {
                     frames.push(cursor.pc);
                     return StackStatus::UnknownMapping;
                 }
                 Code::Unmapped if cursor.reached == Reached::GUESSED => break,
                 Code::Unmapped => return StackStatus::BadUnwindInfo,
-                Code::Opaque => Way::Compact(Rule::UNKNOWN),
+                Code::Opaque => (Rule::UNKNOWN, None),
                 Code::File {
                     binary,
                     info,
                     address,
                 } => self.way_out(binary, info, address, &registers, stack),
             };
-            let (Way::Compact(rule) | Way::Evaluated(rule, _)) = way;
             let Some(rule) = cursor.confirm(rule, &memory) else {
                 break;
             };
@@ -144,16 +139,15 @@ impl Walker {
                 return StackStatus::TooDeep;
             }
             frames.push(cursor.frame_address(rule));
-            let moved = match way {
-                Way::Evaluated(_, caller) => caller.map(|caller| {
+            let moved = match evaluated {
+                Some(caller) => caller.inspect(|caller| {
                     cursor = caller.cursor(if rule == Rule::SIGNAL {
                         Reached::INTERRUPTED
                     } else {
                         Reached::RETURN
                     });
-                    caller
                 }),
-                Way::Compact(_) => match cursor.step(rule, &tops, &memory) {
+                None => match cursor.step(rule, &tops, &memory) {
                     Step::Caller => Ok(RegisterFile::at(&cursor)),
                     Step::Stop(status) => Err(status),
                     Step::NeedsCopy => Err(StackStatus::BadUnwindInfo),
@@ -180,7 +174,7 @@ impl Walker {
         stack: &StackCopy,
     ) -> Way {
         let Some(function) = info.cfi.function_at(address) else {
-            return Way::Compact(info.derived_rule(binary, address));
+            return (info.derived_rule(binary, address), None);
         };
         let way = info.cfi.find_in_rows(function, &mut self.context, |row| {
             row.rules.contains(address).then(|| {
@@ -190,13 +184,10 @@ impl Walker {
                     _ if row.is_signal_frame => Rule::SIGNAL,
                     _ => Rule::FALLBACK,
                 };
-                Way::Evaluated(rule, caller)
+                (rule, Some(caller))
             })
         });
-        way.unwrap_or(Way::Evaluated(
-            Rule::FALLBACK,
-            Err(StackStatus::BadUnwindInfo),
-        ))
+        way.unwrap_or((Rule::FALLBACK, Some(Err(StackStatus::BadUnwindInfo))))
     }
 }
 

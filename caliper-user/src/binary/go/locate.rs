@@ -16,12 +16,17 @@ const MODULE_WORDS: usize = 48;
 const MOST_CANDIDATES: usize = 8;
 
 impl Binary {
+    pub fn is_go(&self) -> bool {
+        let marks = [".gopclntab", ".data.rel.ro.gopclntab", ".go.buildinfo"];
+        self.has_go_note || marks.iter().any(|name| self.section(name).is_some())
+    }
+
     /// `None` if the file holds no Go code.
     pub fn go_table(&self) -> Result<Option<GoTable>, Unreadable> {
         let section = self
             .section(".gopclntab")
             .or(self.section(".data.rel.ro.gopclntab"));
-        if section.is_none() && !self.has_go_note && self.section(".go.buildinfo").is_none() {
+        if !self.is_go() {
             return Ok(None);
         }
         let relocations = self.data_relocations();
