@@ -123,6 +123,14 @@ impl Guard {
         );
     }
 
+    /// The number before `word` on its stdout, once that has come.
+    #[track_caller]
+    pub fn number_before(&self, word: &str) -> u32 {
+        self.wait_for(&format!(" {word}\n"));
+        let stdout = self.stdout();
+        stdout.lines().find_map(|line| line.strip_suffix(word)?.trim().parse().ok()).unwrap()
+    }
+
     pub fn signal(&self, signal: Signal) {
         assert!(
             self.is_running(),
@@ -135,6 +143,15 @@ impl Guard {
 
     pub fn is_running(&self) -> bool {
         is_running(self.pid())
+    }
+
+    /// Waits for it to end while its stdin stays open, for the descendants that read it.
+    #[track_caller]
+    pub fn wait_with_stdin_open(&mut self) -> Output {
+        let stdin = self.child.stdin.take();
+        let output = self.wait();
+        self.child.stdin = stdin;
+        output
     }
 
     /// Closes its stdin and waits for it to end. Its descendants live until the guard is dropped.

@@ -94,6 +94,20 @@ impl Table {
         self.sum("cpu_ns") as f64 / 1e6
     }
 
+    /// Asserts that the samples of `function` stand for about `ms` of CPU time. The margin is wide
+    /// because a timer samples whoever has the CPU, and other tests compete for it.
+    #[track_caller]
+    pub fn assert_burned(&self, function: &str, ms: f64) {
+        let found = self.having("function", function).cpu_ms();
+        let counts = self.counts("function");
+        assert!((0.6 * ms..=1.4 * ms).contains(&found), "{function} has {found} ms, not {ms}: {counts:?}");
+    }
+
+    #[track_caller]
+    pub fn assert_lacks(&self, column: &str, text: &str) {
+        assert!(self.having(column, text).is_empty(), "{text} is there: {:?}", self.counts(column));
+    }
+
     /// The share of the samples' weight, from 0 to 1, in the rows that pass.
     #[track_caller]
     pub fn share(&self, keep: impl Fn(&Row) -> bool) -> f64 {

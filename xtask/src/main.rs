@@ -1,6 +1,7 @@
 //! Development tasks. It depends on nothing, so that it builds at once on a fresh machine.
 
 mod check;
+mod fuzz;
 mod guest;
 mod setup;
 mod shell;
@@ -20,6 +21,7 @@ Usage: cargo xtask TASK
       --guest NAME         only in this guest: 6.1, 6.12 or cgroup-v1
       --run COMMAND        run a shell command in place of the tests
       --add FILE           copy a program or another file into the guest's /bin
+  fuzz [TARGET] [SECONDS]  fuzz one target or each in turn, for 60 seconds by default
 ";
 
 fn main() -> ExitCode {
@@ -36,11 +38,13 @@ fn main() -> ExitCode {
 
 fn dispatch(args: &[&str]) -> Result {
     match args {
+        _ if fuzz::is_wrapping() => fuzz::wrap_compiler(),
         ["setup"] => setup::run(),
         ["test"] => check::test(None),
         ["test", filter] => check::test(Some(filter)),
         ["lint"] => check::lint(),
         ["vm", options @ ..] => vm::run(options),
+        ["fuzz", options @ ..] => fuzz::run(options),
         [] | ["help" | "--help" | "-h"] => {
             print!("{HELP}");
             Ok(())

@@ -9,8 +9,7 @@ use clap::{ArgMatches, Command, FromArgMatches};
 use super::layers::{self, Layer};
 use super::measure_options::MeasureOptions;
 use super::progress::ProgressLine;
-use super::{command_names, console, measuring_command};
-use crate::database::Database;
+use super::{afterword, command_names, console, measuring_command};
 use crate::error::usage;
 use crate::plan::measurement::{self, Measurement};
 use crate::plan::{Plan, target};
@@ -38,7 +37,7 @@ pub fn run(words: &[OsString]) -> Result<u8> {
 
     announce(&plan, &options);
     let status = run::execute(&plan, &mut ProgressLine::new(&plan, !options.no_progress))?;
-    warn_if_nothing_passed(&plan)?;
+    afterword::print(&plan)?;
     options.report.print(&plan.database)?;
     Ok(status)
 }
@@ -166,20 +165,4 @@ fn announce(plan: &Plan, options: &MeasureOptions) {
     for note in plan.notes.iter().filter(|note| note.warning) {
         log::warn!("{}", note.message);
     }
-}
-
-fn warn_if_nothing_passed(plan: &Plan) -> Result<()> {
-    if plan.filters.is_empty() {
-        return Ok(());
-    }
-    let database = Database::open(&plan.database)?;
-    let mut events = database
-        .manifest()
-        .runs
-        .iter()
-        .flat_map(|stored| &stored.run.events);
-    if events.all(|event| event.kept.samples == 0) {
-        log::warn!("no sample matched {}", plan.filters.join(" "));
-    }
-    Ok(())
 }

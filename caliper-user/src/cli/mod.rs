@@ -1,5 +1,6 @@
 //! The command line.
 
+mod afterword;
 mod completions;
 pub mod console;
 pub mod export;

@@ -19,6 +19,8 @@ pub struct CgroupFilter {
     pub hierarchy: Option<Hierarchy>,
     pub include: Vec<u64>,
     pub exclude: Vec<u64>,
+    /// The ID and path of each of those.
+    named: Vec<(u64, String)>,
 }
 
 impl CgroupFilter {
@@ -83,8 +85,15 @@ impl CgroupFilter {
         Ok(Self {
             hierarchy: Some(hierarchy.clone()),
             include: ids(include),
-            exclude: ids(exclude),
+            exclude: ids(exclude), named: [include, exclude].concat(),
         })
+    }
+
+    /// The paths of the filter's cgroups that are gone. One made anew at the same path is another.
+    pub fn removed(&self) -> impl Iterator<Item = &str> {
+        let id_now = |path| self.hierarchy.as_ref()?.id_of(path);
+        let gone = self.named.iter().filter(move |(id, path)| id_now(path) != Some(*id));
+        gone.map(|(_, path)| path.as_str())
     }
 }
 

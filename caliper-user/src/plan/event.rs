@@ -48,8 +48,7 @@ pub struct Definition {
     pub aliases: &'static [&'static str],
     pub meaning: String,
     pub class: Class,
-    kind: u32,
-    config: u64,
+    pub encoding: Encoding,
 }
 
 type Row = (&'static str, &'static [&'static str], Class, &'static str);
@@ -112,8 +111,7 @@ impl Definition {
                     aliases,
                     meaning: meaning.to_owned(),
                     class,
-                    kind,
-                    config,
+ encoding: (kind, config),
                 });
             }
         }
@@ -132,8 +130,7 @@ impl Definition {
                             aliases: &[],
                             meaning: format!("{counted} of the {description}"),
                             class: Class::Hardware,
-                            kind: PERF_TYPE_HW_CACHE,
-                            config: id | operation << 8 | result << 16,
+                            encoding: (PERF_TYPE_HW_CACHE, id | operation << 8 | result << 16),
                         }),
                 );
             }
@@ -162,7 +159,7 @@ impl Definition {
     }
 
     pub fn needs_pmu(&self) -> bool {
-        self.kind != PERF_TYPE_SOFTWARE
+        self.encoding.0 != PERF_TYPE_SOFTWARE
     }
 
     /// Asks the kernel whether it can sample the event, and returns the encodings if so.
@@ -172,14 +169,15 @@ impl Definition {
         } else {
             Vec::new()
         };
+        let (kind, config) = self.encoding;
         let for_pmu = |pmu: &u32| {
             (
-                self.kind,
-                u64::from(*pmu) << PERF_PMU_TYPE_SHIFT | self.config,
+                kind,
+                u64::from(*pmu) << PERF_PMU_TYPE_SHIFT | config,
             )
         };
         let encodings = match pmus.as_slice() {
-            [] => vec![(self.kind, self.config)],
+            [] => vec![self.encoding],
             pmus => pmus.iter().map(for_pmu).collect(),
         };
         // An event that only some core types have would leave the others out unnoticed.

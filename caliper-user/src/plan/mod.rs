@@ -12,6 +12,8 @@ pub mod sampling;
 pub mod settings;
 pub mod source;
 pub mod target;
+#[cfg(test)]
+mod tests;
 mod thread_filter;
 
 use std::collections::BTreeMap;

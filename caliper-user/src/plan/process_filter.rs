@@ -1,5 +1,8 @@
 //! `-p`: which processes are measured, tracked or ignored.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
 use anyhow::{Context, Result};
 use globset::GlobSet;
 use regex::Regex;
@@ -29,6 +32,8 @@ pub struct Candidate<'a> {
 #[derive(Clone, Debug, Default)]
 pub struct ProcessFilter {
     rules: Vec<Rule>,
+    /// Each rule as typed, and whether it has matched yet. Clones share it.
+    matched: Arc<[(String, AtomicBool)]>,
 }
 
 #[derive(Clone, Debug)]
@@ -62,13 +67,21 @@ impl ProcessFilter {
         };
         Ok(Self {
             rules: specs.iter().map(parse).collect::<Result<_>>()?,
+ matched: specs.iter().map(|spec| (spec.clone(), AtomicBool::new(false))).collect(),
         })
     }
 
     /// The last rule that matches decides. That the descendants of an ignored process are dropped
     /// too is for the caller to see to.
     pub fn judge(&self, candidate: &Candidate) -> Handling {
-        match self.rules.iter().rfind(|rule| rule.matches(candidate)) {
+        let mut last = None;
+        for (rule, (_, matched)) in self.rules.iter().zip(&*self.matched) {
+            if rule.matches(candidate) {
+                matched.store(true, Ordering::Relaxed);
+                last = Some(rule);
+            }
+        }
+        match last {
             Some(rule) => rule.handling,
             None if self
                 .rules
@@ -96,6 +109,14 @@ impl ProcessFilter {
     /// Whether any rule matches, whatever it then decides.
     pub fn matches(&self, candidate: &Candidate) -> bool {
         self.rules.iter().any(|rule| rule.matches(candidate))
+    }
+
+    /// The rules, as typed, that no candidate has matched so far.
+    pub fn unmatched(&self) -> impl Iterator<Item = &str> {
+        // A filter that measures all may never be asked.
+        let asked = !self.measures_all();
+        let unmatched = self.matched.iter().filter(move |(_, matched)| asked && !matched.load(Ordering::Relaxed));
+        unmatched.map(|(spec, _)| spec.as_str())
     }
 
     pub fn needs_arg1(&self) -> bool {

@@ -1,7 +1,7 @@
 //! Control groups: the mounted hierarchies, and the workloads that their paths stand for.
 
 mod hierarchy;
-mod mounts;
+pub mod mounts;
 mod workload;
 
 pub use hierarchy::Hierarchy;

@@ -118,7 +118,7 @@ pub fn container_in(name: &str) -> Option<&str> {
     let mut ids = CONTAINER_PREFIXES
         .iter()
         .filter_map(|prefix| name.strip_prefix(prefix));
-    ids.find(|id| id.len() == 64 && id.bytes().all(|b| b.is_ascii_hexdigit()))
+    ids.find(|id| id.len() == 64 && id.bytes().all(|b| matches!(b, b'0'..=b'9' | b'a'..=b'f')))
 }
 
 /// The UID of the pod whose cgroup has this name: `podUID`, or `kubepods-QOS-podUID.slice` with

@@ -1,0 +1,147 @@
+//! Cgroups: as filters, and as the place of each sample.
+
+use std::ffi::OsString;
+
+use crate::support::{Build, Cgroup, Guard, Scratch, Table, args, guest_only, skip, spinner};
+
+/// Measures with `filters` while `work` runs.
+pub fn measure(scratch: &Scratch, filters: Vec<OsString>, work: impl FnOnce()) -> Table {
+    let mut command = scratch.command([args!["fprof", "-s", "1ms"], filters].concat());
+    let mut caliper = scratch.start_command(command.env("CALIPER_HOST_ROOT", scratch.path()));
+    work();
+    caliper.interrupt();
+    scratch.table("samples")
+}
+
+/// Burns 100 ms in a function and a process called `name`.
+pub fn burn_in(cgroup: &Cgroup, name: &str) {
+    cgroup.start(args![spinner(name), 100]).wait().exits(0);
+}
+
+fn assert_only_the_inside_is_measured(top: &Cgroup, name: impl Fn(&Cgroup) -> Vec<OsString>) {
+    let (inner, outer) = (top.child("a"), top.child("ab"));
+    let _bystander = outer.start(args![spinner("outside"), 60_000]);
+    let samples = measure(&Scratch::new(), name(&inner), || burn_in(&inner, "inside"));
+    samples.assert_burned("inside", 100.0);
+    samples.assert_lacks("process", "outside");
+    assert_eq!(samples.distinct("cgroup"), [inner.path()]);
+}
+
+mod smoke {
+    use super::*;
+
+    #[test]
+    fn a_spinner_inside_is_measured_and_one_outside_leaves_no_sample() {
+        assert_only_the_inside_is_measured(&Cgroup::new(), |inner| args!["--cgroup", inner.path()]);
+    }
+
+    #[test]
+    fn a_folder_of_a_v1_hierarchy_filters_and_names_by_that_hierarchy() {
+        let Some(top) = Cgroup::v1("perf_event").or_else(|| Cgroup::v1("pids")) else {
+            skip!("no v1 hierarchy is mounted");
+        };
+        assert_only_the_inside_is_measured(&top, |inner| args!["--cgroup", inner.folder()]);
+    }
+
+    #[test]
+    fn cgroups_that_come_and_go_are_named_and_excluded_ones_left_out() {
+        let top = Cgroup::new();
+        let excluded = top.child("excluded");
+        let filters = args!["--cgroup", top.folder(), "--exclude-cgroup", excluded.path()];
+        let samples = measure(&Scratch::new(), filters, || {
+            burn_in(&excluded.child("below"), "outside");
+            burn_in(&top.child("brief/deep"), "inside");
+        });
+        samples.assert_lacks("process", "outside");
+        samples.having("cgroup", &format!("{}/brief/deep", top.path())).assert_burned("inside", 100.0);
+    }
+
+    #[test]
+    fn a_sample_has_the_cgroup_of_its_moment() {
+        let (scratch, top) = (Scratch::new(), Cgroup::new());
+        let (first, second) = (top.child("first"), top.child("second"));
+        let stages = args![Build::c("stages.c").path(), 100, second.folder().join("cgroup.procs")];
+        let samples = measure(&scratch, args!["--cgroup", top.path()], || drop(first.start(stages).wait().exits(0)));
+        assert_eq!(samples.having("function", "before_move").distinct("cgroup"), [first.path()]);
+        assert_eq!(samples.having("function", "after_move").distinct("cgroup"), [second.path()]);
+    }
+}
+
+#[test]
+fn a_process_is_measured_only_while_it_is_in_the_cgroup() {
+    let top = Cgroup::new();
+    let (inner, outer) = (top.child("inner"), top.child("outer"));
+    for (from, to, measured, unmeasured) in [(&inner, &outer, "before_move", "after_move"), (&outer, &inner, "after_move", "before_move")] {
+        let stages = args![Build::c("stages.c").path(), 100, to.folder().join("cgroup.procs")];
+        let samples = measure(&Scratch::new(), args!["--cgroup", inner.path()], || drop(from.start(stages).wait().exits(0)));
+        samples.assert_burned(measured, 100.0);
+        samples.assert_lacks("function", unmeasured);
+    }
+}
+
+#[test]
+fn several_cgroups_add_up() {
+    let top = Cgroup::new();
+    let [first, second, third] = ["first", "second", "third"].map(|name| top.child(name));
+    let samples = measure(&Scratch::new(), args!["--cgroup", first.path(), "--cgroup", second.folder()], || {
+        [&first, &second, &third].into_iter().for_each(|cgroup| burn_in(cgroup, "inside"));
+    });
+    assert_eq!(samples.distinct("cgroup"), [first.path(), second.path()]);
+    samples.assert_burned("inside", 200.0);
+}
+
+#[test]
+fn a_filter_whose_cgroup_is_removed_gets_a_warning() {
+    let (scratch, top) = (Scratch::new(), Cgroup::new());
+    let service = top.child("service");
+    let mut caliper = scratch.start(args!["--cgroup", service.path()]);
+    let warning = format!("the cgroup {} was removed during the run", service.path());
+    drop(service);
+    caliper.interrupt().says(&warning);
+}
+
+#[test]
+fn a_wrong_cgroup_is_refused_with_the_nearest() {
+    let (scratch, top) = (Scratch::new(), Cgroup::new());
+    let service = top.child("service");
+    for parent in [top.path(), top.folder().to_str().unwrap()] {
+        let output = scratch.caliper(args!["-e", 1, "--cgroup", format!("{parent}/servcie")]);
+        output.exits(125).says(&format!("did you mean `{}`", service.path()));
+    }
+    let words = args!["-e", 1, "--cgroup", service.path(), "--exclude-cgroup", top.path()];
+    scratch.caliper(words).exits(2).says("leaves nothing to measure");
+}
+
+mod guest {
+    use super::*;
+
+    #[test]
+    fn the_whole_host_has_both_spinners_and_the_kernel() {
+        let outside = spinner("outside");
+        spinner("inside");
+        guest_only!();
+        let cgroup = Cgroup::new();
+        let samples = measure(&Scratch::new(), args!["-w"], || {
+            burn_in(&cgroup, "inside");
+            Guard::start(args![outside, 100]).wait().exits(0);
+            Guard::start(args!["dd", "if=/dev/urandom", "of=/dev/null", "bs=1M", "count=20"]).wait().exits(0);
+        });
+        samples.having("cgroup", cgroup.path()).assert_burned("inside", 100.0);
+        samples.having("cgroup", "/").assert_burned("outside", 100.0);
+        assert!(samples.having("process", "dd").share(|row| row.text("module") == "[kernel]") > 0.5);
+    }
+
+    #[test]
+    fn an_exclusion_alone_measures_the_rest_of_the_host() {
+        let outside = spinner("outside");
+        spinner("inside");
+        guest_only!();
+        let cgroup = Cgroup::new();
+        let samples = measure(&Scratch::new(), args!["--exclude-cgroup", cgroup.path()], || {
+            burn_in(&cgroup, "inside");
+            Guard::start(args![outside, 100]).wait().exits(0);
+        });
+        samples.assert_lacks("process", "inside");
+        samples.assert_burned("outside", 100.0);
+    }
+}
