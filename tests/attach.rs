@@ -32,7 +32,8 @@ mod smoke {
 
 #[test]
 fn a_thread_id_stands_for_its_process() {
-    let (samples, output) = measure_crew(|pid, thread| args!["--attach", format!("{thread},{pid}")]);
+    let (samples, output) =
+        measure_crew(|pid, thread| args!["--attach", format!("{thread},{pid}")]);
     output.says("is a thread of process");
     assert_whole_crew(&samples);
 }
@@ -49,18 +50,32 @@ fn several_pids_may_be_followed_by_options() {
     let scratch = Scratch::new();
     let targets = [(); 3].map(|()| Guard::start(args!["cat"]));
     let pids = targets.each_ref().map(Guard::pid);
-    scratch.ok(args![pids[0], format!("{}\n{}", pids[1], pids[2]), "-e", "50ms"]);
+    scratch.ok(args![
+        pids[0],
+        format!("{}\n{}", pids[1], pids[2]),
+        "-e",
+        "50ms"
+    ]);
     let processes = scratch.table("processes");
     assert_eq!(processes.len(), 3);
-    assert!(pids.iter().all(|&pid| processes.iter().any(|row| row.int("pid") == i64::from(pid))));
+    assert!(
+        pids.iter()
+            .all(|&pid| processes.iter().any(|row| row.int("pid") == i64::from(pid)))
+    );
     assert!(targets.iter().all(Guard::is_running));
 }
 
 #[test]
 fn a_process_that_is_gone_is_refused() {
     let scratch = Scratch::new();
-    scratch.caliper(args![99_999_999]).exits(125).says("no such process");
+    scratch
+        .caliper(args![99_999_999])
+        .exits(125)
+        .says("no such process");
     let zombie = Guard::start(args!["true"]);
     wait_until("it has exited", || !is_running(zombie.pid()));
-    scratch.caliper(args![zombie.pid()]).exits(125).says("already exited");
+    scratch
+        .caliper(args![zombie.pid()])
+        .exits(125)
+        .says("already exited");
 }

@@ -47,23 +47,42 @@ mod smoke {
     fn cgroups_that_come_and_go_are_named_and_excluded_ones_left_out() {
         let top = Cgroup::new();
         let excluded = top.child("excluded");
-        let filters = args!["--cgroup", top.folder(), "--exclude-cgroup", excluded.path()];
+        let filters = args![
+            "--cgroup",
+            top.folder(),
+            "--exclude-cgroup",
+            excluded.path()
+        ];
         let samples = measure(&Scratch::new(), filters, || {
             burn_in(&excluded.child("below"), "outside");
             burn_in(&top.child("brief/deep"), "inside");
         });
         samples.assert_lacks("process", "outside");
-        samples.having("cgroup", &format!("{}/brief/deep", top.path())).assert_burned("inside", 100.0);
+        samples
+            .having("cgroup", &format!("{}/brief/deep", top.path()))
+            .assert_burned("inside", 100.0);
     }
 
     #[test]
     fn a_sample_has_the_cgroup_of_its_moment() {
         let (scratch, top) = (Scratch::new(), Cgroup::new());
         let (first, second) = (top.child("first"), top.child("second"));
-        let stages = args![Build::c("stages.c").path(), 100, second.folder().join("cgroup.procs")];
-        let samples = measure(&scratch, args!["--cgroup", top.path()], || drop(first.start(stages).wait().exits(0)));
-        assert_eq!(samples.having("function", "before_move").distinct("cgroup"), [first.path()]);
-        assert_eq!(samples.having("function", "after_move").distinct("cgroup"), [second.path()]);
+        let stages = args![
+            Build::c("stages.c").path(),
+            100,
+            second.folder().join("cgroup.procs")
+        ];
+        let samples = measure(&scratch, args!["--cgroup", top.path()], || {
+            drop(first.start(stages).wait().exits(0))
+        });
+        assert_eq!(
+            samples.having("function", "before_move").distinct("cgroup"),
+            [first.path()]
+        );
+        assert_eq!(
+            samples.having("function", "after_move").distinct("cgroup"),
+            [second.path()]
+        );
     }
 }
 
@@ -71,9 +90,18 @@ mod smoke {
 fn a_process_is_measured_only_while_it_is_in_the_cgroup() {
     let top = Cgroup::new();
     let (inner, outer) = (top.child("inner"), top.child("outer"));
-    for (from, to, measured, unmeasured) in [(&inner, &outer, "before_move", "after_move"), (&outer, &inner, "after_move", "before_move")] {
-        let stages = args![Build::c("stages.c").path(), 100, to.folder().join("cgroup.procs")];
-        let samples = measure(&Scratch::new(), args!["--cgroup", inner.path()], || drop(from.start(stages).wait().exits(0)));
+    for (from, to, measured, unmeasured) in [
+        (&inner, &outer, "before_move", "after_move"),
+        (&outer, &inner, "after_move", "before_move"),
+    ] {
+        let stages = args![
+            Build::c("stages.c").path(),
+            100,
+            to.folder().join("cgroup.procs")
+        ];
+        let samples = measure(&Scratch::new(), args!["--cgroup", inner.path()], || {
+            drop(from.start(stages).wait().exits(0))
+        });
         samples.assert_burned(measured, 100.0);
         samples.assert_lacks("function", unmeasured);
     }
@@ -83,9 +111,15 @@ fn a_process_is_measured_only_while_it_is_in_the_cgroup() {
 fn several_cgroups_add_up() {
     let top = Cgroup::new();
     let [first, second, third] = ["first", "second", "third"].map(|name| top.child(name));
-    let samples = measure(&Scratch::new(), args!["--cgroup", first.path(), "--cgroup", second.folder()], || {
-        [&first, &second, &third].into_iter().for_each(|cgroup| burn_in(cgroup, "inside"));
-    });
+    let samples = measure(
+        &Scratch::new(),
+        args!["--cgroup", first.path(), "--cgroup", second.folder()],
+        || {
+            [&first, &second, &third]
+                .into_iter()
+                .for_each(|cgroup| burn_in(cgroup, "inside"));
+        },
+    );
     assert_eq!(samples.distinct("cgroup"), [first.path(), second.path()]);
     samples.assert_burned("inside", 200.0);
 }
@@ -106,10 +140,22 @@ fn a_wrong_cgroup_is_refused_with_the_nearest() {
     let service = top.child("service");
     for parent in [top.path(), top.folder().to_str().unwrap()] {
         let output = scratch.caliper(args!["-e", 1, "--cgroup", format!("{parent}/servcie")]);
-        output.exits(125).says(&format!("did you mean `{}`", service.path()));
+        output
+            .exits(125)
+            .says(&format!("did you mean `{}`", service.path()));
     }
-    let words = args!["-e", 1, "--cgroup", service.path(), "--exclude-cgroup", top.path()];
-    scratch.caliper(words).exits(2).says("leaves nothing to measure");
+    let words = args![
+        "-e",
+        1,
+        "--cgroup",
+        service.path(),
+        "--exclude-cgroup",
+        top.path()
+    ];
+    scratch
+        .caliper(words)
+        .exits(2)
+        .says("leaves nothing to measure");
 }
 
 mod guest {
@@ -124,11 +170,28 @@ mod guest {
         let samples = measure(&Scratch::new(), args!["-w"], || {
             burn_in(&cgroup, "inside");
             Guard::start(args![outside, 100]).wait().exits(0);
-            Guard::start(args!["dd", "if=/dev/urandom", "of=/dev/null", "bs=1M", "count=20"]).wait().exits(0);
+            Guard::start(args![
+                "dd",
+                "if=/dev/urandom",
+                "of=/dev/null",
+                "bs=1M",
+                "count=20"
+            ])
+            .wait()
+            .exits(0);
         });
-        samples.having("cgroup", cgroup.path()).assert_burned("inside", 100.0);
-        samples.having("cgroup", "/").assert_burned("outside", 100.0);
-        assert!(samples.having("process", "dd").share(|row| row.text("module") == "[kernel]") > 0.5);
+        samples
+            .having("cgroup", cgroup.path())
+            .assert_burned("inside", 100.0);
+        samples
+            .having("cgroup", "/")
+            .assert_burned("outside", 100.0);
+        assert!(
+            samples
+                .having("process", "dd")
+                .share(|row| row.text("module") == "[kernel]")
+                > 0.5
+        );
     }
 
     #[test]
@@ -137,10 +200,14 @@ mod guest {
         spinner("inside");
         guest_only!();
         let cgroup = Cgroup::new();
-        let samples = measure(&Scratch::new(), args!["--exclude-cgroup", cgroup.path()], || {
-            burn_in(&cgroup, "inside");
-            Guard::start(args![outside, 100]).wait().exits(0);
-        });
+        let samples = measure(
+            &Scratch::new(),
+            args!["--exclude-cgroup", cgroup.path()],
+            || {
+                burn_in(&cgroup, "inside");
+                Guard::start(args![outside, 100]).wait().exits(0);
+            },
+        );
         samples.assert_lacks("process", "inside");
         samples.assert_burned("outside", 100.0);
     }

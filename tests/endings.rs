@@ -8,7 +8,12 @@ const ENDING_SIGNALS: [Signal; 3] = [Signal::SIGINT, Signal::SIGTERM, Signal::SI
 
 /// Burns 100 ms, prints its PID, and waits for the end of stdin.
 fn burn_then_wait(traps: &str) -> Vec<std::ffi::OsString> {
-    args!["sh", "-c", format!("{traps}\n\"$0\" 100; echo $$ waits; read line"), spinner("spin")]
+    args![
+        "sh",
+        "-c",
+        format!("{traps}\n\"$0\" 100; echo $$ waits; read line"),
+        spinner("spin")
+    ]
 }
 
 #[test]
@@ -18,7 +23,10 @@ fn a_signal_reaches_the_program_and_the_run_is_saved() {
         let mut caliper = scratch.start(burn_then_wait(""));
         caliper.wait_for("waits");
         caliper.signal(signal);
-        caliper.wait_with_stdin_open().exits(128 + signal as i32).prints("spin");
+        caliper
+            .wait_with_stdin_open()
+            .exits(128 + signal as i32)
+            .prints("spin");
         scratch.table("samples").assert_burned("spin", 100.0);
     }
 }
@@ -39,7 +47,10 @@ fn a_program_that_outlives_the_signal_is_left_running() {
     let mut caliper = scratch.start(burn_then_wait("trap '' TERM"));
     let pid = caliper.number_before("waits");
     caliper.signal(Signal::SIGTERM);
-    caliper.wait_with_stdin_open().exits(143).says(&format!("still running, as PID {pid}"));
+    caliper
+        .wait_with_stdin_open()
+        .exits(143)
+        .says(&format!("still running, as PID {pid}"));
     assert!(is_running(pid));
     scratch.table("samples").assert_burned("spin", 100.0);
 }
@@ -48,7 +59,9 @@ fn a_program_that_outlives_the_signal_is_left_running() {
 fn other_signals_are_passed_on_and_nohup_is_respected() {
     let scratch = Scratch::new();
     let mut command = scratch.program("nohup");
-    command.arg(binary()).args(burn_then_wait("trap 'exit 6' USR1"));
+    command
+        .arg(binary())
+        .args(burn_then_wait("trap 'exit 6' USR1"));
     let mut caliper = scratch.start_command(&mut command);
     caliper.wait_for("waits");
     caliper.signal(Signal::SIGHUP);
@@ -88,7 +101,9 @@ fn the_program_survives_kill_9_of_caliper() {
     caliper.wait_with_stdin_open().exits(137);
     assert!(is_running(pid));
     caliper.wait();
-    wait_until("the program ends by itself", || caliper.stdout().contains("finished"));
+    wait_until("the program ends by itself", || {
+        caliper.stdout().contains("finished")
+    });
 }
 
 #[test]
@@ -96,10 +111,18 @@ fn kill_ends_the_program_and_its_daemons_but_no_bystander() {
     let (scratch, daemon) = (Scratch::new(), Build::c("daemon.c").path());
     // The bystander becomes Caliper's child through the exec.
     let line = "sleep 600 & echo $! stands; exec \"$0\" -e 1 --kill sh -c '\"$0\" 0 stay; echo $$ waits; read line' \"$1\"";
-    let mut caliper = Guard::spawn(scratch.program("sh").args(args!["-c", line, binary(), daemon]));
-    let [bystander, daemon, program] = ["stands", "started", "waits"].map(|word| caliper.number_before(word));
+    let mut caliper = Guard::spawn(
+        scratch
+            .program("sh")
+            .args(args!["-c", line, binary(), daemon]),
+    );
+    let [bystander, daemon, program] =
+        ["stands", "started", "waits"].map(|word| caliper.number_before(word));
     caliper.wait_with_stdin_open().exits(0);
-    assert_eq!([bystander, daemon, program].map(is_running), [true, false, false]);
+    assert_eq!(
+        [bystander, daemon, program].map(is_running),
+        [true, false, false]
+    );
 }
 
 #[test]
@@ -107,13 +130,18 @@ fn a_run_ends_with_its_program_and_points_out_the_daemon() {
     let scratch = Scratch::new();
     let mut caliper = scratch.start(args![Build::c("daemon.c").path(), 0, "stay"]);
     let daemon = caliper.number_before("started");
-    caliper.wait_with_stdin_open().exits(3).says("the program left 1 process running");
+    caliper
+        .wait_with_stdin_open()
+        .exits(3)
+        .says("the program left 1 process running");
     assert!(is_running(daemon));
 }
 
 #[test]
 fn with_a_duration_a_daemon_is_measured_to_its_end() {
     let scratch = Scratch::new();
-    scratch.caliper(args!["-e", "1h", Build::c("daemon.c").path(), 200]).exits(3);
+    scratch
+        .caliper(args!["-e", "1h", Build::c("daemon.c").path(), 200])
+        .exits(3);
     scratch.table("samples").assert_burned("in_daemon", 200.0);
 }

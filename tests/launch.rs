@@ -15,16 +15,28 @@ mod smoke {
     fn a_shell_script_is_measured_with_its_descendants_and_keeps_its_status() {
         let (scratch, spinner) = (Scratch::new(), spinner("spin"));
         let script = scratch.script("job", "#!/bin/sh\n\"$1\" 100 &\n\"$1\" 100\nwait\nexit 7\n");
-        scratch.caliper(args![script, spinner]).exits(7).prints("spin");
+        scratch
+            .caliper(args![script, spinner])
+            .exits(7)
+            .prints("spin");
         scratch.table("samples").assert_burned("spin", 200.0);
-        assert_eq!(scratch.table("processes").having("origin", "root").only().int("exit_status"), 7);
+        assert_eq!(
+            scratch
+                .table("processes")
+                .having("origin", "root")
+                .only()
+                .int("exit_status"),
+            7
+        );
     }
 }
 
 #[test]
 fn death_by_a_signal_is_128_plus_its_number() {
     let scratch = Scratch::new();
-    scratch.caliper(args!["sh", "-c", "kill -KILL $$"]).exits(137);
+    scratch
+        .caliper(args!["sh", "-c", "kill -KILL $$"])
+        .exits(137);
     scratch.caliper(args!["sh", "-c", "kill -40 $$"]).exits(168);
 }
 
@@ -40,7 +52,9 @@ fn the_program_reads_stdin_and_writes_before_the_report() {
 fn options_end_at_the_programs_name() {
     let scratch = Scratch::new();
     let broken = std::ffi::OsString::from_vec(vec![0xff]);
-    let words = args!["-o", "report", "printf", "[%s]", "-e", "--", "--help", "", broken];
+    let words = args![
+        "-o", "report", "printf", "[%s]", "-e", "--", "--help", "", broken
+    ];
     assert_eq!(scratch.ok(words).stdout, "[-e][--][--help][][\u{fffd}]");
 }
 
@@ -49,7 +63,10 @@ fn after_two_dashes_any_name_is_a_program() {
     let scratch = Scratch::new();
     for name in ["report", "fprof", "123"] {
         scratch.script(name, "#!/bin/sh\nexit 9\n");
-        run(scratch.command(args!["--", name]).env("PATH", scratch.path())).exits(9);
+        run(scratch
+            .command(args!["--", name])
+            .env("PATH", scratch.path()))
+        .exits(9);
     }
 }
 
@@ -72,8 +89,18 @@ fn the_program_inherits_signals_limits_and_descriptors_unchanged() {
         // SAFETY: the closure makes only async-signal-safe calls.
         run(unsafe { command.pre_exec(prepare) }).exits(0).stdout
     };
-    let status = args!["grep", "-hE", "^(Sig[BI]|Max open|Max locked|policy|prio)", "/proc/self/status", "/proc/self/limits"];
-    for (probe, unusual) in [(&status, false), (&status, true), (&args!["ls", "/proc/self/fd"], false)] {
+    let status = args![
+        "grep",
+        "-hE",
+        "^(Sig[BI]|Max open|Max locked|policy|prio)",
+        "/proc/self/status",
+        "/proc/self/limits"
+    ];
+    for (probe, unusual) in [
+        (&status, false),
+        (&status, true),
+        (&args!["ls", "/proc/self/fd"], false),
+    ] {
         let measured = [args![binary(), "-o", "report"], probe.clone()].concat();
         assert_eq!(observe(measured, unusual), observe(probe.clone(), unusual));
     }
@@ -83,7 +110,10 @@ fn the_program_inherits_signals_limits_and_descriptors_unchanged() {
 fn a_script_without_an_interpreter_line_runs_in_the_shell() {
     let scratch = Scratch::new();
     scratch.script("plain", "echo \"got $1\"\nexit 4\n");
-    scratch.caliper(args!["./plain", "it"]).exits(4).prints("got it\n");
+    scratch
+        .caliper(args!["./plain", "it"])
+        .exits(4)
+        .prints("got it\n");
 }
 
 #[test]
@@ -106,7 +136,14 @@ fn a_program_that_cannot_start_is_126_or_127_and_spares_the_database() {
     ] {
         scratch.caliper(args![program]).exits(status).says(text);
     }
-    assert!(scratch.table("runs").only().get("labels").to_string().contains("first"));
+    assert!(
+        scratch
+            .table("runs")
+            .only()
+            .get("labels")
+            .to_string()
+            .contains("first")
+    );
     assert!(!scratch.join(".caliper_databases/scgprof.old").exists());
 }
 
@@ -115,8 +152,14 @@ fn arguments_are_stored_for_the_launched_command_or_on_request() {
     let scratch = Scratch::new();
     scratch.script("job", "#!/bin/sh\nsleep 0.0123\nexit 0\n");
     let args_of = |process: &str| {
-        let images = scratch.table("processes").filter(|row| row.text("origin") != "fork");
-        images.having("process", process).only().get("args").to_string()
+        let images = scratch
+            .table("processes")
+            .filter(|row| row.text("origin") != "fork");
+        images
+            .having("process", process)
+            .only()
+            .get("args")
+            .to_string()
     };
     scratch.ok(args!["./job", "public"]);
     assert!(args_of("job").contains("public"));

@@ -1,9 +1,15 @@
 //! End-to-end tests: the real binary, with real eBPF, on real processes.
 
-#[expect(
-    dead_code,
-    unused_imports,
-    unused_macros,
-    reason = "not every helper has a test yet"
-)]
+mod attach;
+mod cgroup_filters;
+mod containers;
+mod endings;
+mod launch;
+mod namespaces;
+mod process_filters;
+mod rights;
+mod settings;
+#[expect(dead_code, unused_imports, reason = "not every helper has a test yet")]
 mod support;
+mod terminal;
+mod usage;

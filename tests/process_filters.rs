@@ -12,7 +12,10 @@ fn family() -> Vec<OsString> {
 }
 
 fn options(filters: &[&str]) -> Vec<OsString> {
-    filters.iter().flat_map(|filter| args!["-p", filter]).collect()
+    filters
+        .iter()
+        .flat_map(|filter| args!["-p", filter])
+        .collect()
 }
 
 #[track_caller]
@@ -85,14 +88,26 @@ mod smoke {
 #[test]
 fn the_driver_or_two_programs_of_a_compilation_are_measured_alone() {
     let scratch = Scratch::new();
-    scratch.write("foo.c", "#include <stdio.h>\nint main(void) { return puts(\"foo\") < 0; }\n");
+    scratch.write(
+        "foo.c",
+        "#include <stdio.h>\nint main(void) { return puts(\"foo\") < 0; }\n",
+    );
     let compile = |filter| scratch.ok(args!["fprof", "-s", "100us", "-p", filter, "cc", "foo.c"]);
 
     compile("root");
     assert_eq!(scratch.table("samples").distinct("process"), ["cc"]);
     let processes = scratch.table("processes");
-    assert_eq!(processes.having("handling", "measure").only().text("origin"), "root");
-    assert_eq!(processes.having("process", "cc1").only().text("handling"), "track");
+    assert_eq!(
+        processes
+            .having("handling", "measure")
+            .only()
+            .text("origin"),
+        "root"
+    );
+    assert_eq!(
+        processes.having("process", "cc1").only().text("handling"),
+        "track"
+    );
 
     compile("cc1:ld");
     assert_eq!(scratch.table("samples").distinct("process"), ["cc1", "ld"]);
@@ -102,7 +117,17 @@ fn the_driver_or_two_programs_of_a_compilation_are_measured_alone() {
 fn short_processes_that_match_are_measured_from_their_first_sample() {
     let scratch = Scratch::new();
     let repeat = "for turn in $(seq 40); do \"$0\" 5; \"$1\" 5; done";
-    scratch.ok(args!["-s", "250us", "-p", "leaf", "sh", "-c", repeat, spinner("leaf"), spinner("spin")]);
+    scratch.ok(args![
+        "-s",
+        "250us",
+        "-p",
+        "leaf",
+        "sh",
+        "-c",
+        repeat,
+        spinner("leaf"),
+        spinner("spin")
+    ]);
     let samples = scratch.table("samples");
     assert_eq!(samples.distinct("process"), ["leaf"]);
     let burned = samples.having("function", "leaf").cpu_ms();
@@ -113,7 +138,16 @@ fn short_processes_that_match_are_measured_from_their_first_sample() {
 fn a_filter_that_matches_nothing_gets_a_warning() {
     let scratch = Scratch::new();
     let output = scratch.ok([options(&["leaf", "lief"]), family()].concat());
-    assert!(!output.says("warning: -p lief matched no process").stderr.contains("-p leaf matched"));
-    scratch.ok([options(&["4242"]), family()].concat()).says("to attach to process 4242");
-    scratch.ok([args!["--thread-include", "none"], family()].concat()).says("warning: no sample matched --thread-include none");
+    assert!(
+        !output
+            .says("warning: -p lief matched no process")
+            .stderr
+            .contains("-p leaf matched")
+    );
+    scratch
+        .ok([options(&["4242"]), family()].concat())
+        .says("to attach to process 4242");
+    scratch
+        .ok([args!["--thread-include", "none"], family()].concat())
+        .says("warning: no sample matched --thread-include none");
 }

@@ -18,8 +18,13 @@ fn nobodys_folder() -> Scratch {
 
 /// Caliper as `nobody` with these capabilities. It is run through a descriptor that root opened.
 fn as_nobody(scratch: &Scratch, capabilities: &[&str], words: Vec<OsString>) -> Command {
-    let list: String = capabilities.iter().map(|name| format!(",+{name}")).collect();
-    let line = format!("exec setpriv --reuid={NOBODY} --regid={NOBODY} --clear-groups --inh-caps=-all{list} --ambient-caps=-all{list} /proc/self/fd/3 \"$@\" 3<\"$0\"");
+    let list: String = capabilities
+        .iter()
+        .map(|name| format!(",+{name}"))
+        .collect();
+    let line = format!(
+        "exec setpriv --reuid={NOBODY} --regid={NOBODY} --clear-groups --inh-caps=-all{list} --ambient-caps=-all{list} /proc/self/fd/3 \"$@\" 3<\"$0\""
+    );
     let mut command = scratch.program("sh");
     command.args(args!["-c", line, binary()]).args(words);
     command
@@ -28,41 +33,83 @@ fn as_nobody(scratch: &Scratch, capabilities: &[&str], words: Vec<OsString>) -> 
 /// `sudo` leaves a root process with these variables.
 fn under_sudo(scratch: &Scratch, words: Vec<OsString>) -> Command {
     let mut command = scratch.command(words);
-    command.env("SUDO_UID", NOBODY.to_string()).env("SUDO_GID", NOBODY.to_string());
+    command
+        .env("SUDO_UID", NOBODY.to_string())
+        .env("SUDO_GID", NOBODY.to_string());
     command
 }
 
 #[test]
 fn missing_capabilities_are_named_with_the_command_that_grants_them() {
     let scratch = nobodys_folder();
-    for (held, missing) in [(&[][..], "CAP_BPF and CAP_PERFMON\n"), (&["bpf"], "CAP_PERFMON\n"), (&["perfmon"], "CAP_BPF\n")] {
+    for (held, missing) in [
+        (&[][..], "CAP_BPF and CAP_PERFMON\n"),
+        (&["bpf"], "CAP_PERFMON\n"),
+        (&["perfmon"], "CAP_BPF\n"),
+    ] {
         let output = run(&mut as_nobody(&scratch, held, args!["./spin", 1])).exits(125);
-        output.says(&format!("cannot measure without {missing}")).says("sudo setcap cap_bpf,cap_perfmon+ep /");
+        output
+            .says(&format!("cannot measure without {missing}"))
+            .says("sudo setcap cap_bpf,cap_perfmon+ep /");
     }
     assert!(!scratch.join(".caliper_databases").exists());
-    run(&mut as_nobody(&scratch, &[], args!["info"])).exits(0).prints("without CAP_BPF and CAP_PERFMON");
+    run(&mut as_nobody(&scratch, &[], args!["info"]))
+        .exits(0)
+        .prints("without CAP_BPF and CAP_PERFMON");
 }
 
 #[test]
 fn cap_bpf_and_cap_perfmon_suffice_and_a_report_needs_nothing() {
     let scratch = nobodys_folder();
-    run(&mut as_nobody(&scratch, &["bpf", "perfmon"], args!["./spin", 100])).exits(0);
+    run(&mut as_nobody(
+        &scratch,
+        &["bpf", "perfmon"],
+        args!["./spin", 100],
+    ))
+    .exits(0);
     let samples = scratch.table("samples");
     samples.assert_burned("spin", 100.0);
-    assert!(samples.having("function", "spin").share(|row| row.text("stack_status") == "complete") > 0.99);
-    run(&mut as_nobody(&scratch, &[], args!["report"])).exits(0).prints("spin");
-    let output = run(&mut as_nobody(&scratch, &["bpf", "perfmon"], args!["--user", "root", "./spin"]));
+    assert!(
+        samples
+            .having("function", "spin")
+            .share(|row| row.text("stack_status") == "complete")
+            > 0.99
+    );
+    run(&mut as_nobody(&scratch, &[], args!["report"]))
+        .exits(0)
+        .prints("spin");
+    let output = run(&mut as_nobody(
+        &scratch,
+        &["bpf", "perfmon"],
+        args!["--user", "root", "./spin"],
+    ));
     output.exits(125).says("only root can change users");
 }
 
 #[test]
 fn under_sudo_the_program_and_the_files_are_the_invokers() {
     let scratch = nobodys_folder();
-    let words = args!["-o", "report", "sh", "-c", "echo $(id -u) $(id -G) $USER; ./spin 100"];
-    let output = run(&mut under_sudo(&scratch, words)).exits(0).says("as nobody");
+    let words = args![
+        "-o",
+        "report",
+        "sh",
+        "-c",
+        "echo $(id -u) $(id -G) $USER; ./spin 100"
+    ];
+    let output = run(&mut under_sudo(&scratch, words))
+        .exits(0)
+        .says("as nobody");
     assert_eq!(output.stdout, "65534 65534 nobody\n");
-    for file in ["report", ".caliper_databases", ".caliper_databases/scgprof/manifest.json"] {
-        assert_eq!(scratch.join(file).metadata().unwrap().uid(), NOBODY, "{file}");
+    for file in [
+        "report",
+        ".caliper_databases",
+        ".caliper_databases/scgprof/manifest.json",
+    ] {
+        assert_eq!(
+            scratch.join(file).metadata().unwrap().uid(),
+            NOBODY,
+            "{file}"
+        );
     }
     scratch.table("samples").assert_burned("spin", 100.0);
 }
@@ -71,7 +118,12 @@ fn under_sudo_the_program_and_the_files_are_the_invokers() {
 fn under_sudo_nothing_is_written_where_the_invoker_could_not() {
     let (scratch, roots) = (nobodys_folder(), Scratch::new());
     for option in ["-d", "-o"] {
-        run(&mut under_sudo(&scratch, args![option, roots.join("out"), "true"])).exits(125).says("Permission denied");
+        run(&mut under_sudo(
+            &scratch,
+            args![option, roots.join("out"), "true"],
+        ))
+        .exits(125)
+        .says("Permission denied");
     }
     assert!(!roots.join("out").exists());
 }
@@ -80,26 +132,39 @@ fn under_sudo_nothing_is_written_where_the_invoker_could_not() {
 fn user_chooses_who_runs_the_program() {
     let scratch = nobodys_folder();
     let uid = |user| args!["-o", "report", "--user", user, "id", "-u"];
-    assert_eq!(run(&mut under_sudo(&scratch, uid("root"))).exits(0).stdout, "0\n");
+    assert_eq!(
+        run(&mut under_sudo(&scratch, uid("root"))).exits(0).stdout,
+        "0\n"
+    );
     assert_eq!(scratch.ok(uid("nobody")).stdout, "65534\n");
     assert_eq!(scratch.ok(uid("4242")).stdout, "4242\n");
-    scratch.caliper(uid("no-such-user")).exits(2).says("there is no user");
+    scratch
+        .caliper(uid("no-such-user"))
+        .exits(2)
+        .says("there is no user");
 }
 
 #[test]
 fn a_host_without_btf_or_with_an_old_kernel_is_refused() {
     let scratch = Scratch::new();
     let hide = "mount -t tmpfs none /sys/kernel/btf && exec \"$0\" true";
-    let output = run(scratch.program("unshare").args(args!["--mount", "sh", "-c", hide, binary()]));
+    let output = run(scratch
+        .program("unshare")
+        .args(args!["--mount", "sh", "-c", hide, binary()]));
     output.exits(125).says("CONFIG_DEBUG_INFO_BTF");
-    let output = run(scratch.program("setarch").args(args!["--uname-2.6", binary(), "true"]));
+    let output = run(scratch
+        .program("setarch")
+        .args(args!["--uname-2.6", binary(), "true"]));
     output.exits(125).says("needs 6.1 or later");
 }
 
 #[test]
 fn root_of_a_user_namespace_is_told_why_it_cannot_measure() {
     let scratch = Scratch::new();
-    let output = run(scratch.program("unshare").args(args!["--user", "--map-root-user", binary(), "true"]));
+    let output =
+        run(scratch
+            .program("unshare")
+            .args(args!["--user", "--map-root-user", binary(), "true"]));
     output.exits(125).says("user namespace");
 }
 
@@ -118,13 +183,27 @@ mod guest {
         let value: [u32; 5] = [0x0200_0001, 0, 0, 0b11 << 6, 0];
         let path = std::ffi::CString::new(copy.to_str().unwrap()).unwrap();
         // SAFETY: both strings are terminated, and the size is that of `value`.
-        let set = unsafe { libc::setxattr(path.as_ptr(), c"security.capability".as_ptr(), value.as_ptr().cast(), size_of_val(&value), 0) };
+        let set = unsafe {
+            libc::setxattr(
+                path.as_ptr(),
+                c"security.capability".as_ptr(),
+                value.as_ptr().cast(),
+                size_of_val(&value),
+                0,
+            )
+        };
         assert_eq!(set, 0);
         let measure_at = |level: &str| {
             std::fs::write("/proc/sys/kernel/perf_event_paranoid", level).unwrap();
-            run(scratch.program(&copy).args(args!["./spin", 100]).uid(NOBODY).gid(NOBODY))
+            run(scratch
+                .program(&copy)
+                .args(args!["./spin", 100])
+                .uid(NOBODY)
+                .gid(NOBODY))
         };
-        measure_at("3").exits(125).says("sysctl kernel.perf_event_paranoid=2");
+        measure_at("3")
+            .exits(125)
+            .says("sysctl kernel.perf_event_paranoid=2");
         measure_at("2").exits(0);
         scratch.table("samples").assert_burned("spin", 100.0);
     }

@@ -12,15 +12,37 @@ impl Terminal {
         let scratch = Scratch::new();
         std::os::unix::fs::symlink(binary(), scratch.join("caliper")).unwrap();
         std::os::unix::fs::symlink(spinner("spin"), scratch.join("spin")).unwrap();
-        let server = Guard::spawn(scratch.program("tmux").args(["-D", "-S", "socket", "-f", "/dev/null"]));
+        let server =
+            Guard::spawn(
+                scratch
+                    .program("tmux")
+                    .args(["-D", "-S", "socket", "-f", "/dev/null"]),
+            );
         wait_until("tmux listens", || scratch.join("socket").exists());
-        let terminal = Self { _server: server, scratch };
-        terminal.tmux(&["new-session", "-d", "-x", "100", "-y", "10", "env PS1='$ ' bash --norc"]);
+        let terminal = Self {
+            _server: server,
+            scratch,
+        };
+        terminal.tmux(&[
+            "new-session",
+            "-d",
+            "-x",
+            "100",
+            "-y",
+            "10",
+            "env PS1='$ ' bash --norc",
+        ]);
         terminal
     }
 
     fn tmux(&self, words: &[&str]) -> String {
-        run(self.scratch.program("tmux").args(["-N", "-S", "socket"]).args(words)).exits(0).stdout
+        run(self
+            .scratch
+            .program("tmux")
+            .args(["-N", "-S", "socket"])
+            .args(words))
+        .exits(0)
+        .stdout
     }
 
     fn press(&self, key: &str) {
@@ -39,25 +61,35 @@ impl Terminal {
 
     #[track_caller]
     fn wait_for(&self, text: &str) {
-        wait_until(&format!("the screen has {text:?}"), || self.screen().contains(text));
+        wait_until(&format!("the screen has {text:?}"), || {
+            self.screen().contains(text)
+        });
     }
 
     #[track_caller]
     fn assert_left_clean(&self) {
         assert!(!self.screen().contains("caliper: "), "{}", self.screen());
-        assert_eq!(self.tmux(&["display-message", "-p", "#{scroll_region_lower}"]), "9\n");
+        assert_eq!(
+            self.tmux(&["display-message", "-p", "#{scroll_region_lower}"]),
+            "9\n"
+        );
     }
 }
 
 #[test]
 fn progress_stays_out_of_the_programs_output() {
     let terminal = Terminal::new();
-    terminal.enter("./caliper -o report sh -c 'test -t 0 && read line && seq 101 130'; echo status=$?");
+    terminal
+        .enter("./caliper -o report sh -c 'test -t 0 && read line && seq 101 130'; echo status=$?");
     terminal.wait_for(" samples, 1 process");
     terminal.press("Enter");
     terminal.wait_for("status=0");
     let numbers: String = (101..=130).map(|number| format!("{number}\n")).collect();
-    let screen: String = terminal.screen().lines().map(|line| format!("{}\n", line.trim_end())).collect();
+    let screen: String = terminal
+        .screen()
+        .lines()
+        .map(|line| format!("{}\n", line.trim_end()))
+        .collect();
     assert!(screen.contains(&numbers), "{screen}");
     terminal.assert_left_clean();
 }
@@ -65,7 +97,10 @@ fn progress_stays_out_of_the_programs_output() {
 #[test]
 fn ctrl_c_ends_an_attached_run() {
     let (terminal, target) = (Terminal::new(), Guard::start(args!["cat"]));
-    terminal.enter(&format!("./caliper -o report {}; echo status=$?", target.pid()));
+    terminal.enter(&format!(
+        "./caliper -o report {}; echo status=$?",
+        target.pid()
+    ));
     terminal.wait_for("Ctrl-C ends the run");
     terminal.press("C-c");
     terminal.wait_for("status=0");
@@ -100,7 +135,10 @@ fn a_program_that_handles_ctrl_c_gets_it_once_and_is_measured_on() {
     terminal.enter("go on");
     terminal.wait_for("status=4");
     assert_eq!(terminal.screen().matches("caught").count(), 1);
-    terminal.scratch.table("samples").assert_burned("spin", 100.0);
+    terminal
+        .scratch
+        .table("samples")
+        .assert_burned("spin", 100.0);
 }
 
 #[test]
@@ -111,5 +149,8 @@ fn closing_the_terminal_saves_the_run() {
     let pid = terminal.scratch.read("pid").trim().parse().unwrap();
     terminal.tmux(&["kill-session"]);
     wait_until("Caliper has ended", || !is_running(pid));
-    terminal.scratch.table("samples").assert_burned("spin", 100.0);
+    terminal
+        .scratch
+        .table("samples")
+        .assert_burned("spin", 100.0);
 }

@@ -50,7 +50,10 @@ fn each_mistake_of_usage_is_explained_before_anything_runs() {
 fn an_unwritable_output_is_found_before_the_program_runs() {
     let scratch = Scratch::new();
     for option in ["-o", "-d"] {
-        scratch.caliper(args![option, "/proc/none/out", "touch", "ran"]).exits(125).says("/proc/none/out");
+        scratch
+            .caliper(args![option, "/proc/none/out", "touch", "ran"])
+            .exits(125)
+            .says("/proc/none/out");
     }
     assert!(!scratch.join("ran").exists());
 }
@@ -58,7 +61,11 @@ fn an_unwritable_output_is_found_before_the_program_runs() {
 #[test]
 fn text_in_an_error_is_inert() {
     let scratch = Scratch::new();
-    for words in [args!["\x1b[31mred\nerror"], args!["--\x1b]0;title\x07"], args!["-p", "(\x1b[2J)x", "true"]] {
+    for words in [
+        args!["\x1b[31mred\nerror"],
+        args!["--\x1b]0;title\x07"],
+        args!["-p", "(\x1b[2J)x", "true"],
+    ] {
         let output = scratch.caliper(words).says("error: ");
         assert!(!output.stderr.contains(['\x1b', '\x07']), "{output:?}");
     }
@@ -70,7 +77,9 @@ fn a_hardware_event_is_never_substituted() {
         skip!("this host has hardware counters");
     }
     let output = Scratch::new().caliper(args!["-s", ",,DATA_EAR_EVENTS", "true"]);
-    output.exits(125).says("cannot sample cache-misses: this host has no hardware counters");
+    output
+        .exits(125)
+        .says("cannot sample cache-misses: this host has no hardware counters");
 }
 
 #[test]
@@ -80,45 +89,84 @@ fn cycles_become_cpu_clock_without_a_pmu_and_the_report_says_so() {
     }
     let scratch = Scratch::new();
     let output = scratch.ok(args!["-s", "3000000,5%,CPU_CYCLES", "true"]);
-    assert!(output.stdout.split_whitespace().collect::<Vec<_>>().join(" ").contains("3000000 cycles were converted"));
+    assert!(
+        output
+            .stdout
+            .split_whitespace()
+            .collect::<Vec<_>>()
+            .join(" ")
+            .contains("3000000 cycles were converted")
+    );
     let runs = scratch.table("runs");
     assert_eq!(runs.only().text("event"), "cpu-clock");
-    assert!((500_000..3_000_000).contains(&runs.only().int("period")), "not between 1 and 6 GHz: {runs:?}");
+    assert!(
+        (500_000..3_000_000).contains(&runs.only().int("period")),
+        "not between 1 and 6 GHz: {runs:?}"
+    );
 }
 
 #[test]
 fn every_command_has_help_with_examples() {
     let scratch = Scratch::new();
     let help = scratch.ok(args!["--help"]).prints("Examples:").stdout;
-    let listed = help.lines().skip_while(|line| *line != "Commands:").skip(1).take_while(|line| !line.is_empty());
-    let commands: Vec<&str> = listed.filter_map(|line| line.strip_prefix("  ")?.split(' ').next()).filter(|name| !["", "help"].contains(name)).collect();
+    let listed = help
+        .lines()
+        .skip_while(|line| *line != "Commands:")
+        .skip(1)
+        .take_while(|line| !line.is_empty());
+    let commands: Vec<&str> = listed
+        .filter_map(|line| line.strip_prefix("  ")?.split(' ').next())
+        .filter(|name| !["", "help"].contains(name))
+        .collect();
     assert!(commands.contains(&"report"));
     for command in commands.into_iter().chain(["scgprof", "fprof"]) {
-        scratch.ok(args![command, "--help"]).prints("Examples:").prints(&format!("  caliper {}", command.replace("scgprof", "")));
+        scratch
+            .ok(args![command, "--help"])
+            .prints("Examples:")
+            .prints(&format!("  caliper {}", command.replace("scgprof", "")));
     }
     scratch.caliper(args![]).exits(2).says("Usage:");
-    scratch.ok(args!["--version"]).prints(env!("CARGO_PKG_VERSION"));
+    scratch
+        .ok(args!["--version"])
+        .prints(env!("CARGO_PKG_VERSION"));
 }
 
 #[test]
 fn info_lists_what_works_here_and_finds_words() {
     let scratch = Scratch::new();
-    let info = scratch.ok(args!["info"]).prints("scgprof").prints("cpu-clock").prints("BTF");
+    let info = scratch
+        .ok(args!["info"])
+        .prints("scgprof")
+        .prints("cpu-clock")
+        .prints("BTF");
     assert_eq!(info.stdout.contains("\n  instructions"), has_pmu());
     let found = scratch.ok(args!["info", "TLB"]).prints("dTLB-load-misses");
     assert!(!found.stdout.contains("scgprof"));
-    scratch.caliper(args!["info", "evnets"]).exits(2).says("did you mean `events`");
+    scratch
+        .caliper(args!["info", "evnets"])
+        .exits(2)
+        .says("did you mean `events`");
 }
 
 #[test]
 fn bash_completes_measurements_and_options() {
     let scratch = Scratch::new();
-    scratch.write("completions", scratch.ok(args!["completions", "bash"]).stdout);
+    scratch.write(
+        "completions",
+        scratch.ok(args!["completions", "bash"]).stdout,
+    );
     let script = r#". ./completions
         offer() { COMP_WORDS=("$@"); COMP_CWORD=$(($# - 1)); _caliper caliper "${!#}" "${COMP_WORDS[-2]}"; echo "${COMPREPLY[@]}"; }
         offer caliper fp; offer caliper fprof --dur; offer caliper report --sort-by t"#;
-    assert_eq!(run(scratch.program("bash").args(["-c", script])).exits(0).stdout, "fprof\n--duration\ntotal\n");
+    assert_eq!(
+        run(scratch.program("bash").args(["-c", script]))
+            .exits(0)
+            .stdout,
+        "fprof\n--duration\ntotal\n"
+    );
     for shell in ["zsh", "fish"] {
-        scratch.ok(args!["completions", shell]).prints("sampling-spec");
+        scratch
+            .ok(args!["completions", shell])
+            .prints("sampling-spec");
     }
 }

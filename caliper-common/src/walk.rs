@@ -159,7 +159,10 @@ impl Cursor {
 
     #[inline(always)]
     fn guess(&mut self, tops: &StackTops, memory: &impl Memory) -> Step {
-        let starts_main = self.sp.wrapping_sub(tops.main).wrapping_add(MAIN_START_BYTES)
+        let starts_main = self
+            .sp
+            .wrapping_sub(tops.main)
+            .wrapping_add(MAIN_START_BYTES)
             <= 2 * MAIN_START_BYTES;
         let starts_thread = self.fp == 0 && tops.thread.wrapping_sub(self.sp) <= THREAD_START_BYTES;
         if starts_main || starts_thread {

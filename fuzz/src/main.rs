@@ -3,6 +3,7 @@
 
 #![no_main]
 
+mod kernel;
 mod options;
 
 use std::sync::LazyLock;
@@ -11,10 +12,13 @@ type Target = fn(&[u8]);
 
 /// A target starts from the files in `fuzz/seeds/NAME`.
 const TARGETS: &[(&str, Target)] = &[
+    ("btf", kernel::btf),
     ("cgroup-names", options::cgroup_names),
     ("process-filter", options::process_filter),
+    ("procfs", kernel::procfs),
     ("sampling-spec", options::sampling_spec),
     ("settings", options::settings),
+    ("unwind", caliper::unwind::exercise),
 ];
 
 static CHOSEN: LazyLock<Target> = LazyLock::new(|| {

@@ -128,7 +128,10 @@ impl Guard {
     pub fn number_before(&self, word: &str) -> u32 {
         self.wait_for(&format!(" {word}\n"));
         let stdout = self.stdout();
-        stdout.lines().find_map(|line| line.strip_suffix(word)?.trim().parse().ok()).unwrap()
+        stdout
+            .lines()
+            .find_map(|line| line.strip_suffix(word)?.trim().parse().ok())
+            .unwrap()
     }
 
     pub fn signal(&self, signal: Signal) {

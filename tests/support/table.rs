@@ -100,12 +100,19 @@ impl Table {
     pub fn assert_burned(&self, function: &str, ms: f64) {
         let found = self.having("function", function).cpu_ms();
         let counts = self.counts("function");
-        assert!((0.6 * ms..=1.4 * ms).contains(&found), "{function} has {found} ms, not {ms}: {counts:?}");
+        assert!(
+            (0.6 * ms..=1.4 * ms).contains(&found),
+            "{function} has {found} ms, not {ms}: {counts:?}"
+        );
     }
 
     #[track_caller]
     pub fn assert_lacks(&self, column: &str, text: &str) {
-        assert!(self.having(column, text).is_empty(), "{text} is there: {:?}", self.counts(column));
+        assert!(
+            self.having(column, text).is_empty(),
+            "{text} is there: {:?}",
+            self.counts(column)
+        );
     }
 
     /// The share of the samples' weight, from 0 to 1, in the rows that pass.

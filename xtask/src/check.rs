@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use crate::shell::{Result, Run, command, is_root, program, root};
-use crate::{setup, vm};
+use crate::{ebpf, setup, vm};
 
 /// What `cargo test` builds.
 pub struct Built {
@@ -73,5 +73,6 @@ pub fn test(filter: Option<&str>) -> Result {
 
 pub fn lint() -> Result {
     command("cargo fmt --all --check").run()?;
-    command("cargo clippy --locked --workspace --all-targets -- --deny warnings").run()
+    command("cargo clippy --locked --workspace --all-targets -- --deny warnings").run()?;
+    ebpf::lint()
 }

@@ -6,41 +6,27 @@
 use std::env;
 use std::ffi::OsString;
 use std::fs;
-use std::os::unix::process::CommandExt;
-use std::process::Command;
 
 use crate::shell::{Result, Run, command, program, root, target};
+use crate::wrapper;
 
-const WRAPPING: &str = "CALIPER_FUZZ_WRAPPER";
 const FLAGS: &str = "-Cpasses=sancov-module \
     -Cllvm-args=-sanitizer-coverage-level=4 -Cllvm-args=-sanitizer-coverage-inline-8bit-counters \
     -Cllvm-args=-sanitizer-coverage-pc-table -Cllvm-args=-sanitizer-coverage-trace-compares";
 
-pub fn is_wrapping() -> bool {
-    env::var_os(WRAPPING).is_some()
-}
-
-/// Runs the compiler that cargo named. A build script runs without libFuzzer, so it gets no flags.
-pub fn wrap_compiler() -> Result {
-    let args: Vec<OsString> = env::args_os().skip(1).collect();
-    let (compiler, args) = args.split_first().ok_or("cargo named no compiler")?;
-    let is_ours = env::var("CARGO_CRATE_NAME").is_ok_and(|name| name.starts_with("caliper"));
-    let flags = if is_ours { FLAGS } else { "" };
-    Err(Command::new(compiler)
-        .args(args)
-        .args(flags.split_whitespace())
-        .exec()
-        .into())
+/// A build script runs without libFuzzer, so it gets no flags.
+pub fn add_coverage(args: &mut Vec<OsString>) {
+    if env::var("CARGO_CRATE_NAME").is_ok_and(|name| name.starts_with("caliper")) {
+        args.extend(FLAGS.split_whitespace().map(OsString::from));
+    }
 }
 
 pub fn run(args: &[&str]) -> Result {
     let (seconds, wanted): (Vec<&str>, Vec<&str>) =
         args.iter().partition(|arg| arg.parse::<u32>().is_ok());
     let mut build = command("cargo build --locked --package caliper-fuzz");
-    build
-        .env(WRAPPING, "1")
-        .env("RUSTC_WORKSPACE_WRAPPER", env::current_exe()?)
-        .run()?;
+    wrapper::install(&mut build, "RUSTC_WORKSPACE_WRAPPER", wrapper::FUZZ)?;
+    build.run()?;
     let binary = target().join("debug/caliper-fuzz");
     let listing = program(&binary).env_remove("CALIPER_FUZZ_TARGET").read()?;
     let known: Vec<&str> = listing.lines().collect();

@@ -1,11 +1,13 @@
 //! Development tasks. It depends on nothing, so that it builds at once on a fresh machine.
 
 mod check;
+mod ebpf;
 mod fuzz;
 mod guest;
 mod setup;
 mod shell;
 mod vm;
+mod wrapper;
 
 use std::process::ExitCode;
 
@@ -17,6 +19,7 @@ Usage: cargo xtask TASK
   setup                    install all that the other tasks need (Debian)
   test [FILTER]            run the tests here, then in the guests
   lint                     check formatting, and run clippy
+  ebpf [--check]           rebuild the checked-in eBPF object, or only compare it
   vm [OPTIONS] [FILTER]    run the smoke and guest tests in QEMU, or the tests that match FILTER
       --guest NAME         only in this guest: 6.1, 6.12 or cgroup-v1
       --run COMMAND        run a shell command in place of the tests
@@ -38,10 +41,12 @@ fn main() -> ExitCode {
 
 fn dispatch(args: &[&str]) -> Result {
     match args {
-        _ if fuzz::is_wrapping() => fuzz::wrap_compiler(),
+        _ if wrapper::is_called_by_cargo() => wrapper::compile(),
         ["setup"] => setup::run(),
         ["test"] => check::test(None),
         ["test", filter] => check::test(Some(filter)),
+        ["ebpf"] => ebpf::run(false),
+        ["ebpf", "--check"] => ebpf::run(true),
         ["lint"] => check::lint(),
         ["vm", options @ ..] => vm::run(options),
         ["fuzz", options @ ..] => fuzz::run(options),

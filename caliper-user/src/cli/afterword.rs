@@ -17,16 +17,28 @@ pub fn print(plan: &Plan) -> Result<()> {
     for spec in &unmatched {
         log::warn!("-p {spec} matched no process");
     }
-    if unmatched.is_empty() && !plan.filters.is_empty() && run.events.iter().all(|event| event.kept.samples == 0) {
+    if unmatched.is_empty()
+        && !plan.filters.is_empty()
+        && run.events.iter().all(|event| event.kept.samples == 0)
+    {
         log::warn!("no sample matched {}", plan.filters.join(" "));
     }
-    if run.target.exit_status.is_some() && !plan.target.system_wide && plan.duration.is_none() && !plan.kill {
+    if run.target.exit_status.is_some()
+        && !plan.target.system_wide
+        && plan.duration.is_none()
+        && !plan.kill
+    {
         let mut outlived = HashMap::new();
-        database.each_row(0, |process: Process| { outlived.insert(process.id, process.end.is_none()); Ok(()) })?;
+        database.each_row(0, |process: Process| {
+            outlived.insert(process.id, process.end.is_none());
+            Ok(())
+        })?;
         let left = outlived.values().filter(|outlived| **outlived).count();
         if left > 0 {
             let noun = if left == 1 { "process" } else { "processes" };
-            log::info!("the program left {left} {noun} running; with -e, a run goes on measuring what its program leaves");
+            log::info!(
+                "the program left {left} {noun} running; with -e, a run goes on measuring what its program leaves"
+            );
         }
     }
     Ok(())

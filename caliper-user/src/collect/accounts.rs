@@ -126,7 +126,9 @@ impl Accounts {
     }
 
     pub fn take_notes(&self) -> Vec<Note> {
-        std::mem::take(&mut self.books().notes).into_values().collect()
+        std::mem::take(&mut self.books().notes)
+            .into_values()
+            .collect()
     }
 
     /// The totals so far. Also brings the gauges up to date.
@@ -140,8 +142,12 @@ impl Accounts {
         };
         let events: Vec<RunEvent> = self.books().sources.iter().map(combine).collect();
         let sum = |part: fn(&RunEvent) -> Tally| events.iter().map(|e| part(e).samples).sum();
-        self.gauges.samples.store(sum(|event| event.kept), Ordering::Relaxed);
-        self.gauges.lost.store(sum(|event| event.lost), Ordering::Relaxed);
+        self.gauges
+            .samples
+            .store(sum(|event| event.kept), Ordering::Relaxed);
+        self.gauges
+            .lost
+            .store(sum(|event| event.lost), Ordering::Relaxed);
         events
     }
 }

@@ -98,7 +98,11 @@ impl Assembler {
         let mut files: Vec<_> = program.iter().chain(mapped).collect();
         files.retain(|file| Some(file.mapped.path()) != own.as_deref());
         let size = |file: &Arc<super::files::CodeFile>| {
-            let section = file.mapped.binary().ok().and_then(|b| b.section(".eh_frame"));
+            let section = file
+                .mapped
+                .binary()
+                .ok()
+                .and_then(|b| b.section(".eh_frame"));
             section.map_or(0, |section| section.size)
         };
         files.sort_by_cached_key(|file| (size(file), file.mapped.id()));
@@ -117,7 +121,9 @@ impl Assembler {
     pub fn run(mut self, queue: &Queue) {
         let (mut sent, mut time_ns) = (Instant::now(), 0);
         while let Some(events) = queue.take(BATCH_INTERVAL) {
-            time_ns = events.last().map_or_else(clock::now_ns, |last| last.time_ns);
+            time_ns = events
+                .last()
+                .map_or_else(clock::now_ns, |last| last.time_ns);
             events.into_iter().for_each(|event| self.handle(event));
             if self.prune_at_ns.take_if(|at| *at <= time_ns).is_some() {
                 self.processes.prune(time_ns);

@@ -40,7 +40,11 @@ pub struct Cgroups {
 }
 
 impl Cgroups {
-    pub fn new(plan: &Plan, rules: HashMap<MapData, u64, u8>, pacer: Sender<Command>) -> Result<Self> {
+    pub fn new(
+        plan: &Plan,
+        rules: HashMap<MapData, u64, u8>,
+        pacer: Sender<Command>,
+    ) -> Result<Self> {
         let filter = &plan.cgroups;
         let mut cgroups = Self {
             hierarchy: filter.hierarchy.clone(),
@@ -69,7 +73,10 @@ impl Cgroups {
     }
 
     fn scan(&mut self) {
-        if self.scanned.is_some_and(|at| at.elapsed() < RESCAN_INTERVAL) {
+        if self
+            .scanned
+            .is_some_and(|at| at.elapsed() < RESCAN_INTERVAL)
+        {
             return;
         }
         self.scanned = Some(Instant::now());
@@ -100,7 +107,10 @@ impl Cgroups {
     /// The lowest cgroup that covers a system-wide run, if events can be scoped to it.
     pub fn scope_of_filters(&self) -> Option<File> {
         let included = self.filters.iter().filter(|filter| filter.1 == 1);
-        Some(self.common_ancestor(included.map(|(path, _)| path.as_str()))?.1)
+        Some(
+            self.common_ancestor(included.map(|(path, _)| path.as_str()))?
+                .1,
+        )
     }
 
     /// The same for the cgroups of a tree's members. The kernel then reports any that leaves it.
@@ -118,7 +128,8 @@ impl Cgroups {
         let hierarchy = self.hierarchy.as_ref().filter(|h| h.has_perf_event())?;
         let first = Path::new(paths.next()?);
         let top = paths.try_fold(first, |top, path| {
-            top.ancestors().find(|above| Path::new(path).starts_with(above))
+            top.ancestors()
+                .find(|above| Path::new(path).starts_with(above))
         })?;
         let top = top.to_str()?;
         let id = hierarchy.id_of(top).filter(|&id| id != ROOT)?;

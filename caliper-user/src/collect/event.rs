@@ -19,10 +19,20 @@ pub enum What {
     CgroupMade(Box<CgroupMade>),
     /// The process has dropped its old memory. The new program's mappings come next, and the
     /// record of the exec only after them.
-    ExecBegan { pid: u32, name: Vec<u8> },
+    ExecBegan {
+        pid: u32,
+        name: Vec<u8>,
+    },
     /// The reader turns this into [`What::Mapped`], or drops it unread.
-    Region { pid: u32, tid: u32, region: Region },
-    Mapped { pid: u32, mapping: Mapping },
+    Region {
+        pid: u32,
+        tid: u32,
+        region: Region,
+    },
+    Mapped {
+        pid: u32,
+        mapping: Mapping,
+    },
     /// Records of processes or mappings were lost from here on.
     Gap,
 }
@@ -49,7 +59,9 @@ impl RawSample {
 
     pub fn copy_context(&self) -> Option<&CopyContext> {
         let bytes = bytemuck::cast_slice(self.user_frames());
-        bytemuck::try_from_bytes(bytes).ok().filter(|_| self.has(flag::COPIED))
+        bytemuck::try_from_bytes(bytes)
+            .ok()
+            .filter(|_| self.has(flag::COPIED))
     }
 }
 

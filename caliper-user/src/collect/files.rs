@@ -44,7 +44,8 @@ impl CodeFile {
 
     /// Some runtimes write their generated code to a memfd, and map it a second time to run it.
     pub fn holds_generated_code(&self) -> bool {
-        super::opener::is_memfd(self.mapped.path()) && matches!(self.mapped.binary(), Err(Unreadable::NotElf))
+        super::opener::is_memfd(self.mapped.path())
+            && matches!(self.mapped.binary(), Err(Unreadable::NotElf))
     }
 }
 
@@ -127,7 +128,9 @@ impl Files {
             }
         }
         idle.sort_unstable();
-        let limit = idle.get(MAX_LINGERING).map_or(LINGER, |&age| age.min(LINGER));
+        let limit = idle
+            .get(MAX_LINGERING)
+            .map_or(LINGER, |&age| age.min(LINGER));
         let expired = |_: &FileKey, (file, used): &mut (Arc<CodeFile>, Instant)| {
             Arc::strong_count(file) == 1 && now - *used >= limit
         };

@@ -118,12 +118,16 @@ impl Image {
 
     /// Names it after the path that exec was given, unless that names no file of its own.
     pub fn set_name(&mut self, given: &[u8]) {
-        let base_name = |path: &[u8]| text::from_bytes(path.rsplit(|&b| b == b'/').next().unwrap_or(path));
+        let base_name =
+            |path: &[u8]| text::from_bytes(path.rsplit(|&b| b == b'/').next().unwrap_or(path));
         let name = base_name(given);
         let is_link = name == "exe" || name.parse::<u32>().is_ok();
-        let is_indirect = is_link && (given.starts_with(b"/proc/") || given.starts_with(b"/dev/fd/"));
+        let is_indirect =
+            is_link && (given.starts_with(b"/proc/") || given.starts_with(b"/dev/fd/"));
         match &self.row.path {
-            Some(path) if is_indirect || name.is_empty() => self.row.name = base_name(path.as_bytes()),
+            Some(path) if is_indirect || name.is_empty() => {
+                self.row.name = base_name(path.as_bytes())
+            }
             _ if name.is_empty() => {}
             _ => self.row.name = name,
         }

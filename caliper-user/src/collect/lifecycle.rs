@@ -56,7 +56,10 @@ impl Processes {
     fn fork(&mut self, record: &Lifecycle) {
         let (pid, time_ns) = (record.image.pid, record.header.time_ns);
         // The first survey may have found it already. The records tell its story better.
-        if self.live.get(&pid).is_some_and(|early| early.key.is_none() && early.scanned_ns > time_ns)
+        if self
+            .live
+            .get(&pid)
+            .is_some_and(|early| early.key.is_none() && early.scanned_ns > time_ns)
         {
             self.live.remove(&pid);
         }
@@ -92,7 +95,12 @@ impl Processes {
     pub fn exec_began(&mut self, pid: u32, name: &[u8], time_ns: u64) {
         let mut old = self.live.remove(&pid);
         let mut new = self.new_image(pid, Origin::Exec, old.as_ref(), time_ns);
-        if self.context.launched.take_if(|launched| *launched == pid).is_some() {
+        if self
+            .context
+            .launched
+            .take_if(|launched| *launched == pid)
+            .is_some()
+        {
             (new.row.origin, new.lineage.in_root_forks) = (Origin::Root, true);
             new.row.args = Some(self.context.plan.describe().target.command);
         }
@@ -116,7 +124,9 @@ impl Processes {
         let (pid, time_ns) = (record.image.pid, record.header.time_ns);
         let is_awaited = |image: &Image| {
             matches!(image.stage, Stage::Starting(_))
-                && image.start_ns.is_none_or(|start| start == record.image.start_ns)
+                && image
+                    .start_ns
+                    .is_none_or(|start| start == record.image.start_ns)
         };
         let saw_it_begin = self.live.get(&pid).is_some_and(is_awaited);
         if !saw_it_begin {
@@ -142,7 +152,11 @@ impl Processes {
         }
         let (path, arguments) = text.split_at(text.len().min(record.path_bytes as usize));
         image.set_name(c_string(path));
-        let launched_command = image.row.args.take().filter(|_| image.row.origin == Origin::Root);
+        let launched_command = image
+            .row
+            .args
+            .take()
+            .filter(|_| image.row.origin == Origin::Root);
         let is_cut = arguments.len() < record.args_bytes as usize;
         image.set_arguments(arguments, is_cut, self.context.plan.record_args);
         image.row.args = launched_command.or(image.row.args.take());
@@ -151,7 +165,10 @@ impl Processes {
     }
 
     fn exit(&mut self, record: &Lifecycle) {
-        let (key, time_ns) = ((record.image.pid, record.image.start_ns), record.header.time_ns);
+        let (key, time_ns) = (
+            (record.image.pid, record.image.start_ns),
+            record.header.time_ns,
+        );
         // The last two threads may both report it.
         if self.exited.contains_key(&key) {
             return;
@@ -172,7 +189,8 @@ impl Processes {
             return;
         };
         // The kernel maps the program before its interpreter.
-        if let (Stage::Starting(_), None, Some(file)) = (&image.stage, &image.row.path, &mapping.file)
+        if let (Stage::Starting(_), None, Some(file)) =
+            (&image.stage, &image.row.path, &mapping.file)
         {
             let path = file.mapped.path().as_os_str();
             image.row.path = Some(text::from_bytes(path.as_encoded_bytes()));

@@ -28,7 +28,9 @@ const RATE_WINDOW: Duration = Duration::from_millis(200);
 
 pub enum Command {
     /// Since this time, part of the target has been outside the events' cgroup.
-    Widen { since_ns: u64 },
+    Widen {
+        since_ns: u64,
+    },
     Stop,
 }
 
@@ -92,7 +94,10 @@ pub fn spawn(
         longest_period: events.source.period,
     });
     let states = states.collect();
-    events.sources.iter_mut().try_for_each(SourceEvents::enable)?;
+    events
+        .sources
+        .iter_mut()
+        .try_for_each(SourceEvents::enable)?;
     let pacer = Pacer {
         events,
         counters,
@@ -139,7 +144,8 @@ impl Pacer {
 
     fn tick(&self) -> Duration {
         let seconds = self.events.sources.iter().map(|events| {
-            let period_ns = events.source.event.ns_per_count.unwrap_or(0.0) * events.mean_period as f64;
+            let period_ns =
+                events.source.event.ns_per_count.unwrap_or(0.0) * events.mean_period as f64;
             let needed = if events.source.variation == 0 {
                 f64::MAX
             } else {
@@ -210,7 +216,8 @@ impl Pacer {
         if settled && std::mem::replace(&mut self.hotplug.1, steps) != steps {
             self.reader.cpus_changed();
             self.events.reopen()?;
-            let message = "a CPU went offline or came online; a new one is unsampled for up to 0.4 s";
+            let message =
+                "a CPU went offline or came online; a new one is unsampled for up to 0.4 s";
             self.accounts.note(Note::info("cpu_hotplug", message));
         }
         Ok(())

@@ -48,9 +48,19 @@ pub struct Processes {
 
 impl Processes {
     /// A new image with no name yet. A fork or an exec of `parent` made it, if that is known.
-    pub fn new_image(&mut self, pid: u32, origin: Origin, parent: Option<&Image>, time_ns: u64) -> Image {
+    pub fn new_image(
+        &mut self,
+        pid: u32,
+        origin: Origin,
+        parent: Option<&Image>,
+        time_ns: u64,
+    ) -> Image {
         let parent = parent.filter(|parent| !matches!(parent.stage, Stage::Launcher));
-        let origin = if parent.is_some() { origin } else { Origin::Root };
+        let origin = if parent.is_some() {
+            origin
+        } else {
+            Origin::Root
+        };
         self.last_id += 1;
         self.context.gauges.images.fetch_add(1, Ordering::Relaxed);
         let row = Process {
@@ -75,7 +85,10 @@ impl Processes {
             in_root_forks: true,
             has_ignored_ancestor: false,
         };
-        Image::new(row, parent.map_or(root, |parent| parent.lineage_of_child(origin)))
+        Image::new(
+            row,
+            parent.map_or(root, |parent| parent.lineage_of_child(origin)),
+        )
     }
 
     /// Makes an image the one of its PID.
@@ -88,7 +101,10 @@ impl Processes {
 
     /// The kernel need not sample an image that the filters reject.
     pub fn mute_if_rejected(&mut self, image: &Image) {
-        if let Some(key) = image.key.filter(|_| image.row.handling != Handling::Measure) {
+        if let Some(key) = image
+            .key
+            .filter(|_| image.row.handling != Handling::Measure)
+        {
             // If this fails, its samples are dropped here instead.
             let _ = self.muted.insert(Plain(key), 1, 0);
         }
@@ -147,7 +163,8 @@ impl Processes {
 
     /// The rows that have changed. At the end of the run, those of all that are still running.
     pub fn take_rows(&mut self, now_ns: u64, last: bool) -> Vec<Process> {
-        let is_old = |_: &_, (_, exit_ns): &mut (Image, u64)| last || *exit_ns + KEEP_EXITED_NS < now_ns;
+        let is_old =
+            |_: &_, (_, exit_ns): &mut (Image, u64)| last || *exit_ns + KEEP_EXITED_NS < now_ns;
         let old: Vec<_> = self.exited.extract_if(is_old).collect();
         for (_, (image, _)) in old {
             self.retire(image);

@@ -63,7 +63,9 @@ impl Publisher {
             if let Some(file) = &mapping.file {
                 self.tables.request(file);
             }
-            published.wanted.retain(|other| !mapping.range.contains(other));
+            published
+                .wanted
+                .retain(|other| !mapping.range.contains(other));
             published.wanted.truncate(MAPPINGS_PER_IMAGE - 1);
             published.wanted.push_front(address);
             outdated |= entry(mapping, time_ns).is_some();
@@ -139,7 +141,9 @@ fn entry(mapping: &Mapping, now_ns: u64) -> Option<table::Mapping> {
         let (binary, info) = file.unwind()?;
         // A mapping may begin before the code, where the rows do.
         let address = binary.address_of(mapping.offset)?;
-        entry.start = entry.start.checked_add(info.base().saturating_sub(address))?;
+        entry.start = entry
+            .start
+            .checked_add(info.base().saturating_sub(address))?;
         entry.row_address = u32::try_from(address.saturating_sub(info.base())).ok()?;
         let reach = u64::from(u32::MAX - entry.row_address);
         entry.end = entry.end.min(entry.start.saturating_add(reach));

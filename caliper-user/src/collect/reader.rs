@@ -108,7 +108,11 @@ struct Reader {
     dropped_records: bool,
 }
 
-pub fn spawn(rings: Rings, opener: Arc<Opener>, accounts: Arc<Accounts>) -> Result<(Handle, Queue)> {
+pub fn spawn(
+    rings: Rings,
+    opener: Arc<Opener>,
+    accounts: Arc<Accounts>,
+) -> Result<(Handle, Queue)> {
     let side_band = SideBand::open()?;
     side_band.enable()?;
     let signals = Arc::new(Signals {
@@ -160,7 +164,9 @@ impl Reader {
         let rings = self.rings.samples.iter().map(AsFd::as_fd);
         let others = [self.rings.lifecycle.as_fd(), self.signals.wake.as_fd()];
         let watched = buffers.chain(rings).chain(others);
-        let mut watched: Vec<_> = watched.map(|fd| PollFd::new(fd, PollFlags::POLLIN)).collect();
+        let mut watched: Vec<_> = watched
+            .map(|fd| PollFd::new(fd, PollFlags::POLLIN))
+            .collect();
         // An interrupted wait is only a short one.
         let _ = poll(&mut watched, milliseconds);
         if watched.last().and_then(PollFd::any) == Some(true) {
@@ -190,13 +196,16 @@ impl Reader {
         self.drain_rings();
         self.rings.log.flush();
         self.pending.sort_by_key(|event| event.time_ns);
-        let due = self.pending.partition_point(|event| event.time_ns <= now_ns);
+        let due = self
+            .pending
+            .partition_point(|event| event.time_ns <= now_ns);
         let later = self.pending.split_off(due);
         let mut events = std::mem::replace(&mut self.pending, later);
 
         let queued = self.queued_bytes.load(Ordering::Relaxed);
         events.retain_mut(|event| self.admit(event, queued, end_ns));
-        self.exits.retain(|_, exit_ns| *exit_ns + RELEASE_NS > now_ns);
+        self.exits
+            .retain(|_, exit_ns| *exit_ns + RELEASE_NS > now_ns);
         if queued > 2 * MAX_QUEUED_BYTES {
             self.dropped_records |= !events.is_empty();
         } else if !events.is_empty() {
@@ -228,7 +237,8 @@ impl Reader {
                 let what = What::Gap;
                 self.pending.push(Event { time_ns, what });
             }
-            self.accounts.set_untracked(count(trouble::UNTRACKED_PROCESS));
+            self.accounts
+                .set_untracked(count(trouble::UNTRACKED_PROCESS));
         }
         for ring in &mut self.rings.samples {
             for _ in 0..MAX_RECORDS_PER_PASS {
@@ -282,7 +292,11 @@ impl Reader {
             }
             What::ExecBegan { pid, .. } => self.opener.follows(*pid),
             &What::Region { pid, .. } if !self.opener.follows(pid) => false,
-            &What::Region { pid, tid, ref region } => {
+            &What::Region {
+                pid,
+                tid,
+                ref region,
+            } => {
                 let mapping = self.opener.just_mapped(tid, region, event.time_ns);
                 event.what = What::Mapped { pid, mapping };
                 true

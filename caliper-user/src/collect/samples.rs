@@ -170,7 +170,8 @@ impl Samples {
         for (index, &address) in kernel.iter().enumerate() {
             let address = address.wrapping_sub(u64::from(index > 0));
             let place = || Place::Kernel { address };
-            self.frames.push(self.interner.frame(Owner::Kernel, address, place));
+            self.frames
+                .push(self.interner.frame(Owner::Kernel, address, place));
         }
         // The kernel stops there, so the frames between these and the user's may be missing.
         if kernel.len() == MAX_KERNEL_FRAMES {
@@ -178,11 +179,13 @@ impl Samples {
             status = StackStatus::TooDeep;
         }
         for &address in &self.addresses {
-            self.frames.push(user_frame(&mut self.interner, image, address));
+            self.frames
+                .push(user_frame(&mut self.interner, image, address));
         }
         if self.frames.is_empty() {
             let place = || Place::Unknown { address: 0 };
-            self.frames.push(self.interner.frame(Owner::Nothing, 0, place));
+            self.frames
+                .push(self.interner.frame(Owner::Nothing, 0, place));
         }
         let topmost_user = self.frames.get(kernel.len()).filter(|_| !kernel.is_empty());
         for &leaf in self.frames.first().into_iter().chain(topmost_user) {

@@ -86,7 +86,9 @@ impl Events {
     pub fn reopen(&mut self) -> Result<()> {
         let online = cpus::online()?;
         for index in 0..self.sources.len() {
-            let fresh = online.iter().map(|&cpu| self.open_on(index, cpu).transpose());
+            let fresh = online
+                .iter()
+                .map(|&cpu| self.open_on(index, cpu).transpose());
             let fresh = fresh.flatten().collect::<Result<Vec<_>>>()?;
             let source = &mut self.sources[index];
             source.disable();

@@ -28,9 +28,8 @@ impl SideBand {
         for cpu in cpus::online()? {
             match PerfEvent::side_band(cpu).and_then(|event| PerfBuffer::map(event, BUFFER_BYTES)) {
                 Err(error) if error.raw_os_error() == Some(libc::ENODEV) => {}
-                buffer => buffers.push(
-                    buffer.with_context(|| format!("cannot follow mappings on CPU {cpu}"))?,
-                ),
+                buffer => buffers
+                    .push(buffer.with_context(|| format!("cannot follow mappings on CPU {cpu}"))?),
             }
         }
         Ok(Self { buffers })
@@ -46,7 +45,9 @@ impl SideBand {
             let mut time_ns = 0;
             let overflowed = buffer.drain(|kind, flags, body| {
                 // Every record ends in its time.
-                time_ns = body.last_chunk().map_or(time_ns, |t| u64::from_ne_bytes(*t));
+                time_ns = body
+                    .last_chunk()
+                    .map_or(time_ns, |t| u64::from_ne_bytes(*t));
                 events.extend(decode(kind, flags, body).map(|what| Event { time_ns, what }));
             });
             if overflowed {

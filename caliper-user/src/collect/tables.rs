@@ -27,7 +27,9 @@ pub struct Table {
 impl Drop for Table {
     fn drop(&mut self) {
         // With the builder gone, so is the map.
-        let _ = self.builder.send(Job::Unload(self.id, self.nodes, self.digest));
+        let _ = self
+            .builder
+            .send(Job::Unload(self.id, self.nodes, self.digest));
     }
 }
 
@@ -177,7 +179,11 @@ impl Builder {
             let _ = self.map.remove(&Plain(NodeKey { table, node }));
         }
         self.usage.nodes.fetch_sub(nodes, Ordering::Relaxed);
-        if self.loaded.get(&digest).is_some_and(|t| t.strong_count() == 0) {
+        if self
+            .loaded
+            .get(&digest)
+            .is_some_and(|t| t.strong_count() == 0)
+        {
             self.loaded.remove(&digest);
         }
     }

@@ -39,7 +39,12 @@ pub fn walk(
     };
     // On a new stack, the code after `clone` has no caller, whatever the parent's rules say.
     let is_first_frame = sample.has(flag::NEW_CHILD) && frames.len() == 1;
-    if is_first_frame && matches!(status, StackStatus::BadUnwindInfo | StackStatus::NoUnwindInfo) {
+    if is_first_frame
+        && matches!(
+            status,
+            StackStatus::BadUnwindInfo | StackStatus::NoUnwindInfo
+        )
+    {
         return StackStatus::Complete;
     }
     status

@@ -85,14 +85,18 @@ impl CgroupFilter {
         Ok(Self {
             hierarchy: Some(hierarchy.clone()),
             include: ids(include),
-            exclude: ids(exclude), named: [include, exclude].concat(),
+            exclude: ids(exclude),
+            named: [include, exclude].concat(),
         })
     }
 
     /// The paths of the filter's cgroups that are gone. One made anew at the same path is another.
     pub fn removed(&self) -> impl Iterator<Item = &str> {
         let id_now = |path| self.hierarchy.as_ref()?.id_of(path);
-        let gone = self.named.iter().filter(move |(id, path)| id_now(path) != Some(*id));
+        let gone = self
+            .named
+            .iter()
+            .filter(move |(id, path)| id_now(path) != Some(*id));
         gone.map(|(_, path)| path.as_str())
     }
 }

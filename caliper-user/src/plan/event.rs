@@ -111,7 +111,7 @@ impl Definition {
                     aliases,
                     meaning: meaning.to_owned(),
                     class,
- encoding: (kind, config),
+                    encoding: (kind, config),
                 });
             }
         }
@@ -170,12 +170,7 @@ impl Definition {
             Vec::new()
         };
         let (kind, config) = self.encoding;
-        let for_pmu = |pmu: &u32| {
-            (
-                kind,
-                u64::from(*pmu) << PERF_PMU_TYPE_SHIFT | config,
-            )
-        };
+        let for_pmu = |pmu: &u32| (kind, u64::from(*pmu) << PERF_PMU_TYPE_SHIFT | config);
         let encodings = match pmus.as_slice() {
             [] => vec![self.encoding],
             pmus => pmus.iter().map(for_pmu).collect(),

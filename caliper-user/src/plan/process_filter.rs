@@ -67,7 +67,10 @@ impl ProcessFilter {
         };
         Ok(Self {
             rules: specs.iter().map(parse).collect::<Result<_>>()?,
- matched: specs.iter().map(|spec| (spec.clone(), AtomicBool::new(false))).collect(),
+            matched: specs
+                .iter()
+                .map(|spec| (spec.clone(), AtomicBool::new(false)))
+                .collect(),
         })
     }
 
@@ -115,7 +118,10 @@ impl ProcessFilter {
     pub fn unmatched(&self) -> impl Iterator<Item = &str> {
         // A filter that measures all may never be asked.
         let asked = !self.measures_all();
-        let unmatched = self.matched.iter().filter(move |(_, matched)| asked && !matched.load(Ordering::Relaxed));
+        let unmatched = self
+            .matched
+            .iter()
+            .filter(move |(_, matched)| asked && !matched.load(Ordering::Relaxed));
         unmatched.map(|(spec, _)| spec.as_str())
     }
 

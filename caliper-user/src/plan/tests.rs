@@ -1,7 +1,6 @@
 //! The grammars: known answers, and properties of whatever they accept.
 
 use proptest::prelude::*;
-use proptest::test_runner::{Config, RngSeed};
 
 use super::event::Definition;
 use super::measurement::{self, Measurement};
@@ -10,22 +9,44 @@ use super::source::Machine;
 use super::{Candidate, CgroupSelection, ProcessFilter, Selector, Source, ThreadFilter, settings};
 use crate::database::records::{Cgroup, Handling, Origin};
 
-const WITH_PMU: Machine = Machine { nominal_hz: Some(2e9), max_sample_rate: None, probe: |_| Ok(vec![(0, 0)]) };
+const WITH_PMU: Machine = Machine {
+    nominal_hz: Some(2e9),
+    max_sample_rate: None,
+    probe: |_| Ok(vec![(0, 0)]),
+};
 const WITHOUT_PMU: Machine = Machine {
-    probe: |event| if event.needs_pmu() { Err(std::io::ErrorKind::NotFound.into()) } else { Ok(vec![(1, 0)]) },
+    probe: |event| {
+        if event.needs_pmu() {
+            Err(std::io::ErrorKind::NotFound.into())
+        } else {
+            Ok(vec![(1, 0)])
+        }
+    },
     ..WITH_PMU
 };
 
 fn source(machine: &Machine, specs: &[&str], system_wide: bool) -> anyhow::Result<Source> {
-    let specs: Vec<Spec> = specs.iter().map(|spec| Spec::parse(spec)).collect::<Result<_, _>>()?;
-    Ok(machine.source(&Measurement::built_in(measurement::DEFAULT)?, &specs, system_wide)?.0)
+    let specs: Vec<Spec> = specs
+        .iter()
+        .map(|spec| Spec::parse(spec))
+        .collect::<Result<_, _>>()?;
+    Ok(machine
+        .source(
+            &Measurement::built_in(measurement::DEFAULT)?,
+            &specs,
+            system_wide,
+        )?
+        .0)
 }
 
 /// `EVENT PERIOD±VARIATION`, and `*` if the rate may be slowed.
 fn sampling(machine: &Machine, specs: &[&str], system_wide: bool) -> String {
     let source = source(machine, specs, system_wide).unwrap();
     let slowed = if source.max_rate.is_some() { "*" } else { "" };
-    format!("{} {}±{}{slowed}", source.event.name, source.period, source.variation)
+    format!(
+        "{} {}±{}{slowed}",
+        source.event.name, source.period, source.variation
+    )
 }
 
 #[test]
@@ -46,7 +67,10 @@ fn specs_resolve_as_documented_with_a_pmu() {
         assert_eq!(sampling(&WITH_PMU, specs, false), expected, "{specs:?}");
     }
     assert_eq!(sampling(&WITH_PMU, &[], true), "cpu-clock 10101010±505050*");
-    assert_eq!(sampling(&WITH_PMU, &["500000"], true), "cycles 500000±25000");
+    assert_eq!(
+        sampling(&WITH_PMU, &["500000"], true),
+        "cycles 500000±25000"
+    );
 }
 
 #[test]
@@ -66,27 +90,63 @@ fn without_a_pmu_only_cycles_become_the_clock() {
 #[test]
 fn events_have_the_kernels_numbers() {
     use perf_event_open_sys::bindings::*;
-    let cache = PERF_COUNT_HW_CACHE_DTLB | PERF_COUNT_HW_CACHE_OP_WRITE << 8 | PERF_COUNT_HW_CACHE_RESULT_MISS << 16;
+    let cache = PERF_COUNT_HW_CACHE_DTLB
+        | PERF_COUNT_HW_CACHE_OP_WRITE << 8
+        | PERF_COUNT_HW_CACHE_RESULT_MISS << 16;
     for (name, kind, config) in [
-        ("emulation-faults", PERF_TYPE_SOFTWARE, PERF_COUNT_SW_EMULATION_FAULTS),
-        ("major-faults", PERF_TYPE_SOFTWARE, PERF_COUNT_SW_PAGE_FAULTS_MAJ),
-        ("branch-misses", PERF_TYPE_HARDWARE, PERF_COUNT_HW_BRANCH_MISSES),
-        ("ref-cycles", PERF_TYPE_HARDWARE, PERF_COUNT_HW_REF_CPU_CYCLES),
+        (
+            "emulation-faults",
+            PERF_TYPE_SOFTWARE,
+            PERF_COUNT_SW_EMULATION_FAULTS,
+        ),
+        (
+            "major-faults",
+            PERF_TYPE_SOFTWARE,
+            PERF_COUNT_SW_PAGE_FAULTS_MAJ,
+        ),
+        (
+            "branch-misses",
+            PERF_TYPE_HARDWARE,
+            PERF_COUNT_HW_BRANCH_MISSES,
+        ),
+        (
+            "ref-cycles",
+            PERF_TYPE_HARDWARE,
+            PERF_COUNT_HW_REF_CPU_CYCLES,
+        ),
         ("dtlb-store-misses", PERF_TYPE_HW_CACHE, cache),
     ] {
-        assert_eq!(Definition::find(name).unwrap().encoding, (kind, config.into()), "{name}");
+        assert_eq!(
+            Definition::find(name).unwrap().encoding,
+            (kind, config.into()),
+            "{name}"
+        );
     }
 }
 
 fn judge(specs: &[String], name: &str, origin: Origin) -> Handling {
-    let candidate = Candidate { name, arg0: None, arg1: None, origin, in_root_forks: false };
+    let candidate = Candidate {
+        name,
+        arg0: None,
+        arg1: None,
+        origin,
+        in_root_forks: false,
+    };
     ProcessFilter::parse(specs).unwrap().judge(&candidate)
 }
 
 #[test]
 fn a_colon_can_be_part_of_a_name_and_a_keyword_a_name() {
-    for (spec, name) in [(r"kworker/0\:1", "kworker/0:1"), ("a[:]b:c", "a:b"), ("(file)root", "root")] {
-        assert_eq!(judge(&[spec.to_owned()], name, Origin::Exec), Handling::Measure, "{spec}");
+    for (spec, name) in [
+        (r"kworker/0\:1", "kworker/0:1"),
+        ("a[:]b:c", "a:b"),
+        ("(file)root", "root"),
+    ] {
+        assert_eq!(
+            judge(&[spec.to_owned()], name, Origin::Exec),
+            Handling::Measure,
+            "{spec}"
+        );
     }
 }
 
@@ -97,8 +157,17 @@ fn a_long_thread_name_matches_what_the_kernel_keeps_of_it() {
 }
 
 fn admits(include: &str, path: &str) -> bool {
-    let selection = CgroupSelection { include: vec![Selector::path(include).unwrap()], exclude: Vec::new() };
-    selection.admits(&Cgroup { id: 0, path: path.to_owned(), container: None, pod: None, namespace: None })
+    let selection = CgroupSelection {
+        include: vec![Selector::path(include).unwrap()],
+        exclude: Vec::new(),
+    };
+    selection.admits(&Cgroup {
+        id: 0,
+        path: path.to_owned(),
+        container: None,
+        pod: None,
+        namespace: None,
+    })
 }
 
 #[test]
@@ -107,7 +176,7 @@ fn the_root_of_a_cgroup_namespace_does_not_hold_what_is_outside() {
 }
 
 proptest! {
-    #![proptest_config(Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
+    #![proptest_config(crate::testing::seeded())]
 
     #[test]
     fn an_accepted_spec_can_be_sampled(

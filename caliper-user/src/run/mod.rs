@@ -10,6 +10,7 @@ use std::time::Duration;
 use anyhow::Result;
 
 use crate::database::Writer;
+use crate::database::records::Note;
 use crate::plan::Plan;
 use crate::sys::process::Handle;
 use crate::sys::signals::Signals;
@@ -66,7 +67,10 @@ pub fn execute(plan: &Plan, observer: &mut dyn Observer) -> Result<u8> {
 
     observer.show(Stage::Saving);
     let exit_status = launch.as_mut().and_then(Launch::poll);
-    let saved = recording.finish(exit_status);
+    let saved = recording.finish(
+        exit_status,
+        plan.cgroups.removed().map(note_removal).collect(),
+    );
     observer.show(Stage::Away);
     if let Some(launch) = &mut launch {
         if plan.kill {
@@ -81,4 +85,11 @@ pub fn execute(plan: &Plan, observer: &mut dyn Observer) -> Result<u8> {
         (None, Ending::Signalled(signal)) if launch.is_some() => 128 + signal as u8,
         (None, _) => 0,
     })
+}
+
+fn note_removal(path: &str) -> Note {
+    let message = format!(
+        "the cgroup {path} was removed during the run; the filter does not cover one made in its place"
+    );
+    Note::warning("cgroup_removed", message)
 }

@@ -9,6 +9,7 @@ use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use super::store::{Ending, Store};
 use crate::collect::Collector;
 use crate::database::Writer;
+use crate::database::records::Note;
 use crate::plan::Plan;
 
 /// A minute of batches. If storing falls further behind, the collector waits and counts its losses.
@@ -69,11 +70,15 @@ impl Recording {
     }
 
     /// Stops sampling and saves the rest. After a failure, what was collected is saved as unfinished.
-    pub fn finish(self, exit_status: Option<i32>) -> Result<()> {
+    pub fn finish(self, exit_status: Option<i32>, notes: Vec<Note>) -> Result<()> {
         let stopped = self.collector.stop();
         let end = stopped.as_ref().ok().copied();
         // It fails only if the store has, which says why below.
-        let _ = self.ending.send(Ending { end, exit_status });
+        let _ = self.ending.send(Ending {
+            end,
+            exit_status,
+            notes,
+        });
         let stored = self.store.join();
         stored.map_err(|_| anyhow!("the store thread failed, which is a bug in Caliper"))??;
         stopped.map(drop)

@@ -17,6 +17,7 @@ pub struct Ending {
     /// `None` if the collector failed.
     pub end: Option<Micros>,
     pub exit_status: Option<i32>,
+    pub notes: Vec<Note>,
 }
 
 pub struct Store {
@@ -46,11 +47,17 @@ impl Store {
                 self.commit(false)?;
             }
         }
-        let Ok(Ending { end, exit_status }) = ending.recv() else {
+        let Ok(Ending {
+            end,
+            exit_status,
+            notes,
+        }) = ending.recv()
+        else {
             return Ok(());
         };
         (self.run.end, self.run.finished) = (end.unwrap_or(self.run.end), end.is_some());
         self.run.target.exit_status = exit_status;
+        notes.into_iter().for_each(|note| self.note(note));
         self.commit(true)
     }
 

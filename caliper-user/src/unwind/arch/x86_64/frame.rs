@@ -27,7 +27,11 @@ impl Frame {
     }
 
     pub fn rule(&self) -> Option<Rule> {
-        let words = |bytes: i64| u32::try_from(bytes / 8).ok().filter(|&n| n > 0 && bytes % 8 == 0);
+        let words = |bytes: i64| {
+            u32::try_from(bytes / 8)
+                .ok()
+                .filter(|&n| n > 0 && bytes % 8 == 0)
+        };
         let slot = self.saved_fp.map_or(Some(0), words)?;
         let rule = match self.fp {
             Some(depth) => Rule::new(Kind::Fp, words(depth)?, slot),
@@ -38,7 +42,8 @@ impl Frame {
 
     /// The frame after an instruction, or `None` if the caller's frame pointer is lost.
     pub fn after(mut self, op: &Instruction, factory: &mut InstructionInfoFactory) -> Option<Self> {
-        let register = |index| (op.op_kind(index) == OpKind::Register).then(|| op.op_register(index));
+        let register =
+            |index| (op.op_kind(index) == OpKind::Register).then(|| op.op_register(index));
         let (target, source) = (register(0).filter(|_| op.op_count() > 0), register(1));
         let source = source.filter(|_| op.op_count() > 1);
         let immediate = op.try_immediate(1).ok().map(|value| value as i64);

@@ -1,0 +1,22 @@
+//! What the kernel hands us: its types, and the files of `/proc`.
+
+use caliper::sys::btf::Btf;
+use caliper::sys::procfs;
+
+pub fn btf(data: &[u8]) {
+    if let Ok(btf) = Btf::parse(data) {
+        for path in [
+            "task_struct.pid",
+            "task_struct.thread.fsbase",
+            "task_struct.inner",
+            "absent.field",
+        ] {
+            let _ = btf.bit_offset(path);
+        }
+    }
+}
+
+pub fn procfs(data: &[u8]) {
+    procfs::parse_stat(data);
+    procfs::parse_executable_region(data);
+}
