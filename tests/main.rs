@@ -13,3 +13,11 @@ mod settings;
 mod support;
 mod terminal;
 mod usage;
+
+mod databases;
+mod details;
+mod exports;
+mod narrowing;
+mod reports;
+mod saving;
+mod synthetic;

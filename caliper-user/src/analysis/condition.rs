@@ -23,7 +23,6 @@ const EXAMPLE: &str =
 #[derive(Clone, Debug)]
 pub struct Condition {
     text: String,
-    expression: Expr,
     columns: Vec<&'static str>,
 }
 
@@ -42,7 +41,7 @@ impl Condition {
             ));
         }
         let mut columns = vec!["count"];
-        for name in expression.clone().meta().root_names() {
+        for name in expression.meta().root_names() {
             let Some(column) = SAMPLE_COLUMNS.iter().find(|&&column| column == name) else {
                 let advice = format!(
                     "text goes in single quotes; the columns are {}",
@@ -61,7 +60,6 @@ impl Condition {
         }
         Ok(Self {
             text: text.to_owned(),
-            expression,
             columns,
         })
     }
@@ -73,10 +71,11 @@ impl Condition {
 
     /// Whether each row matches. As in SQL, one for which the condition is null does not.
     pub fn judge(&self, samples: DataFrame) -> Result<Vec<bool>> {
-        let verdicts = samples
-            .lazy()
-            .with_column(self.expression.clone().alias("keep"));
-        let verdicts = contained(|| verdicts.collect())
+        // With the table at hand, Polars knows to read a string beside `time` as a time.
+        let mut context = polars::sql::SQLContext::new();
+        context.register("samples", samples.lazy());
+        let query = format!("SELECT \"count\", ({}\n) AS keep FROM samples", self.text);
+        let verdicts = contained(|| context.execute(&query)?.collect())
             .map_err(|error| invalid(&self.text, &error.to_string(), EXAMPLE))?;
         let keep = verdicts.column("keep")?.bool();
         let keep =
@@ -107,7 +106,10 @@ fn looks_across_rows(node: &Expr) -> bool {
         | Expr::BinaryExpr { .. }
         | Expr::Cast { .. }
         | Expr::Ternary { .. } => false,
-        _ => true,
+        // The list of `IN (...)` is an aggregate too, but of constants.
+        _ => node
+            .into_iter()
+            .any(|inner| matches!(inner, Expr::Column(_) | Expr::Len | Expr::Selector(_))),
     }
 }
 

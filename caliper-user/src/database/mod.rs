@@ -1,6 +1,7 @@
 //! Stored data: a manifest and Parquet tables. Nothing else writes it.
 
 pub mod columns;
+mod containment;
 mod folder;
 mod location;
 pub mod manifest;
@@ -14,7 +15,7 @@ mod schema;
 mod tests;
 mod writer;
 
+pub use containment::contained;
 pub use location::{databases_folder, default_path, resolve};
-pub use parquet::contained;
 pub use reader::{Database, SampleBatch};
 pub use writer::Writer;

@@ -1,15 +1,13 @@
 //! Parquet files in memory. Both directions work on the calling thread, a row group at a time, so
 //! recording starts no thread pool and memory does not follow the size of a file.
 
-use std::cell::Cell;
 use std::io::Cursor;
-use std::panic::{self, AssertUnwindSafe};
-use std::sync::Once;
 
 use anyhow::{Result, anyhow, ensure};
 use polars::prelude::*;
 use polars_parquet::write::{self, CompressionOptions, Encoding, FileWriter, WriteOptions};
 
+use super::containment::contained;
 use super::manifest::Table;
 
 const MAX_GROUP_ROWS: usize = 1 << 20;
@@ -132,24 +130,4 @@ pub fn decode<'a>(
         // The reader takes the file's word for the length of each column.
         Ok(DataFrame::new(height, table.into_columns())?)
     }))
-}
-
-/// Polars panics on some malformed input. This turns that into an error, and prints nothing.
-pub fn contained<T, E: Into<anyhow::Error>>(work: impl FnOnce() -> Result<T, E>) -> Result<T> {
-    thread_local!(static EXPECTED: Cell<bool> = const { Cell::new(false) });
-    static HOOK: Once = Once::new();
-    HOOK.call_once(|| {
-        let report = panic::take_hook();
-        panic::set_hook(Box::new(move |info| {
-            if !EXPECTED.get() {
-                report(info);
-            }
-        }));
-    });
-    let before = EXPECTED.replace(true);
-    let outcome = panic::catch_unwind(AssertUnwindSafe(work));
-    EXPECTED.set(before);
-    outcome
-        .map_err(|_| anyhow!("Polars cannot make sense of it"))?
-        .map_err(Into::into)
 }

@@ -6,15 +6,17 @@ use std::fmt::Display;
 use std::io::ErrorKind;
 use std::path::Path;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow};
 
 use super::columns::Fields;
+use super::containment::{contained, with_last_words};
 use super::folder::Folder;
 use super::manifest::{self, Manifest, ManifestError, Part, Table};
 use super::records::{CgroupId, Micros, StackId, ThreadId, ThreadState};
 use super::schema::Loaded;
 use super::{location, parquet, parts};
 use crate::error::failure;
+use crate::text::inert;
 
 /// One commit of a database. Commits made after it was opened do not show.
 pub struct Database {
@@ -155,8 +157,21 @@ impl Database {
         {
             let blame = |error| damaged(&self.folder, &part.file_name(run), error);
             let bytes = self.part_bytes(run, part)?;
-            for group in parquet::decode(&bytes, part.rows, columns).map_err(blame)? {
-                take(parquet::contained(|| decode(Fields(group?))).map_err(blame)?)?;
+            let last_words = blame(anyhow!("it takes more memory than there is"));
+            let last_words = format!("error: {}\n", inert(&last_words.to_string()));
+            let groups =
+                with_last_words(&last_words, || parquet::decode(&bytes, part.rows, columns));
+            let mut groups = groups.map_err(blame)?;
+            let mut next = || {
+                groups
+                    .next()
+                    .map(|group| decode(Fields(group?)))
+                    .transpose()
+            };
+            while let Some(rows) =
+                with_last_words(&last_words, || contained(&mut next)).map_err(blame)?
+            {
+                take(rows)?;
             }
         }
         Ok(())

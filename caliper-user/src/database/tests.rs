@@ -1,7 +1,13 @@
 use std::fs;
 
+use proptest::prelude::*;
+use proptest::sample::Index;
+
+use super::columns::Fields;
+use super::manifest::{Manifest, ManifestError, Part, StoredRun, Table};
+use super::parquet::{self, Encoder};
 use super::records::*;
-use super::schema::Loaded;
+use super::schema::{Loaded, Stored};
 use super::{Database, Writer};
 
 fn symbol(function: &str, line: Option<u32>) -> Symbol {
@@ -206,4 +212,61 @@ fn a_name_passes_to_the_new_database_only_at_its_first_commit() {
     drop(Writer::create(&scratch.path().join("unused")).unwrap());
     assert_eq!([host("db"), host("db.old")], ["third", "second"]);
     assert_eq!(fs::read_dir(scratch.path()).unwrap().count(), 2);
+}
+
+fn manifest(host: String, number: u64) -> Vec<u8> {
+    let part = Part {
+        table: Table::Code,
+        number,
+        rows: 1,
+        bytes: 2,
+        checksum: Part::checksum_of(b""),
+    };
+    let run = Run {
+        host,
+        events: vec![RunEvent::default()],
+        ..Run::default()
+    };
+    serde_json::to_vec(&Manifest::new(vec![StoredRun {
+        run,
+        parts: vec![part],
+    }]))
+    .unwrap()
+}
+
+proptest! {
+    #![proptest_config(crate::testing::seeded())]
+
+    #[test]
+    fn a_manifest_reads_back_whole_or_not_at_all(host: String, number: u64, cut: Index) {
+        let bytes = manifest(host, number);
+        prop_assert_eq!(&serde_json::to_vec(&Manifest::parse(&bytes).unwrap()).unwrap(), &bytes);
+        prop_assert!(matches!(Manifest::parse(&bytes[..cut.index(bytes.len())]), Err(ManifestError::Damaged(_))));
+    }
+
+    #[test]
+    fn a_changed_manifest_names_only_files_of_its_own_folder(at: Index, insert in r#"[0-9]{1,3}|[-./"\\]{1,3}"#) {
+        let mut bytes = manifest("host".into(), 7);
+        let at = at.index(bytes.len());
+        bytes.splice(at..at, insert.bytes());
+        for stored in Manifest::parse(&bytes).into_iter().flat_map(|manifest| manifest.runs) {
+            prop_assert!(stored.parts.iter().all(|part| Part::is_file_name(&part.file_name(0))));
+        }
+    }
+
+    #[test]
+    fn a_changed_table_gives_an_error_or_as_many_rows(changes in prop::collection::vec((any::<Index>(), any::<u8>()), 1..4)) {
+        let rows: Vec<_> = (0..4).flat_map(|id| segment(id).frames).collect();
+        let mut encoder = Encoder::new(Table::Frames);
+        encoder.push(polars::frame::DataFrame::new(4, Frame::encode(&rows).unwrap()).unwrap()).unwrap();
+        let mut bytes = encoder.finish().unwrap();
+        for (at, byte) in changes {
+            *at.get_mut(&mut bytes) = byte;
+        }
+        let read = super::contained(|| {
+            let groups = parquet::decode(&bytes, 4, None)?;
+            groups.map(|group| Ok(Frame::decode(&Fields(group?))?.len())).sum::<anyhow::Result<usize>>()
+        });
+        prop_assert_eq!(read.unwrap_or(4), 4);
+    }
 }

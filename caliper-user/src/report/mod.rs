@@ -13,6 +13,8 @@ mod source;
 mod statements;
 pub mod style;
 mod summaries;
+#[cfg(test)]
+mod tests;
 mod tree;
 
 use std::collections::BTreeMap;

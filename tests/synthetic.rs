@@ -1,0 +1,231 @@
+//! Databases made by hand through the real writer, so that every number in them is known.
+
+use std::path::Path;
+
+use caliper::database::Writer;
+use caliper::database::records::*;
+
+/// 2026-03-01 12:00:00 UTC.
+pub const START: Micros = 1_772_366_400_000_000;
+pub const PERIOD_NS: u64 = 1_000_000;
+
+/// A run with one sample each millisecond. Process, thread and stack IDs are indices into `rows`.
+pub struct Recording {
+    pub run: Run,
+    pub rows: Segment,
+}
+
+impl Recording {
+    pub fn new() -> Self {
+        let event = RunEvent {
+            name: "cpu-clock".into(),
+            period: PERIOD_NS,
+            cpus: 2,
+            ..RunEvent::default()
+        };
+        let run = Run {
+            host: "testhost".into(),
+            kernel: "6.1.0".into(),
+            arch: "x86_64".into(),
+            measurement: "scgprof".into(),
+            target: RunTarget {
+                command: vec!["app".into()],
+                exit_status: Some(0),
+                ..RunTarget::default()
+            },
+            start: START,
+            end: START,
+            finished: true,
+            unwind: Some("auto".into()),
+            events: vec![event],
+            ..Run::default()
+        };
+        Self {
+            run,
+            rows: Segment::default(),
+        }
+    }
+
+    /// One process, `app`, with so many samples of each stack.
+    pub fn of(stacks: &[(&str, u64)]) -> Self {
+        let mut recording = Self::new();
+        let app = recording.process("app", None, Origin::Root);
+        for (stack, count) in stacks {
+            recording.sample(app, stack, *count);
+        }
+        recording
+    }
+
+    /// A measured process with PID 100 plus its ID; an exec keeps its parent's.
+    pub fn process(&mut self, name: &str, parent: Option<ProcessId>, origin: Origin) -> ProcessId {
+        let id = self.rows.processes.len() as u32;
+        let (pid, ppid) = match parent.map(|parent| &self.rows.processes[parent as usize]) {
+            Some(parent) if origin == Origin::Exec => (parent.pid, parent.ppid),
+            parent => (100 + id, parent.map_or(1, |parent| parent.pid)),
+        };
+        self.rows.processes.push(Process {
+            id,
+            parent,
+            pid,
+            ppid,
+            name: name.into(),
+            path: Some(format!("/bin/{name}")),
+            argv0: Some(name.into()),
+            args: None,
+            origin,
+            handling: Handling::Measure,
+            start: START,
+            end: None,
+            exit_status: Some(0),
+            cpu_ns: Some(0),
+            max_rss: None,
+            cgroup: None,
+        });
+        id
+    }
+
+    /// A fork of `parent` that execs `name`.
+    pub fn spawn(&mut self, parent: ProcessId, name: &str) -> ProcessId {
+        let parent_name = self.rows.processes[parent as usize].name.clone();
+        let fork = self.process(&parent_name, Some(parent), Origin::Fork);
+        self.process(name, Some(fork), Origin::Exec)
+    }
+
+    pub fn move_to_cgroup(&mut self, process: ProcessId, path: &str) -> &mut Cgroup {
+        let id = self.rows.cgroups.len() as u32;
+        self.rows.processes[process as usize].cgroup = Some(id);
+        self.rows.cgroups.push_mut(Cgroup {
+            id,
+            path: path.into(),
+            container: None,
+            pod: None,
+            namespace: None,
+        })
+    }
+
+    /// Samples of a process's main thread. `stack` is root first, as `main;libc.so!read;vfs_read_[k]`.
+    pub fn sample(&mut self, process: ProcessId, stack: &str, count: u64) -> &mut Stack {
+        let image = self.rows.processes[process as usize].clone();
+        self.sample_thread(process, (image.pid, &image.name), stack, count)
+    }
+
+    pub fn sample_thread(
+        &mut self,
+        process: ProcessId,
+        (tid, name): (u32, &str),
+        stack: &str,
+        count: u64,
+    ) -> &mut Stack {
+        let (thread, id) = (
+            self.rows.threads.len() as u32,
+            self.rows.stacks.len() as u32,
+        );
+        self.rows.threads.push(Thread {
+            id: thread,
+            process,
+            tid,
+            name: name.into(),
+        });
+        let image = &mut self.rows.processes[process as usize];
+        image.cpu_ns = image.cpu_ns.map(|ns| ns + count * PERIOD_NS);
+        let event = &mut self.run.events[0];
+        for _ in 0..count {
+            self.rows.samples.push(Sample {
+                time: self.run.end,
+                event: 0,
+                weight: PERIOD_NS,
+                cpu_ns: Some(PERIOD_NS),
+                state: ThreadState::Running,
+                cpu: (event.kept.samples % 2) as u32,
+                thread,
+                cgroup: image.cgroup,
+                stack: id,
+            });
+            self.run.end += 1000;
+            event.kept += Tally {
+                samples: 1,
+                weight: PERIOD_NS,
+            };
+            event.kernel_walked += 1;
+            event.count += PERIOD_NS;
+        }
+        let frames = stack.rsplit(';').map(|name| self.frame(name)).collect();
+        self.rows.stacks.push_mut(Stack {
+            id,
+            frames,
+            status: StackStatus::Complete,
+        })
+    }
+
+    /// Each mention gets a frame and a module row of its own, as after a collector's cache has emptied.
+    fn frame(&mut self, name: &str) -> FrameId {
+        let (module, function) = match name.strip_suffix("_[k]") {
+            Some(function) => ("[kernel]", function),
+            None => name.split_once('!').unwrap_or(("app", name)),
+        };
+        let (id, kernel) = (self.rows.frames.len() as u32, module == "[kernel]");
+        self.rows.modules.push(Module {
+            id,
+            name: module.into(),
+            path: (!kernel).then(|| format!("/lib/{module}")),
+            build_id: None,
+            kernel,
+        });
+        self.rows.frames.push(Frame {
+            id,
+            module: id,
+            address: if kernel {
+                0xffff_ffff_8100_0000
+            } else {
+                0x1000
+            },
+            function_start: None,
+            named: !function.contains("+0x"),
+            symbols: vec![Symbol {
+                function: function.into(),
+                file: None,
+                line: None,
+            }],
+        });
+        id
+    }
+
+    /// Gives every frame of a function a place in the source.
+    pub fn place(&mut self, function: &str, file: &str, line: u32) {
+        let symbols = self
+            .rows
+            .frames
+            .iter_mut()
+            .flat_map(|frame| &mut frame.symbols);
+        for symbol in symbols.filter(|symbol| symbol.function == function && symbol.file.is_none())
+        {
+            (symbol.file, symbol.line) = (Some(file.into()), Some(line));
+        }
+    }
+
+    pub fn save(&self, path: &Path) {
+        let mut writer = Writer::create(path).unwrap().unlisted();
+        writer.commit(&self.run, self.rows.clone()).unwrap();
+    }
+}
+
+/// The lines under a heading of a report, up to the next, each with its runs of spaces made one.
+#[track_caller]
+pub fn lines_under(report: &str, heading: &str) -> Vec<String> {
+    let lines: Vec<&str> = report.lines().collect();
+    let is_heading = |index: usize| {
+        lines
+            .get(index + 1)
+            .is_some_and(|next| next.starts_with("---") || next.starts_with("==="))
+    };
+    let start = (0..lines.len()).find(|&index| lines[index] == heading && is_heading(index));
+    let start = start.unwrap_or_else(|| panic!("no {heading} in:\n{report}"));
+    let body = (start + 2..lines.len()).take_while(|&index| !is_heading(index));
+    let body = body.map(|index| {
+        lines[index]
+            .split_whitespace()
+            .collect::<Vec<_>>()
+            .join(" ")
+    });
+    body.filter(|line| !line.is_empty()).collect()
+}
