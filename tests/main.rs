@@ -7,8 +7,13 @@ mod endings;
 mod launch;
 mod namespaces;
 mod process_filters;
+mod processes;
+mod real_programs;
 mod rights;
+mod sampling;
 mod settings;
+mod soak;
+mod stacks;
 #[expect(dead_code, unused_imports, reason = "not every helper has a test yet")]
 mod support;
 mod terminal;

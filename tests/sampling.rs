@@ -49,7 +49,7 @@ fn variation_changes_the_period_and_weights_stay_true() {
 #[test]
 fn a_default_rate_slows_down_past_its_limit_and_a_given_one_does_not() {
     let scratch = Scratch::new();
-    let file = scratch.write("limited.toml", crate::settings::measurement_with_max_rate(100));
+    let file = scratch.write("limited.toml", "sampling-spec = \"1ms\"\nmax-rate = 100\n");
     let report = scratch.ok(args![file, "-r", "none", spinner("spin"), 2000]);
     report.prints("to stay within 100 samples a second");
     let samples = scratch.table("samples");
@@ -73,23 +73,23 @@ fn a_clock_for_one_mode_rejects_the_other_rather_than_missing_it() {
 fn samples_lost_while_caliper_is_stopped_are_counted_and_shown() {
     let (scratch, cgroup) = (Scratch::new(), Cgroup::new());
     // Deep stacks fill the ring soon.
-    let mut deep = cgroup.start(args![Build::c("shapes.c").path(), "recursion", 600_000, 900]);
+    let deep = cgroup.start(args![Build::c("shapes.c").path(), "recursion", 600_000, 900]);
     let mut caliper = scratch.start(args!["-s", "1ms,0", "-r", "none", "--cgroup", cgroup.folder()]);
     let start = deep.cpu_ms();
     wait_until("it is walked in the kernel", || deep.cpu_ms() > start + 1000.0);
 
     caliper.signal(Signal::SIGSTOP);
     let stopped = deep.cpu_ms();
-    let mut late = cgroup.start(args![spinner("latecomer"), 600_000]);
+    let late = cgroup.start(args![spinner("latecomer"), 600_000]);
     // These overflow the buffers of mappings.
     cgroup.start(args![Build::c("mappings.c").path(), 20_000, 0]).wait().exits(0);
-    let mut later = cgroup.start(args![spinner("unannounced"), 600_000]);
+    let later = cgroup.start(args![spinner("unannounced"), 600_000]);
     wait_until("the rings are full", || deep.cpu_ms() > stopped + 2000.0);
     caliper.signal(Signal::SIGCONT);
     let resumed = later.cpu_ms();
     wait_until("they have been sampled", || later.cpu_ms() > resumed + 400.0);
     let burned = deep.cpu_ms() - start + late.cpu_ms() + later.cpu_ms();
-    for program in [&mut deep, &mut late, &mut later] {
+    for program in [&deep, &late, &later] {
         program.signal(Signal::SIGSTOP);
     }
     let report = caliper.interrupt().exits(0).says("records of processes or mappings were lost");
@@ -147,7 +147,11 @@ mod guest {
         };
         let scratch = Scratch::new();
         switch("0");
-        let mut caliper = scratch.start(args!["-r", "none", "-w", "-s", "4ms"]);
+        let mut caliper = {
+            // Under emulation, an unoptimized Caliper takes minutes to unwind itself.
+            let not_ours = "(track)caliper:e2e*";
+            scratch.start(args!["-r", "none", "-w", "-s", "4ms", "-p", not_ours])
+        };
         for program in [first, second] {
             switch("0");
             switch("1");

@@ -97,6 +97,11 @@ impl Guard {
         self.child.id()
     }
 
+    /// The CPU time that it has used.
+    pub fn cpu_ms(&self) -> f64 {
+        caliper::sys::clock::process_cpu_ns(self.pid()).unwrap() as f64 / 1e6
+    }
+
     pub fn stdin(&mut self) -> &mut ChildStdin {
         self.child.stdin.as_mut().unwrap()
     }
