@@ -51,7 +51,7 @@ fn a_default_rate_slows_down_past_its_limit_and_a_given_one_does_not() {
     let scratch = Scratch::new();
     let file = scratch.write("limited.toml", "sampling-spec = \"1ms\"\nmax-rate = 100\n");
     let report = scratch.ok(args![file, "-r", "none", spinner("spin"), 2000]);
-    report.prints("to stay within 100 samples a second");
+    report.prints("the default period of cpu-clock was made up to");
     let samples = scratch.table("samples");
     assert!(samples.len() < 1400, "{} samples", samples.len());
     assert_near("the CPU time", samples.cpu_ms(), 2000.0, 400.0);
