@@ -161,13 +161,16 @@ fn a_wrong_cgroup_is_refused_with_the_nearest() {
 mod guest {
     use super::*;
 
+    /// Under emulation, reading the unoptimized binaries of Caliper and the tests takes minutes.
+    const NOT_OURSELVES: &str = "(track)caliper*:e2e*";
+
     #[test]
     fn the_whole_host_has_both_spinners_and_the_kernel() {
         let outside = spinner("outside");
         spinner("inside");
         guest_only!();
         let cgroup = Cgroup::new();
-        let samples = measure(&Scratch::new(), args!["-w"], || {
+        let samples = measure(&Scratch::new(), args!["-w", "-p", NOT_OURSELVES], || {
             burn_in(&cgroup, "inside");
             Guard::start(args![outside, 100]).wait().exits(0);
             Guard::start(args![
@@ -202,7 +205,7 @@ mod guest {
         let cgroup = Cgroup::new();
         let samples = measure(
             &Scratch::new(),
-            args!["--exclude-cgroup", cgroup.path()],
+            args!["--exclude-cgroup", cgroup.path(), "-p", NOT_OURSELVES],
             || {
                 burn_in(&cgroup, "inside");
                 Guard::start(args![outside, 100]).wait().exits(0);

@@ -167,3 +167,26 @@ fn arguments_are_stored_for_the_launched_command_or_on_request() {
     scratch.ok(args!["--record-args", "./job"]);
     assert!(args_of("sleep").contains("0.0123"));
 }
+
+#[test]
+fn a_condition_narrows_the_report_but_not_the_database() {
+    let scratch = Scratch::new();
+    let both = args![
+        "sh",
+        "-c",
+        "\"$0\" 100; \"$1\" 100",
+        spinner("inside"),
+        spinner("outside")
+    ];
+    let output = scratch.ok([args!["--where", "process = 'inside'"], both].concat());
+    let (_, functions) = output.stdout.split_once("Function Summary").unwrap();
+    assert!(
+        functions.contains("inside") && !functions.contains("outside"),
+        "{functions}"
+    );
+    scratch.table("samples").assert_burned("outside", 100.0);
+    scratch
+        .caliper(args!["--where", "no_column = 1", "touch", "ran"])
+        .exits(2);
+    assert!(!scratch.join("ran").exists());
+}

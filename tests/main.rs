@@ -14,7 +14,7 @@ mod sampling;
 mod settings;
 mod soak;
 mod stacks;
-#[expect(dead_code, unused_imports, reason = "not every helper has a test yet")]
+#[expect(dead_code, reason = "not every helper has a test yet")]
 mod support;
 mod terminal;
 mod usage;

@@ -123,7 +123,7 @@ fn under_sudo_nothing_is_written_where_the_invoker_could_not() {
             args![option, roots.join("out"), "true"],
         ))
         .exits(125)
-        .says("Permission denied");
+        .says("with the rights of nobody");
     }
     assert!(!roots.join("out").exists());
 }

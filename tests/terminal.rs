@@ -1,6 +1,8 @@
 //! Caliper in a real terminal, with job control: a shell inside tmux.
 
-use crate::support::{Guard, Scratch, args, binary, is_running, run, spinner, wait_until};
+use crate::support::{
+    Guard, Scratch, args, binary, holds_in_time, is_running, run, spinner, wait_until,
+};
 
 struct Terminal {
     _server: Guard,
@@ -61,9 +63,13 @@ impl Terminal {
 
     #[track_caller]
     fn wait_for(&self, text: &str) {
-        wait_until(&format!("the screen has {text:?}"), || {
-            self.screen().contains(text)
-        });
+        let shown = holds_in_time(|| self.screen().contains(text));
+        assert!(
+            shown,
+            "the screen lacks {text:?}:
+{}",
+            self.screen()
+        );
     }
 
     #[track_caller]

@@ -103,10 +103,10 @@ pub fn wait_until(what: &str, condition: impl FnMut() -> bool) {
     assert!(holds_in_time(condition), "gave up waiting until {what}");
 }
 
-fn holds_in_time(mut condition: impl FnMut() -> bool) -> bool {
+pub fn holds_in_time(mut condition: impl FnMut() -> bool) -> bool {
     let start = Instant::now();
     while !condition() {
-        if start.elapsed() > Duration::from_secs(300) {
+        if start.elapsed() > Duration::from_secs(if in_guest() { 600 } else { 150 }) {
             return false;
         }
         std::thread::sleep(Duration::from_millis(10));

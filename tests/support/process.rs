@@ -131,12 +131,17 @@ impl Guard {
     /// The number before `word` on its stdout, once that has come.
     #[track_caller]
     pub fn number_before(&self, word: &str) -> u32 {
-        self.wait_for(&format!(" {word}\n"));
-        let stdout = self.stdout();
-        stdout
-            .lines()
-            .find_map(|line| line.strip_suffix(word)?.trim().parse().ok())
-            .unwrap()
+        let number = |line: &str| line.strip_suffix(word)?.trim().parse().ok();
+        let find = || self.stdout().lines().find_map(number);
+        holds_in_time(|| find().is_some());
+        find().unwrap_or_else(|| {
+            panic!(
+                "{} never said {word:?}:
+{}",
+                self.command,
+                self.stderr()
+            )
+        })
     }
 
     pub fn signal(&self, signal: Signal) {

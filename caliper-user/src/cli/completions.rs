@@ -24,7 +24,10 @@ impl CompletionsArgs {
         // To a shell, a measurement is one more command.
         for name in Measurement::built_in_names() {
             let about = Measurement::built_in(name)?.description;
-            command = command.subcommand(measuring_command().name(name).about(about));
+            let measure = measuring_command()
+                .name(name)
+                .bin_name(format!("caliper {name}"));
+            command = command.subcommand(measure.about(about));
         }
         let mut script = Vec::new();
         clap_complete::generate(self.shell, &mut command, "caliper", &mut script);

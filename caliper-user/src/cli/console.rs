@@ -7,6 +7,7 @@ use log::{Level, LevelFilter, Log, Metadata, Record};
 
 use crate::error::{FAILED, Problem};
 use crate::sys::terminal::Terminal;
+use crate::sys::user::sudo_invoker;
 use crate::text::inert;
 
 /// The status line that is on the screen, if any.
@@ -91,14 +92,28 @@ fn print(label: &str, message: &str) {
 /// Prints an error with its causes and its remedy, and returns its exit status.
 pub fn print_error(error: &anyhow::Error) -> u8 {
     hide_status();
-    print("error", &format!("{error:#}"));
+    let message = format!("{error:#}");
+    print("error", &message);
     let problem = error
         .chain()
         .find_map(|cause| cause.downcast_ref::<Problem>());
+    let status = problem.map_or(FAILED, |problem| problem.status);
     if let Some(problem) = problem.filter(|problem| !problem.hint.is_empty()) {
         print("hint", &problem.hint);
     }
-    problem.map_or(FAILED, |problem| problem.status)
+    if let Some(invoker) =
+        sudo_invoker().filter(|_| message.contains("Permission denied") && status == FAILED)
+    {
+        let rights = format!(
+            "under sudo, Caliper reads and writes your files with the rights of {}",
+            invoker.name
+        );
+        print(
+            "hint",
+            &format!("{rights}; `env -u SUDO_UID caliper ...` uses root's"),
+        );
+    }
+    status
 }
 
 /// Prints to stdout. A reader that has left, as `head` does, is no error.

@@ -9,6 +9,7 @@ use clap::{ArgMatches, Command, FromArgMatches};
 use super::layers::{self, Layer};
 use super::measure_options::MeasureOptions;
 use super::progress::ProgressLine;
+use super::selection::SelectionOptions;
 use super::{afterword, command_names, console, measuring_command};
 use crate::error::usage;
 use crate::plan::measurement::{self, Measurement};
@@ -33,12 +34,18 @@ pub fn run(words: &[OsString]) -> Result<u8> {
     };
     let options = gather(&measurement, rest)?;
     let plan = options.plan(&measurement)?;
+    // The other filters have their effect while measuring.
+    let shown = SelectionOptions {
+        filters: Default::default(),
+        ..options.selection.clone()
+    };
+    shown.check()?;
     options.report.check_output()?;
 
     announce(&plan, &options);
     let status = run::execute(&plan, &mut ProgressLine::new(&plan, !options.no_progress))?;
     afterword::print(&plan)?;
-    options.report.print(&plan.database)?;
+    options.report.print(&plan.database, &shown)?;
     Ok(status)
 }
 
@@ -159,7 +166,7 @@ fn announce(plan: &Plan, options: &MeasureOptions) {
             account.name
         );
     }
-    if let Some(hint) = options.filters.attach_hint() {
+    if let Some(hint) = options.selection.filters.attach_hint() {
         log::warn!("{hint}");
     }
     for note in plan.notes.iter().filter(|note| note.warning) {

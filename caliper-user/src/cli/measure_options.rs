@@ -7,8 +7,8 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 use clap::{Args, ValueHint};
 
-use super::filters::FilterOptions;
 use super::report::ReportOptions;
+use super::selection::SelectionOptions;
 use crate::database;
 use crate::error::usage;
 use crate::plan::measurement::Measurement;
@@ -87,7 +87,7 @@ pub struct MeasureOptions {
     pub no_progress: bool,
 
     #[command(flatten)]
-    pub filters: FilterOptions,
+    pub selection: SelectionOptions,
 
     #[command(flatten)]
     pub report: ReportOptions,
@@ -108,8 +108,11 @@ impl MeasureOptions {
             .map(parse_duration)
             .transpose()
             .context("-e")?;
-        let (processes, threads) = (self.filters.processes()?, self.filters.threads()?);
-        let selection = self.filters.cgroups()?;
+        let (processes, threads) = (
+            self.selection.filters.processes()?,
+            self.selection.filters.threads()?,
+        );
+        let selection = self.selection.filters.cgroups()?;
         let labels = self.labels()?;
         let system_wide = self.system_wide || !selection.is_empty();
         self.check_target(system_wide)?;
@@ -143,7 +146,7 @@ impl MeasureOptions {
                 .clone()
                 .unwrap_or_else(|| database::default_path(&measurement.name)),
             labels,
-            filters: self.filters.typed(),
+            filters: self.selection.filters.typed(),
             notes,
         })
     }
@@ -155,7 +158,10 @@ impl MeasureOptions {
                 "name a program to launch or a PID to attach to, or give -w for the whole host";
             return Err(usage(
                 "there is nothing to measure",
-                self.filters.attach_hint().unwrap_or(usual.to_owned()),
+                self.selection
+                    .filters
+                    .attach_hint()
+                    .unwrap_or(usual.to_owned()),
             ));
         } else if attaches && launches {
             (

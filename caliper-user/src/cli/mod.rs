@@ -19,7 +19,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::{Arg, ArgAction, Args, Command, FromArgMatches, Subcommand};
 
-use crate::error::USAGE;
+use crate::error::{USAGE, failure};
 use crate::plan::settings::STYLE_KEYS;
 use crate::text::inert;
 use layers::Layer;
@@ -75,7 +75,14 @@ impl Commands {
 pub fn main() -> ExitCode {
     console::set_verbosity(0);
     let words: Vec<OsString> = std::env::args_os().skip(1).collect();
-    let status = dispatch(&words).unwrap_or_else(|error| match error.downcast::<clap::Error>() {
+    // A panic's own status, 101, could be taken for the launched program's.
+    let outcome = std::panic::catch_unwind(|| dispatch(&words)).unwrap_or_else(|_| {
+        Err(failure(
+            "Caliper has met a bug of its own",
+            "please report it, with the lines above",
+        ))
+    });
+    let status = outcome.unwrap_or_else(|error| match error.downcast::<clap::Error>() {
         Ok(error) => print_clap(&error),
         Err(error) => console::print_error(&error),
     });

@@ -105,8 +105,8 @@ impl ReportOptions {
     }
 
     /// Writes the report of the database at `path`.
-    pub fn print(&self, path: &Path) -> Result<()> {
-        self.write(&SelectionOptions::default().load(vec![Database::open(path)?], &self.modules)?)
+    pub fn print(&self, path: &Path, selection: &SelectionOptions) -> Result<()> {
+        self.write(&selection.load(vec![Database::open(path)?], &self.modules)?)
     }
 
     fn write(&self, profile: &Profile) -> Result<()> {

@@ -85,6 +85,11 @@ impl SelectionOptions {
         Ok(profile)
     }
 
+    /// Fails if an option is malformed.
+    pub fn check(&self) -> Result<()> {
+        self.selection(&ModuleOptions::default()).map(drop)
+    }
+
     fn selection(&self, modules: &ModuleOptions) -> Result<Selection> {
         let time = TimeRange {
             since: self.since.as_ref().map(|typed| typed.1),

@@ -55,6 +55,9 @@ impl Processes {
         parent: Option<&Image>,
         time_ns: u64,
     ) -> Image {
+        if origin != Origin::Exec {
+            self.context.gauges.images.fetch_add(1, Ordering::Relaxed);
+        }
         let parent = parent.filter(|parent| !matches!(parent.stage, Stage::Launcher));
         let origin = if parent.is_some() {
             origin
@@ -62,7 +65,6 @@ impl Processes {
             Origin::Root
         };
         self.last_id += 1;
-        self.context.gauges.images.fetch_add(1, Ordering::Relaxed);
         let row = Process {
             id: self.last_id,
             parent: parent.map(|parent| parent.row.id),

@@ -69,10 +69,13 @@ impl CgroupFilter {
         exclude: &[(u64, String)],
     ) -> Result<Self> {
         let excluded = |path: &str| exclude.iter().any(|(_, outer)| is_within(path, outer));
-        let nothing_left = match include {
-            [] => excluded(&hierarchy.root_path()),
-            _ => include.iter().all(|(_, path)| excluded(path)),
-        };
+        let kept: Vec<_> = include
+            .iter()
+            .filter(|(_, path)| !excluded(path))
+            .cloned()
+            .collect();
+        let nothing_left =
+            kept.is_empty() && (!include.is_empty() || excluded(&hierarchy.root_path()));
         if nothing_left {
             return Err(usage(
                 "--exclude-cgroup leaves nothing to measure",
@@ -84,7 +87,7 @@ impl CgroupFilter {
         };
         Ok(Self {
             hierarchy: Some(hierarchy.clone()),
-            include: ids(include),
+            include: ids(&kept),
             exclude: ids(exclude),
             named: [include, exclude].concat(),
         })

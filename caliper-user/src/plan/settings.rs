@@ -18,7 +18,7 @@ const LARGEST_FILE: u64 = 64 << 10;
 /// How to sample. With [`STYLE_KEYS`], all that a `.caliperinit` may set.
 pub const SAMPLING_KEYS: [&str; 2] = ["sampling-spec", "unwind"];
 /// How a report looks.
-pub const STYLE_KEYS: [&str; 7] = [
+pub const STYLE_KEYS: [&str; 9] = [
     "report-details",
     "group-by",
     "thread",
@@ -26,6 +26,8 @@ pub const STYLE_KEYS: [&str; 7] = [
     "module-exclude",
     "sort-by",
     "summary-cutoff",
+    "top",
+    "width",
 ];
 
 /// Options that no file may set, as they choose a program, a path, a user or what is stored.

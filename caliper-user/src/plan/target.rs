@@ -13,7 +13,7 @@ use crate::database::records::Note;
 use crate::error::{failure, usage, with_status};
 use crate::suggest;
 use crate::sys::process::Status;
-use crate::sys::user::{Account, sudo_invoker};
+use crate::sys::user::{Account, as_invoker, sudo_invoker};
 
 /// Exit status for a program that exists but cannot be run.
 pub const NOT_RUNNABLE: u8 = 126;
@@ -99,7 +99,10 @@ fn not_found(name: &OsStr) -> anyhow::Error {
     let path = Path::new(name);
     let typed = path.display().to_string();
     let names_in = |folder: &Path| {
-        let entries = folder.read_dir().into_iter().flatten().flatten();
+        let entries = as_invoker(|| folder.read_dir())
+            .into_iter()
+            .flatten()
+            .flatten();
         entries.filter_map(|entry| entry.file_name().into_string().ok())
     };
     let (reason, hint) = if let Some((folder, file)) = typed.rsplit_once('/') {

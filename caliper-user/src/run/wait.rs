@@ -37,7 +37,8 @@ pub fn handled_signals(launches: bool) -> impl Iterator<Item = Signal> {
         .into_iter()
         .chain(passed_on)
         .filter(|it| !is_ignored(*it));
-    unless_ignored.chain([SIGINT, SIGCHLD])
+    // With SIGXFSZ held, passing `ulimit -f` is an error of the write, like a full disk.
+    unless_ignored.chain([SIGINT, SIGCHLD, SIGXFSZ])
 }
 
 pub struct Wait<'a, 'p> {
@@ -117,7 +118,9 @@ impl Wait<'_, '_> {
         so_far: &mut Interruptions,
     ) -> bool {
         let from_keyboard = sender.is_none() && signal != Signal::SIGHUP;
-        if signal == Signal::SIGCHLD || (from_keyboard && is_ignored(signal)) {
+        if matches!(signal, Signal::SIGCHLD | Signal::SIGXFSZ)
+            || (from_keyboard && is_ignored(signal))
+        {
             return false;
         }
         if signal == Signal::SIGTSTP {
