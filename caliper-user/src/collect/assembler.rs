@@ -13,6 +13,7 @@ use super::accounts::Accounts;
 use super::batch::Batch;
 use super::cgroups::Cgroups;
 use super::event::{Event, What};
+use super::files::CodeFile;
 use super::image::Stage;
 use super::kernel::ImageMaps;
 use super::processes::{Context, Processes};
@@ -20,7 +21,7 @@ use super::publish::Publisher;
 use super::reader::Queue;
 use super::samples::Samples;
 use super::tables::Tables;
-use crate::database::records::{Handling, Note};
+use crate::database::records::{Handling, Note, ProcessId};
 use crate::plan::Unwind;
 use crate::sys::clock;
 
@@ -30,8 +31,8 @@ const UPKEEP_INTERVAL: Duration = Duration::from_secs(5);
 /// much unwind data that may be. Other tables are loaded when a sample needs them.
 const PRELOAD_LIMIT: Duration = Duration::from_secs(1);
 const PRELOAD_BYTES: u64 = 4 << 20;
-/// How long after a loss the processes that were gone by then are given up.
-const PRUNE_DELAY_NS: u64 = 1_000_000_000;
+/// How often the processes are checked for ones that ended unreported, unless records were lost.
+const CENSUS_INTERVAL_NS: u64 = 30_000_000_000;
 
 pub struct Assembler {
     processes: Processes,
@@ -39,7 +40,9 @@ pub struct Assembler {
     accounts: Arc<Accounts>,
     output: Sender<Batch>,
     gaps: u64,
-    prune_at_ns: Option<u64>,
+    census_ns: u64,
+    /// What the last census missed, and when it was taken.
+    vanished: Option<(Vec<(u32, ProcessId)>, u64)>,
     kept_up: Instant,
 }
 
@@ -68,7 +71,8 @@ impl Assembler {
             accounts,
             output,
             gaps: 0,
-            prune_at_ns: None,
+            census_ns: clock::now_ns() + CENSUS_INTERVAL_NS,
+            vanished: None,
             kept_up: Instant::now(),
         })
     }
@@ -97,7 +101,7 @@ impl Assembler {
         let mapped = images.flat_map(|image| image.space.iter().filter_map(|m| m.file.as_ref()));
         let mut files: Vec<_> = program.iter().chain(mapped).collect();
         files.retain(|file| Some(file.mapped.path()) != own.as_deref());
-        let size = |file: &Arc<super::files::CodeFile>| {
+        let size = |file: &Arc<CodeFile>| {
             let section = file
                 .mapped
                 .binary()
@@ -125,9 +129,7 @@ impl Assembler {
                 .last()
                 .map_or_else(clock::now_ns, |last| last.time_ns);
             events.into_iter().for_each(|event| self.handle(event));
-            if self.prune_at_ns.take_if(|at| *at <= time_ns).is_some() {
-                self.processes.prune(time_ns);
-            }
+            self.take_census(time_ns);
             self.update_gauge();
             if sent.elapsed() >= BATCH_INTERVAL {
                 self.keep_up();
@@ -147,7 +149,7 @@ impl Assembler {
 
     fn handle(&mut self, Event { time_ns, what }: Event) {
         match what {
-            What::Sample(sample) => return self.samples.take_in(*sample, &mut self.processes),
+            What::Sample(sample) => self.samples.take_in(*sample, &mut self.processes),
             What::Lifecycle(record, text) => self.processes.apply(&record, &text),
             What::CgroupMade(made) => self.processes.cgroups.made(&made),
             What::ExecBegan { pid, name } => self.processes.exec_began(pid, &name, time_ns),
@@ -168,7 +170,7 @@ impl Assembler {
         for image in self.processes.live.values_mut() {
             image.needs_scan = image.main_stack != 0;
         }
-        self.prune_at_ns = Some(time_ns.max(clock::now_ns()) + PRUNE_DELAY_NS);
+        self.census_ns = self.census_ns.min(clock::now_ns());
         self.gaps += 1;
         let message = format!(
             "records of processes or mappings were lost (times: {}), and Caliper read /proc \
@@ -176,6 +178,17 @@ impl Assembler {
             self.gaps
         );
         self.accounts.note(Note::warning("records_lost", message));
+    }
+
+    /// A missing process is given up only once the records have passed the time of the census.
+    fn take_census(&mut self, time_ns: u64) {
+        if let Some((vanished, taken_ns)) = self.vanished.take_if(|(_, taken_ns)| *taken_ns < time_ns) {
+            self.processes.give_up(&vanished, taken_ns);
+        }
+        if self.vanished.is_none() && self.census_ns <= time_ns {
+            self.vanished = Some((self.processes.vanished(), clock::now_ns()));
+            self.census_ns = time_ns + CENSUS_INTERVAL_NS;
+        }
     }
 
     fn update_gauge(&self) {

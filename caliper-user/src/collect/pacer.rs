@@ -15,7 +15,7 @@ use super::reader::Signals;
 use super::sampling::{Events, SourceEvents};
 use crate::database::records::Note;
 use crate::plan::quantity::format_ns;
-use crate::sys::clock;
+use crate::sys::{clock, priority};
 use crate::sys::perf::Reading;
 
 /// A CPU's period is drawn again after this many samples of the target, or four times as many of
@@ -112,6 +112,8 @@ pub fn spawn(
 
 impl Pacer {
     fn run(mut self, commands: &Receiver<Command>) -> Result<()> {
+        // On a busy host a late draw would let the samples fall into step.
+        priority::run_promptly();
         let paced = self.pace(commands);
         self.events.sources.iter().for_each(SourceEvents::disable);
         for index in 0..self.states.len() {

@@ -38,7 +38,7 @@ pub struct Processes {
     pub muted: HashMap<MapData, Plain<ImageKey>, u8>,
     /// By PID.
     pub live: FxHashMap<u32, Image>,
-    /// By PID and fork time, with the time of the exit.
+    /// By PID and fork time, with the time that it was last heard of.
     pub exited: FxHashMap<(u32, u64), (Image, u64)>,
     /// Samples whose image has finished its exec, to be handled again.
     pub released: Vec<RawSample>,

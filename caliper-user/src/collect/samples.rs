@@ -57,9 +57,9 @@ impl Samples {
     pub fn take_in(&mut self, sample: RawSample, processes: &mut Processes) {
         let head = sample.head;
         let exited_key = (head.image.pid, head.image.start_ns);
-        if let Some((mut image, exit_ns)) = processes.exited.remove(&exited_key) {
+        if let Some((mut image, _)) = processes.exited.remove(&exited_key) {
             self.add(sample, &mut image, processes);
-            processes.exited.insert(exited_key, (image, exit_ns));
+            processes.exited.insert(exited_key, (image, head.header.time_ns));
             return;
         }
         let seen = Sighting {
@@ -70,6 +70,12 @@ impl Samples {
             in_exec: sample.has(flag::IN_EXEC),
         };
         let mut image = processes.take(head.image, seen);
+        // The record of its exec was lost.
+        if matches!(image.stage, Stage::Starting(_)) && !seen.in_exec {
+            image.main_stack = head.main_stack;
+            processes.look_up(&mut image);
+            processes.finish_exec(&mut image);
+        }
         self.add(sample, &mut image, processes);
         processes.live.insert(head.image.pid, image);
     }

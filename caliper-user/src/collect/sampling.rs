@@ -158,11 +158,18 @@ impl SourceEvents {
         self.source.event.unit == Unit::Ns
     }
 
+    /// A period close to the mean would keep step with a program that the mean does, so the
+    /// middle quarter of the range is left out.
     pub fn draw_period(&self) -> u64 {
         let scale = self.mean_period as f64 / self.source.period as f64;
         let variation = (self.source.variation as f64 * scale) as u64;
         let variation = variation.min(self.mean_period - 1);
-        rand::random_range(self.mean_period - variation..=self.mean_period + variation)
+        let distance = rand::random_range(variation / 4..=variation);
+        if rand::random() {
+            self.mean_period + distance
+        } else {
+            self.mean_period - distance
+        }
     }
 
     pub fn enable(&mut self) -> Result<()> {

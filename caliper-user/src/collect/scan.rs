@@ -1,6 +1,7 @@
 //! Learns from `/proc` what no record told: what was running before the run, what came into its
 //! cgroups later, and what was in records that were lost.
 
+use std::collections::hash_map::Entry;
 use std::fs::File;
 use std::sync::Arc;
 use std::time::Duration;
@@ -17,7 +18,7 @@ use super::opener::{Opener, without_deleted};
 use super::processes::{Processes, Sighting};
 use super::space::Mapping;
 use crate::binary::deadline;
-use crate::database::records::Origin;
+use crate::database::records::{Origin, ProcessId};
 use crate::error::failure;
 use crate::sys::clock;
 use crate::sys::procfs::{self, Stat};
@@ -184,15 +185,24 @@ impl Processes {
         }
     }
 
-    /// After lost records: drops the processes that no longer exist, as their exits may never come.
-    pub fn prune(&mut self, time_ns: u64) {
-        let is_gone = |pid: &u32, _: &mut Image| procfs::stat(*pid).is_none();
-        let gone: Vec<_> = self.live.extract_if(is_gone).collect();
-        for (pid, mut image) in gone {
-            self.context.opener.forget(pid);
-            image.row.end = Some(self.context.epoch.micros(time_ns));
-            image.is_dirty = true;
-            self.retire(image);
+    /// The images whose process no longer exists, by PID and ID.
+    pub fn vanished(&self) -> Vec<(u32, ProcessId)> {
+        let gone = self.live.iter().filter(|(pid, _)| procfs::stat(**pid).is_none());
+        gone.map(|(&pid, image)| (pid, image.row.id)).collect()
+    }
+
+    /// Ends those of them whose exit has not been reported since, and so never will be.
+    pub fn give_up(&mut self, vanished: &[(u32, ProcessId)], time_ns: u64) {
+        for &(pid, id) in vanished {
+            if let Entry::Occupied(entry) = self.live.entry(pid)
+                && entry.get().row.id == id
+            {
+                let mut image = entry.remove();
+                self.context.opener.forget(pid);
+                image.row.end = Some(self.context.epoch.micros(time_ns));
+                image.is_dirty = true;
+                self.retire(image);
+            }
         }
     }
 }

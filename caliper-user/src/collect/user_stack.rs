@@ -37,14 +37,11 @@ pub fn walk(
         }
         None => check(sample, space, frames),
     };
-    // On a new stack, the code after `clone` has no caller, whatever the parent's rules say.
-    let is_first_frame = sample.has(flag::NEW_CHILD) && frames.len() == 1;
-    if is_first_frame
-        && matches!(
-            status,
-            StackStatus::BadUnwindInfo | StackStatus::NoUnwindInfo
-        )
-    {
+    // On a new stack, the code after `clone` has no caller, whatever the parent's rules say. A
+    // thread always gets one; a process has one if its walk got nowhere.
+    let is_thread = sample.head.tid != sample.head.image.pid;
+    if sample.has(flag::NEW_CHILD) && (is_thread || frames.len() == 1) {
+        frames.truncate(1);
         return StackStatus::Complete;
     }
     status
