@@ -12,12 +12,20 @@ fn assert_whole(samples: &Table, at_least: usize) {
     let user = samples.filter(|row| !row.user_stack().is_empty());
     assert!(user.len() >= at_least, "only {} samples", user.len());
     let broken = user.filter(|row| row.text("stack_status") != "complete");
-    assert!(broken.len() * 100 <= user.len(), "of {}: {:#?}", user.len(), broken.counts("stack"));
+    assert!(
+        broken.len() * 100 <= user.len(),
+        "of {}: {:#?}",
+        user.len(),
+        broken.counts("stack")
+    );
     for row in user.having("stack_status", "complete").iter() {
         let stack = row.user_stack();
         let starts = ["__libc_start_main", "_dl_start", "_dl_init", "clone"];
         let is_start = |name: &&str| starts.iter().any(|start| name.contains(start));
-        assert!(stack.len() == 1 || stack.iter().take(3).any(is_start), "{stack:?}");
+        assert!(
+            stack.len() == 1 || stack.iter().take(3).any(is_start),
+            "{stack:?}"
+        );
     }
 }
 
@@ -25,7 +33,8 @@ fn assert_whole(samples: &Table, at_least: usize) {
 fn gcc_compiling_zlibs_examples_has_whole_stacks() {
     let scratch = Scratch::new();
     let examples = ["enough", "gun", "gzappend", "gzjoin", "fitblk", "zpipe"];
-    let sources = examples.map(|name| format!("/usr/share/doc/zlib1g-dev/examples/{name}.c").into());
+    let sources =
+        examples.map(|name| format!("/usr/share/doc/zlib1g-dev/examples/{name}.c").into());
     scratch.ok([args!["-r", "none", "gcc", "-O2", "-c"], sources.to_vec()].concat());
     assert_whole(&scratch.table("samples"), 300);
 }
@@ -44,23 +53,46 @@ while time.process_time() < 1.5:
 #[test]
 fn postgresql_under_pgbench_has_whole_stacks() {
     let versions = fs::read_dir("/usr/lib/postgresql").expect("`cargo xtask setup` installs it");
-    let bin: PathBuf = versions.flatten().map(|entry| entry.path().join("bin")).max().unwrap();
+    let bin: PathBuf = versions
+        .flatten()
+        .map(|entry| entry.path().join("bin"))
+        .max()
+        .unwrap();
     let scratch = Scratch::new();
     let data = scratch.join("data");
     tool("install", args!["-d", "-o", "postgres", data]);
     let as_postgres = |program: &str, words| {
         let mut command = scratch.program("setpriv");
-        command.args(args!["--reuid=postgres", "--regid=postgres", "--clear-groups", bin.join(program)]);
+        command.args(args![
+            "--reuid=postgres",
+            "--regid=postgres",
+            "--clear-groups",
+            bin.join(program)
+        ]);
         command.args::<Vec<_>, _>(words);
         command
     };
-    run(&mut as_postgres("initdb", args!["--no-sync", "-A", "trust", "-D", data])).exits(0);
-    let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+    run(&mut as_postgres(
+        "initdb",
+        args!["--no-sync", "-A", "trust", "-D", data],
+    ))
+    .exits(0);
+    let port = TcpListener::bind("127.0.0.1:0")
+        .unwrap()
+        .local_addr()
+        .unwrap()
+        .port();
     let address = args!["-h", "127.0.0.1", "-p", u32::from(port)];
     let words = [args!["-F", "-D", data, "-k", data], address.clone()].concat();
     let mut server = Guard::spawn(&mut as_postgres("postgres", words));
     server.wait_for("ready to accept connections");
-    let pgbench = |words| run(&mut as_postgres("pgbench", [address.clone(), words].concat())).exits(0);
+    let pgbench = |words| {
+        run(&mut as_postgres(
+            "pgbench",
+            [address.clone(), words].concat(),
+        ))
+        .exits(0)
+    };
     pgbench(args!["-i", "postgres"]);
 
     let mut caliper = scratch.start(args!["-r", "none", server.pid()]);

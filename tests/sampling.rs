@@ -14,18 +14,38 @@ use crate::support::{
 #[track_caller]
 pub fn assert_accounted_for(run: &Row, period: f64) {
     let parts = ["", "lost_", "missed_", "idle_", "filtered_", "outside_"];
-    let weights: i64 = parts.iter().map(|part| run.int(&format!("{part}weight"))).sum();
+    let weights: i64 = parts
+        .iter()
+        .map(|part| run.int(&format!("{part}weight")))
+        .sum();
     let unfinished = 2.0 * period * run.int("cpus") as f64;
-    assert_near("the tallies", weights as f64, run.int("event_count") as f64, unfinished);
+    assert_near(
+        "the tallies",
+        weights as f64,
+        run.int("event_count") as f64,
+        unfinished,
+    );
 }
 
 #[test]
 fn a_program_in_step_with_the_period_gets_its_true_split() {
     let scratch = Scratch::new();
-    scratch.ok(args!["-r", "none", "-s", "1ms,20%", Build::c("phases.c").path(), 4000]);
+    scratch.ok(args![
+        "-r",
+        "none",
+        "-s",
+        "1ms,20%",
+        Build::c("phases.c").path(),
+        4000
+    ]);
     let samples = scratch.table("samples");
     for half in ["early", "late"] {
-        assert_near(half, samples.share(|row| row.stack().contains(&half)), 0.5, 0.06);
+        assert_near(
+            half,
+            samples.share(|row| row.stack().contains(&half)),
+            0.5,
+            0.06,
+        );
     }
 }
 
@@ -33,17 +53,31 @@ fn a_program_in_step_with_the_period_gets_its_true_split() {
 fn variation_changes_the_period_and_weights_stay_true() {
     let weights = |spec: &str| {
         let scratch = Scratch::new();
-        scratch.ok(args!["fprof", "-r", "none", "-s", spec, spinner("spin"), 1000]);
+        scratch.ok(args![
+            "fprof",
+            "-r",
+            "none",
+            "-s",
+            spec,
+            spinner("spin"),
+            1000
+        ]);
         let samples = scratch.table("samples");
         assert_near("the CPU time", samples.cpu_ms(), 1000.0, 120.0);
         assert_accounted_for(scratch.table("runs").only(), 1e6);
         assert_eq!(samples.distinct("stack_status"), ["not_walked"]);
-        samples.iter().map(|row| row.int("weight")).collect::<BTreeSet<_>>()
+        samples
+            .iter()
+            .map(|row| row.int("weight"))
+            .collect::<BTreeSet<_>>()
     };
     assert_eq!(weights("1ms,0"), [1_000_000].into());
     let varied = weights("1ms,20%");
     assert!(varied.range(800_000..950_000).count() > 1, "{varied:?}");
-    assert!(varied.range(1_050_000..=1_200_000).count() > 1, "{varied:?}");
+    assert!(
+        varied.range(1_050_000..=1_200_000).count() > 1,
+        "{varied:?}"
+    );
 }
 
 #[test]
@@ -56,43 +90,88 @@ fn a_default_rate_slows_down_past_its_limit_and_a_given_one_does_not() {
     assert!(samples.len() < 1400, "{} samples", samples.len());
     assert_near("the CPU time", samples.cpu_ms(), 2000.0, 400.0);
 
-    scratch.ok(args![file, "-r", "none", "-s", "1ms,0", spinner("spin"), 600]);
-    assert!(scratch.table("samples").iter().all(|row| row.int("weight") == 1_000_000));
+    scratch.ok(args![
+        file,
+        "-r",
+        "none",
+        "-s",
+        "1ms,0",
+        spinner("spin"),
+        600
+    ]);
+    assert!(
+        scratch
+            .table("samples")
+            .iter()
+            .all(|row| row.int("weight") == 1_000_000)
+    );
 }
 
 #[test]
 fn a_clock_for_one_mode_rejects_the_other_rather_than_missing_it() {
     let scratch = Scratch::new();
-    scratch.ok(args!["-r", "none", "-s", "1ms,0,cpu-clock:k", spinner("spin"), 500]);
+    scratch.ok(args![
+        "-r",
+        "none",
+        "-s",
+        "1ms,0,cpu-clock:k",
+        spinner("spin"),
+        500
+    ]);
     scratch.table("samples").assert_lacks("function", "spin");
     let runs = scratch.table("runs");
-    assert!(runs.sum("filtered") > 300 && runs.sum("missed") < 100, "{runs:?}");
+    assert!(
+        runs.sum("filtered") > 300 && runs.sum("missed") < 100,
+        "{runs:?}"
+    );
 }
 
 #[test]
 fn samples_lost_while_caliper_is_stopped_are_counted_and_shown() {
     let (scratch, cgroup) = (Scratch::new(), Cgroup::new());
     // Deep stacks fill the ring soon.
-    let deep = cgroup.start(args![Build::c("shapes.c").path(), "recursion", 600_000, 900]);
-    let mut caliper = scratch.start(args!["-s", "1ms,0", "-r", "none", "--cgroup", cgroup.folder()]);
+    let deep = cgroup.start(args![
+        Build::c("shapes.c").path(),
+        "recursion",
+        600_000,
+        900
+    ]);
+    let mut caliper = scratch.start(args![
+        "-s",
+        "1ms,0",
+        "-r",
+        "none",
+        "--cgroup",
+        cgroup.folder()
+    ]);
     let start = deep.cpu_ms();
-    wait_until("it is walked in the kernel", || deep.cpu_ms() > start + 1000.0);
+    wait_until("it is walked in the kernel", || {
+        deep.cpu_ms() > start + 1000.0
+    });
 
     caliper.signal(Signal::SIGSTOP);
     let stopped = deep.cpu_ms();
     let late = cgroup.start(args![spinner("latecomer"), 600_000]);
     // These overflow the buffers of mappings.
-    cgroup.start(args![Build::c("mappings.c").path(), 20_000, 0]).wait().exits(0);
+    cgroup
+        .start(args![Build::c("mappings.c").path(), 20_000, 0])
+        .wait()
+        .exits(0);
     let later = cgroup.start(args![spinner("unannounced"), 600_000]);
     wait_until("the rings are full", || deep.cpu_ms() > stopped + 2000.0);
     caliper.signal(Signal::SIGCONT);
     let resumed = later.cpu_ms();
-    wait_until("they have been sampled", || later.cpu_ms() > resumed + 400.0);
+    wait_until("they have been sampled", || {
+        later.cpu_ms() > resumed + 400.0
+    });
     let burned = deep.cpu_ms() - start + late.cpu_ms() + later.cpu_ms();
     for program in [&deep, &late, &later] {
         program.signal(Signal::SIGSTOP);
     }
-    let report = caliper.interrupt().exits(0).says("records of processes or mappings were lost");
+    let report = caliper
+        .interrupt()
+        .exits(0)
+        .says("records of processes or mappings were lost");
 
     let runs = scratch.table("runs");
     let run = runs.only();
@@ -100,10 +179,20 @@ fn samples_lost_while_caliper_is_stopped_are_counted_and_shown() {
     assert_accounted_for(run, 1e6);
     let due = run.int("samples") + run.int("lost") + run.int("missed");
     assert_near("the samples due", due as f64, burned, 0.15 * burned);
-    assert!(report.stdout.replace(',', "").contains(&format!("{} lost", run.int("lost"))));
+    assert!(
+        report
+            .stdout
+            .replace(',', "")
+            .contains(&format!("{} lost", run.int("lost")))
+    );
     for name in ["latecomer", "unannounced"] {
-        let samples = scratch.table_of("samples", args!["-p", name]).having("function", name);
-        assert!(samples.having("stack_status", "complete").len() > 100, "{name}");
+        let samples = scratch
+            .table_of("samples", args!["-p", name])
+            .having("function", name);
+        assert!(
+            samples.having("stack_status", "complete").len() > 100,
+            "{name}"
+        );
     }
 }
 
@@ -115,24 +204,51 @@ fn every_cpu_is_sampled_when_caliper_is_pinned_to_one() {
     }
     let scratch = Scratch::new();
     let mut command = scratch.program("taskset");
-    command.args(args!["-c", 0, crate::support::binary(), "fprof", "-r", "none"]);
+    command.args(args![
+        "-c",
+        0,
+        crate::support::binary(),
+        "fprof",
+        "-r",
+        "none"
+    ]);
     command.args(args!["taskset", "-c", 1, spinner("spin"), 300]);
     crate::support::run(&mut command).exits(0);
     let samples = scratch.table("samples");
     samples.assert_burned("spin", 300.0);
-    assert!(samples.having("function", "spin").iter().all(|row| row.int("cpu") == 1));
+    assert!(
+        samples
+            .having("function", "spin")
+            .iter()
+            .all(|row| row.int("cpu") == 1)
+    );
 }
 
 #[test]
 fn a_process_that_leaves_the_sampled_cgroup_is_still_measured() {
     let (scratch, home, away) = (Scratch::new(), Cgroup::new(), Cgroup::new());
-    let script = format!("$1 200; echo $$ > {}/cgroup.procs; sleep 0.5; $2 300", away.folder().display());
-    let words = args!["-r", "none", "sh", "-c", script, "sh", spinner("home"), spinner("away")];
+    let script = format!(
+        "$1 200; echo $$ > {}/cgroup.procs; sleep 0.5; $2 300",
+        away.folder().display()
+    );
+    let words = args![
+        "-r",
+        "none",
+        "sh",
+        "-c",
+        script,
+        "sh",
+        spinner("home"),
+        spinner("away")
+    ];
     crate::support::run(home.holding(&mut scratch.command(words))).exits(0);
     let samples = scratch.table("samples");
     samples.assert_burned("home", 200.0);
     samples.assert_burned("away", 300.0);
-    assert_eq!(samples.having("function", "away").distinct("cgroup"), [away.path()]);
+    assert_eq!(
+        samples.having("function", "away").distinct("cgroup"),
+        [away.path()]
+    );
 }
 
 mod guest {
@@ -158,11 +274,17 @@ mod guest {
             std::thread::sleep(Duration::from_secs(2));
             crate::support::tool("taskset", args!["-c", 1, program, 600]);
         }
-        caliper.interrupt().exits(0).prints("went offline or came online");
+        caliper
+            .interrupt()
+            .exits(0)
+            .prints("went offline or came online");
         let samples = scratch.table("samples");
         for name in ["first", "second"] {
             samples.assert_burned(name, 600.0);
-            assert_eq!(samples.having("function", name).distinct("stack_status"), ["complete"]);
+            assert_eq!(
+                samples.having("function", name).distinct("stack_status"),
+                ["complete"]
+            );
         }
     }
 }

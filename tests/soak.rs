@@ -18,8 +18,12 @@ fn usage(pid: u32) -> [u64; 3] {
         let line = text.lines().find_map(|line| line.strip_prefix(name))?;
         line.split_whitespace().next()?.parse::<u64>().ok()
     };
-    let descriptors = fs::read_dir(format!("/proc/{pid}/fdinfo")).unwrap().flatten();
-    let descriptors: Vec<String> = descriptors.flat_map(|fd| fs::read_to_string(fd.path())).collect();
+    let descriptors = fs::read_dir(format!("/proc/{pid}/fdinfo"))
+        .unwrap()
+        .flatten();
+    let descriptors: Vec<String> = descriptors
+        .flat_map(|fd| fs::read_to_string(fd.path()))
+        .collect();
     let maps = descriptors.iter().filter(|info| info.contains("map_id:"));
     let status = fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
     [
@@ -33,9 +37,17 @@ fn usage(pid: u32) -> [u64; 3] {
 #[ignore = "a benchmark of ten minutes"]
 fn resources_stay_level_under_a_storm_of_new_binaries() {
     let (scratch, cgroup) = (Scratch::new(), Cgroup::new());
-    let mut caliper = scratch.start(args!["-r", "none", "-s", "1ms", "--cgroup", cgroup.folder()]);
+    let mut caliper = scratch.start(args![
+        "-r",
+        "none",
+        "-s",
+        "1ms",
+        "--cgroup",
+        cgroup.folder()
+    ]);
     let mut storm = scratch.program(Build::c("storm.c").path());
-    let storm = crate::support::Guard::spawn(cgroup.holding(storm.args(args![0, spinner("brief"), 1])));
+    let storm =
+        crate::support::Guard::spawn(cgroup.holding(storm.args(args![0, spinner("brief"), 1])));
 
     println!("minute  heap KiB  descriptors  kernel maps KiB   (the median of each minute)");
     let mut minutes = Vec::new();
@@ -49,7 +61,10 @@ fn resources_stay_level_under_a_storm_of_new_binaries() {
             seconds.sort_by_key(|usage| usage[part]);
             seconds[30][part]
         });
-        println!("{minute:6}  {:8}  {:11}  {:15}", median[0], median[1], median[2]);
+        println!(
+            "{minute:6}  {:8}  {:11}  {:15}",
+            median[0], median[1], median[2]
+        );
         minutes.push(median);
     }
     drop(storm);
@@ -59,9 +74,17 @@ fn resources_stay_level_under_a_storm_of_new_binaries() {
     let runs = scratch.table("runs");
     println!("{:?}", runs.only());
     assert_accounted_for(runs.only(), 1e6);
-    for (part, name) in ["heap", "descriptors", "kernel maps"].into_iter().enumerate() {
+    for (part, name) in ["heap", "descriptors", "kernel maps"]
+        .into_iter()
+        .enumerate()
+    {
         let peak = |minutes: &[[u64; 3]]| minutes.iter().map(|m| m[part]).max().unwrap() as f64;
         let (early, late) = minutes.split_at(MINUTES * 6 / 10);
-        assert_near(name, peak(late).max(peak(early)), peak(early), 0.15 * peak(early));
+        assert_near(
+            name,
+            peak(late).max(peak(early)),
+            peak(early),
+            0.15 * peak(early),
+        );
     }
 }

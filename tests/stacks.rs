@@ -9,7 +9,11 @@ use crate::support::{Build, Guard, Row, Scratch, Table, args, assert_near, spinn
 fn walks(command: Vec<OsString>) -> [Table; 2] {
     ["auto", "copy"].map(|unwind| {
         let scratch = Scratch::new();
-        scratch.ok([args!["-s", "1ms", "-r", "none", "--unwind", unwind], command.clone()].concat());
+        scratch.ok([
+            args!["-s", "1ms", "-r", "none", "--unwind", unwind],
+            command.clone(),
+        ]
+        .concat());
         let runs = scratch.table("runs");
         let samples = scratch.table("samples");
         let copied = samples.filter(|row| !row.user_stack().is_empty()).len() as i64;
@@ -40,7 +44,12 @@ fn assert_path(tables: &[Table], path: &[&str]) {
         let found = samples.having("function", path[path.len() - 1]);
         assert!(found.len() >= 20, "{:?}", samples.counts("function"));
         for row in found.iter() {
-            assert_eq!(row.text("stack_status"), "complete", "{}", row.text("stack"));
+            assert_eq!(
+                row.text("stack_status"),
+                "complete",
+                "{}",
+                row.text("stack")
+            );
             assert!(ends_with(&row.stack(), path), "{}", row.text("stack"));
         }
     }
@@ -111,7 +120,10 @@ fn a_warm_process_is_walked_in_the_kernel_and_copies_agree() {
 #[test]
 fn recursion_500_deep_is_whole() {
     let tables = walks(args![Build::c("shapes.c").path(), "recursion", 200, 500]);
-    assert_path(&tables, &[&["main"][..], &["recurse"; 500], &["spin"]].concat());
+    assert_path(
+        &tables,
+        &[&["main"][..], &["recurse"; 500], &["spin"]].concat(),
+    );
 }
 
 #[test]
@@ -140,7 +152,11 @@ fn prologues_epilogues_and_frameless_leaves_keep_their_caller() {
     let no_data = args!["-g0", "-fno-asynchronous-unwind-tables"];
     let framed = args!["-fno-omit-frame-pointer"];
     for flags in [args![], no_data.clone(), [no_data, framed].concat()] {
-        let tables = walks(args![Build::c("shapes.c").flags(flags).path(), "calls", 600]);
+        let tables = walks(args![
+            Build::c("shapes.c").flags(flags).path(),
+            "calls",
+            600
+        ]);
         assert_path(&tables, &["main", "looper", "pusher"]);
         assert_path(&tables, &["main", "looper", "pusher", "frameless"]);
     }
@@ -192,7 +208,9 @@ fn cpp_without_frame_pointers_is_whole() {
         let inner = samples.filter(|row| row.text("function").starts_with("nested::inner"));
         assert_eq!(inner.distinct("stack_status"), ["complete"]);
         for stack in inner.iter().map(Row::stack) {
-            assert!(matches!(stack[..], [.., "main", outer, _] if outer.starts_with("nested::outer")));
+            assert!(
+                matches!(stack[..], [.., "main", outer, _] if outer.starts_with("nested::outer"))
+            );
         }
     }
 }
@@ -204,7 +222,10 @@ fn rust_without_frame_pointers_is_whole() {
         assert_eq!(inner.distinct("stack_status"), ["complete"]);
         for row in inner.iter() {
             let stack = row.text("stack");
-            assert!(stack.contains("nested::main;nested::outer;nested::inner"), "{stack}");
+            assert!(
+                stack.contains("nested::main;nested::outer;nested::inner"),
+                "{stack}"
+            );
         }
     }
 }
@@ -222,7 +243,11 @@ fn lazy_binding_and_lld_stubs_are_whole() {
     let program = Build::c("spinner.c").compiler("clang").flags(flags).path();
     for samples in walks(args![Build::c("repeat.c").path(), 400, program, 0.01]) {
         let broken = samples.filter(|row| row.text("stack_status") != "complete");
-        assert!(broken.len() * 100 <= samples.len(), "{:#?}", broken.counts("stack"));
+        assert!(
+            broken.len() * 100 <= samples.len(),
+            "{:#?}",
+            broken.counts("stack")
+        );
     }
 }
 
@@ -250,7 +275,12 @@ fn each_sample_uses_the_library_of_its_own_moment() {
 #[test]
 fn a_32_bit_process_has_its_leaf_named_and_nothing_invented() {
     let scratch = Scratch::new();
-    scratch.ok(args!["-r", "none", Build::c("spinner.c").flag("-m32").path(), 200]);
+    scratch.ok(args![
+        "-r",
+        "none",
+        Build::c("spinner.c").flag("-m32").path(),
+        200
+    ]);
     let samples = scratch.table("samples");
     samples.assert_burned("spin", 200.0);
     let spinning = samples.having("function", "spin");

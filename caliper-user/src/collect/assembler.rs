@@ -155,7 +155,7 @@ impl Assembler {
             What::ExecBegan { pid, name } => self.processes.exec_began(pid, &name, time_ns),
             What::Mapped { pid, mapping } => self.processes.mapped(pid, mapping, time_ns),
             What::Region { .. } => {}
-            What::Gap => self.bridge_gap(time_ns),
+            What::Gap => self.bridge_gap(),
         }
         self.take_in_released();
     }
@@ -166,7 +166,7 @@ impl Assembler {
         }
     }
 
-    fn bridge_gap(&mut self, time_ns: u64) {
+    fn bridge_gap(&mut self) {
         for image in self.processes.live.values_mut() {
             image.needs_scan = image.main_stack != 0;
         }
@@ -182,7 +182,9 @@ impl Assembler {
 
     /// A missing process is given up only once the records have passed the time of the census.
     fn take_census(&mut self, time_ns: u64) {
-        if let Some((vanished, taken_ns)) = self.vanished.take_if(|(_, taken_ns)| *taken_ns < time_ns) {
+        if let Some((vanished, taken_ns)) =
+            self.vanished.take_if(|(_, taken_ns)| *taken_ns < time_ns)
+        {
             self.processes.give_up(&vanished, taken_ns);
         }
         if self.vanished.is_none() && self.census_ns <= time_ns {

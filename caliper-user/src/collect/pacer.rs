@@ -15,8 +15,8 @@ use super::reader::Signals;
 use super::sampling::{Events, SourceEvents};
 use crate::database::records::Note;
 use crate::plan::quantity::format_ns;
-use crate::sys::{clock, priority};
 use crate::sys::perf::Reading;
+use crate::sys::{clock, priority};
 
 /// A CPU's period is drawn again after this many samples of the target, or four times as many of
 /// anything. Going by time would starve a target that runs less than one period between draws.

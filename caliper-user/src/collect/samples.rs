@@ -59,7 +59,9 @@ impl Samples {
         let exited_key = (head.image.pid, head.image.start_ns);
         if let Some((mut image, _)) = processes.exited.remove(&exited_key) {
             self.add(sample, &mut image, processes);
-            processes.exited.insert(exited_key, (image, head.header.time_ns));
+            processes
+                .exited
+                .insert(exited_key, (image, head.header.time_ns));
             return;
         }
         let seen = Sighting {

@@ -187,7 +187,10 @@ impl Processes {
 
     /// The images whose process no longer exists, by PID and ID.
     pub fn vanished(&self) -> Vec<(u32, ProcessId)> {
-        let gone = self.live.iter().filter(|(pid, _)| procfs::stat(**pid).is_none());
+        let gone = self
+            .live
+            .iter()
+            .filter(|(pid, _)| procfs::stat(**pid).is_none());
         gone.map(|(&pid, image)| (pid, image.row.id)).collect()
     }
 

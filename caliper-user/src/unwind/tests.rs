@@ -32,7 +32,9 @@ impl Memory for StackCopy {
 /// Each word is another address in the upper half, so that a rule that reads the wrong one shows.
 fn stack() -> StackCopy {
     let word = |index: u64| STACK + 8 * (STACK_WORDS / 2 + index * 7919 % (STACK_WORDS / 2));
-    let bytes: Vec<u8> = (0..STACK_WORDS).flat_map(|i| word(i).to_le_bytes()).collect();
+    let bytes: Vec<u8> = (0..STACK_WORDS)
+        .flat_map(|i| word(i).to_le_bytes())
+        .collect();
     StackCopy::of_bytes(STACK, &bytes)
 }
 
@@ -85,7 +87,10 @@ fn compare_with_gimli(info: &UnwindInfo, rows: &[Row], stack: &StackCopy) -> (us
                 let theirs = evaluate(row, &RegisterFile::new(&registers), stack);
                 let theirs = theirs.map(|caller| caller.cursor(reached));
                 assert_eq!(ours, theirs, "at {pc:#x}, {rule:?} for {:?}", row.rules);
-                assert!(ours.is_ok() || ours == Err(StackStatus::Complete), "at {pc:#x}");
+                assert!(
+                    ours.is_ok() || ours == Err(StackStatus::Complete),
+                    "at {pc:#x}"
+                );
             }
             None
         });
@@ -115,9 +120,15 @@ fn rows_of_libc_libstdcxx_and_cc1_agree_with_gimli_or_fall_back() {
 fn debug_frame(instructions: &[u8]) -> Vec<u8> {
     let entry = |body: Vec<u8>| [(body.len() as u32).to_le_bytes().to_vec(), body].concat();
     // Version 1, no augmentation, factors 1 and -8, return address in 16; CFA = rsp + 8.
-    let cie = [0xff, 0xff, 0xff, 0xff, 1, 0, 1, 0x78, 16, 0x0c, 7, 8, 0x90, 1];
+    let cie = [
+        0xff, 0xff, 0xff, 0xff, 1, 0, 1, 0x78, 16, 0x0c, 7, 8, 0x90, 1,
+    ];
     let range = [0x1000u64.to_le_bytes(); 2].concat();
-    [entry(cie.to_vec()), entry([&[0; 4], &range[..], instructions].concat())].concat()
+    [
+        entry(cie.to_vec()),
+        entry([&[0; 4], &range[..], instructions].concat()),
+    ]
+    .concat()
 }
 
 fn info_of(debug_frame: Vec<u8>) -> UnwindInfo {
@@ -159,7 +170,10 @@ fn machine_code_gives_the_rules_of_a_framed_function() {
     // push %rbp; mov %rsp,%rbp; and $-32,%rsp; leave; ret
     let rules = rules_of(&["55", "48 89 e5", "48 83 e4 e0", "c9", "c3"]);
     let (entry, framed) = (Rule::on_sp(1, 0), Rule::new(Kind::Fp, 2, 2));
-    assert_eq!(rules, [entry, Rule::on_sp(2, 2), framed, framed, entry].map(Some));
+    assert_eq!(
+        rules,
+        [entry, Rule::on_sp(2, 2), framed, framed, entry].map(Some)
+    );
 }
 
 #[test]
