@@ -5,6 +5,7 @@ mod debug_file;
 mod debuginfod;
 pub mod demangle;
 mod dwarf;
+pub mod exercise;
 mod file;
 mod frame;
 mod functions;

@@ -34,7 +34,7 @@ struct Image {
     names: Vec<u8>,
 }
 
-pub(super) fn of(binary: &Binary) -> Result<File, Unreadable> {
+pub fn of(binary: &Binary) -> Result<File, Unreadable> {
     let mut image = Image::with_sections_of(binary)?;
     // blazesym gives a line only for an address in a function, and assembly often declares none.
     // One symbol with no name covers everything.

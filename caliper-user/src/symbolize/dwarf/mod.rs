@@ -4,7 +4,7 @@
 //! It would map a file and follow the links in it, so it is given an image in memory that holds
 //! only the debug sections.
 
-mod image;
+pub(super) mod image;
 mod parser;
 mod server;
 
