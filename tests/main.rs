@@ -5,6 +5,7 @@ mod cgroup_filters;
 mod containers;
 mod endings;
 mod launch;
+mod names;
 mod namespaces;
 mod process_filters;
 mod processes;

@@ -31,6 +31,7 @@ pub fn for_tests() -> Result {
         .iter()
         .try_for_each(|kernel| kernel.fetch().map(drop))?;
     data_readers()?;
+    other_go_versions()?;
     recent_python()
 }
 
@@ -117,6 +118,19 @@ fn recent_python() -> Result {
         return Ok(());
     }
     conda_forge(&folder).arg("python=3.12").run()
+}
+
+/// Go's function table has three formats, and Debian's Go writes only one of them.
+fn other_go_versions() -> Result {
+    for version in ["1.16", "1.26"] {
+        let folder = tools().join(format!("go{version}"));
+        if !folder.join("bin/go").exists() && is_installed("micromamba") {
+            conda_forge(&folder)
+                .arg(format!("go-nocgo={version}"))
+                .run()?;
+        }
+    }
+    Ok(())
 }
 
 /// The source of `core`, which has no prebuilt form for eBPF.

@@ -13,16 +13,30 @@ pub fn elf(bytes: &[u8]) {
     let Ok(binary) = Binary::from_bytes(bytes.to_vec()) else {
         return;
     };
-    let _ = (binary.debug_frame(), binary.go_frames(), binary.address_of(0x1000));
-    let _ = (debug_file::embedded(&binary), debug_file::supplement_link(&binary));
+    let _ = (
+        binary.debug_frame(),
+        binary.go_frames(),
+        binary.address_of(0x1000),
+    );
+    let _ = (
+        debug_file::embedded(&binary),
+        debug_file::supplement_link(&binary),
+    );
     let _ = dwarf::image::of(&binary);
     let starts = binary.function_starts();
     assert!(starts.is_sorted());
 
     let dynamic = binary.dynamic_symbols().unwrap_or_default();
     let functions = Functions::new(&binary, dynamic, Vec::from_iter(binary.static_symbols()));
-    let code = binary.code_ranges().into_iter().flat_map(|range| range.step_by(13).take(32));
-    for address in code.take(256).chain(starts.into_iter().take(64)).chain([0, u64::MAX]) {
+    let code = binary
+        .code_ranges()
+        .into_iter()
+        .flat_map(|range| range.step_by(13).take(32));
+    for address in code
+        .take(256)
+        .chain(starts.into_iter().take(64))
+        .chain([0, u64::MAX])
+    {
         match functions.find(&binary, address) {
             Found::Symbol(first, range) => {
                 assert!(range.start <= address && (address < range.end || range.end == u64::MAX));
@@ -36,16 +50,36 @@ pub fn elf(bytes: &[u8]) {
 
 /// The table stands in for the data that holds the inlined calls too.
 pub fn go_table(bytes: &[u8]) {
-    let bases = Bases { text: 0x1000, function_data: Some(0) };
+    let bases = Bases {
+        text: 0x1000,
+        function_data: Some(0),
+    };
     let Some(table) = GoTable::parse(bytes.to_vec(), bases) else {
         return;
     };
-    let read = |at: u64, length: u64| Some(bytes.get(at as usize..)?.get(..length as usize)?.to_vec());
+    let read =
+        |at: u64, length: u64| Some(bytes.get(at as usize..)?.get(..length as usize)?.to_vec());
     for function in table.frames().iter().take(256) {
-        assert!(function.sp_deltas.iter().all(|row| function.range.contains(&row.0)));
-        for address in [function.range.start, function.range.start.midpoint(function.range.end)] {
-            assert!(table.function_at(address).is_none_or(|it| it.1.contains(&address)));
-            assert!(table.calls_at(address, read).is_none_or(|calls| !calls.is_empty()));
+        assert!(
+            function
+                .sp_deltas
+                .iter()
+                .all(|row| function.range.contains(&row.0))
+        );
+        for address in [
+            function.range.start,
+            function.range.start.midpoint(function.range.end),
+        ] {
+            assert!(
+                table
+                    .function_at(address)
+                    .is_none_or(|it| it.1.contains(&address))
+            );
+            assert!(
+                table
+                    .calls_at(address, read)
+                    .is_none_or(|calls| !calls.is_empty())
+            );
         }
     }
 }
@@ -58,7 +92,11 @@ pub fn perf_map(bytes: &[u8]) {
     assert_eq!(whole.damaged_lines, pieces.damaged_lines);
     for address in (0..256).chain([u64::MAX]) {
         assert_eq!(whole.find(address), pieces.find(address));
-        assert!(whole.find(address).is_none_or(|entry| entry.start <= address));
+        assert!(
+            whole
+                .find(address)
+                .is_none_or(|entry| entry.start <= address)
+        );
     }
 }
 

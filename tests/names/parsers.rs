@@ -1,0 +1,142 @@
+//! Seeded property tests of the parsers.
+
+use caliper::symbolize::demangle::demangle;
+use caliper::symbolize::exercise;
+use caliper::symbolize::perf_map::PerfMap;
+use proptest::collection::vec;
+use proptest::prelude::*;
+use proptest::sample::{Index, select};
+use proptest::test_runner::{Config, RngSeed, TestRunner};
+
+use super::open;
+use crate::support::{Build, args};
+
+#[track_caller]
+fn check<S: Strategy>(cases: u32, strategy: S, property: impl Fn(S::Value)) {
+    let config = Config {
+        cases,
+        failure_persistence: None,
+        rng_seed: RngSeed::Fixed(1),
+        ..Config::default()
+    };
+    let result = TestRunner::new(config).run(&strategy, |value| {
+        property(value);
+        Ok(())
+    });
+    result.unwrap();
+}
+
+/// Overwrites a few runs of `original`, half of them at its ends, where the headers are.
+fn check_damaged(cases: u32, original: &[u8], parse: fn(&[u8])) {
+    let byte = prop_oneof![any::<u8>(), Just(0), Just(0xff)];
+    check(
+        cases,
+        vec((any::<Index>(), 0..4, byte, 1..9usize), 0..24),
+        |edits| {
+            let mut bytes = original.to_vec();
+            let edge = bytes.len().min(2500);
+            for (index, zone, byte, length) in edits {
+                let at = match zone {
+                    0 => index.index(edge),
+                    1 => bytes.len() - 1 - index.index(edge),
+                    _ => index.index(bytes.len()),
+                };
+                bytes[at..]
+                    .iter_mut()
+                    .take(length)
+                    .for_each(|it| *it = byte);
+            }
+            parse(&bytes);
+        },
+    );
+}
+
+#[test]
+fn damaged_elf_files_give_consistent_answers() {
+    for flags in [args!["-gz"], args!["-fuse-ld=lld"], args!["-m32"]] {
+        let program = Build::c("names/stubs.c").flags(flags).path();
+        check_damaged(400, &std::fs::read(program).unwrap(), exercise::elf);
+    }
+}
+
+#[test]
+fn damaged_go_tables_give_consistent_answers() {
+    let program = open(&Build::go("names/plain.go", args!["-ldflags=-s -w"]).path());
+    assert!(
+        program
+            .go_frames()
+            .iter()
+            .any(|function| function.is_thread_start)
+    );
+    check_damaged(
+        60,
+        &program.section_bytes(".gopclntab").unwrap(),
+        exercise::go_table,
+    );
+}
+
+#[test]
+fn perf_map_gives_the_last_entry_that_covers_an_address() {
+    check(
+        300,
+        vec((0..200u64, 0..60u64, select(&["", "0x"][..])), 0..30),
+        |entries| {
+            let mut map = PerfMap::default();
+            for (index, (start, size, prefix)) in entries.iter().enumerate() {
+                map.extend(
+                    format!("{prefix}{start:x} {prefix}{size:X} entry {index}\n").as_bytes(),
+                );
+            }
+            for address in 0..260 {
+                let last = entries
+                    .iter()
+                    .rposition(|(start, size, _)| (*start..start + size).contains(&address));
+                let expected = last.map(|index| (entries[index].0, format!("entry {index}")));
+                assert_eq!(
+                    map.find(address).map(|it| (it.start, it.name.clone())),
+                    expected
+                );
+            }
+        },
+    );
+}
+
+#[test]
+fn damaged_perf_maps_read_the_same_in_any_pieces() {
+    check_damaged(
+        300,
+        b"10 20 first\n0x18 0x4 second one\r\n\n0 ff all\n40 8 half",
+        exercise::perf_map,
+    );
+}
+
+#[test]
+fn damaged_symbols_give_bounded_names() {
+    check_damaged(
+        300,
+        b"_ZNSt6vectorIS_IiSaIiEESaIS1_EE9push_backERKS1_.cold@@V1",
+        exercise::symbol,
+    );
+    check_damaged(
+        300,
+        b"_RNvNtCs1234_7mangled6shapes4spin.llvm.123",
+        exercise::symbol,
+    );
+}
+
+#[test]
+fn names_lose_their_versions_and_hashes() {
+    for (symbol, name) in [
+        ("memcpy@@GLIBC_2.14", "memcpy"),
+        (
+            "_ZN4core3fmt5write17h0123456789abcdefE.llvm.42",
+            "core::fmt::write",
+        ),
+        ("_RNvNtCs1234_7mangled6shapes4spin", "mangled::shapes::spin"),
+        ("_Z3maxIiET_S0_S0_", "max<int>(int, int)"),
+        ("_Znot_mangled", "_Znot_mangled"),
+        ("i", "i"),
+    ] {
+        assert_eq!(demangle(symbol.as_bytes()), name);
+    }
+}
