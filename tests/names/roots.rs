@@ -2,10 +2,8 @@
 
 use std::path::Path;
 
-use caliper::binary::Root;
-
-use super::{assert_burnt, mentions, profile, static_spinner};
-use crate::support::{Build, Guard, Output, Scratch, Table, args, skip, spinner};
+use super::{address_of, assert_burnt, mentions, profile, split, static_spinner};
+use crate::support::{Build, Guard, Output, Scratch, Table, args, run, skip, spinner};
 
 #[test]
 fn programs_at_one_path_in_different_roots_each_get_their_own_names() {
@@ -30,24 +28,36 @@ fn programs_at_one_path_in_different_roots_each_get_their_own_names() {
 }
 
 #[test]
-fn no_path_leads_out_of_a_root() {
+fn links_are_followed_inside_a_root_and_never_out_of_it() {
     let scratch = Scratch::new();
-    let secret = scratch.write("secret", "");
-    scratch.install(&static_spinner("spin"), "jail/spin");
-    std::os::unix::fs::symlink("../secret", scratch.join("jail/relative")).unwrap();
-    std::os::unix::fs::symlink(&secret, scratch.join("jail/absolute")).unwrap();
-    let jailed = Guard::start(args!["chroot", scratch.join("jail"), "/spin", 60_000]);
-    let finds = |path: &str| {
-        Root::open(jailed.pid())
-            .unwrap()
-            .locate(Path::new(path))
-            .is_ok()
-    };
-    crate::support::wait_until("it is in its root", || finds("/spin"));
-    let root = Root::open(jailed.pid()).unwrap();
-    for path in ["/relative", "/absolute", "/../secret"] {
-        let error = root.find(Path::new(path)).unwrap_err();
-        assert_eq!(error.kind(), std::io::ErrorKind::NotFound, "{path}");
+    for (name, link) in [
+        ("inside", "/kept"),
+        ("relative", "../kept"),
+        ("absolute", "$PWD/kept"),
+    ] {
+        let debug = format!("{name}.debug");
+        split(
+            &scratch,
+            &static_spinner(name),
+            &format!("jail/{name}"),
+            &debug,
+        );
+        let folder = if name == "inside" {
+            "jail/kept"
+        } else {
+            "kept"
+        };
+        let script = format!("mkdir -p {folder}; mv {debug} {folder}; ln -s {link}/{debug} jail");
+        run(scratch.program("sh").args(["-ec", &script])).exits(0);
+    }
+    let (_, samples) = profile(
+        &scratch,
+        "for it in inside relative absolute; do chroot jail /$it 100; done",
+    );
+    assert_burnt(&samples, "inside", 100.0);
+    for name in ["relative", "absolute"] {
+        let start = address_of(&static_spinner(name), name);
+        assert_burnt(&samples, &format!("{name}+{start:#x}"), 100.0);
     }
 }
 

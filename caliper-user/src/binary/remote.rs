@@ -18,8 +18,17 @@ use crate::sys::files;
 pub const ROLE: &str = "files";
 
 const LIMIT: Duration = Duration::from_secs(2);
-/// How long a device that missed the limit is left alone.
+/// A server that answers just in time could still hold everything up, so each gets this much
+/// waiting in each window. One that misses the limit forfeits the next [`RESPITE`].
+const ALLOWANCE: Duration = Duration::from_secs(15);
+const WINDOW: Duration = Duration::from_secs(60);
 const RESPITE: Duration = Duration::from_secs(300);
+
+struct Account {
+    suspect: Suspect,
+    left: Duration,
+    until: Instant,
+}
 
 #[derive(Serialize, Deserialize)]
 enum Request {
@@ -78,11 +87,22 @@ fn ask<T>(
     fd: BorrowedFd,
     finish: impl FnOnce(&mut Channel, Option<OwnedFd>) -> io::Result<T>,
 ) -> io::Result<T> {
-    static STATE: Mutex<(Helper, Vec<(Suspect, Instant)>)> =
-        Mutex::new((Helper::new(ROLE), Vec::new()));
-    let (helper, hung) = &mut *lock(&STATE);
-    hung.retain(|(_, since)| since.elapsed() < RESPITE);
-    if hung.iter().any(|(known, _)| *known == suspect) {
+    static STATE: Mutex<(Helper, Vec<Account>)> = Mutex::new((Helper::new(ROLE), Vec::new()));
+    let (helper, accounts) = &mut *lock(&STATE);
+    let now = Instant::now();
+    accounts.retain(|account| account.until > now);
+    let account = match accounts
+        .iter()
+        .position(|account| account.suspect == suspect)
+    {
+        Some(index) => &mut accounts[index],
+        None => accounts.push_mut(Account {
+            suspect,
+            left: ALLOWANCE,
+            until: now + WINDOW,
+        }),
+    };
+    if account.left.is_zero() {
         return Err(io::ErrorKind::TimedOut.into());
     }
     let answer = helper.ask(LIMIT, |channel| {
@@ -92,8 +112,9 @@ fn ask<T>(
             (Err(errno), _) => Ok(Err(io::Error::from_raw_os_error(errno))),
         }
     });
+    account.left = account.left.saturating_sub(now.elapsed().min(LIMIT));
     if matches!(&answer, Err(error) if error.kind() == io::ErrorKind::TimedOut) {
-        hung.push((suspect, Instant::now()));
+        (account.left, account.until) = (Duration::ZERO, now + RESPITE);
     }
     answer?
 }

@@ -215,10 +215,7 @@ impl FileState {
                 Trouble::DebugFileMismatch,
                 format_args!("{} of {path}", other.display()),
             );
-        } else if *lacks_debug_file
-            && (self.has_unnamed || !is_system_path(path))
-            && path.starts_with('/')
-        {
+        } else if *lacks_debug_file && path.starts_with('/') && !is_system_path(path) {
             troubles.add(Trouble::DebugFileMissing, path);
         } else if self.has_unnamed && path.starts_with('/') {
             troubles.add(Trouble::NoSymbols, path);

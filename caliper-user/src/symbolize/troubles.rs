@@ -55,7 +55,8 @@ impl Trouble {
                 "no_symbols",
                 false,
                 "some functions have no symbol in",
-                "they appear as MODULE+0xSTART; profile a build that is not stripped",
+                "they appear as MODULE+0xSTART; install the debug package, set DEBUGINFOD_URLS, or \
+                 profile a build that is not stripped",
             ),
             Self::Debuginfod => (
                 "debuginfod_failed",
@@ -134,8 +135,8 @@ impl Troubles {
     }
 }
 
+/// Whether a distribution ships the file, in which case it is no surprise that it is stripped.
 pub(super) fn is_system_path(path: &str) -> bool {
-    ["/usr/", "/lib", "/bin/", "/sbin/"]
-        .iter()
-        .any(|folder| path.starts_with(folder))
+    let folders = ["/usr/", "/lib", "/bin/", "/sbin/"];
+    folders.iter().any(|folder| path.starts_with(folder)) && !path.starts_with("/usr/local/")
 }
