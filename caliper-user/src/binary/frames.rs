@@ -15,7 +15,7 @@ impl Binary {
             return Some((section.address, self.bytes_of(section).ok()?));
         }
         let segment = self.layout.segments_of(elf::PT_GNU_EH_FRAME).next()?;
-        let header = self.read(segment.address, segment.size.min(64))?;
+        let header = self.read(segment.address, segment.size)?;
         let bases = BaseAddresses::default().set_eh_frame_hdr(segment.address);
         let header = EhFrameHdr::new(&header, LittleEndian);
         let header = header.parse(&bases, self.pointer_size() as u8).ok()?;
