@@ -1,9 +1,12 @@
 //! Generated code, named by perf maps.
 
 use std::ffi::OsString;
+use std::io::Write;
 
 use super::{assert_burnt, hottest, mentions};
-use crate::support::{Build, Output, Scratch, Table, args, skip, tool, tools, workload_source};
+use crate::support::{
+    Build, Guard, Output, Scratch, Table, args, skip, tool, tools, workload_source,
+};
 
 /// Runs a command as a container would: with its own PIDs, and a `/tmp` that ends with it. The
 /// scratch folder stays its current one.
@@ -58,6 +61,24 @@ fn map_in_the_hosts_tmp_counts_even_if_it_is_deleted_at_exit() {
         "sleep 2; rm $MAP"
     ]);
     assert_burnt(&scratch.table("samples"), "on_host", 150.0);
+}
+
+#[test]
+fn map_that_is_older_than_the_run_names_an_attached_process() {
+    let scratch = Scratch::new();
+    scratch.install(&Build::c("names/jit.c").path(), "jit");
+    let before = "echo 10000000 10 attached > $MAP; sleep 0.2; echo ready; read go";
+    let enter = r#"mount -t tmpfs none /tmp; exec ./jit "$0""#;
+    let mut target = Guard::spawn(
+        scratch
+            .program("unshare")
+            .args(["-m", "sh", "-ec", enter, before]),
+    );
+    target.wait_for("ready");
+    let mut caliper = scratch.start(args!["-s", "1ms", target.pid()]);
+    writeln!(target.stdin()).unwrap();
+    caliper.wait().exits(0);
+    assert_burnt(&scratch.table("samples"), "attached", 150.0);
 }
 
 #[test]

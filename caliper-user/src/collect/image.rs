@@ -6,6 +6,7 @@ use caliper_common::record::ImageKey;
 use rustc_hash::FxHashMap;
 
 use super::event::RawSample;
+use super::identity::Identity;
 use super::publish::Published;
 use super::space::Space;
 use crate::database::records::{Handling, Origin, Process, ThreadId};
@@ -34,6 +35,7 @@ pub struct Image {
     pub needs_scan: bool,
     pub scanned_ns: u64,
     pub published: Published,
+    pub identity: Option<Arc<Identity>>,
     pub jit: Option<Arc<JitProcess>>,
     pub threads: FxHashMap<(u32, [u8; 16]), ThreadId>,
 }
@@ -69,6 +71,7 @@ impl Image {
             needs_scan: false,
             scanned_ns: 0,
             published: Published::default(),
+            identity: None,
             jit: None,
             threads: FxHashMap::default(),
         }

@@ -183,11 +183,12 @@ impl Processes {
         self.exited.insert(key, (image, time_ns));
     }
 
-    pub fn mapped(&mut self, pid: u32, mapping: Mapping, time_ns: u64) {
+    pub fn mapped(&mut self, pid: u32, mut mapping: Mapping, time_ns: u64) {
         // An unknown process has all of its mappings read when it is first sampled.
         let Some(image) = self.live.get_mut(&pid) else {
             return;
         };
+        image.identity = mapping.identity.take().or(image.identity.take());
         // The kernel maps the program before its interpreter.
         if let (Stage::Starting(_), None, Some(file)) =
             (&image.stage, &image.row.path, &mapping.file)

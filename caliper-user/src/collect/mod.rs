@@ -13,6 +13,7 @@ mod batch;
 mod cgroups;
 mod event;
 mod files;
+mod identity;
 mod image;
 mod kernel;
 mod lifecycle;

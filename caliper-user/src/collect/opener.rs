@@ -12,6 +12,7 @@ use caliper_common::record::{Lifecycle, kind};
 use rustc_hash::FxHashSet;
 
 use super::files::{CodeFile, Files};
+use super::identity::Identity;
 use super::lock;
 use super::space::Mapping;
 use crate::binary::{MappedFile, Root, Stamp};
@@ -73,7 +74,11 @@ impl Opener {
 
     /// For a side-band record.
     pub fn just_mapped(&self, tid: u32, region: &Region, time_ns: u64) -> Mapping {
-        self.mapping(tid, region, Some(time_ns))
+        let mut mapping = self.mapping(tid, region, Some(time_ns));
+        if mapping.file.is_none() || is_memfd(&region.path) {
+            mapping.identity = Identity::recent(tid);
+        }
+        mapping
     }
 
     /// For a line of `/proc/PID/maps`.

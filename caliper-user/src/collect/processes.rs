@@ -119,7 +119,7 @@ impl Processes {
             self.publisher.withdraw(key);
         }
         (image.space, image.published) = Default::default();
-        (image.jit, image.needs_scan) = (None, false);
+        (image.identity, image.jit, image.needs_scan) = (None, None, false);
     }
 
     pub fn finish_exec(&mut self, image: &mut Image) {

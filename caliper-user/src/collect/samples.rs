@@ -6,15 +6,15 @@ use rustc_hash::FxHashMap;
 
 use super::accounts::Received;
 use super::event::{RawSample, c_string};
+use super::identity;
 use super::image::{Image, Stage};
 use super::processes::{Processes, Sighting};
 use super::stacks::{Interner, Owner};
 use super::user_stack;
-use crate::binary::Root;
 use crate::database::records::{FrameId, Handling, Sample, Segment, Thread, ThreadId, ThreadState};
 use crate::plan::{Plan, Unwind};
-use crate::symbolize::{JitProcess, Place};
-use crate::sys::{clock, procfs};
+use crate::symbolize::Place;
+use crate::sys::clock;
 use crate::text;
 use crate::unwind::copied::Walker;
 
@@ -215,18 +215,9 @@ fn user_frame(interner: &mut Interner, image: &mut Image, address: u64) -> Frame
         });
     }
     interner.frame(Owner::Jit(image.row.id), address, || {
-        let pid = image.row.pid;
         let process = image.jit.get_or_insert_with(|| {
-            let tid = procfs::living_thread(pid).map_or(pid, |(tid, _)| tid);
-            let inner_pid = procfs::status_numbers(tid, "NStgid").last().copied();
-            // The last of the four is the one that owns the files that it makes.
-            let uid = procfs::status_numbers(tid, "Uid").last().copied();
-            JitProcess::new(
-                inner_pid.map_or(pid, |inner| inner as u32),
-                uid.unwrap_or(0) as u32,
-                clock::system_time(image.row.start),
-                Root::open(tid).ok(),
-            )
+            let start = clock::system_time(image.row.start);
+            identity::jit_process(image.row.pid, start, image.identity.take())
         });
         Place::Jit {
             process: process.clone(),

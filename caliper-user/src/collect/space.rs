@@ -7,6 +7,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::files::CodeFile;
+use super::identity::Identity;
 
 #[derive(Clone)]
 pub struct Mapping {
@@ -16,6 +17,8 @@ pub struct Mapping {
     /// `None` for anonymous memory.
     pub file: Option<Arc<CodeFile>>,
     pub replaced: Option<Replacement>,
+    /// Of the process, on its way to the image, if the memory may hold generated code.
+    pub identity: Option<Arc<Identity>>,
 }
 
 /// When a mapping took the place of other code.
@@ -32,6 +35,7 @@ impl Mapping {
             offset,
             file,
             replaced: None,
+            identity: None,
         }
     }
 
