@@ -62,8 +62,7 @@ impl Store {
     }
 
     fn add(&mut self, mut batch: Batch) {
-        self.symbolizer.add(batch.places);
-        self.symbolizer.count_leaves(&batch.leaves);
+        self.symbolizer.add(batch.places, &batch.leaves);
         self.segment.samples.append(&mut batch.rows.samples);
         self.segment.stacks.append(&mut batch.rows.stacks);
         self.segment.processes.append(&mut batch.rows.processes);

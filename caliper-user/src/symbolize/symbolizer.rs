@@ -77,7 +77,7 @@ impl Symbolizer {
     }
 
     /// Takes new frames. Call it regularly, also with none, so that files can be released.
-    pub fn add(&mut self, frames: Vec<(FrameId, Place)>) {
+    pub fn add(&mut self, frames: Vec<(FrameId, Place)>, leaves: &[(FrameId, u32)]) {
         let mut in_files: BTreeMap<u64, Vec<(FrameId, u64)>> = BTreeMap::new();
         for (id, place) in frames {
             match place {
@@ -104,12 +104,14 @@ impl Symbolizer {
             self.name(file, &frames);
         }
         self.kernel.name(&mut self.output, false);
+        // Before a file is released, since that stores the code of its hot functions.
+        self.count_leaves(leaves);
         self.collect_downloads();
         self.release();
     }
 
     /// Counts the samples that each frame was the leaf or the topmost user frame of.
-    pub fn count_leaves(&mut self, hits: &[(FrameId, u32)]) {
+    fn count_leaves(&mut self, hits: &[(FrameId, u32)]) {
         for (id, samples) in hits {
             if let Some((file, start)) = self.functions.get(id)
                 && let Some(state) = self.files.get_mut(file)
