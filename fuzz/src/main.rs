@@ -8,16 +8,22 @@ mod options;
 
 use std::sync::LazyLock;
 
+use caliper::symbolize::exercise;
+
 type Target = fn(&[u8]);
 
 /// A target starts from the files in `fuzz/seeds/NAME`.
 const TARGETS: &[(&str, Target)] = &[
     ("btf", kernel::btf),
     ("cgroup-names", options::cgroup_names),
+    ("elf", exercise::elf),
+    ("go-table", exercise::go_table),
+    ("perf-map", exercise::perf_map),
     ("process-filter", options::process_filter),
     ("procfs", kernel::procfs),
     ("sampling-spec", options::sampling_spec),
     ("settings", options::settings),
+    ("symbol", exercise::symbol),
     ("unwind", caliper::unwind::exercise),
 ];
 
