@@ -58,7 +58,7 @@ fn summaries_paths_and_graph_give_the_known_shares() {
             "60.0% 600 main > big > work",
             "30.0% 300 main > mid > work",
             "9.9% 99 main > small > read > vfs_read_[k]",
-            "0.1% 1 main",
+            "0.1% 1 (1 other)",
         ]
     );
     let graph = lines_under(&report, "Call Graph").join("\n");
@@ -91,6 +91,32 @@ fn recursion_counts_a_sample_once() {
         lines_under(&report, "Hot Call Paths")[1],
         "75.0% 75 main > fib (x4)"
     );
+}
+
+#[test]
+fn long_paths_are_abridged_unless_the_width_is_zero() {
+    let deep = (0..100)
+        .map(|number| format!("f{number}"))
+        .collect::<Vec<_>>();
+    let recording = Recording::of(&[
+        ("a;b;c;d;e;f;g;h;i;x(int, char)", 5),
+        ("a;b;c;d;e;f;g;h;i;y", 4),
+        (&deep.join(";"), 3),
+    ]);
+    let paths = lines_under(&report(&recording, &["--width", "400"]), "Hot Call Paths");
+    assert_eq!(
+        paths[1..3],
+        [
+            "41.7% 5 a > b > c > d > e > f > g > h > i > x(...)",
+            "33.3% 4 (as above) > i > y"
+        ]
+    );
+    assert!(
+        paths[3].contains(" f7 > (69 more) > f77 ") && paths[3].ends_with(" f99"),
+        "{}",
+        paths[3]
+    );
+    assert!(report(&recording, &["--width", "0"]).contains(&deep.join(" > ")));
 }
 
 #[test]
@@ -188,18 +214,18 @@ fn cutoff_and_order_follow_the_options() {
 #[test]
 fn module_filters_fold_a_module_into_one_row() {
     let recording = Recording::of(&[
-        ("main;libc.so!puts;libc.so!write", 5),
-        ("main;libc.so!memcpy", 2),
-        ("main;f_[k];g_[k]", 2),
-        ("main", 1),
+        ("main;libc.so!puts;libc.so!write", 50),
+        ("main;libc.so!memcpy", 20),
+        ("main;f_[k];g_[k]", 20),
+        ("main", 10),
     ]);
     let included = report(&recording, &["--module-include", "app"]);
     assert_eq!(
         lines_under(&included, "Hot Call Paths")[1..],
         [
-            "70.0% 7 main > [libc.so]",
-            "20.0% 2 main > [kernel]_[k]",
-            "10.0% 1 main"
+            "70.0% 70 main > [libc.so]",
+            "20.0% 20 main > [kernel]_[k]",
+            "10.0% 10 main"
         ]
     );
     assert_eq!(

@@ -5,6 +5,7 @@
 
 mod kernel;
 mod options;
+mod saved;
 
 use std::sync::LazyLock;
 
@@ -19,8 +20,11 @@ const TARGETS: &[(&str, Target)] = &[
     ("elf", exercise::elf),
     ("go-table", exercise::go_table),
     ("perf-map", exercise::perf_map),
+    ("condition", saved::condition),
+    ("manifest", saved::manifest),
     ("process-filter", options::process_filter),
     ("procfs", kernel::procfs),
+    ("report-options", saved::report_options),
     ("sampling-spec", options::sampling_spec),
     ("settings", options::settings),
     ("symbol", exercise::symbol),

@@ -1,72 +1,14 @@
 //! Building a [`Catalog`] from stored rows, checking every reference on the way.
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use rustc_hash::FxHashMap;
 
 use super::catalog::*;
+use super::ids::{IdMap, RunIds};
 use super::interner::Interner;
 use super::selection::ModuleFilter;
+use crate::database::Database;
 use crate::database::records::{self, Cgroup, Code, StackStatus, Thread};
-use crate::database::{Database, SampleBatch};
-
-/// From the IDs of one run to those of the catalog.
-#[derive(Default)]
-struct IdMap {
-    /// Collectors count from 0, so this holds nearly all. Gaps are `u32::MAX`.
-    dense: Vec<u32>,
-    sparse: FxHashMap<u32, u32>,
-    inserted: usize,
-}
-
-impl IdMap {
-    fn insert(&mut self, stored: u32, id: u32) {
-        self.inserted += 1;
-        let index = stored as usize;
-        if index > 4 * self.inserted + 1024 {
-            self.sparse.insert(stored, id);
-            return;
-        }
-        if index >= self.dense.len() {
-            self.dense.resize(index + 1, u32::MAX);
-        }
-        self.dense[index] = id;
-    }
-
-    fn get(&self, stored: u32, what: &str) -> Result<u32> {
-        match self.dense.get(stored as usize) {
-            Some(&id) if id != u32::MAX => Ok(id),
-            _ => (self.sparse.get(&stored).copied())
-                .with_context(|| format!("it refers to {what} {stored}, which the database lacks")),
-        }
-    }
-}
-
-/// What it takes to renumber the samples of one run.
-#[derive(Default)]
-pub struct RunIds {
-    events: IdMap,
-    stacks: IdMap,
-    threads: IdMap,
-    cgroups: IdMap,
-}
-
-impl RunIds {
-    pub fn renumber(&self, batch: &mut SampleBatch) -> Result<()> {
-        for id in &mut batch.event {
-            *id = self.events.get(*id, "event")?;
-        }
-        for id in &mut batch.stack {
-            *id = self.stacks.get(*id, "stack")?;
-        }
-        for id in &mut batch.thread {
-            *id = self.threads.get(*id, "thread")?;
-        }
-        for id in batch.cgroup.iter_mut().flatten() {
-            *id = self.cgroups.get(*id, "cgroup")?;
-        }
-        Ok(())
-    }
-}
 
 #[derive(Default)]
 pub struct Loader {

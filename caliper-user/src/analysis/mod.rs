@@ -9,6 +9,7 @@ pub mod condition;
 pub mod disassembly;
 pub mod graph;
 pub mod group;
+mod ids;
 mod interner;
 mod loader;
 pub mod process_tree;

@@ -5,7 +5,8 @@ use std::collections::HashSet;
 use anyhow::Result;
 
 use super::catalog::{Catalog, Items, Process, RunEntry};
-use super::loader::{Loader, RunIds};
+use super::ids::RunIds;
+use super::loader::Loader;
 use super::selection::{Selection, Verdicts};
 use super::tables;
 use super::totals::{Accumulator, Context, Total};

@@ -1,7 +1,7 @@
 //! Hot Call Paths and the Call Graph.
 
 use std::cmp::Reverse;
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use anyhow::Result;
 
@@ -11,13 +11,73 @@ use super::page::{INDENT, Page, Tone};
 use super::shorten;
 use super::style::{SortBy, Style};
 use super::summaries::{tally_cells, tally_columns};
-use crate::analysis::View;
 use crate::analysis::graph::{Call, FunctionTotal};
+use crate::analysis::{Catalog, View};
 use crate::database::records::{StackStatus, Tally};
+use crate::text::inert;
 
 /// A longer path shows its first few functions and its last ones.
 const MAX_STEPS: usize = 32;
 const FIRST_STEPS: usize = 8;
+/// A path that shares this many steps with the one above does not repeat them.
+const LONG_PREFIX: usize = 8;
+
+#[derive(Clone, Copy, PartialEq)]
+enum Step<'a> {
+    /// One function, as often as it called itself.
+    Calls(&'a [u32]),
+    /// The callers that the walk did not reach.
+    Unknown,
+    AsAbove,
+    Omitted(usize),
+}
+
+impl Step<'_> {
+    fn text(&self, catalog: &Catalog, room: Option<usize>) -> String {
+        match *self {
+            Self::Unknown => "(unknown)".to_owned(),
+            Self::AsAbove => "(as above)".to_owned(),
+            Self::Omitted(steps) => format!("({steps} more)"),
+            Self::Calls(same) => {
+                let mut name = String::new();
+                catalog.push_stack_name(&mut name, same[0]);
+                let repeats = if same.len() > 1 {
+                    format!(" (x{})", same.len())
+                } else {
+                    String::new()
+                };
+                if let Some(room) = room {
+                    name = shorten::function(
+                        &shorten::without_parameters(&inert(&name)),
+                        room.saturating_sub(repeats.len()),
+                    );
+                }
+                name + &repeats
+            }
+        }
+    }
+}
+
+/// Leaves out a long start that the path `above` has shown, and the middle of a very long path.
+fn abridged<'a>(mut steps: Vec<Step<'a>>, above: &mut Vec<Step<'a>>) -> Vec<Step<'a>> {
+    let shared = steps
+        .iter()
+        .zip(&*above)
+        .take_while(|(a, b)| a == b)
+        .count();
+    // The last shared step stays, to say where the two part.
+    let repeated = if shared >= LONG_PREFIX { shared - 1 } else { 0 };
+    above.clone_from(&steps);
+    if steps.len() - repeated > MAX_STEPS {
+        let hidden = repeated + FIRST_STEPS..steps.len() - (MAX_STEPS - FIRST_STEPS - 1);
+        above.truncate(hidden.start);
+        steps.splice(hidden.clone(), [Step::Omitted(hidden.len())]);
+    }
+    if repeated > 0 {
+        steps.splice(..repeated, [Step::AsAbove]);
+    }
+    steps
+}
 
 pub fn paths(page: &mut Page, style: &Style, view: &View) -> Result<()> {
     let (catalog, whole) = (view.catalog, view.total.weight);
@@ -31,10 +91,7 @@ pub fn paths(page: &mut Page, style: &Style, view: &View) -> Result<()> {
             catalog.stacks[stack].status == StackStatus::Complete,
         )
     })?;
-    let shown = style
-        .cutoff
-        .rows(paths.iter().map(|path| path.1.weight), whole)
-        .min(style.top);
+    let shown = style.hottest(paths.iter().map(|path| path.1), whole);
     page.heading("Hot Call Paths");
     let samples_width = count(view.total.samples).len().max("Samples".len());
     let lead =
@@ -44,39 +101,31 @@ pub fn paths(page: &mut Page, style: &Style, view: &View) -> Result<()> {
         Tone::Faint,
     );
     page.end_line();
+    let mut above = Vec::new();
     for ((functions, complete), tally) in &paths[..shown] {
         let lead = lead(&percent(tally.weight, whole), &count(tally.samples));
-        let room = page.layout.width.saturating_sub(lead.len() + 2).max(16);
-        let room = if page.layout.width == usize::MAX {
-            room
-        } else {
-            room.min(80)
-        };
-        let mut steps: Vec<String> = (functions.chunk_by(|a, b| a == b).rev())
-            .map(|same| {
-                let mut name = String::new();
-                catalog.push_stack_name(&mut name, same[0]);
-                let repeats = if same.len() > 1 {
-                    format!(" (x{})", same.len())
-                } else {
-                    String::new()
-                };
-                shorten::function(&crate::text::inert(&name), room - repeats.len()) + &repeats
-            })
+        let mut steps: Vec<_> = functions
+            .chunk_by(|a, b| a == b)
+            .rev()
+            .map(Step::Calls)
             .collect();
-        if steps.len() > MAX_STEPS && page.layout.width != usize::MAX {
-            let hidden = FIRST_STEPS..steps.len() - (MAX_STEPS - FIRST_STEPS - 1);
-            let gap = format!("({} more)", hidden.len());
-            steps.splice(hidden, [gap]);
-        }
         if !complete {
-            steps.insert(0, "(unknown)".to_owned());
+            steps.insert(0, Step::Unknown);
         }
-        let last = steps.len() - 1;
-        steps[..last]
-            .iter_mut()
-            .for_each(|step| step.push_str(" >"));
-        page.flow(&lead, steps);
+        let mut room = None;
+        if page.layout.width != usize::MAX {
+            room = Some(
+                page.layout
+                    .width
+                    .saturating_sub(lead.len() + 2)
+                    .clamp(24, 80),
+            );
+            steps = abridged(steps, &mut above);
+        }
+        let mut pieces: Vec<_> = steps.iter().map(|step| step.text(catalog, room)).collect();
+        let leaf = pieces.pop().unwrap_or_default();
+        let callers = pieces.into_iter().map(|piece| (piece + " >", Tone::Plain));
+        page.flow(&lead, callers.chain([(leaf, Tone::Strong)]));
     }
     if shown < paths.len() {
         let rest: u64 = paths[shown..].iter().map(|path| path.1.weight).sum();
@@ -156,7 +205,8 @@ fn entries(
         .cutoff
         .rows_adding(candidates.iter().map(|row| (row.total.weight, 0)), whole);
     candidates.truncate(passing);
-    let hottest = style.hottest(functions.iter().map(|row| row.own.weight), whole);
+    candidates.retain(|row| style.is_firm(row.total));
+    let hottest = style.hottest(functions.iter().map(|row| row.own), whole);
     let mut wanted = vec![false; view.catalog.functions.len()];
     let hottest = &functions[..hottest];
     candidates.truncate(style.top.saturating_mul(20));
@@ -166,7 +216,7 @@ fn entries(
         .for_each(|row| wanted[row.function as usize] = true);
     let calls = view.calls(|function| wanted[function as usize]);
 
-    let mut main_call = std::collections::HashMap::new();
+    let mut main_call = HashMap::new();
     for call in calls.iter().filter(|call| call.caller != call.callee) {
         main_call.entry(call.caller).or_insert(call.tally.weight);
     }

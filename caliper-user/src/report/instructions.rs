@@ -31,7 +31,7 @@ pub fn print(page: &mut Page, style: &Style, sources: &mut Sources, view: &View)
     };
     let mut functions =
         crate::analysis::ranked(leaves.iter().map(|&(frame, tally)| (owner(frame), tally)))?;
-    functions.truncate(style.hottest(functions.iter().map(|row| row.1.weight), view.total.weight));
+    functions.truncate(style.hottest(functions.iter().map(|row| row.1), view.total.weight));
     functions.retain(|((function, _), _)| !catalog.module_of(*function).folded);
     page.heading("Instruction Details");
     page.paragraph(

@@ -115,40 +115,45 @@ impl Page {
     }
 
     /// Fills the page's whole width with unbreakable pieces.
-    pub fn flow(&mut self, lead: &str, pieces: Vec<String>) {
-        self.fill(
-            lead,
-            pieces.iter().map(String::as_str),
-            Tone::Plain,
-            self.layout.width,
-        );
+    pub fn flow(&mut self, lead: &str, pieces: impl Iterator<Item = (String, Tone)>) {
+        self.fill(lead, pieces, self.layout.width);
     }
 
     fn wrap<'a>(&mut self, lead: &str, words: impl Iterator<Item = &'a str>, tone: Tone) {
-        self.fill(lead, words, tone, self.prose_width());
+        self.fill(lead, words.map(|word| (word, tone)), self.prose_width());
     }
 
     /// Later lines are indented as far as `lead` reaches.
-    fn fill<'a>(
+    fn fill(
         &mut self,
         lead: &str,
-        words: impl Iterator<Item = &'a str>,
-        tone: Tone,
+        pieces: impl Iterator<Item = (impl AsRef<str>, Tone)>,
         width: usize,
     ) {
         self.push(lead, Tone::Plain);
-        let mut line = String::new();
-        for word in words {
-            let word = inert(word);
-            if !line.is_empty() && lead.width() + line.width() + word.width() > width {
-                self.push(line.trim_end(), tone);
+        let (mut runs, mut used) = (Vec::<(String, Tone)>::new(), 0);
+        for (piece, tone) in pieces {
+            let piece = inert(piece.as_ref());
+            if used > 0 && lead.width() + used + 1 + piece.width() > width {
+                runs.drain(..)
+                    .for_each(|(text, tone)| self.push(&text, tone));
                 self.end_line();
                 self.push(&" ".repeat(lead.width()), Tone::Plain);
-                line.clear();
+                used = 0;
             }
-            line.extend([&word, " "]);
+            let spaced = if used > 0 {
+                format!(" {piece}")
+            } else {
+                piece.into_owned()
+            };
+            used += spaced.width();
+            match runs.last_mut() {
+                Some(run) if run.1 == tone => run.0 += &spaced,
+                _ => runs.push((spaced, tone)),
+            }
         }
-        self.push(line.trim_end(), tone);
+        runs.drain(..)
+            .for_each(|(text, tone)| self.push(&text, tone));
         self.end_line();
     }
 

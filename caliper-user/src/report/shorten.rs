@@ -18,8 +18,8 @@ pub fn start_cut(text: &str, width: usize) -> String {
 /// innermost out, and only then its middle.
 pub fn function(name: &str, width: usize) -> String {
     let mut name = name.to_owned();
-    if name.width() > width && !name.contains(".(") {
-        name = without_nested(&name, ['(', ')'], 0);
+    if name.width() > width {
+        name = without_parameters(&name);
     }
     for depth in (0..3).rev() {
         if name.width() > width {
@@ -27,6 +27,18 @@ pub fn function(name: &str, width: usize) -> String {
         }
     }
     cut(&name, width, |room| room / 3)
+}
+
+pub fn without_parameters(name: &str) -> String {
+    // These brackets are part of the name: Go's receivers, and C++'s unnamed scopes.
+    match name.contains(".(") {
+        true => name.to_owned(),
+        false => without_nested(
+            &name.replace("(anonymous namespace)", "{anonymous}"),
+            ['(', ')'],
+            0,
+        ),
+    }
 }
 
 /// Empties the brackets that lie within `kept` others. A name whose brackets do not pair up, as

@@ -29,10 +29,8 @@ pub fn print(
 ) -> Result<()> {
     let catalog = view.catalog;
     let statements = view.by_stack(|stack| catalog.leaf_position(stack))?;
-    let hottest = &functions[..style.hottest(
-        functions.iter().map(|row| row.own.weight),
-        view.total.weight,
-    )];
+    let hottest =
+        &functions[..style.hottest(functions.iter().map(|row| row.own), view.total.weight)];
     let mut lineless = BTreeSet::new();
     page.heading("Function Details");
     for function in hottest

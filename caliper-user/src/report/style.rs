@@ -6,6 +6,7 @@ use std::str::FromStr;
 use clap::ValueEnum;
 
 use crate::analysis::group::GroupBy;
+use crate::database::records::Tally;
 
 #[derive(Clone, Debug)]
 pub struct Style {
@@ -20,13 +21,21 @@ pub struct Style {
     pub path_maps: Vec<PathMap>,
 }
 
+/// Fewer samples than this say next to nothing about a path or a function.
+const FEW_SAMPLES: u64 = 3;
+
 impl Style {
-    /// How many functions deserve a closer look, of weights in falling order.
-    pub fn hottest(&self, weights: impl Iterator<Item = u64>, whole: u64) -> usize {
-        self.cutoff.rows(
-            weights.take(self.top).take_while(|&weight| weight > 0),
-            whole,
-        )
+    /// How many rows deserve a closer look, of tallies in falling order. The first always does.
+    pub fn hottest(&self, tallies: impl Iterator<Item = Tally>, whole: u64) -> usize {
+        let rows = tallies.take(self.top).enumerate();
+        let rows = rows
+            .take_while(|&(index, tally)| tally.samples > 0 && (index == 0 || self.is_firm(tally)));
+        self.cutoff.rows(rows.map(|(_, tally)| tally.weight), whole)
+    }
+
+    /// A cutoff of 0 asks for everything.
+    pub fn is_firm(&self, tally: Tally) -> bool {
+        tally.samples >= FEW_SAMPLES || self.cutoff.percent == 0.0
     }
 }
 
