@@ -140,6 +140,8 @@ impl Recording {
                 thread,
                 cgroup: image.cgroup,
                 stack: id,
+                wait: None,
+                data: None,
             });
             self.run.end += 1000;
             event.kept += Tally {

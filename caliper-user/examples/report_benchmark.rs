@@ -124,6 +124,8 @@ fn write(path: &Path, samples: u64) -> Result<()> {
                 thread,
                 cgroup: Some(program),
                 stack: program * STACKS_EACH + zipf(&mut random, STACKS_EACH),
+                wait: None,
+                data: None,
             });
         }
         run.finished = run.events[0].kept.samples >= samples;

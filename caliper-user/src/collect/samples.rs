@@ -117,6 +117,8 @@ impl Samples {
             thread,
             cgroup: processes.cgroups.row(head.cgroup),
             stack,
+            wait: None,
+            data: None,
         });
     }
 

@@ -63,6 +63,10 @@ pub fn booleans(name: &str, values: impl IntoIterator<Item = bool>) -> Column {
     BooleanChunked::from_iter_values(name.into(), values.into_iter()).into_column()
 }
 
+pub fn fractions(name: &str, values: impl IntoIterator<Item = f64>) -> Column {
+    Float64Chunked::from_iter_values(name.into(), values.into_iter()).into_column()
+}
+
 pub fn structs(fields: Vec<Column>) -> Result<Column> {
     Ok(DataFrame::new_infer_height(fields)?
         .into_struct("item".into())
@@ -140,6 +144,10 @@ impl Fields {
 
     pub fn booleans(&self, name: &str) -> Result<Vec<bool>> {
         whole(name, self.0.column(name)?.bool()?.iter().collect())
+    }
+
+    pub fn fractions(&self, name: &str) -> Result<Vec<f64>> {
+        whole(name, self.0.column(name)?.f64()?.iter().collect())
     }
 
     pub fn bytes(&self, name: &str) -> Result<Vec<&[u8]>> {

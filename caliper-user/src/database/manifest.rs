@@ -53,6 +53,8 @@ pub enum Table {
     Processes,
     Threads,
     Cgroups,
+    Data,
+    Counters,
 }
 
 #[derive(Debug, Error, PartialEq, Eq)]
@@ -66,7 +68,7 @@ pub enum ManifestError {
 }
 
 impl Table {
-    pub const ALL: [Self; 8] = [
+    pub const ALL: [Self; 10] = [
         Self::Samples,
         Self::Stacks,
         Self::Frames,
@@ -75,6 +77,8 @@ impl Table {
         Self::Processes,
         Self::Threads,
         Self::Cgroups,
+        Self::Data,
+        Self::Counters,
     ];
 
     pub fn name(self) -> &'static str {
@@ -87,6 +91,8 @@ impl Table {
             Self::Processes => "processes",
             Self::Threads => "threads",
             Self::Cgroups => "cgroups",
+            Self::Data => "data",
+            Self::Counters => "counters",
         }
     }
 }
@@ -155,7 +161,7 @@ impl Manifest {
             {
                 return Err("a run's time is not between 1970 and 9999");
             }
-            if run.events.len() > 256 {
+            if run.events.len().max(run.counters.len()) > 256 {
                 return Err("a run has more than 256 events");
             }
             let mut seen = HashSet::new();

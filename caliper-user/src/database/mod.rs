@@ -10,6 +10,8 @@ mod parts;
 mod place;
 mod reader;
 pub mod records;
+mod run;
+mod sample_batch;
 mod schema;
 #[cfg(test)]
 mod tests;
@@ -17,5 +19,6 @@ mod writer;
 
 pub use containment::contained;
 pub use location::{databases_folder, default_path, resolve};
-pub use reader::{Database, SampleBatch};
+pub use reader::Database;
+pub use sample_batch::SampleBatch;
 pub use writer::Writer;

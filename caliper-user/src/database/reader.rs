@@ -6,13 +6,13 @@ use std::fmt::Display;
 use std::io::ErrorKind;
 use std::path::Path;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Result, anyhow};
 
 use super::columns::Fields;
 use super::containment::{contained, with_last_words};
 use super::folder::Folder;
 use super::manifest::{self, Manifest, ManifestError, Part, Table};
-use super::records::{CgroupId, Micros, StackId, ThreadId, ThreadState};
+use super::sample_batch::{SampleBatch, Wanted};
 use super::schema::Loaded;
 use super::{location, parquet, parts};
 use crate::error::failure;
@@ -24,22 +24,6 @@ pub struct Database {
     manifest: Manifest,
     /// The files of unfinished runs that their writer may yet replace, by name.
     held: HashMap<String, Vec<u8>>,
-}
-
-/// Samples, column by column.
-#[derive(Debug, Default)]
-pub struct SampleBatch {
-    /// Empty unless asked for, like `cpu`.
-    pub time: Vec<Micros>,
-    pub cpu: Vec<u32>,
-    pub event: Vec<u32>,
-    pub count: Vec<u64>,
-    pub weight: Vec<u64>,
-    pub cpu_ns: Vec<Option<u64>>,
-    pub state: Vec<ThreadState>,
-    pub thread: Vec<ThreadId>,
-    pub cgroup: Vec<Option<CgroupId>>,
-    pub stack: Vec<StackId>,
 }
 
 impl Database {
@@ -110,25 +94,13 @@ impl Database {
         mut check: impl FnMut(&mut SampleBatch) -> Result<()>,
         take: impl FnMut(SampleBatch) -> Result<()>,
     ) -> Result<()> {
-        const COLUMNS: [&str; 10] = [
-            "time",
-            "cpu",
-            "event",
-            "count",
-            "weight",
-            "cpu_ns",
-            "state",
-            "thread_id",
-            "cgroup_id",
-            "stack_id",
-        ];
-        let columns = &COLUMNS[if with_time_and_cpu { 0 } else { 2 }..];
+        let wanted = Wanted::of(&self.manifest.runs[run].run, with_time_and_cpu);
         let decode = |fields: Fields| {
-            let mut batch = SampleBatch::decode(&fields, with_time_and_cpu)?;
+            let mut batch = SampleBatch::decode(&fields, wanted)?;
             check(&mut batch)?;
             Ok(batch)
         };
-        self.each_group(run, Table::Samples, Some(columns), decode, take)
+        self.each_group(run, Table::Samples, Some(&wanted.columns()), decode, take)
     }
 
     pub(super) fn part_bytes(&self, run: usize, part: &Part) -> Result<Cow<'_, [u8]>> {
@@ -192,60 +164,6 @@ impl Database {
         }
         self.held = held;
         Ok(())
-    }
-}
-
-impl SampleBatch {
-    pub fn len(&self) -> usize {
-        self.stack.len()
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.stack.is_empty()
-    }
-
-    /// Keeps the samples whose entry in `keep` is true.
-    pub fn retain(&mut self, keep: &[bool]) {
-        fn retain<T>(column: &mut Vec<T>, keep: &[bool]) {
-            let mut keep = keep.iter();
-            column.retain(|_| keep.next() == Some(&true));
-        }
-        if !keep.contains(&false) {
-            return;
-        }
-        retain(&mut self.time, keep);
-        retain(&mut self.cpu, keep);
-        retain(&mut self.event, keep);
-        retain(&mut self.count, keep);
-        retain(&mut self.weight, keep);
-        retain(&mut self.cpu_ns, keep);
-        retain(&mut self.state, keep);
-        retain(&mut self.thread, keep);
-        retain(&mut self.cgroup, keep);
-        retain(&mut self.stack, keep);
-    }
-
-    fn decode(fields: &Fields, with_time_and_cpu: bool) -> Result<Self> {
-        let states = fields.integers::<usize>("state")?.into_iter();
-        let states: Option<_> = states
-            .map(|code| ThreadState::ALL.get(code).copied())
-            .collect();
-        let (time, cpu) = match with_time_and_cpu {
-            true => (fields.times("time")?, fields.integers("cpu")?),
-            false => Default::default(),
-        };
-        Ok(Self {
-            time,
-            cpu,
-            event: fields.integers("event")?,
-            count: fields.integers("count")?,
-            weight: fields.integers("weight")?,
-            cpu_ns: fields.maybe_integers("cpu_ns")?,
-            state: states.context("column state has a value out of range")?,
-            thread: fields.integers("thread_id")?,
-            cgroup: fields.maybe_integers("cgroup_id")?,
-            stack: fields.integers("stack_id")?,
-        })
     }
 }
 

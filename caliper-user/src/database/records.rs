@@ -5,13 +5,12 @@
 //! under the same key replaces the earlier one. Equal stacks, frames, threads, cgroups or modules
 //! can come under several IDs, because the collector's caches are bounded: group by value.
 
-use std::collections::BTreeMap;
-
-use serde::{Deserialize, Serialize};
-
 pub use caliper_common::status::StackStatus;
 
+pub use super::run::*;
+
 pub type CgroupId = u32;
+pub type DataId = u32;
 pub type FrameId = u32;
 pub type ModuleId = u32;
 pub type ProcessId = u32;
@@ -39,6 +38,10 @@ macro_rules! named_values {
 named_values!(ThreadState: Running = "running", Runnable = "runnable", Blocked = "blocked");
 named_values!(Origin: Root = "root", Fork = "fork", Exec = "exec");
 named_values!(Handling: Measure = "measure", Track = "track", Ignore = "ignore");
+named_values!(WaitReason: Disk = "disk", Lock = "lock", Network = "network", Pipe = "pipe",
+    Sleep = "sleep", Runqueue = "runqueue", Other = "other");
+named_values!(DataKind: Global = "global", Heap = "heap", Stack = "stack", Mapping = "mapping",
+    Unmapped = "unmapped");
 named_values!(Unit: Events = "events", Ns = "ns");
 
 /// The rows that are new since the previous segment.
@@ -52,6 +55,8 @@ pub struct Segment {
     pub processes: Vec<Process>,
     pub threads: Vec<Thread>,
     pub cgroups: Vec<Cgroup>,
+    pub data: Vec<Data>,
+    pub counters: Vec<Counter>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -68,6 +73,32 @@ pub struct Sample {
     /// `None` where no cgroup file system is visible.
     pub cgroup: Option<CgroupId>,
     pub stack: StackId,
+    /// For an event of [`EventKind::Waits`]: `time` is then the wait's start, and `weight` its length.
+    pub wait: Option<Wait>,
+    /// For an event with [`RunEvent::data_addresses`].
+    pub data: Option<DataId>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Wait {
+    pub reason: WaitReason,
+    /// The process and thread that ended it. `None` for a timer, an interrupt, a wait that did not
+    /// end, or a thread outside Caliper's PID namespace.
+    pub waker: Option<(u32, u32)>,
+    /// It began before the run or ended after it, and only the part within is counted.
+    pub clipped: bool,
+}
+
+/// Stored by number.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum WaitReason {
+    Disk = 0,
+    Lock = 1,
+    Network = 2,
+    Pipe = 3,
+    Sleep = 4,
+    Runqueue = 5,
+    Other = 6,
 }
 
 /// Stored by number.
@@ -197,112 +228,34 @@ pub struct Cgroup {
     pub namespace: Option<String>,
 }
 
-/// The run so far. Each commit replaces the previous description.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Run {
-    pub host: String,
-    pub kernel: String,
-    pub arch: String,
-    pub caliper_version: String,
-    pub measurement: String,
-    pub target: RunTarget,
-    pub start: Micros,
-    pub end: Micros,
-    /// False while the run lasts, and so for good if Caliper was killed.
-    pub finished: bool,
-    /// The `--unwind` mode, or `None` if the measurement takes no stacks.
-    pub unwind: Option<String>,
-    pub labels: BTreeMap<String, String>,
-    pub events: Vec<RunEvent>,
-    pub notes: Vec<Note>,
-}
-
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct RunTarget {
-    /// The launched command, or nothing.
-    pub command: Vec<String>,
-    /// The launched command's exit status, if it ended during the run.
-    pub exit_status: Option<i32>,
-    /// The processes attached to.
-    pub pids: Vec<u32>,
-    pub system_wide: bool,
-    /// The cgroup, process and thread filters, each as it was typed (`--cgroup /a`).
-    pub filters: Vec<String>,
-}
-
-/// One sampled event, and what became of each time it fired.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct RunEvent {
+/// What a page fault touched.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Data {
+    pub id: DataId,
+    pub kind: DataKind,
+    /// A variable's name, a mapped file's path, or `[heap]`, `[stack]`, `[anonymous]` and the like.
     pub name: String,
-    pub unit: Unit,
-    /// The mean period asked for, and the most that a drawn one differs from it.
-    pub period: u64,
-    pub variation: u64,
-    pub active_ns: u64,
-    pub cpus: u32,
-    /// The event's own count over all CPUs. The weights of the tallies below add up to it, but for
-    /// less than one period each time the event was opened on a CPU.
+    /// The base name of the file that defines a variable.
+    pub module: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum DataKind {
+    Global,
+    Heap,
+    Stack,
+    Mapping,
+    Unmapped,
+}
+
+/// The total of one event in one image. A later row with the same keys replaces an earlier one.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Counter {
+    pub process: ProcessId,
+    /// Index into [`Run::counters`].
+    pub event: u8,
+    /// Scaled up to the whole time, if `running_share` is between 0 and 1.
     pub count: u64,
-    /// Stored as samples.
-    pub kept: Tally,
-    /// Taken, but the ring buffer was full.
-    pub lost: Tally,
-    /// Due while the target ran, but never delivered by the kernel.
-    pub missed: Tally,
-    pub idle: Tally,
-    /// Of processes or threads that the filters reject.
-    pub filtered: Tally,
-    /// Of processes outside Caliper's PID namespace.
-    pub outside: Tally,
-    /// Kept samples whose stack was walked wholly in the kernel.
-    pub kernel_walked: u64,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Tally {
-    pub samples: u64,
-    pub weight: u64,
-}
-
-impl std::ops::AddAssign for Tally {
-    fn add_assign(&mut self, other: Self) {
-        self.samples = self.samples.saturating_add(other.samples);
-        self.weight = self.weight.saturating_add(other.weight);
-    }
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Unit {
-    Events,
-    #[default]
-    Ns,
-}
-
-/// Something lost, cut short, scaled or substituted, which every report shows.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Note {
-    /// A stable name in snake case, such as `debug_file_mismatch`.
-    pub kind: String,
-    /// What happened and what to do about it. May hold untrusted names.
-    pub message: String,
-    /// Warnings also go to stderr when they arise.
-    pub warning: bool,
-}
-
-impl Note {
-    pub fn info(kind: &str, message: impl Into<String>) -> Self {
-        Self {
-            kind: kind.to_owned(),
-            message: message.into(),
-            warning: false,
-        }
-    }
-
-    pub fn warning(kind: &str, message: impl Into<String>) -> Self {
-        Self {
-            warning: true,
-            ..Self::info(kind, message)
-        }
-    }
+    /// The part of the image's time on a CPU during which the event had a counter.
+    pub running_share: f64,
 }

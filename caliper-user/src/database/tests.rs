@@ -35,6 +35,24 @@ fn segment(id: u32) -> Segment {
             thread: id,
             cgroup: line,
             stack: id,
+            wait: some.map(|()| Wait {
+                reason: WaitReason::Pipe,
+                waker: id.is_multiple_of(4).then_some((id, id + 1)),
+                clipped: id.is_multiple_of(3),
+            }),
+            data: line,
+        }],
+        data: vec![Data {
+            id,
+            kind: DataKind::Global,
+            name: "table".into(),
+            module: text.clone(),
+        }],
+        counters: vec![Counter {
+            process: id,
+            event: 2,
+            count: 1 << 40,
+            running_share: 0.25,
         }],
         stacks: vec![Stack {
             id,
@@ -126,6 +144,8 @@ fn assert_whole(database: &Database, commits: u32) {
     assert_holds(database, commits, |segment| segment.processes);
     assert_holds(database, commits, |segment| segment.threads);
     assert_holds(database, commits, |segment| segment.cgroups);
+    assert_holds(database, commits, |segment| segment.data);
+    assert_holds(database, commits, |segment| segment.counters);
     let mut found = Vec::new();
     database
         .each_batch(
@@ -141,6 +161,7 @@ fn assert_whole(database: &Database, commits: u32) {
                         b.state[i],
                         b.cgroup[i],
                         b.stack[i],
+                        (b.wait[i], b.data[i]),
                     )
                 }));
                 Ok(())
@@ -148,7 +169,17 @@ fn assert_whole(database: &Database, commits: u32) {
         )
         .unwrap();
     let written = (0..commits).map(|id| segment(id).samples[0]);
-    let written = written.map(|s| (s.time, s.weight, s.cpu_ns, s.state, s.cgroup, s.stack));
+    let written = written.map(|s| {
+        (
+            s.time,
+            s.weight,
+            s.cpu_ns,
+            s.state,
+            s.cgroup,
+            s.stack,
+            (s.wait, s.data),
+        )
+    });
     assert_eq!(found, written.collect::<Vec<_>>());
 }
 
@@ -159,16 +190,21 @@ fn many_commits_make_few_files_and_keep_every_row_in_order() {
     let files = || fs::read_dir(&path).unwrap().count();
     let mut writer = Writer::create(&path).unwrap().unlisted();
     let mut run = Run::default();
+    run.events.push(RunEvent {
+        kind: EventKind::Waits,
+        data_addresses: true,
+        ..RunEvent::default()
+    });
     for id in 0..19 {
         writer.commit(&run, segment(id)).unwrap();
     }
-    // Two joined files and three single ones for each of eight tables, and the manifest.
-    assert_eq!(files(), 8 * 5 + 1);
+    // Two joined files and three single ones for each of ten tables, and the manifest.
+    assert_eq!(files(), 10 * 5 + 1);
     let opened_meanwhile = Database::open(&path).unwrap();
 
     run.finished = true;
     writer.commit(&run, segment(19)).unwrap();
-    assert_eq!(files(), 8 + 1);
+    assert_eq!(files(), 10 + 1);
     assert_whole(&Database::open(&path).unwrap(), 20);
     assert_whole(&opened_meanwhile, 19);
 }

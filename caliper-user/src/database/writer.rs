@@ -67,6 +67,8 @@ impl Writer {
             parts.append(folder, &segment.processes)?;
             parts.append(folder, &segment.threads)?;
             parts.append(folder, &segment.cgroups)?;
+            parts.append(folder, &segment.data)?;
+            parts.append(folder, &segment.counters)?;
             drop(segment);
             let replaced = parts.compact(folder, run.finished);
             let stored = StoredRun {
@@ -83,18 +85,28 @@ impl Writer {
     }
 
     /// Makes the database out of the runs of others, in their order. It may replace one of them.
-    pub fn merge(mut self, sources: &[Database]) -> Result<()> {
+    pub fn merge(self, sources: &[Database]) -> Result<()> {
+        let runs = sources
+            .iter()
+            .flat_map(|source| (0..source.manifest().runs.len()).map(move |index| (source, index)));
+        self.merge_runs(runs)
+    }
+
+    /// The same for some of their runs, each given by its index.
+    pub fn merge_runs<'a>(
+        mut self,
+        chosen: impl Iterator<Item = (&'a Database, usize)>,
+    ) -> Result<()> {
         ensure!(!self.published, "a merge needs a database of its own");
         self.transact(|Self { place, .. }| {
             let mut runs = Vec::new();
-            for source in sources {
-                for (index, stored) in source.manifest().runs.iter().enumerate() {
-                    for part in &stored.parts {
-                        let bytes = source.part_bytes(index, part)?;
-                        place.folder.write(&part.file_name(runs.len()), &bytes)?;
-                    }
-                    runs.push(stored.clone());
+            for (source, index) in chosen {
+                let stored = &source.manifest().runs[index];
+                for part in &stored.parts {
+                    let bytes = source.part_bytes(index, part)?;
+                    place.folder.write(&part.file_name(runs.len()), &bytes)?;
                 }
+                runs.push(stored.clone());
             }
             write_manifest(place, runs)
         })

@@ -1,6 +1,7 @@
 //! The columns of each stored table. They are part of the format: add, but never change.
 
 mod code;
+mod measures;
 mod tasks;
 
 use anyhow::{Context, Result};
@@ -24,6 +25,7 @@ impl Stored for Sample {
     const TABLE: Table = Table::Samples;
 
     fn encode(rows: &[Self]) -> Result<Vec<Column>> {
+        let waits = || rows.iter().map(|r| r.wait);
         Ok(vec![
             times("time", rows.iter().map(|r| r.time)),
             integers("event", rows.iter().map(|r| r.event)),
@@ -35,6 +37,11 @@ impl Stored for Sample {
             integers("thread_id", rows.iter().map(|r| r.thread)),
             integers("cgroup_id", rows.iter().map(|r| r.cgroup)),
             integers("stack_id", rows.iter().map(|r| r.stack)),
+            integers("reason", waits().map(|w| Some(w?.reason as u8))),
+            integers("waker_pid", waits().map(|w| Some(w?.waker?.0))),
+            integers("waker_tid", waits().map(|w| Some(w?.waker?.1))),
+            integers("clipped", waits().map(|w| Some(u8::from(w?.clipped)))),
+            integers("data_id", rows.iter().map(|r| r.data)),
         ])
     }
 }

@@ -1,0 +1,1 @@
+//! Comparing, merging, querying and exporting saved runs.

@@ -1,0 +1,1 @@
+//! Naming events, and the measurements that need hardware counters.
