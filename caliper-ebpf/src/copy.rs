@@ -5,10 +5,10 @@ use caliper_common::arch::{PAGE_SIZE, RED_ZONE, ucontext};
 use caliper_common::record::{CopyContext, Header, MAX_KERNEL_FRAMES, StackPage, flag, kind};
 use caliper_common::status::StackStatus;
 
-use crate::kernel::{Loop, config, field, fresh, read_into, read_user, user_word};
+use crate::kernel::{Loop, config, field, fresh, read_into};
 use crate::maps::{sample_ring, unread_bytes};
-use crate::sample::Scratch;
-use crate::task::Task;
+use crate::stack::Scratch;
+use crate::user::User;
 
 const MAX_PAGES: u64 = 128;
 /// What is copied of a stack whose top is not known, such as a coroutine's.
@@ -19,7 +19,7 @@ const MAX_STACK_BYTES: u64 = 16 << 20;
 const MAX_SIGNAL_STATE_BYTES: u64 = 16 << 10;
 
 #[inline(never)]
-pub fn send_stack(scratch: &mut Scratch) {
+pub fn send_stack(scratch: &mut Scratch, user: impl User) {
     let record = &mut scratch.record;
     // The last quarter of the ring is kept for samples themselves.
     let unread = unread_bytes(sample_ring(record.sample.header.cpu));
@@ -37,35 +37,36 @@ pub fn send_stack(scratch: &mut Scratch) {
     let context: &mut CopyContext = bytemuck::from_bytes_mut(bytemuck::cast_slice_mut(words));
     read_into(context, &raw const scratch.user as u64);
 
-    let task = Task::current();
+    let task = user.task();
     let base: u64 = field!(task.0, task_signal_stack);
     let size: u64 = field!(task.0, task_signal_stack_size);
     scratch.cursor.sp = scratch.user.registers.sp;
     if scratch.cursor.sp.wrapping_sub(base) < size {
-        send_range(scratch, base.wrapping_add(size), 0);
-        scratch.cursor.sp = interrupted_sp(base, size);
+        send_range(scratch, user, base.wrapping_add(size), 0);
+        scratch.cursor.sp = interrupted_sp(user, base, size);
     }
     let sp = fresh(&scratch.cursor.sp);
     let distance = (scratch.tops.main.wrapping_add(RED_ZONE).wrapping_sub(sp))
         .min(scratch.tops.thread.wrapping_sub(sp));
     if distance <= MAX_STACK_BYTES {
-        send_range(scratch, sp + distance, 0);
+        send_range(scratch, user, sp + distance, 0);
     } else {
         scratch.record.sample.flags |= flag::COPY_CUT;
-        send_range(scratch, sp.wrapping_add(UNKNOWN_STACK_BYTES), 1);
+        send_range(scratch, user, sp.wrapping_add(UNKNOWN_STACK_BYTES), 1);
     }
 }
 
 /// Sends the pages from the cursor's stack pointer to `top`. One that cannot be read may only be
 /// untouched, so it ends the copy only if the top is a guess.
 #[inline(never)]
-fn send_range(scratch: &mut Scratch, top: u64, is_guess: u64) {
-    struct Pages<'a> {
+fn send_range(scratch: &mut Scratch, user: impl User, top: u64, is_guess: u64) {
+    struct Pages<'a, U> {
+        user: U,
         scratch: &'a mut Scratch,
         first: u64,
         is_guess: u64,
     }
-    impl Loop for Pages<'_> {
+    impl<U: User> Loop for Pages<'_, U> {
         #[inline(always)]
         fn round(&mut self, index: u32) -> bool {
             let sample = &mut self.scratch.record.sample;
@@ -81,7 +82,7 @@ fn send_range(scratch: &mut Scratch, top: u64, is_guess: u64) {
             };
             let address = self.first + u64::from(index) * PAGE_SIZE;
             page.address = address;
-            if read_user(&mut page.bytes, address) {
+            if self.user.read(&mut page.bytes, address) {
                 entry.submit(BPF_RB_NO_WAKEUP.into());
                 return true;
             }
@@ -95,6 +96,7 @@ fn send_range(scratch: &mut Scratch, top: u64, is_guess: u64) {
         scratch.record.sample.flags |= flag::COPY_CUT;
     }
     Pages {
+        user,
         scratch,
         first,
         is_guess,
@@ -105,27 +107,29 @@ fn send_range(scratch: &mut Scratch, top: u64, is_guess: u64) {
 /// The stack pointer that the first signal on an alternate stack interrupted, or 0. Its `ucontext`
 /// is the topmost one that describes this stack.
 #[inline(never)]
-fn interrupted_sp(base: u64, size: u64) -> u64 {
-    struct Search {
+fn interrupted_sp(user: impl User, base: u64, size: u64) -> u64 {
+    struct Search<U> {
+        user: U,
         base: u64,
         size: u64,
         found: u64,
     }
-    impl Loop for Search {
+    impl<U: User> Loop for Search<U> {
         #[inline(always)]
         fn round(&mut self, index: u32) -> bool {
             let top = self.base.wrapping_add(self.size) & !(ucontext::ALIGNMENT - 1);
             let at = top.wrapping_sub(ucontext::PC + 8 + u64::from(index) * ucontext::ALIGNMENT);
-            if user_word(at + ucontext::STACK_BASE) != Some(self.base)
-                || user_word(at + ucontext::STACK_SIZE) != Some(self.size)
+            if self.user.word(at + ucontext::STACK_BASE) != Some(self.base)
+                || self.user.word(at + ucontext::STACK_SIZE) != Some(self.size)
             {
                 return true;
             }
-            self.found = user_word(at + ucontext::SP).unwrap_or(0);
+            self.found = self.user.word(at + ucontext::SP).unwrap_or(0);
             false
         }
     }
     let mut search = Search {
+        user,
         base,
         size,
         found: 0,

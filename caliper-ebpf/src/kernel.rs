@@ -65,12 +65,6 @@ pub fn read_user(bytes: &mut [u8], address: u64) -> bool {
 }
 
 #[inline(always)]
-pub fn user_word(address: u64) -> Option<u64> {
-    let mut word = 0;
-    read_user(bytemuck::bytes_of_mut(&mut word), address).then_some(word)
-}
-
-#[inline(always)]
 pub fn header(kind: u32) -> caliper_common::record::Header {
     // SAFETY: neither helper takes an argument.
     let (cpu, time_ns) = unsafe {

@@ -10,8 +10,11 @@ mod kernel;
 mod lifecycle;
 mod maps;
 mod sample;
+mod stack;
+mod target;
 mod task;
 mod unwind;
+mod user;
 
 #[unsafe(link_section = "license")]
 #[unsafe(no_mangle)]

@@ -5,40 +5,28 @@ use caliper_common::record::flag;
 use caliper_common::rule::Rule;
 use caliper_common::status::StackStatus;
 use caliper_common::table::{Mappings, NO_TABLE, find_rule};
-use caliper_common::walk::{MAX_FRAMES, Memory, Reached, Step};
+use caliper_common::walk::{MAX_FRAMES, Reached, Step};
 
-use crate::kernel::{Loop, fresh, user_word};
+use crate::kernel::{Loop, fresh};
 use crate::maps::{MAPPINGS, NODES, lookup};
-use crate::sample::Scratch;
+use crate::stack::Scratch;
+use crate::user::{Live, User};
 
 /// One round more than there is room for, to tell a stack that is too deep from one that just fits.
 const ROUNDS: u32 = MAX_FRAMES as u32 + 1;
 
-struct LiveMemory;
-
-impl Memory for LiveMemory {
-    #[inline(always)]
-    fn stack_word(&self, address: u64) -> Option<u64> {
-        user_word(address)
-    }
-
-    #[inline(always)]
-    fn code_word(&self, address: u64) -> Option<u64> {
-        user_word(address)
-    }
-}
-
 #[inline(always)]
-pub fn with_tables(scratch: &mut Scratch) {
-    struct Walk<'a> {
+pub fn with_tables(scratch: &mut Scratch, user: impl User) {
+    struct Walk<'a, U> {
+        user: U,
         scratch: &'a mut Scratch,
         mappings: &'a Mappings,
     }
-    impl Loop for Walk<'_> {
+    impl<U: User> Loop for Walk<'_, U> {
         #[inline(always)]
         fn round(&mut self, _: u32) -> bool {
             let rule = rule_at(self.mappings, self.scratch.cursor.code_address());
-            advance(self.scratch, Rule::from_bits(rule))
+            advance(self.scratch, Rule::from_bits(rule), self.user)
         }
     }
     let Some(mappings) = lookup(&MAPPINGS, &scratch.record.sample.image) else {
@@ -46,7 +34,12 @@ pub fn with_tables(scratch: &mut Scratch) {
         return;
     };
     scratch.record.sample.generation = fresh(&mappings.generation);
-    Walk { scratch, mappings }.repeat(ROUNDS);
+    Walk {
+        user,
+        scratch,
+        mappings,
+    }
+    .repeat(ROUNDS);
 
     let sample = &mut scratch.record.sample;
     if fresh(&mappings.generation) != sample.generation || fresh(&mappings.image) != sample.image {
@@ -56,19 +49,23 @@ pub fn with_tables(scratch: &mut Scratch) {
 }
 
 #[inline(always)]
-pub fn with_frame_pointers(scratch: &mut Scratch) {
-    struct Walk<'a>(&'a mut Scratch);
-    impl Loop for Walk<'_> {
+pub fn with_frame_pointers(scratch: &mut Scratch, user: impl User) {
+    struct Walk<'a, U>(&'a mut Scratch, U);
+    impl<U: User> Loop for Walk<'_, U> {
         #[inline(always)]
         fn round(&mut self, _: u32) -> bool {
             // With nothing else to go by, a chain that ends in zero has ended by convention.
             let cursor = &self.0.cursor;
             let ended = cursor.fp == 0 && cursor.reached == Reached::GUESSED;
-            advance(self.0, if ended { Rule::END } else { Rule::UNKNOWN })
+            advance(
+                self.0,
+                if ended { Rule::END } else { Rule::UNKNOWN },
+                self.1,
+            )
         }
     }
     scratch.record.sample.flags |= flag::UNCHECKED;
-    Walk(scratch).repeat(ROUNDS);
+    Walk(scratch, user).repeat(ROUNDS);
 }
 
 /// The bits of the rule. What the kernel lacks is left to the fallback.
@@ -87,13 +84,13 @@ fn rule_at(mappings: &Mappings, address: u64) -> u32 {
 
 /// Records the cursor's frame and moves to its caller. Gives false when the walk is over.
 #[inline(never)]
-fn advance(scratch: &mut Scratch, rule: Rule) -> bool {
+fn advance(scratch: &mut Scratch, rule: Rule, user: impl User) -> bool {
     let Scratch { record, cursor, .. } = scratch;
     if rule == Rule::FALLBACK {
         scratch.needs_copy = 1;
         return false;
     }
-    let Some(rule) = cursor.confirm(rule, &LiveMemory) else {
+    let Some(rule) = cursor.confirm(rule, &Live(user)) else {
         record.stop(StackStatus::NoUnwindInfo);
         return false;
     };
@@ -101,7 +98,7 @@ fn advance(scratch: &mut Scratch, rule: Rule) -> bool {
         record.stop(StackStatus::TooDeep);
         return false;
     }
-    match cursor.step(rule, &scratch.tops, &LiveMemory) {
+    match cursor.step(rule, &scratch.tops, &Live(user)) {
         Step::Caller => return true,
         Step::Stop(status) => record.stop(status),
         Step::NeedsCopy => scratch.needs_copy = 1,

@@ -1,0 +1,109 @@
+//! A sample while it is being made: its user stack, and its way out.
+
+use bytemuck::{Pod, Zeroable};
+use caliper_common::config::unwind as mode;
+use caliper_common::record::{CopyContext, MAX_KERNEL_FRAMES, Sample, flag};
+use caliper_common::status::StackStatus;
+use caliper_common::walk::{Cursor, MAX_FRAMES, StackTops};
+
+use crate::kernel::{config, field, fresh};
+use crate::maps::{sample_ring, send};
+use crate::user::User;
+use crate::{copy, unwind};
+
+/// A copy wakes user space, which can then load what the kernel lacks, but not more often than this.
+const WAKE_INTERVAL_NS: u64 = 2_000_000;
+
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub struct Record {
+    pub sample: Sample,
+    pub frames: [u64; MAX_KERNEL_FRAMES + MAX_FRAMES],
+}
+
+/// The state of one sample. It lives in a map, whose contents the verifier does not track, so that
+/// loops over it converge.
+#[repr(C)]
+pub struct Scratch {
+    pub record: Record,
+    pub user: CopyContext,
+    pub cursor: Cursor,
+    pub tops: StackTops,
+    pub needs_copy: u64,
+    woken_ns: u64,
+}
+
+impl Record {
+    /// Adds a user frame, if there is room.
+    #[inline(always)]
+    pub fn push(&mut self, address: u64) -> bool {
+        let count = self.sample.user_frames as usize;
+        let index = self.sample.kernel_frames as usize + count;
+        let Some(slot) = self.frames.get_mut(index).filter(|_| count < MAX_FRAMES) else {
+            return false;
+        };
+        *slot = address;
+        self.sample.user_frames += 1;
+        true
+    }
+
+    #[inline(always)]
+    pub fn stop(&mut self, status: StackStatus) {
+        self.sample.status = status as u8;
+    }
+}
+
+#[inline(never)]
+pub fn capture_user(scratch: &mut Scratch, thread: impl User) {
+    let Scratch { record, user, .. } = scratch;
+    // The kernel's workers inside a process, such as those of io_uring, have no program counter.
+    if record.sample.main_stack == 0
+        || record.sample.flags & flag::IN_EXEC != 0
+        || user.registers.pc == 0
+    {
+        return;
+    }
+    if !user.registers.is_64_bit() {
+        record.push(user.registers.pc);
+        return record.stop(StackStatus::Unsupported);
+    }
+    if user.registers.is_new_child() {
+        record.sample.flags |= flag::NEW_CHILD;
+    }
+    user.thread_pointer = field!(thread.task().0, task_thread_pointer);
+    scratch.cursor = Cursor::at(&user.registers);
+    scratch.tops = StackTops {
+        main: record.sample.main_stack,
+        thread: user.thread_pointer,
+    };
+    scratch.needs_copy = 0;
+    match config!(unwind) {
+        mode::AUTO => unwind::with_tables(scratch, thread),
+        mode::FRAME_POINTER => unwind::with_frame_pointers(scratch, thread),
+        _ => scratch.needs_copy = 1,
+    }
+    if fresh(&scratch.needs_copy) != 0 {
+        copy::send_stack(scratch, thread);
+    }
+}
+
+#[inline(never)]
+pub fn submit(scratch: &mut Scratch) -> bool {
+    let sample = &scratch.record.sample;
+    let mut words = sample.kernel_frames as usize + sample.user_frames as usize;
+    let mut urgent = false;
+    if sample.flags & flag::COPIED != 0 {
+        words += size_of::<CopyContext>() / 8;
+        let due = sample.header.time_ns - scratch.woken_ns > WAKE_INTERVAL_NS;
+        urgent = due && config!(unwind) == mode::AUTO;
+        if urgent {
+            scratch.woken_ns = sample.header.time_ns;
+        }
+    }
+    let length = core::hint::black_box(size_of::<Sample>() + words * 8);
+    let Some(bytes) = bytemuck::bytes_of(&scratch.record).get(..length) else {
+        return false;
+    };
+    let ring = sample_ring(sample.header.cpu);
+    send(ring, config!(ring_bytes), bytes, urgent)
+}
