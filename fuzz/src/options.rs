@@ -1,11 +1,14 @@
 //! The grammars of options and settings.
 
+use std::collections::HashSet;
+use std::sync::LazyLock;
+
 use caliper::database::records::{Cgroup, Handling, Origin};
-use caliper::plan::measurement::{self, Measurement};
+use caliper::plan::measurement::Measurement;
+use caliper::plan::phases::Request;
 use caliper::plan::quantity::parse_duration;
 use caliper::plan::sampling::Spec;
-use caliper::plan::source::Machine;
-use caliper::plan::{Candidate, ProcessFilter, Selector, ThreadFilter};
+use caliper::plan::{Candidate, MAX_COUNTERS, Machine, ProcessFilter, Selector, ThreadFilter};
 use caliper::sys::cgroup::{container_in, mounts, pod_uid_in};
 
 fn lines(data: &[u8]) -> Vec<String> {
@@ -16,27 +19,38 @@ fn lines(data: &[u8]) -> Vec<String> {
         .collect()
 }
 
-/// Whatever is accepted must be a period that can be sampled, with or without hardware counters.
+/// Whatever is accepted must be something that can be collected, with or without hardware counters.
 fn check_sources(measurement: &Measurement, specs: &[Spec]) {
+    const SOFTWARE: u32 = 1;
     let with_pmu = Machine {
         nominal_hz: Some(2e9),
         max_sample_rate: Some(1e4),
-        probe: |_| Ok(vec![(0, 0)]),
+        max_precise: 3,
+        probe: |_, _| Ok(()),
     };
     let without_pmu = Machine {
-        probe: |event| {
-            if event.needs_pmu() {
-                Err(std::io::ErrorKind::NotFound.into())
-            } else {
-                Ok(vec![(1, 0)])
-            }
+        probe: |encoding, _| match encoding.kind {
+            SOFTWARE => Ok(()),
+            _ => Err(std::io::ErrorKind::NotFound.into()),
         },
         ..with_pmu
     };
     for machine in [with_pmu, without_pmu] {
         for system_wide in [false, true] {
-            if let Ok((source, _)) = machine.source(measurement, specs, system_wide) {
+            let request = Request {
+                system_wide,
+                specs: specs.to_vec(),
+                phase_specs: std::array::from_fn(|_| specs.to_vec()),
+                ..Request::default()
+            };
+            let Ok(collection) = machine.collection(measurement, &request) else {
+                continue;
+            };
+            assert!(collection.counters.len() <= MAX_COUNTERS);
+            let mut names = HashSet::new();
+            for source in collection.phases.iter().flat_map(|phase| &phase.sources) {
                 assert!(source.variation < source.period && source.period <= 1_000_000_000_000);
+                assert!(names.insert(&source.event.name));
             }
         }
     }
@@ -44,6 +58,10 @@ fn check_sources(measurement: &Measurement, specs: &[Spec]) {
 
 /// One spec a line, each laid over those before it.
 pub fn sampling_spec(data: &[u8]) {
+    static MEASUREMENTS: LazyLock<[Measurement; 5]> = LazyLock::new(|| {
+        ["scgprof", "cstack", "traps", "stalls", "overview"]
+            .map(|name| Measurement::built_in(name).unwrap())
+    });
     let lines = lines(data);
     for duration in lines.iter().filter_map(|line| parse_duration(line).ok()) {
         assert!(!duration.is_zero());
@@ -52,10 +70,9 @@ pub fn sampling_spec(data: &[u8]) {
         .iter()
         .filter_map(|line| Spec::parse(line).ok())
         .collect();
-    check_sources(
-        &Measurement::built_in(measurement::DEFAULT).unwrap(),
-        &specs,
-    );
+    for measurement in &*MEASUREMENTS {
+        check_sources(measurement, &specs);
+    }
 }
 
 pub fn settings(data: &[u8]) {

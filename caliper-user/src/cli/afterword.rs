@@ -19,6 +19,7 @@ pub fn print(plan: &Plan) -> Result<()> {
     }
     if unmatched.is_empty()
         && !plan.filters.is_empty()
+        && !run.events.is_empty()
         && run.events.iter().all(|event| event.kept.samples == 0)
     {
         log::warn!("no sample matched {}", plan.filters.join(" "));

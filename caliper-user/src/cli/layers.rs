@@ -7,13 +7,22 @@ use clap::parser::ValueSource;
 use clap::{Arg, ArgAction, ArgMatches, Command};
 
 use crate::error::usage;
+use crate::plan::event::EventName;
+use crate::plan::measurement::Measurement;
+use crate::plan::quantity::{parse_min_wait, parse_switch_interval};
 use crate::plan::sampling::Spec;
 use crate::plan::settings::{self, Setting};
 
 const VARIABLE: &str = "CALIPER_OPTS";
 
 /// Options whose values add up over the layers. Of any other, the strongest layer's values stand.
-const CUMULATIVE: [&str; 2] = ["sampling-spec", "label"];
+const CUMULATIVE: [&str; 5] = [
+    "sampling-spec",
+    "fprof-sampling-spec",
+    "dcache-sampling-spec",
+    "cstack-sampling-spec",
+    "label",
+];
 
 /// The options that one place gives, each by its long name and with its words.
 pub struct Layer(Vec<(String, Vec<OsString>)>);
@@ -74,14 +83,44 @@ impl Layer {
                 "name the measurement and the target on the command line",
             ));
         }
-        for spec in matches
-            .get_many::<String>("sampling_spec")
-            .into_iter()
-            .flatten()
-        {
-            Spec::parse(spec)?;
+        let layer = Self::from_matches(command, &matches);
+        for (long, words) in &layer.0 {
+            for value in words.iter().filter_map(|word| value_of(word)) {
+                match long.as_str() {
+                    "metrics" => drop(EventName::parse_list(value)?),
+                    "min-wait" => drop(parse_min_wait(value)?),
+                    "switch-interval" => drop(parse_switch_interval(value)?),
+                    _ if long.ends_with("sampling-spec") => drop(Spec::parse(value)?),
+                    _ => {}
+                }
+            }
         }
-        Ok(Self::from_matches(command, &matches))
+        Ok(layer)
+    }
+
+    /// The long names of its options.
+    pub fn options(&self) -> impl Iterator<Item = &str> {
+        self.0.iter().map(|(long, _)| long.as_str())
+    }
+
+    /// Drops what was set for all measurements and cannot be meant for this one.
+    pub fn keep_to(&mut self, measurement: &Measurement) {
+        self.0.retain(|(long, _)| measurement.kind.takes(long));
+        for (_, words) in self
+            .0
+            .iter_mut()
+            .filter(|(long, _)| long == "sampling-spec")
+        {
+            words.retain(|word| {
+                let text = value_of(word).unwrap_or_default();
+                let suits = Spec::parse(text).is_ok_and(|spec| measurement.suits(&spec));
+                if !suits {
+                    let name = &measurement.name;
+                    log::info!("{name} passes over your default sampling spec, {text}, which does not suit it");
+                }
+                suits
+            });
+        }
     }
 
     fn from_setting(command: &Command, setting: &Setting) -> Result<Self> {
@@ -100,6 +139,11 @@ impl Layer {
                 .collect(),
         )
     }
+}
+
+/// What follows the `=` of `--option=value`.
+fn value_of(word: &OsStr) -> Option<&str> {
+    Some(word.to_str()?.split_once('=')?.1)
 }
 
 /// What lies under the command line, weakest first: the measurement's settings, `.caliperinit`

@@ -8,6 +8,7 @@ use clap::{ArgMatches, Command, FromArgMatches};
 
 use super::layers::{self, Layer};
 use super::measure_options::MeasureOptions;
+use super::measure_options::sampling::check_applies;
 use super::progress::ProgressLine;
 use super::selection::SelectionOptions;
 use super::{afterword, command_names, console, measuring_command};
@@ -74,12 +75,21 @@ fn gather(measurement: &Measurement, words: &[OsString]) -> Result<MeasureOption
     }
 
     let mut stack = layers::defaults(&command, &measurement.settings)?;
-    stack.push(Layer::from_matches(&command, &matches));
+    stack
+        .iter_mut()
+        .for_each(|layer| layer.keep_to(measurement));
+    let typed = Layer::from_matches(&command, &matches);
+    let typed_options: Vec<String> = typed.options().map(str::to_owned).collect();
+    stack.push(typed);
     let combined = parse(&command, &layers::combine(stack, |_| true))?;
     console::set_verbosity(combined.get_count("verbose"));
     let mut options = MeasureOptions::from_arg_matches(&combined)?;
     options.target = positional;
     options.attach.extend(pids);
+    let system_wide = options.is_system_wide()?;
+    for option in &typed_options {
+        check_applies(option, measurement, system_wide)?;
+    }
     Ok(options)
 }
 

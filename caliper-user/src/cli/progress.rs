@@ -5,7 +5,7 @@ use std::time::Duration;
 use indicatif::HumanCount;
 
 use super::console;
-use crate::plan::Plan;
+use crate::plan::{Plan, SourceKind};
 use crate::run::{Observer, Stage};
 
 /// A program that is done sooner has the terminal all to itself.
@@ -46,10 +46,21 @@ impl Observer for ProgressLine<'_> {
                     0 => String::new(),
                     lost => format!(", {} lost", HumanCount(lost)),
                 };
+                let samples = match self.plan.sources().next().map(|source| source.kind) {
+                    None => String::new(),
+                    Some(SourceKind::Waits { .. }) => {
+                        format!(", {} waits", HumanCount(progress.samples))
+                    }
+                    Some(_) => format!(", {} samples", HumanCount(progress.samples)),
+                };
+                let run = self
+                    .plan
+                    .repeat
+                    .map(|it| format!("run {} of {}, ", it.number, it.of));
                 format!(
-                    "caliper: {}{limit}, {} samples{lost}, {} process{}{}",
+                    "caliper: {}{}{limit}{samples}{lost}, {} process{}{}",
+                    run.unwrap_or_default(),
                     clock(elapsed),
-                    HumanCount(progress.samples),
                     HumanCount(progress.processes),
                     if progress.processes == 1 { "" } else { "es" },
                     if launched {

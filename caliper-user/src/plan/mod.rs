@@ -2,9 +2,14 @@
 
 mod cgroup_filter;
 mod cgroup_selection;
+mod counters;
 pub mod event;
 pub mod glob;
+pub mod kind;
+mod machine;
 pub mod measurement;
+mod period;
+pub mod phases;
 mod process_filter;
 pub mod quantity;
 pub mod requirements;
@@ -24,12 +29,15 @@ use std::time::Duration;
 pub use cgroup_filter::CgroupFilter;
 pub use cgroup_selection::{CgroupSelection, Selector};
 pub use event::Event;
+pub use machine::Machine;
 pub use process_filter::{Candidate, ProcessFilter};
 pub use thread_filter::ThreadFilter;
 
-use crate::database::records::{Note, Run, RunTarget};
+use crate::database::records::{Note, Repeat, Run, RunTarget};
 use crate::sys::{host, user::Account};
 use crate::text;
+
+pub const MAX_COUNTERS: usize = 16;
 
 /// All that one run will do. Every name in it has been looked up on this host.
 #[derive(Clone, Debug)]
@@ -39,7 +47,14 @@ pub struct Plan {
     pub duration: Option<Duration>,
     /// End the launched program and its descendants when the run ends before they do.
     pub kill: bool,
+    /// Several take turns, in this order. None if the measurement only counts.
     pub phases: Vec<Phase>,
+    /// How long each turn lasts.
+    pub switch_interval: Duration,
+    /// Counted exactly over the whole run, whatever the phase. At most [`MAX_COUNTERS`].
+    pub counters: Vec<Event>,
+    /// Which run of `--repeat` this is.
+    pub repeat: Option<Repeat>,
     pub unwind: Unwind,
     pub cgroups: CgroupFilter,
     pub processes: ProcessFilter,
@@ -74,19 +89,37 @@ pub struct Program {
 /// The sources that are sampled at the same time.
 #[derive(Clone, Debug)]
 pub struct Phase {
+    /// The name of the measurement that it is.
+    pub name: String,
     pub sources: Vec<Source>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Source {
+    pub kind: SourceKind,
+    /// No two sources of a plan have events of the same name.
     pub event: Event,
-    /// In the event's unit.
+    /// In the event's unit. For waits, `min_ns` or 1.
     pub period: u64,
     /// The most that a drawn period differs from `period`, and less than it.
     pub variation: u64,
     pub stacks: bool,
     /// For a default period: the samples a second past which it is lengthened.
     pub max_rate: Option<u64>,
+    /// Record the address that each page fault was about.
+    pub data_addresses: bool,
+    /// The event of the same phase that this one is a share of, as misses are of loads.
+    pub rate_of: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SourceKind {
+    /// An event that the kernel counts, sampled on each CPU.
+    Perf,
+    /// Every thread at each tick, whatever its state.
+    WallClock,
+    /// Each wait that lasts at least this long.
+    Waits { min_ns: u64 },
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
@@ -138,6 +171,7 @@ impl Plan {
             unwind: takes_stacks.then(|| self.unwind.name().to_owned()),
             labels: self.labels.clone(),
             notes: self.notes.clone(),
+            repeat: self.repeat,
             ..Run::default()
         }
     }

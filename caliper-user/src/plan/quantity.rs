@@ -81,6 +81,30 @@ pub fn parse_duration(text: &str) -> Result<Duration> {
         })
 }
 
+/// The value of `--switch-interval`, in seconds if it has no unit.
+pub fn parse_switch_interval(text: &str) -> Result<Duration> {
+    let allowed = Duration::from_millis(100)..=Duration::from_secs(86400);
+    let interval = parse_duration(text).ok().filter(|it| allowed.contains(it));
+    interval.ok_or_else(|| {
+        usage(
+            format!("`{text}` is not an interval from 100ms to 1d"),
+            "give seconds, or a time such as 500ms",
+        )
+    })
+}
+
+/// The value of `--min-wait`, in nanoseconds. Only 0 needs no unit.
+pub fn parse_min_wait(text: &str) -> Result<u64> {
+    match Quantity::parse(text) {
+        Some(Quantity::Number(0.0)) => Ok(0),
+        Some(Quantity::Nanoseconds(ns)) if ns <= 86400e9 => Ok(ns.round() as u64),
+        _ => Err(usage(
+            format!("`{text}` is not a time of up to 1d"),
+            "give one with its unit, such as 100us or 5ms, or 0 for every wait",
+        )),
+    }
+}
+
 /// A time in the largest unit that keeps it at 1 or more, to four digits.
 pub fn format_ns(ns: f64) -> String {
     let units = [("s", 1e9), ("ms", 1e6), ("us", 1e3)];

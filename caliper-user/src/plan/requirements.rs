@@ -8,7 +8,7 @@ use perf_event_open_sys::bindings::{PERF_COUNT_SW_CPU_CLOCK, PERF_TYPE_SOFTWARE}
 
 use crate::error::failure;
 use crate::sys::capabilities::{Capabilities, Capability};
-use crate::sys::events::{Scope, try_open};
+use crate::sys::events::{Encoding, try_open_on_cpu};
 use crate::sys::host::{self, KernelVersion};
 
 const BTF: &str = "/sys/kernel/btf/vmlinux";
@@ -133,10 +133,8 @@ fn capabilities() -> Result<()> {
 }
 
 fn perf_events() -> Result<()> {
-    let Err(error) = try_open(
-        (PERF_TYPE_SOFTWARE, PERF_COUNT_SW_CPU_CLOCK.into()),
-        Scope::WholeCpu,
-    ) else {
+    let clock = Encoding::new(PERF_TYPE_SOFTWARE, PERF_COUNT_SW_CPU_CLOCK.into());
+    let Err(error) = try_open_on_cpu(clock) else {
         return Ok(());
     };
     let uid_map = fs::read_to_string("/proc/self/uid_map").unwrap_or_default();

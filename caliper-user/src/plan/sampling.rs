@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use super::event::{Class, EventName};
+use super::event::{Class, EventName, split_list};
 use super::quantity::{Quantity, check_length};
 use crate::error::usage;
 
@@ -32,7 +32,7 @@ pub struct Spec {
 impl Spec {
     pub fn parse(text: &str) -> Result<Self> {
         check_length(text)?;
-        let fields: Vec<&str> = text.split(',').map(str::trim).collect();
+        let fields = split_list(text);
         if fields.len() > 3 {
             return Err(usage(format!("`{text}` has more than three fields"), FORM));
         }

@@ -16,7 +16,15 @@ const INIT_FILE: &str = ".caliperinit";
 const LARGEST_FILE: u64 = 64 << 10;
 
 /// How to sample. With [`STYLE_KEYS`], all that a `.caliperinit` may set.
-pub const SAMPLING_KEYS: [&str; 2] = ["sampling-spec", "unwind"];
+pub const SAMPLING_KEYS: [&str; 7] = [
+    "sampling-spec",
+    "unwind",
+    "min-wait",
+    "switch-interval",
+    "fprof-sampling-spec",
+    "dcache-sampling-spec",
+    "cstack-sampling-spec",
+];
 /// How a report looks.
 pub const STYLE_KEYS: [&str; 9] = [
     "report-details",

@@ -1,53 +1,162 @@
-//! From sampling specs to an event and a period that this host can deliver.
-
-use std::io;
+//! From sampling specs to the events and periods that this host can deliver.
 
 use anyhow::Result;
 
-use super::Source;
-use super::event::{Class, Definition, Encoding, Event, EventName};
+pub use super::Machine;
+use super::event::{Class, Definition, Event, EventName, WAITS, WALL_CLOCK, generic};
+use super::machine::{Use, caveats};
 use super::measurement::Measurement;
+use super::period::{check_period, check_variation, check_wall_period, usual_period};
 use super::quantity::format_ns;
 use super::sampling::{Amount, Spec, Variation};
-use crate::database::records::{Note, Unit};
-use crate::error::{failure, usage};
-use crate::sys::host;
+use super::{Source, SourceKind};
+use crate::database::records::Note;
+use crate::error::usage;
 
-/// Below this, taking the samples leaves a CPU little time for anything else.
-const SHORTEST_NS: f64 = 20e3;
-/// The kernel lengthens any shorter timer period, which would make the weights wrong.
-const TIMER_FLOOR_NS: u64 = 10_000;
-const LONGEST_NS: f64 = 60e9;
-const LARGEST_COUNT: f64 = 1e12;
-
-/// What the choice of a source depends on.
-pub struct Machine {
-    pub nominal_hz: Option<f64>,
-    /// The kernel's limit on samples a second for each CPU.
-    pub max_sample_rate: Option<f64>,
-    pub probe: fn(&Definition) -> io::Result<Vec<Encoding>>,
-}
+/// The most samples a second of the event that only gives a rate.
+const MAX_BASE_RATE: u64 = 10_000;
 
 impl Machine {
-    pub fn this() -> Self {
-        Self {
-            nominal_hz: host::nominal_hz(),
-            max_sample_rate: host::read_number("/proc/sys/kernel/perf_event_max_sample_rate"),
-            probe: Definition::probe,
+    /// The event that a measurement samples, then the one that gives its rate, if any. The user's
+    /// specs, weakest first, are laid over the measurement's own.
+    pub fn sources(
+        &self,
+        measurement: &Measurement,
+        given: &[Spec],
+        system_wide: bool,
+    ) -> Result<(Vec<Source>, Vec<Note>)> {
+        let (has_pmu, mut notes) = (self.has_pmu(), Vec::new());
+        let mut default = measurement.default_spec(system_wide, has_pmu);
+        if given.iter().all(|spec| spec.event.is_none()) {
+            self.prefer_available(measurement, &mut default, &mut notes);
+        }
+        let (mut spec, period_given) = layered(&default, given);
+        if measurement.is_about_its_event() {
+            // To any other measurement, a time would ask for the clock.
+            spec.event = spec.event.or(default.event);
+        }
+        let mut event = spec
+            .event
+            .clone()
+            .map_or_else(|| EventName::parse(spec.event_name()), Ok)?;
+        let mut period = spec
+            .period
+            .unwrap_or(Amount::Count(usual_period(event.definition.class)));
+        let mut variation = spec.variation.unwrap_or(Variation::Percent(0.0));
+
+        if event.definition.name == "cycles" && !has_pmu {
+            notes.push(self.convert_to_clock(&mut period, &mut variation)?);
+            event = event.with(EventName::parse("cpu-clock")?.definition);
+        } else if !has_pmu && !system_wide && !period_given && spec.event.is_none() {
+            notes.push(Note::info("no_pmu", "this host has no hardware counters, so the CPU clock was sampled instead of cycles"));
+        }
+        if measurement.data_addresses && !event.definition.is_page_fault() {
+            return Err(usage(
+                format!(
+                    "{} records the data touched, which {} does not tell",
+                    measurement.name, event.definition.name
+                ),
+                "give page-faults, minor-faults or major-faults; `caliper scgprof -s` takes any event",
+            ));
+        }
+
+        let period = self.count(period, &event.definition)?.round();
+        check_period(period, &event.definition)?;
+        let variation = match variation {
+            Variation::Percent(share) => (period * share / 100.0).floor(),
+            Variation::Absolute(amount) => self.count(amount, &event.definition)?.round(),
+        };
+        let how = Use::Sample {
+            precisely: measurement.precise,
+        };
+        let mut source = Source {
+            max_rate: measurement.max_rate.filter(|_| !period_given),
+            data_addresses: measurement.data_addresses,
+            variation: variation as u64,
+            ..plain(
+                SourceKind::Perf,
+                self.open(&event, how, measurement.hint.as_deref())?,
+                period as u64,
+                measurement,
+            )
+        };
+        check_variation(&source)?;
+        notes.extend(self.throttling(&source));
+        notes.extend(caveats(&event));
+        notes.extend(skid(&event, &source).filter(|_| measurement.precise));
+        let base = match measurement.rate {
+            true => self.base(&event, measurement, &mut notes),
+            false => None,
+        };
+        source.rate_of = base.as_ref().map(|base| base.event.name.clone());
+        Ok(([source].into_iter().chain(base).collect(), notes))
+    }
+
+    /// Where the host lacks the measurement's first event, takes the first of its others that it has.
+    fn prefer_available(&self, measurement: &Measurement, spec: &mut Spec, notes: &mut Vec<Note>) {
+        let is_available = |event: &EventName| self.open(event, Use::SAMPLE, None).is_ok();
+        let lacking =
+            |first: &&EventName| !measurement.other_events.is_empty() && !is_available(first);
+        let Some(first) = spec.event.as_ref().filter(lacking) else {
+            return;
+        };
+        let others = measurement.other_events.iter();
+        let others = others.filter_map(|name| EventName::parse(name).ok());
+        if let Some(other) = others
+            .map(|it| first.with(it.definition))
+            .find(is_available)
+        {
+            let message = format!(
+                "this CPU does not have {}, so {} samples {}",
+                first.definition.name, measurement.name, other.definition.name
+            );
+            notes.push(Note::warning("other_event", message));
+            spec.event = Some(other);
         }
     }
 
-    pub fn has_pmu(&self) -> bool {
-        Definition::find("cycles").is_ok_and(|cycles| (self.probe)(&cycles).is_ok())
-    }
-
-    fn ns_per_cycle(&self) -> Result<f64> {
-        self.nominal_hz.map(|hz| 1e9 / hz).ok_or_else(|| {
-            failure(
-                "cannot convert between cycles and time: the CPU's frequency is unknown",
-                "sample the CPU clock, as with -s 1ms",
-            )
-        })
+    /// The accesses that `event` is the misses of, or else instructions.
+    fn base(
+        &self,
+        event: &EventName,
+        measurement: &Measurement,
+        notes: &mut Vec<Note>,
+    ) -> Option<Source> {
+        if !event.definition.needs_pmu {
+            return None;
+        }
+        let name = &event.definition.name;
+        let own = generic::base_of(name);
+        let stands_in = measurement
+            .other_events
+            .iter()
+            .any(|it| it.eq_ignore_ascii_case(name));
+        let inherited =
+            || generic::base_of(measurement.sampling.event_name()).filter(|_| stands_in);
+        let candidates = own
+            .or_else(inherited)
+            .into_iter()
+            .chain(["instructions".to_owned()]);
+        let base = candidates.filter(|base| base != name).find_map(|base| {
+            let base = event.with(EventName::parse(&base).ok()?.definition);
+            let period = usual_period(base.definition.class) as u64;
+            let opened = self.open(&base, Use::SAMPLE, None).ok()?;
+            Some(Source {
+                variation: period / 20,
+                max_rate: Some(MAX_BASE_RATE),
+                ..plain(
+                    SourceKind::Perf,
+                    on_same_cpus(opened, &event.definition),
+                    period,
+                    measurement,
+                )
+            })
+        });
+        if base.is_none() {
+            let message = format!("this host has no event that gives the rate of {name}");
+            notes.push(Note::info("no_rate", message));
+        }
+        base
     }
 
     /// An amount in the counts of `event`.
@@ -64,60 +173,6 @@ impl Machine {
                 ),
             )),
         }
-    }
-
-    /// Lays the user's specs, weakest first, over the measurement's own.
-    pub fn source(
-        &self,
-        measurement: &Measurement,
-        given: &[Spec],
-        system_wide: bool,
-    ) -> Result<(Source, Vec<Note>)> {
-        let has_pmu = self.has_pmu();
-        let default = match (system_wide, has_pmu) {
-            (true, _) => measurement.system_wide_sampling.over(&measurement.sampling),
-            (false, false) => measurement.no_pmu_sampling.over(&measurement.sampling),
-            (false, true) => measurement.sampling.clone(),
-        };
-        let spec = given
-            .iter()
-            .fold(default, |weaker, spec| spec.over(&weaker));
-        let mut event = spec
-            .event
-            .clone()
-            .map_or_else(|| EventName::parse(spec.event_name()), Ok)?;
-        let period_given = given
-            .iter()
-            .any(|it| it.period.is_some() && it.period == spec.period);
-        let mut period = spec
-            .period
-            .unwrap_or(Amount::Count(usual_period(event.definition.class)));
-        let mut variation = spec.variation.unwrap_or(Variation::Percent(0.0));
-
-        let mut notes = Vec::new();
-        if event.definition.name == "cycles" && !has_pmu {
-            notes.push(self.convert_to_clock(&mut period, &mut variation)?);
-            event.definition = Definition::find("cpu-clock")?;
-        } else if !has_pmu && !system_wide && !period_given && spec.event.is_none() {
-            notes.push(Note::info("no_pmu", "this host has no hardware counters, so the CPU clock was sampled instead of cycles"));
-        }
-
-        let period = self.count(period, &event.definition)?.round();
-        check_period(period, &event.definition)?;
-        let variation = match variation {
-            Variation::Percent(share) => (period * share / 100.0).floor(),
-            Variation::Absolute(amount) => self.count(amount, &event.definition)?.round(),
-        };
-        let source = Source {
-            event: self.open(&event, has_pmu)?,
-            period: period as u64,
-            variation: variation as u64,
-            stacks: measurement.stacks,
-            max_rate: measurement.max_rate.filter(|_| !period_given),
-        };
-        check_variation(&source)?;
-        notes.extend(self.throttling(&source));
-        Ok((source, notes))
     }
 
     fn convert_to_clock(&self, period: &mut Amount, variation: &mut Variation) -> Result<Note> {
@@ -142,38 +197,6 @@ impl Machine {
         ))
     }
 
-    fn open(&self, event: &EventName, has_pmu: bool) -> Result<Event> {
-        let definition = &event.definition;
-        let encodings = (self.probe)(definition).map_err(|error| {
-            let reason = match error.raw_os_error() {
-                _ if definition.needs_pmu() && !has_pmu => {
-                    "this host has no hardware counters (common in virtual machines)".to_owned()
-                }
-                Some(libc::ENOENT | libc::EINVAL | libc::EOPNOTSUPP) => {
-                    "this CPU does not have that event".to_owned()
-                }
-                _ => format!("perf_event_open: {error}"),
-            };
-            failure(
-                format!("cannot sample {}: {reason}", definition.name),
-                "`caliper info events` lists the events available here",
-            )
-        })?;
-        let (unit, ns_per_count) = match definition.class {
-            Class::Clock => (Unit::Ns, Some(1.0)),
-            Class::Cycles => (Unit::Events, self.ns_per_cycle().ok()),
-            _ => (Unit::Events, None),
-        };
-        Ok(Event {
-            name: event.full_name(),
-            unit,
-            encodings,
-            user: event.user,
-            kernel: event.kernel,
-            ns_per_count,
-        })
-    }
-
     fn throttling(&self, source: &Source) -> Option<Note> {
         let rate = 1e9 / (source.period as f64 * source.event.ns_per_count?);
         let limit = self.max_sample_rate.filter(|limit| rate > *limit)?;
@@ -185,58 +208,99 @@ impl Machine {
     }
 }
 
-/// The period for an event that the measurement's own period does not suit.
-fn usual_period(class: Class) -> f64 {
-    match class {
-        Class::Clock => 1e6,
-        Class::Cycles | Class::Frequent => 500_000.0,
-        Class::Hardware => 10_000.0,
-        Class::Faults => 100.0,
-        Class::Software => 1.0,
+pub(super) fn wall_clock(
+    measurement: &Measurement,
+    given: &[Spec],
+    system_wide: bool,
+) -> Result<Source> {
+    const USUAL_NS: f64 = 100e6;
+    let default = measurement.default_spec(system_wide, true);
+    let wrong = |what: &str| {
+        usage(
+            format!(
+                "{} samples the wall clock, and takes no {what}",
+                measurement.name
+            ),
+            "give a time or a rate, as in 50ms or 20Hz,10%",
+        )
+    };
+    if given
+        .iter()
+        .chain([&default])
+        .any(|spec| spec.event.is_some())
+    {
+        return Err(wrong("event"));
+    }
+    let in_ns = |amount| match amount {
+        Amount::Nanoseconds(ns) => Ok(ns.round()),
+        Amount::Count(_) => Err(wrong("count")),
+    };
+    let (spec, period_given) = layered(&default, given);
+    let period = spec.period.map_or(Ok(USUAL_NS), in_ns)?;
+    check_wall_period(period)?;
+    let variation = match spec.variation {
+        None => 0.0,
+        Some(Variation::Percent(share)) => (period * share / 100.0).floor(),
+        Some(Variation::Absolute(amount)) => in_ns(amount)?,
+    };
+    let source = Source {
+        variation: variation as u64,
+        max_rate: measurement.max_rate.filter(|_| !period_given),
+        ..plain(
+            SourceKind::WallClock,
+            Event::own(WALL_CLOCK),
+            period as u64,
+            measurement,
+        )
+    };
+    check_variation(&source)?;
+    Ok(source)
+}
+
+pub(super) fn waits(measurement: &Measurement, min_ns: u64) -> Source {
+    plain(
+        SourceKind::Waits { min_ns },
+        Event::own(WAITS),
+        min_ns.max(1),
+        measurement,
+    )
+}
+
+fn plain(kind: SourceKind, event: Event, period: u64, measurement: &Measurement) -> Source {
+    Source {
+        kind,
+        event,
+        period,
+        variation: 0,
+        stacks: measurement.stacks,
+        max_rate: None,
+        data_addresses: false,
+        rate_of: None,
     }
 }
 
-fn check_period(period: f64, event: &Definition) -> Result<()> {
-    let (least, most) = match event.class {
-        Class::Clock => (SHORTEST_NS, LONGEST_NS),
-        Class::Cycles | Class::Frequent => (10_000.0, LARGEST_COUNT),
-        Class::Hardware => (10.0, LARGEST_COUNT),
-        Class::Faults | Class::Software => (1.0, LARGEST_COUNT),
-    };
-    if (least..=most).contains(&period) {
-        return Ok(());
-    }
-    let show = |count: f64| match event.class {
-        Class::Clock => format_ns(count),
-        _ => format!("{count} {}", event.name),
-    };
-    let fault = if period < least {
-        "short: sampling would swamp the host"
-    } else {
-        "long to yield a profile"
-    };
-    Err(usage(
-        format!("a period of {} is too {fault}", show(period)),
-        format!(
-            "give one from {} to {}; a time needs its unit (1ms), and so does a rate (99Hz)",
-            show(least),
-            show(most)
-        ),
-    ))
+/// The spec that results, and whether its period is the user's.
+fn layered(default: &Spec, given: &[Spec]) -> (Spec, bool) {
+    let spec = given
+        .iter()
+        .fold(default.clone(), |weaker, spec| spec.over(&weaker));
+    let period_given = given
+        .iter()
+        .any(|it| it.period.is_some() && it.period == spec.period);
+    (spec, period_given)
 }
 
-fn check_variation(source: &Source) -> Result<()> {
-    if source.variation >= source.period {
-        return Err(usage(
-            "the variation is not less than the period",
-            "give a smaller one, such as 10%",
-        ));
-    }
-    if source.event.unit == Unit::Ns && source.period - source.variation < TIMER_FLOOR_NS {
-        return Err(usage(
-            "the variation would draw periods under 10us, which the kernel's timer cannot keep",
-            "give a smaller variation or a longer period",
-        ));
-    }
-    Ok(())
+/// Misses on one core type are no share of the accesses on all.
+fn on_same_cpus(mut base: Event, event: &Definition) -> Event {
+    base.encodings
+        .retain(|it| event.encodings.iter().any(|own| own.cpus == it.cpus));
+    base
+}
+
+fn skid(event: &EventName, source: &Source) -> Option<Note> {
+    let message = format!(
+        "this host cannot sample {} precisely, so a sample may fall some instructions after its cause",
+        source.event.name
+    );
+    (event.definition.needs_pmu && source.event.precise < 2).then(|| Note::info("skid", message))
 }

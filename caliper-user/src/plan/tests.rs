@@ -2,25 +2,23 @@
 
 use proptest::prelude::*;
 
-use super::event::Definition;
+use super::event::{Encoding, generic};
 use super::measurement::{self, Measurement};
 use super::sampling::Spec;
 use super::source::Machine;
 use super::{Candidate, CgroupSelection, ProcessFilter, Selector, Source, ThreadFilter, settings};
 use crate::database::records::{Cgroup, Handling, Origin};
 
-const WITH_PMU: Machine = Machine {
+pub const WITH_PMU: Machine = Machine {
     nominal_hz: Some(2e9),
     max_sample_rate: None,
-    probe: |_| Ok(vec![(0, 0)]),
+    max_precise: 3,
+    probe: |_, _| Ok(()),
 };
-const WITHOUT_PMU: Machine = Machine {
-    probe: |event| {
-        if event.needs_pmu() {
-            Err(std::io::ErrorKind::NotFound.into())
-        } else {
-            Ok(vec![(1, 0)])
-        }
+pub const WITHOUT_PMU: Machine = Machine {
+    probe: |encoding, _| match encoding.kind {
+        perf_event_open_sys::bindings::PERF_TYPE_SOFTWARE => Ok(()),
+        _ => Err(std::io::Error::from_raw_os_error(libc::ENOENT)),
     },
     ..WITH_PMU
 };
@@ -31,12 +29,13 @@ fn source(machine: &Machine, specs: &[&str], system_wide: bool) -> anyhow::Resul
         .map(|spec| Spec::parse(spec))
         .collect::<Result<_, _>>()?;
     Ok(machine
-        .source(
+        .sources(
             &Measurement::built_in(measurement::DEFAULT)?,
             &specs,
             system_wide,
         )?
-        .0)
+        .0
+        .remove(0))
 }
 
 /// `EVENT PERIOD±VARIATION`, and `*` if the rate may be slowed.
@@ -117,8 +116,8 @@ fn events_have_the_kernels_numbers() {
         ("dtlb-store-misses", PERF_TYPE_HW_CACHE, cache),
     ] {
         assert_eq!(
-            Definition::find(name).unwrap().encoding,
-            (kind, config.into()),
+            generic::find(name).unwrap().encodings,
+            [Encoding::new(kind, config.into())],
             "{name}"
         );
     }

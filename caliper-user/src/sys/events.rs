@@ -1,38 +1,108 @@
-//! Which perf events this host can sample.
+//! What selects a perf event, and whether this host has it.
 
-use std::fs;
 use std::io;
 use std::os::fd::{FromRawFd, OwnedFd};
 
-use perf_event_open_sys::bindings::{PERF_FLAG_FD_CLOEXEC, perf_event_attr};
+use nix::sched::CpuSet;
+use perf_event_open_sys::bindings::{
+    PERF_ATTR_SIZE_VER7, PERF_FLAG_FD_CLOEXEC, PERF_SAMPLE_CALLCHAIN, perf_event_attr,
+};
 
-/// Whom a trial event would watch.
-#[derive(Clone, Copy)]
-pub enum Scope {
-    /// Our own user code, which takes the fewest rights.
-    OwnUserCode,
-    /// All that runs on one CPU, as a measurement does.
-    WholeCpu,
+/// An event as the kernel knows it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Encoding {
+    /// perf's `type`.
+    pub kind: u32,
+    /// perf's `config`, `config1` and `config2`.
+    pub config: [u64; 3],
+    /// perf's `precise_ip`. It is 0 unless the event is to be sampled.
+    pub precise: u8,
+    /// On a hybrid CPU, those of the core type that it is for.
+    pub cpus: Option<CpuSet>,
 }
 
-/// Opens a sampling event, disabled, and closes it again.
-pub fn try_open((kind, config): (u32, u64), scope: Scope) -> io::Result<()> {
-    let mut attr = perf_event_attr {
-        size: size_of::<perf_event_attr>() as u32,
-        type_: kind,
-        config,
-        ..perf_event_attr::default()
-    };
-    attr.sample_period = 1_000_000;
-    attr.set_disabled(1);
-    let (pid, cpu) = match scope {
-        Scope::OwnUserCode => {
-            attr.set_exclude_kernel(1);
-            attr.set_exclude_hv(1);
-            (0, -1)
+impl Encoding {
+    pub fn new(kind: u32, config: u64) -> Self {
+        Self {
+            kind,
+            config: [config, 0, 0],
+            ..Self::default()
         }
-        Scope::WholeCpu => (-1, nix::sched::sched_getcpu()? as i32),
+    }
+
+    pub fn serves(&self, cpu: u32) -> bool {
+        self.cpus
+            .is_none_or(|cpus| cpus.is_set(cpu as usize) == Ok(true))
+    }
+
+    /// The attributes of a disabled event.
+    pub fn attributes(&self) -> perf_event_attr {
+        let mut attr = perf_event_attr {
+            type_: self.kind,
+            size: PERF_ATTR_SIZE_VER7,
+            config: self.config[0],
+            ..perf_event_attr::default()
+        };
+        attr.__bindgen_anon_3.config1 = self.config[1];
+        attr.__bindgen_anon_4.config2 = self.config[2];
+        attr.set_disabled(1);
+        if self.precise > 0 {
+            attr.set_precise_ip(self.precise.into());
+            // Without it the kernel refuses to attach a program that calls `bpf_get_stack`.
+            attr.sample_type = PERF_SAMPLE_CALLCHAIN.into();
+        }
+        attr
+    }
+}
+
+/// How an event would be used.
+#[derive(Clone, Copy, Debug)]
+pub struct Trial {
+    /// Some events can only be counted.
+    pub sampled: bool,
+    pub user: bool,
+    pub kernel: bool,
+}
+
+impl Trial {
+    pub const SAMPLING: Self = Self {
+        sampled: true,
+        user: true,
+        kernel: true,
     };
+    pub const COUNTING: Self = Self {
+        sampled: false,
+        ..Self::SAMPLING
+    };
+}
+
+/// Opens the event on our own thread, and closes it again. Without the right to watch the kernel
+/// it tries user code alone, which tells as much about the hardware.
+pub fn try_open(encoding: Encoding, trial: Trial) -> io::Result<()> {
+    let user_code = Trial {
+        user: true,
+        kernel: false,
+        ..trial
+    };
+    open(encoding, trial, 0, -1).or_else(|error| match error.kind() {
+        io::ErrorKind::PermissionDenied => open(encoding, user_code, 0, -1),
+        _ => Err(error),
+    })
+}
+
+/// The same on all that runs on one CPU, which takes the rights that a measurement does.
+pub fn try_open_on_cpu(encoding: Encoding) -> io::Result<()> {
+    let cpu = nix::sched::sched_getcpu()?;
+    open(encoding, Trial::SAMPLING, -1, cpu as i32)
+}
+
+fn open(encoding: Encoding, trial: Trial, pid: i32, cpu: i32) -> io::Result<()> {
+    let mut attr = encoding.attributes();
+    if trial.sampled {
+        attr.sample_period = 1 << 20;
+    }
+    attr.set_exclude_user((!trial.user).into());
+    attr.set_exclude_kernel((!trial.kernel).into());
     // SAFETY: `attr` is initialized and states its own size.
     let fd = unsafe {
         perf_event_open_sys::perf_event_open(&mut attr, pid, cpu, -1, PERF_FLAG_FD_CLOEXEC.into())
@@ -43,19 +113,4 @@ pub fn try_open((kind, config): (u32, u64), scope: Scope) -> io::Result<()> {
     // SAFETY: the descriptor is new and nothing else owns it.
     drop(unsafe { OwnedFd::from_raw_fd(fd) });
     Ok(())
-}
-
-/// The perf type of each core type's PMU on a hybrid CPU; nothing on any other.
-pub fn hybrid_pmus() -> Vec<u32> {
-    let devices = fs::read_dir("/sys/bus/event_source/devices")
-        .into_iter()
-        .flatten()
-        .flatten();
-    // A core PMU that serves only some CPUs lists them in `cpus`; uncore ones have `cpumask`.
-    let mut types: Vec<u32> = devices
-        .filter(|device| device.path().join("cpus").exists())
-        .filter_map(|device| super::host::read_number(device.path().join("type")))
-        .collect();
-    types.sort_unstable();
-    if types.len() > 1 { types } else { Vec::new() }
 }

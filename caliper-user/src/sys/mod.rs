@@ -14,6 +14,8 @@ pub mod host;
 pub mod passing;
 pub mod perf;
 pub mod perf_buffer;
+pub mod pfm;
+pub mod pmu;
 pub mod priority;
 pub mod process;
 pub mod procfs;

@@ -6,12 +6,14 @@ use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd};
 
 use perf_event_open_sys::{bindings as abi, ioctls, perf_event_open};
 
+use super::events::Encoding;
+
 pub struct PerfEvent(File);
 
 /// What to sample.
 #[derive(Clone, Copy, Debug)]
 pub struct Sampled {
-    pub encoding: (u32, u64),
+    pub encoding: Encoding,
     pub period: u64,
     pub user: bool,
     pub kernel: bool,
@@ -39,7 +41,8 @@ impl PerfEvent {
     /// A disabled event that only reports executable mappings and execs, and wakes its reader for
     /// each mapping. Its records end in their process, thread and time.
     pub fn side_band(cpu: u32) -> io::Result<Self> {
-        let mut attr = attributes((abi::PERF_TYPE_SOFTWARE, abi::PERF_COUNT_SW_DUMMY.into()));
+        let dummy = Encoding::new(abi::PERF_TYPE_SOFTWARE, abi::PERF_COUNT_SW_DUMMY.into());
+        let mut attr = attributes(dummy);
         attr.sample_type = (abi::PERF_SAMPLE_TID | abi::PERF_SAMPLE_TIME).into();
         attr.set_sample_id_all(1);
         attr.set_mmap(1);
@@ -104,16 +107,10 @@ impl AsFd for PerfEvent {
     }
 }
 
-fn attributes((kind, config): (u32, u64)) -> abi::perf_event_attr {
-    let mut attr = abi::perf_event_attr {
-        type_: kind,
-        size: abi::PERF_ATTR_SIZE_VER7,
-        config,
-        clockid: libc::CLOCK_MONOTONIC,
-        ..Default::default()
-    };
+fn attributes(encoding: Encoding) -> abi::perf_event_attr {
+    let mut attr = encoding.attributes();
+    attr.clockid = libc::CLOCK_MONOTONIC;
     attr.set_use_clockid(1);
-    attr.set_disabled(1);
     attr
 }
 

@@ -4,35 +4,33 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
-use super::sampling::Spec;
+use super::event::{Class, EventName};
+use super::kind::Kind;
+use super::sampling::{Amount, Spec};
 use super::settings::{self, SAMPLING_KEYS, STYLE_KEYS, Setting};
 use crate::error::usage;
 use crate::suggest;
 
+mod keys;
+
 pub const DEFAULT: &str = "scgprof";
 
-const BUILT_IN: [(&str, &str); 2] = [
-    ("scgprof", include_str!("../../measurements/scgprof.toml")),
-    ("fprof", include_str!("../../measurements/fprof.toml")),
-];
+macro_rules! files {
+    ($($name:literal),*) => {
+        &[$(($name, include_str!(concat!("../../../measurements/", $name, ".toml")))),*]
+    };
+}
 
-/// What a measurement file may set besides sampling and report style.
-const OWN_KEYS: [&str; 9] = [
-    "description",
-    "extends",
-    "stacks",
-    "no-pmu-sampling-spec",
-    "system-wide-sampling-spec",
-    "max-rate",
-    "duration",
-    "process",
-    "thread-include",
-];
+const BUILT_IN: &[(&str, &str)] = files!(
+    "scgprof", "fprof", "cstack", "offcpu", "ecount", "overview", "traps", "dcache", "icache",
+    "dtlb", "itlb", "branch", "stalls"
+);
 
 #[derive(Clone, Debug, Default)]
 pub struct Measurement {
     pub name: String,
     pub description: String,
+    pub kind: Kind,
     pub stacks: bool,
     pub sampling: Spec,
     /// Laid over `sampling` on a host without hardware counters.
@@ -40,13 +38,29 @@ pub struct Measurement {
     /// Laid over `sampling` with `-w`.
     pub system_wide_sampling: Spec,
     pub max_rate: Option<u64>,
+    /// Tried in turn where the host lacks the event of `sampling`. It may not know their names.
+    pub other_events: Vec<String>,
+    /// What to do where the host has none of the events.
+    pub hint: Option<String>,
+    /// Ask for the highest precision that the host grants.
+    pub precise: bool,
+    /// Also sample the event that gives the rate.
+    pub rate: bool,
+    pub data_addresses: bool,
+    /// Counted in every run.
+    pub metrics: Vec<EventName>,
+    /// Counted where the host has them. It may not know their names.
+    pub optional_metrics: Vec<String>,
+    pub phases: Vec<Measurement>,
+    /// In place of `phases` with `-w`, unless it is empty.
+    pub system_wide_phases: Vec<Measurement>,
     /// Defaults for other options.
     pub settings: Vec<Setting>,
 }
 
 impl Measurement {
     pub fn built_in_names() -> impl Iterator<Item = &'static str> {
-        BUILT_IN.into_iter().map(|(name, _)| name)
+        BUILT_IN.iter().map(|(name, _)| *name)
     }
 
     /// The built-in names, then those in the user's folder.
@@ -77,7 +91,7 @@ impl Measurement {
 
     pub fn built_in(name: &str) -> Result<Self> {
         let (name, text) = BUILT_IN
-            .into_iter()
+            .iter()
             .find(|(known, _)| *known == name)
             .ok_or_else(|| {
                 let advice = "`caliper info measurements` lists them";
@@ -128,7 +142,7 @@ impl Measurement {
 
     /// What the file leaves unset comes from the built-in measurement that it `extends`.
     pub fn parse(name: &str, file: &str, bytes: &[u8]) -> Result<Self> {
-        let keys = [&OWN_KEYS[..], &SAMPLING_KEYS, &STYLE_KEYS].concat();
+        let keys = [keys::OWN, &SAMPLING_KEYS, &STYLE_KEYS].concat();
         let mut settings = settings::parse(file, bytes, &keys)?;
         let mut measurement = match settings.iter().find(|setting| setting.key == "extends") {
             Some(base) => base
@@ -140,8 +154,9 @@ impl Measurement {
         };
         measurement.name = name.to_owned();
         measurement.description = format!("defined in {file}");
-        // It clears inherited keys, so it must come before the file's own.
-        settings.sort_by_key(|setting| setting.key != "sampling-spec");
+        // These clear inherited keys, so they must come before the file's own.
+        let first = ["kind", "sampling-spec", "phases"];
+        settings.sort_by_key(|setting| first.map(|key| key != setting.key));
         for setting in settings {
             let place = setting.place.clone();
             measurement.apply(setting).context(place)?;
@@ -149,48 +164,40 @@ impl Measurement {
         Ok(measurement)
     }
 
-    fn apply(&mut self, setting: Setting) -> Result<()> {
-        let wrong = |expected: &str| {
-            usage(
-                format!("`{}` has a wrong value", setting.key),
-                format!("give {expected}"),
-            )
-        };
-        match setting.key {
-            "extends" => {}
-            "description" => self.description = setting.single()?.to_owned(),
-            "stacks" => {
-                self.stacks = setting
-                    .single()?
-                    .parse()
-                    .map_err(|_| wrong("true or false"))?
-            }
-            "max-rate" => {
-                let rate = setting
-                    .single()?
-                    .parse()
-                    .map_err(|_| wrong("a number of samples a second, or 0 for no limit"))?;
-                self.max_rate = Some(rate).filter(|&rate| rate > 0);
-            }
-            "sampling-spec" => {
-                let spec = Spec::parse(setting.single()?)?;
-                if spec.period.is_some() {
-                    self.no_pmu_sampling = Spec::default();
-                    self.system_wide_sampling = Spec::default();
-                    self.max_rate = None;
-                } else if spec.event.is_some() {
-                    self.no_pmu_sampling = spec.over(&self.no_pmu_sampling);
-                    self.system_wide_sampling = spec.over(&self.system_wide_sampling);
-                }
-                self.sampling = spec.over(&self.sampling);
-            }
-            "no-pmu-sampling-spec" => self.no_pmu_sampling = Spec::parse(setting.single()?)?,
-            "system-wide-sampling-spec" => {
-                self.system_wide_sampling = Spec::parse(setting.single()?)?
-            }
-            _ => self.settings.push(setting),
+    pub fn default_spec(&self, system_wide: bool, has_pmu: bool) -> Spec {
+        match (system_wide, has_pmu) {
+            (true, _) => self.system_wide_sampling.over(&self.sampling),
+            (false, false) => self.no_pmu_sampling.over(&self.sampling),
+            (false, true) => self.sampling.clone(),
         }
-        Ok(())
+    }
+
+    pub fn phases_for(&self, system_wide: bool) -> &[Self] {
+        match self.system_wide_phases.as_slice() {
+            phases @ [_, ..] if system_wide => phases,
+            _ => &self.phases,
+        }
+    }
+
+    /// Whether it would make no sense on the CPU clock.
+    pub fn is_about_its_event(&self) -> bool {
+        let measures_time =
+            |it: &EventName| matches!(it.definition.class, Class::Clock | Class::Cycles);
+        (self.precise || self.rate || self.data_addresses)
+            && !self.sampling.event.as_ref().is_none_or(measures_time)
+    }
+
+    /// Whether a spec that was set for all measurements at once can be meant for this one.
+    pub fn suits(&self, spec: &Spec) -> bool {
+        match (self.kind, spec.period) {
+            (Kind::WallClock, Some(Amount::Count(_))) => false,
+            (Kind::WallClock, Some(Amount::Nanoseconds(ns))) => {
+                spec.event.is_none() && super::period::check_wall_period(ns).is_ok()
+            }
+            (Kind::WallClock, None) => spec.event.is_none(),
+            (_, Some(Amount::Nanoseconds(_))) => !self.is_about_its_event(),
+            _ => spec.event.is_none() || !self.is_about_its_event(),
+        }
     }
 }
 

@@ -1,5 +1,7 @@
 //! The options of the measuring command, and the plan that they make.
 
+pub mod sampling;
+
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -7,15 +9,14 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 use clap::{Args, ValueHint};
 
+use self::sampling::SamplingOptions;
 use super::report::ReportOptions;
 use super::selection::SelectionOptions;
 use crate::database;
 use crate::error::usage;
 use crate::plan::measurement::Measurement;
 use crate::plan::quantity::parse_duration;
-use crate::plan::sampling::Spec;
-use crate::plan::source::Machine;
-use crate::plan::{CgroupFilter, Phase, Plan, Target, Unwind, requirements, target};
+use crate::plan::{CgroupFilter, Machine, Plan, Target, requirements, target};
 
 #[derive(Args, Clone, Debug)]
 pub struct MeasureOptions {
@@ -48,27 +49,8 @@ pub struct MeasureOptions {
     #[arg(long, value_name = "NAME", value_hint = ValueHint::Username, help_heading = "Target")]
     pub user: Option<String>,
 
-    /// How often to sample, and what: 1ms, 99Hz,10% or 500000,5%,cycles
-    ///
-    /// PERIOD is a count of events, a time or a rate. VARIATION is a count, a time or N%. A time or a
-    /// rate with no EVENT samples the CPU clock, and an empty field keeps its default.
-    /// `caliper info events` lists the events.
-    #[arg(
-        short,
-        long,
-        value_name = "PERIOD[,VARIATION[,EVENT]]",
-        help_heading = "Sampling"
-    )]
-    sampling_spec: Vec<String>,
-
-    /// How stacks are walked
-    #[arg(
-        long,
-        value_name = "MODE",
-        default_value = "auto",
-        help_heading = "Sampling"
-    )]
-    unwind: Unwind,
+    #[command(flatten)]
+    pub sampling: SamplingOptions,
 
     /// Where to save the run [default: .caliper_databases/MEASUREMENT]
     #[arg(short, long, value_name = "DIR", value_hint = ValueHint::DirPath, help_heading = "Database")]
@@ -96,12 +78,6 @@ pub struct MeasureOptions {
 impl MeasureOptions {
     /// Finds mistakes of usage first, then what the host lacks.
     pub fn plan(&self, measurement: &Measurement) -> Result<Plan> {
-        let parse_spec = |spec: &String| Spec::parse(spec).context("-s");
-        let specs: Vec<Spec> = self
-            .sampling_spec
-            .iter()
-            .map(parse_spec)
-            .collect::<Result<_>>()?;
         let duration = self
             .duration
             .as_deref()
@@ -114,7 +90,8 @@ impl MeasureOptions {
         );
         let selection = self.selection.filters.cgroups()?;
         let labels = self.labels()?;
-        let system_wide = self.system_wide || !selection.is_empty();
+        let system_wide = self.is_system_wide()?;
+        let request = self.sampling.request(system_wide)?;
         self.check_target(system_wide)?;
 
         let launches = !self.target.is_empty();
@@ -122,7 +99,8 @@ impl MeasureOptions {
             .then(|| target::program(self.target.clone(), self.user.as_deref()))
             .transpose()?;
         requirements::check_all()?;
-        let (source, mut notes) = Machine::this().source(measurement, &specs, system_wide)?;
+        let collection = Machine::this().collection(measurement, &request)?;
+        let mut notes = collection.notes;
         let pids = target::processes(&self.attach, &mut notes)?;
         Ok(Plan {
             measurement: measurement.name.clone(),
@@ -133,10 +111,11 @@ impl MeasureOptions {
             },
             duration,
             kill: self.kill,
-            phases: vec![Phase {
-                sources: vec![source],
-            }],
-            unwind: self.unwind,
+            phases: collection.phases,
+            switch_interval: request.switch_interval,
+            counters: collection.counters,
+            repeat: None,
+            unwind: self.sampling.unwind,
             cgroups: CgroupFilter::resolve(&selection)?,
             processes,
             threads,
@@ -149,6 +128,10 @@ impl MeasureOptions {
             filters: self.selection.filters.typed(),
             notes,
         })
+    }
+
+    pub fn is_system_wide(&self) -> Result<bool> {
+        Ok(self.system_wide || !self.selection.filters.cgroups()?.is_empty())
     }
 
     fn check_target(&self, system_wide: bool) -> Result<()> {

@@ -1,5 +1,8 @@
 //! `caliper info`: the measurements, the events, and what this host and user can do.
 
+mod events;
+mod measurements;
+
 use std::path::Path;
 
 use anyhow::Result;
@@ -7,28 +10,31 @@ use clap::Args;
 
 use super::console;
 use crate::error::{Problem, usage};
-use crate::plan::event::Definition;
+use crate::plan::event::Catalog;
 use crate::plan::measurement::{self, Measurement};
-use crate::plan::quantity::format_ns;
-use crate::plan::source::Machine;
-use crate::plan::{Source, requirements};
+use crate::plan::{Machine, requirements};
 use crate::suggest;
 use crate::sys::capabilities::{Capabilities, Capability};
 use crate::sys::cgroup::Hierarchy;
+use crate::sys::events::Trial;
 use crate::sys::host;
 use crate::text::inert;
 
 #[derive(Args, Clone, Debug)]
 #[command(after_help = "\
 Examples:
-  caliper info           measurements, usable events, and whether you can measure here
-  caliper info events    every event that Caliper knows
-  caliper info fprof     what one measurement samples on this host
-  caliper info tlb       all that mentions a word")]
+  caliper info                   measurements, usable events, and whether you can measure here
+  caliper info events            every event that Caliper knows, the CPU model's included
+  caliper info fprof             what one measurement samples on this host
+  caliper info tlb               all that mentions a word
+  caliper info cpu/event=0x3c/   one event's encoding, and whether it works here")]
 pub struct InfoArgs {
     /// measurements, events, host, rights, cgroups, or any word to look for
     word: Option<String>,
 }
+
+/// A longer name pushes its own text aside, and leaves the other rows alone.
+const WIDEST_COLUMN: usize = 44;
 
 struct Section {
     /// The word that asks for it.
@@ -44,6 +50,8 @@ struct Row {
     details: Vec<String>,
     /// Whether plain `caliper info` shows it.
     prominent: bool,
+    /// Whether it is what the word names, though in another spelling.
+    is_named: bool,
 }
 
 fn row(name: impl Into<String>, text: impl Into<String>) -> Row {
@@ -52,6 +60,7 @@ fn row(name: impl Into<String>, text: impl Into<String>) -> Row {
         text: text.into(),
         details: Vec::new(),
         prominent: true,
+        is_named: false,
     }
 }
 
@@ -66,8 +75,8 @@ impl InfoArgs {
             },
             Section {
                 topic: "events",
-                title: "Events (-s PERIOD,,EVENT; :u or :k for user or kernel code alone)",
-                rows: events(),
+                title: "Events (-s PERIOD,,EVENT or -m EVENT; :u or :k for user or kernel code alone)",
+                rows: events::rows(&machine, self.word.as_deref())?,
             },
             Section {
                 topic: "host",
@@ -101,7 +110,6 @@ impl InfoArgs {
 }
 
 fn narrow(sections: &mut Vec<Section>, word: &str) -> Result<()> {
-    let fold = |text: &str| text.to_lowercase().replace('_', "-");
     let wanted = fold(
         word.strip_suffix(".toml")
             .map_or(word, |stem| stem.rsplit('/').next().unwrap_or(stem)),
@@ -117,9 +125,9 @@ fn narrow(sections: &mut Vec<Section>, word: &str) -> Result<()> {
         .chain(rows.map(|row| row.name.clone()))
         .collect();
     for section in sections.iter_mut() {
-        section
-            .rows
-            .retain(|row| fold(&row.name).contains(&wanted) || fold(&row.text).contains(&wanted));
+        section.rows.retain(|row| {
+            row.is_named || fold(&row.name).contains(&wanted) || fold(&row.text).contains(&wanted)
+        });
     }
     if sections.iter().all(|section| section.rows.is_empty()) {
         let advice = "the topics are measurements, events, host, cgroups and rights";
@@ -131,11 +139,17 @@ fn narrow(sections: &mut Vec<Section>, word: &str) -> Result<()> {
     Ok(())
 }
 
+/// Searches take `_` for `-`, and the `.` of the vendors' manuals for libpfm4's `:`.
+fn fold(text: &str) -> String {
+    text.to_lowercase().replace('_', "-").replace('.', ":")
+}
+
 fn render(section: &Section) -> String {
     let width = section
         .rows
         .iter()
         .map(|row| row.name.chars().count())
+        .filter(|width| *width <= WIDEST_COLUMN)
         .max()
         .unwrap_or(0);
     let mut text = format!("{}\n", section.title);
@@ -155,17 +169,8 @@ fn measurements(machine: &Machine, word: Option<&str>) -> Result<Vec<Row>> {
         } else {
             ""
         };
-        let sampling = |system_wide| {
-            machine
-                .source(&measurement, &[], system_wide)
-                .map(|(source, _)| describe_source(&source))
-        };
-        let details = match (sampling(false), sampling(true)) {
-            (Ok(program), Ok(host)) => format!("samples {program}; with -w, {host}"),
-            (Err(error), _) | (_, Err(error)) => format!("{error:#}"),
-        };
         Row {
-            details: vec![details],
+            details: measurements::details(machine, &measurement),
             ..row(
                 &measurement.name,
                 format!("{}{default}", measurement.description),
@@ -185,47 +190,23 @@ fn measurements(machine: &Machine, word: Option<&str>) -> Result<Vec<Row>> {
     Ok(rows)
 }
 
-fn describe_source(source: &Source) -> String {
-    let period = match source.event.unit {
-        crate::database::records::Unit::Ns => format_ns(source.period as f64),
-        crate::database::records::Unit::Events => source.period.to_string(),
-    };
-    let variation = (100.0 * source.variation as f64 / source.period as f64).round();
-    format!("{} every {period} ±{variation}%", source.event.name)
-}
-
-fn events() -> Vec<Row> {
-    let describe = |event: Definition| {
-        let aliases = match event.aliases {
-            [] => String::new(),
-            aliases => format!(" (also {})", aliases.join(", ")),
-        };
-        let (prominent, verdict) = match event.probe().map_err(|error| error.kind()) {
-            Ok(_) => (true, ""),
-            Err(std::io::ErrorKind::PermissionDenied) => {
-                (!event.needs_pmu(), " [no right to check]")
-            }
-            Err(_) => (false, " [not on this host]"),
-        };
-        Row {
-            prominent,
-            ..row(&event.name, format!("{}{aliases}{verdict}", event.meaning))
-        }
-    };
-    Definition::all().into_iter().map(describe).collect()
-}
-
 fn host_facts(machine: &Machine) -> Vec<Row> {
     let uname = host::uname();
     let online = std::fs::read_to_string("/sys/devices/system/cpu/online").unwrap_or_default();
-    let counters = match Definition::find("cycles").map(|cycles| cycles.probe()) {
-        Ok(Ok(_)) => "yes",
-        Ok(Err(error)) if error.kind() == std::io::ErrorKind::PermissionDenied => {
-            "no right to check"
+    let counters = match machine.try_cycles(Trial::SAMPLING) {
+        Ok(()) => "yes",
+        Err(error) if error.kind() == std::io::ErrorKind::PermissionDenied => "no right to check",
+        _ if machine.try_cycles(Trial::COUNTING).is_ok() => {
+            "they count, but cannot sample, so the CPU clock stands in for cycles"
         }
         _ => "none (no PMU), so the CPU clock stands in for cycles",
     };
-    vec![
+    let types: Vec<&str> = Catalog::host()
+        .core_types()
+        .iter()
+        .map(|pmu| &*pmu.name)
+        .collect();
+    let mut rows = vec![
         row("name", uname.host),
         row(
             "kernel",
@@ -239,7 +220,18 @@ fn host_facts(machine: &Machine) -> Vec<Row> {
                 .map_or("unknown".to_owned(), |hz| format!("{:.2} GHz", hz / 1e9)),
         ),
         row("hardware counters", counters),
-    ]
+    ];
+    rows.extend((!types.is_empty()).then(|| row("core types", types.join(", "))));
+    let models = match Catalog::host().models() {
+        None => "none: install libpfm4 to get them".to_owned(),
+        Some(models) if models.is_empty() => "none: libpfm4 does not know this CPU".to_owned(),
+        Some(models) => format!(
+            "libpfm4's for {}; `caliper info WORD` searches them",
+            models.join(", ")
+        ),
+    };
+    rows.push(row("model events", models));
+    rows
 }
 
 fn cgroups() -> Vec<Row> {

@@ -1,0 +1,128 @@
+//! The options that say what is sampled and counted.
+
+use anyhow::{Context, Result};
+use clap::Args;
+
+use crate::error::usage;
+use crate::plan::Unwind;
+use crate::plan::event::EventName;
+use crate::plan::kind::PHASE_OPTIONS;
+use crate::plan::measurement::Measurement;
+use crate::plan::phases::Request;
+use crate::plan::quantity::{parse_min_wait, parse_switch_interval};
+use crate::plan::sampling::Spec;
+
+#[derive(Args, Clone, Debug)]
+pub struct SamplingOptions {
+    /// How often to sample, and what: 1ms, 99Hz,10% or 500000,5%,cycles
+    ///
+    /// PERIOD is a count of events, a time or a rate. VARIATION is a count, a time or N%. A time or a
+    /// rate with no EVENT samples the CPU clock, and an empty field keeps its default.
+    /// `caliper info WORD` searches the events.
+    #[arg(
+        short,
+        long,
+        value_name = "PERIOD[,VARIATION[,EVENT]]",
+        help_heading = "Sampling"
+    )]
+    sampling_spec: Vec<String>,
+
+    /// How stacks are walked
+    #[arg(
+        long,
+        value_name = "MODE",
+        default_value = "auto",
+        help_heading = "Sampling"
+    )]
+    pub unwind: Unwind,
+
+    /// Also count these events exactly, for each process (repeatable)
+    #[arg(
+        short,
+        long,
+        value_name = "EVENT[,EVENT...]",
+        help_heading = "Sampling"
+    )]
+    metrics: Vec<String>,
+
+    /// offcpu: the shortest wait to record [default: 1ms]
+    #[arg(long, value_name = "TIME", help_heading = "Sampling")]
+    min_wait: Option<String>,
+
+    /// overview: how long each phase lasts before the next takes its turn [default: 1]
+    #[arg(long, value_name = "SECONDS", help_heading = "Sampling")]
+    switch_interval: Option<String>,
+
+    /// overview: as -s, for the fprof phase
+    #[arg(long, value_name = "SPEC", help_heading = "Sampling")]
+    fprof_sampling_spec: Vec<String>,
+
+    /// overview: as -s, for the dcache phase
+    #[arg(long, value_name = "SPEC", help_heading = "Sampling")]
+    dcache_sampling_spec: Vec<String>,
+
+    /// overview: as -s, for the cstack phase
+    #[arg(long, value_name = "SPEC", help_heading = "Sampling")]
+    cstack_sampling_spec: Vec<String>,
+}
+
+impl SamplingOptions {
+    pub fn request(&self, system_wide: bool) -> Result<Request> {
+        let specs = |texts: &[String], option: &str| -> Result<Vec<Spec>> {
+            let specs: Result<_> = texts.iter().map(|text| Spec::parse(text)).collect();
+            specs.context(option.to_owned())
+        };
+        let mut request = Request {
+            system_wide,
+            specs: specs(&self.sampling_spec, "-s")?,
+            phase_specs: [
+                specs(&self.fprof_sampling_spec, "--fprof-sampling-spec")?,
+                specs(&self.dcache_sampling_spec, "--dcache-sampling-spec")?,
+                specs(&self.cstack_sampling_spec, "--cstack-sampling-spec")?,
+            ],
+            ..Request::default()
+        };
+        for list in &self.metrics {
+            request
+                .metrics
+                .extend(EventName::parse_list(list).context("-m")?);
+        }
+        if let Some(text) = &self.min_wait {
+            request.min_wait_ns = parse_min_wait(text).context("--min-wait")?;
+        }
+        if let Some(text) = &self.switch_interval {
+            request.switch_interval = parse_switch_interval(text).context("--switch-interval")?;
+        }
+        Ok(request)
+    }
+}
+
+/// Refuses an option of the command line, by its long name, that would have no effect.
+pub fn check_applies(option: &str, measurement: &Measurement, system_wide: bool) -> Result<()> {
+    if !measurement.kind.takes(option) {
+        return Err(measurement.kind.refuse(&measurement.name, option));
+    }
+    let has = |phase: &str, system_wide| {
+        let phases = measurement.phases_for(system_wide);
+        phases.iter().any(|it| it.name == phase)
+    };
+    match PHASE_OPTIONS.iter().find(|(_, known)| *known == option) {
+        Some((phase, _)) if !has(phase, system_wide) => {
+            let when = if has(phase, false) {
+                " with -w or a cgroup filter"
+            } else {
+                ""
+            };
+            Err(usage(
+                format!(
+                    "--{option} does not apply: {} has no {phase} phase{when}",
+                    measurement.name
+                ),
+                format!(
+                    "leave it out; `caliper {phase}` is a measurement of its own, and takes -s"
+                ),
+            ))
+        }
+        _ => Ok(()),
+    }
+}
