@@ -10,7 +10,7 @@ use super::manifest::{self, Manifest, StoredRun};
 use super::parts::Parts;
 use super::place::{self, Place};
 use super::reader::Database;
-use super::records::{Run, Segment};
+use super::records::{Note, Run, Segment};
 use crate::error::failure;
 use crate::sys::user::as_invoker;
 
@@ -24,6 +24,7 @@ pub struct Writer {
     /// Later rows would refer to those of the commit that failed, so there can be no more.
     broken: bool,
     becomes_latest: bool,
+    merge_note: Option<Note>,
 }
 
 impl Writer {
@@ -37,12 +38,19 @@ impl Writer {
             published: false,
             broken: false,
             becomes_latest: true,
+            merge_note: None,
         })
     }
 
     /// Leaves `latest` as it is.
     pub fn unlisted(mut self) -> Self {
         self.becomes_latest = false;
+        self
+    }
+
+    /// Makes a merge add a note to its last run.
+    pub fn noting(mut self, note: Option<Note>) -> Self {
+        self.merge_note = note;
         self
     }
 
@@ -98,6 +106,7 @@ impl Writer {
         chosen: impl Iterator<Item = (&'a Database, usize)>,
     ) -> Result<()> {
         ensure!(!self.published, "a merge needs a database of its own");
+        let note = self.merge_note.take();
         self.transact(|Self { place, .. }| {
             let mut runs = Vec::new();
             for (source, index) in chosen {
@@ -107,6 +116,9 @@ impl Writer {
                     place.folder.write(&part.file_name(runs.len()), &bytes)?;
                 }
                 runs.push(stored.clone());
+            }
+            if let Some(last) = runs.last_mut() {
+                last.run.notes.extend(note);
             }
             write_manifest(place, runs)
         })

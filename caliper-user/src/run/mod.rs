@@ -37,12 +37,25 @@ pub trait Observer {
 /// Measures, saves the database, and returns the exit status that the run calls for. It forks and
 /// takes over signals, so it must be called before any other thread has started.
 pub fn execute(plan: &Plan, observer: &mut dyn Observer) -> Result<u8> {
+    execute_holding(plan, &hold_signals(plan)?, observer)
+}
+
+/// Takes over the signals that a run handles. It must be called before any other thread has started.
+pub fn hold_signals(plan: &Plan) -> Result<Signals> {
+    let launches = plan.target.program.is_some();
+    Ok(Signals::hold(wait::handled_signals(launches))?)
+}
+
+/// [`execute`] for one of several runs, between which the signals stay held.
+pub fn execute_holding(plan: &Plan, signals: &Signals, observer: &mut dyn Observer) -> Result<u8> {
     let program = plan.target.program.as_ref();
-    let signals = Signals::hold(wait::handled_signals(program.is_some()))?;
     let mut launch = program
-        .map(|program| Launch::prepare(program, &signals, plan.kill))
+        .map(|program| Launch::prepare(program, signals, plan.kill))
         .transpose()?;
-    let writer = Writer::create(&plan.database)?;
+    let mut writer = Writer::create(&plan.database)?;
+    if plan.repeat.is_some() {
+        writer = writer.unlisted();
+    }
     let recording = Recording::start(plan, launch.as_ref().map(Launch::pid), writer)?;
     if let Some(launch) = &mut launch {
         launch.release()?;
@@ -58,7 +71,7 @@ pub fn execute(plan: &Plan, observer: &mut dyn Observer) -> Result<u8> {
     let wait = Wait {
         plan,
         recording: &recording,
-        signals: &signals,
+        signals,
         launch: launch.as_mut(),
         attached,
         observer,

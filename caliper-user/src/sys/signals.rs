@@ -1,5 +1,6 @@
 //! Signals as events to read, and the signal state that Caliper was started with.
 
+use std::cell::Cell;
 use std::io;
 use std::os::fd::AsFd;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -58,6 +59,7 @@ pub struct Signals {
     fd: SignalFd,
     original_mask: SigSet,
     child_was_ignored: bool,
+    asked_to_end: Cell<Option<Signal>>,
 }
 
 impl Signals {
@@ -67,6 +69,7 @@ impl Signals {
             fd: SignalFd::with_flags(&set, SfdFlags::SFD_CLOEXEC | SfdFlags::SFD_NONBLOCK)?,
             original_mask: set.thread_swap_mask(SigmaskHow::SIG_BLOCK)?,
             child_was_ignored: is_ignored(Signal::SIGCHLD),
+            asked_to_end: Cell::new(None),
         };
         // While SIGCHLD is ignored, the kernel throws exit statuses away.
         set_ignored(Signal::SIGCHLD, false);
@@ -82,10 +85,20 @@ impl Signals {
         )
         .ok()?;
         let info = self.fd.read_signal().ok()??;
-        Some(Received {
-            signal: Signal::try_from(info.ssi_signo as i32).ok()?,
-            sender: (info.ssi_code != libc::SI_KERNEL).then_some(info.ssi_pid),
-        })
+        let signal = Signal::try_from(info.ssi_signo as i32).ok()?;
+        let sender = (info.ssi_code != libc::SI_KERNEL).then_some(info.ssi_pid);
+        if matches!(signal, Signal::SIGINT | Signal::SIGTERM | Signal::SIGHUP)
+            && (sender.is_some() || !is_ignored(signal))
+        {
+            self.asked_to_end.set(Some(signal));
+        }
+        Some(Received { signal, sender })
+    }
+
+    /// The last SIGINT, SIGTERM or SIGHUP so far. It uses up the signals that are waiting.
+    pub fn asked_to_end(&self) -> Option<Signal> {
+        while self.next(Duration::ZERO).is_some() {}
+        self.asked_to_end.get()
     }
 
     /// Lets a held signal have its usual effect, such as stopping the process until it is continued.
