@@ -11,33 +11,40 @@ use std::sync::LazyLock;
 
 use caliper::symbolize::exercise;
 
-type Target = fn(&[u8]);
+type Parser = fn(&[u8]);
 
-/// A target starts from the files in `fuzz/seeds/NAME`.
-const TARGETS: &[(&str, Target)] = &[
-    ("btf", kernel::btf),
-    ("cgroup-names", options::cgroup_names),
-    ("elf", exercise::elf),
-    ("go-table", exercise::go_table),
-    ("perf-map", exercise::perf_map),
-    ("condition", saved::condition),
-    ("manifest", saved::manifest),
-    ("process-filter", options::process_filter),
-    ("procfs", kernel::procfs),
-    ("report-options", saved::report_options),
-    ("sampling-spec", options::sampling_spec),
-    ("settings", options::settings),
-    ("symbol", exercise::symbol),
-    ("unwind", caliper::unwind::exercise),
+/// A target starts from the files in `fuzz/seeds/NAME`, and hands each input to all of its parsers.
+const TARGETS: &[(&str, &[Parser])] = &[
+    ("elf", &[exercise::elf]),
+    ("go-table", &[exercise::go_table]),
+    (
+        "kernel",
+        &[kernel::btf, kernel::procfs, options::cgroup_names],
+    ),
+    ("manifest", &[saved::manifest]),
+    (
+        "options",
+        &[
+            options::sampling_spec,
+            options::process_filter,
+            options::settings,
+            saved::report_options,
+            saved::condition,
+        ],
+    ),
+    ("perf-map", &[exercise::perf_map, exercise::symbol]),
+    ("unwind", &[caliper::unwind::exercise]),
 ];
 
-static CHOSEN: LazyLock<Target> = LazyLock::new(|| {
+static CHOSEN: LazyLock<&[Parser]> = LazyLock::new(|| {
     let wanted = std::env::var("CALIPER_FUZZ_TARGET").unwrap_or_default();
     let found = TARGETS.iter().find(|(name, _)| *name == wanted);
-    found.map(|(_, target)| *target).unwrap_or_else(|| {
+    found.map(|(_, parsers)| *parsers).unwrap_or_else(|| {
         TARGETS.iter().for_each(|(name, _)| println!("{name}"));
         std::process::exit(0)
     })
 });
 
-libfuzzer_sys::fuzz_target!(init: LazyLock::force(&CHOSEN), |data: &[u8]| CHOSEN(data));
+libfuzzer_sys::fuzz_target!(init: LazyLock::force(&CHOSEN), |data: &[u8]| {
+    CHOSEN.iter().for_each(|parser| parser(data))
+});
