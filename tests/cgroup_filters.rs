@@ -125,13 +125,24 @@ fn several_cgroups_add_up() {
 }
 
 #[test]
-fn a_filter_whose_cgroup_is_removed_gets_a_warning() {
+fn a_cgroup_that_is_made_anew_is_followed_with_a_warning() {
     let (scratch, top) = (Scratch::new(), Cgroup::new());
     let service = top.child("service");
     let mut caliper = scratch.start(args!["--cgroup", service.path()]);
     let warning = format!("the cgroup {} was removed during the run", service.path());
     drop(service);
+    top.child("service")
+        .start(args![spinner("restarted"), 1000])
+        .wait()
+        .exits(0);
     caliper.interrupt().says(&warning);
+    assert!(
+        scratch
+            .table("samples")
+            .having("function", "restarted")
+            .cpu_ms()
+            > 400.0
+    );
 }
 
 #[test]

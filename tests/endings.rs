@@ -6,6 +6,12 @@ use crate::support::{Build, Guard, Scratch, args, binary, is_running, spinner, w
 
 const ENDING_SIGNALS: [Signal; 3] = [Signal::SIGINT, Signal::SIGTERM, Signal::SIGHUP];
 
+/// Under `nohup` the tests would hand an ignored SIGHUP on.
+fn heed_hangups() {
+    // SAFETY: the default disposition runs no code of ours.
+    unsafe { libc::signal(libc::SIGHUP, libc::SIG_DFL) };
+}
+
 /// Burns 100 ms, prints its PID, and waits for the end of stdin.
 fn burn_then_wait(traps: &str) -> Vec<std::ffi::OsString> {
     args![
@@ -18,6 +24,7 @@ fn burn_then_wait(traps: &str) -> Vec<std::ffi::OsString> {
 
 #[test]
 fn a_signal_reaches_the_program_and_the_run_is_saved() {
+    heed_hangups();
     for signal in ENDING_SIGNALS {
         let scratch = Scratch::new();
         let mut caliper = scratch.start(burn_then_wait(""));
@@ -72,6 +79,7 @@ fn other_signals_are_passed_on_and_nohup_is_respected() {
 #[test]
 fn a_signal_ends_an_attached_run_and_spares_the_target() {
     let target = Guard::start(args!["cat"]);
+    heed_hangups();
     for signal in ENDING_SIGNALS {
         let scratch = Scratch::new();
         let mut caliper = scratch.start(args![target.pid()]);
