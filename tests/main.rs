@@ -11,6 +11,7 @@ mod endings;
 mod events;
 mod exports;
 mod launch;
+mod measurements;
 mod names;
 mod namespaces;
 mod narrowing;
@@ -24,7 +25,6 @@ mod saving;
 mod settings;
 mod soak;
 mod stacks;
-#[expect(dead_code, reason = "not every helper has a test yet")]
 mod support;
 mod synthetic;
 mod terminal;

@@ -4,7 +4,11 @@ use bytemuck::{Pod, Zeroable};
 
 /// Sample records are spread over this many ring buffers at most, by CPU.
 pub const MAX_RINGS: u32 = 8;
+/// A source has two ledgers: the one at its index, and this many further on, that of its sweeps.
 pub const MAX_SOURCES: u32 = 8;
+pub const MAX_COUNTERS: usize = 16;
+/// The most threads whose waits or counts are followed at once.
+pub const MAX_THREADS: u32 = 65536;
 /// The most processes of one tree that are alive at once.
 pub const MAX_MEMBERS: u32 = 65536;
 /// The most process images with a mapping list in the kernel.
@@ -31,6 +35,36 @@ pub mod cookie {
     /// unwanted one itself, so that those periods do not pass for missed ones.
     pub const NOT_USER: u64 = 1 << 10;
     pub const NOT_KERNEL: u64 = 1 << 11;
+    pub const DATA_ADDRESSES: u64 = 1 << 12;
+}
+
+/// Each program that makes samples has scratch space of its own, as one can interrupt another.
+pub mod slot {
+    pub const SAMPLE: u32 = 0;
+    pub const WALL_CLOCK: u32 = 1;
+    pub const SWITCH: u32 = 2;
+    pub const WAITS: u32 = 3;
+    pub const COUNT: u32 = 4;
+}
+
+/// The indexes of the [`Window`]s.
+pub mod window {
+    pub const WALL_CLOCK: u32 = 0;
+    pub const WAITS: u32 = 1;
+    pub const COUNTS: u32 = 2;
+    pub const COUNT: u32 = 3;
+}
+
+/// Turns on and off what no perf event drives.
+#[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
+#[repr(C)]
+pub struct Window {
+    /// Each is 0 until then.
+    pub start_ns: u64,
+    pub end_ns: u64,
+    /// The time that a sweep stands for, or the shortest wait to report.
+    pub weight: u64,
+    pub cookie: u64,
 }
 
 /// The `hierarchy` of a host with no cgroup file system in sight.
@@ -52,27 +86,39 @@ pub struct Config {
     pub args_bytes: u32,
     pub rings: u32,
     pub ring_bytes: u32,
+    pub counters: u32,
+    /// 1 if any source wants them.
+    pub data_addresses: u32,
     pub offsets: Offsets,
 }
 
 macro_rules! offsets {
-    ($($name:ident = $path:literal,)*) => {
+    ($($name:ident = $path:expr,)* ; $($extra:ident = $extra_path:literal,)*) => {
         /// Where the running kernel keeps the fields that the programs read. rustc emits no CO-RE
         /// relocations, so user space looks them up in the kernel's BTF.
         #[derive(Clone, Copy, Debug, Pod, Zeroable)]
         #[repr(C)]
         pub struct Offsets {
             $(pub $name: u32,)*
-            /// The offset of a bit field, in bits.
+            $(pub $extra: u32,)*
+            /// The offsets of bit fields are in bits.
             pub task_in_execve_bit: u32,
+            pub task_in_iowait_bit: u32,
         }
 
         impl Offsets {
-            /// `bits` gives the offset in bits of a `struct.field.field` path.
-            pub fn resolve<E>(bits: impl Fn(&str) -> Result<u32, E>) -> Result<Self, E> {
+            /// `bits` gives the offset in bits of a `struct.field.field` path. The second group
+            /// is looked up only `with_extras`, so that plain sampling does not depend on it.
+            pub fn resolve<E>(
+                with_extras: bool,
+                bits: impl Fn(&str) -> Result<u32, E>,
+            ) -> Result<Self, E> {
+                let extra = |path| if with_extras { bits(path) } else { Ok(0) };
                 Ok(Self {
                     $($name: bits($path)? / 8,)*
+                    $($extra: extra($extra_path)? / 8,)*
                     task_in_execve_bit: bits("task_struct.in_execve")?,
+                    task_in_iowait_bit: extra("task_struct.in_iowait")?,
                 })
             }
         }
@@ -122,4 +168,20 @@ offsets! {
     context_event = "bpf_perf_event_data_kern.event",
     event_id = "perf_event.id",
     event_period = "perf_event.hw.sample_period",
+    ;
+    task_state = "task_struct.__state",
+    task_on_cpu = "task_struct.on_cpu",
+    task_cpu = "task_struct.thread_info.cpu",
+    task_stack = "task_struct.stack",
+    task_yields = "task_struct.nvcsw",
+    task_preemptions = "task_struct.nivcsw",
+    task_last_queued = "task_struct.sched_info.last_queued",
+    task_last_arrival = "task_struct.sched_info.last_arrival",
+    mm_heap_start = "mm_struct.start_brk",
+    mm_heap_end = "mm_struct.brk",
+    area_start = "vm_area_struct.vm_start",
+    area_end = "vm_area_struct.vm_end",
+    area_file = "vm_area_struct.vm_file",
+    file_entry = "file.f_path.dentry",
+    entry_name = "dentry.d_name.name",
 }

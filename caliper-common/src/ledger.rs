@@ -71,12 +71,18 @@ impl Ledger {
         Due { weight, skipped }
     }
 
+    /// For a source that is no perf event, and so skips nothing.
+    #[inline(always)]
+    pub fn book_one(&mut self, fate: Fate, weight: u64) {
+        let own = &mut self.tallies[fate as usize];
+        own.samples += 1;
+        own.weight += weight;
+    }
+
     /// Books a run. Skipped periods are taken to be of the same task as the run that ends them.
     #[inline(always)]
     pub fn book(&mut self, fate: Fate, due: Due) {
-        let own = &mut self.tallies[fate as usize];
-        own.samples += 1;
-        own.weight += due.weight;
+        self.book_one(fate, due.weight);
         let skipped = &mut self.tallies[match fate {
             Fate::Sent | Fate::Lost => Fate::Missed,
             other => other,
@@ -92,7 +98,9 @@ pub mod trouble {
     pub const LOST_RECORD: u32 = 0;
     /// A new member of the tree did not fit in the map of members.
     pub const UNTRACKED_PROCESS: u32 = 1;
-    pub const COUNT: u32 = 2;
+    /// What a thread had counted found no room, in the map or in the ring buffer.
+    pub const LOST_COUNTS: u32 = 2;
+    pub const COUNT: u32 = 3;
 }
 
 #[cfg(test)]

@@ -7,6 +7,7 @@
 
 pub mod arch;
 pub mod config;
+pub mod detail;
 pub mod ledger;
 pub mod record;
 pub mod rule;

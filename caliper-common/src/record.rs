@@ -24,7 +24,7 @@ pub struct ImageKey {
 
 pub mod kind {
     /// A [`Sample`](super::Sample), its kernel frames, then its user frames or a
-    /// [`CopyContext`](super::CopyContext).
+    /// [`CopyContext`](super::CopyContext), then any [`detail`](crate::detail).
     pub const SAMPLE: u32 = 1;
     /// A [`StackPage`](super::StackPage) of the next sample on that CPU.
     pub const STACK_PAGE: u32 = 2;
@@ -62,6 +62,18 @@ pub mod flag {
     pub const UNCHECKED: u16 = 16;
     /// The thread has just been cloned: if it has a new stack, there are no callers.
     pub const NEW_CHILD: u16 = 32;
+    /// With neither of these two, the thread is running.
+    pub const RUNNABLE: u16 = 1 << 6;
+    pub const BLOCKED: u16 = 1 << 7;
+    /// The wait crosses an edge of the run.
+    pub const CLIPPED: u16 = 1 << 8;
+    pub const IO_WAIT: u16 = 1 << 9;
+    /// No sample yet: only the user stack of a wait that has begun.
+    pub const BEGUN: u16 = 1 << 10;
+    /// The user stack was in the thread's last `BEGUN` record.
+    pub const CONTINUED: u16 = 1 << 11;
+    /// No sample either: what the thread has counted.
+    pub const COUNTS: u16 = 1 << 12;
 }
 
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
@@ -77,7 +89,8 @@ pub struct Sample {
     pub generation: u64,
     pub thread_name: [u8; 16],
     pub tid: u32,
-    pub kernel_frames: u32,
+    pub kernel_frames: u16,
+    pub detail_words: u16,
     pub user_frames: u32,
     pub flags: u16,
     pub source: u8,

@@ -16,10 +16,11 @@ pub enum StackStatus {
     UnreadableStack,
     CopyTruncated,
     Unsupported,
+    ThreadMoved,
 }
 
 impl StackStatus {
-    pub const ALL: [Self; 10] = [
+    pub const ALL: [Self; 11] = [
         Self::Complete,
         Self::NotWalked,
         Self::TooDeep,
@@ -30,6 +31,7 @@ impl StackStatus {
         Self::UnreadableStack,
         Self::CopyTruncated,
         Self::Unsupported,
+        Self::ThreadMoved,
     ];
 
     /// The value in the `stack_status` column.
@@ -45,6 +47,7 @@ impl StackStatus {
             Self::UnreadableStack => "unreadable_stack",
             Self::CopyTruncated => "copy_truncated",
             Self::Unsupported => "unsupported",
+            Self::ThreadMoved => "thread_moved",
         }
     }
 
@@ -61,6 +64,7 @@ impl StackStatus {
             Self::UnreadableStack => "stack memory that was not resident",
             Self::CopyTruncated => "more stack than could be copied",
             Self::Unsupported => "32-bit code",
+            Self::ThreadMoved => "the thread woke while its stack was being read",
         }
     }
 }

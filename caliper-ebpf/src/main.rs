@@ -1,20 +1,27 @@
-//! Caliper's kernel programs: one samples, the others follow processes, cgroups and CPUs.
+//! Caliper's kernel programs: they sample, time waits, count, and follow processes, cgroups and CPUs.
 
 #![no_std]
 #![no_main]
 
 mod cgroup;
 mod copy;
+mod counts;
+mod helpers;
 mod hotplug;
 mod kernel;
 mod lifecycle;
 mod maps;
 mod sample;
+mod schedule;
 mod stack;
+mod sweep;
 mod target;
 mod task;
+mod touched;
 mod unwind;
 mod user;
+mod waits;
+mod waker;
 
 #[unsafe(link_section = "license")]
 #[unsafe(no_mangle)]

@@ -4,9 +4,10 @@ use aya_ebpf::bindings::{
     BPF_F_NO_PREALLOC, BPF_RB_AVAIL_DATA, BPF_RB_FORCE_WAKEUP, BPF_RB_NO_WAKEUP,
 };
 use aya_ebpf::macros::map;
-use aya_ebpf::maps::{HashMap, LruHashMap, PerCpuArray, RingBuf};
+use aya_ebpf::maps::{Array, HashMap, LruHashMap, PerCpuArray, RingBuf};
 use caliper_common::config::{
     LIFECYCLE_RING_BYTES, MAX_CGROUP_RULES, MAX_MAPPED_IMAGES, MAX_MEMBERS, MAX_NODES, MAX_SOURCES,
+    Window, window,
 };
 use caliper_common::ledger::{Ledger, trouble};
 use caliper_common::record::ImageKey;
@@ -35,7 +36,10 @@ pub static MAPPINGS: HashMap<ImageKey, Mappings> =
 pub static NODES: HashMap<NodeKey, Node> = HashMap::with_max_entries(MAX_NODES, BPF_F_NO_PREALLOC);
 
 #[map]
-pub static LEDGERS: PerCpuArray<Ledger> = PerCpuArray::with_max_entries(MAX_SOURCES, 0);
+pub static LEDGERS: PerCpuArray<Ledger> = PerCpuArray::with_max_entries(2 * MAX_SOURCES, 0);
+
+#[map]
+pub static WINDOWS: Array<Window> = Array::with_max_entries(window::COUNT, 0);
 
 #[map]
 static TROUBLES: PerCpuArray<u64> = PerCpuArray::with_max_entries(trouble::COUNT, 0);
@@ -109,7 +113,7 @@ pub fn count_trouble(index: u32) {
 /// This CPU's element of an array.
 #[inline(always)]
 pub fn own_slot<T>(array: &'static PerCpuArray<T>, index: u32) -> Option<&'static mut T> {
-    // SAFETY: a program stays on its CPU and is never nested in itself, and each scratch array
+    // SAFETY: a program stays on its CPU and is never nested in itself, and each scratch element
     // belongs to one program.
     array.get_ptr_mut(index).map(|slot| unsafe { &mut *slot })
 }
@@ -119,4 +123,12 @@ pub fn lookup<K, V>(map: &'static HashMap<K, V>, key: &K) -> Option<&'static V> 
     // SAFETY: the memory stays valid while the program runs. User space may replace the value
     // meanwhile, which readers of the large values check for.
     unsafe { map.get(key) }
+}
+
+/// The entry of one thread.
+#[inline(always)]
+pub fn entry<V>(map: &'static HashMap<u64, V>, task: &u64) -> Option<&'static mut V> {
+    // SAFETY: the memory stays valid while the program runs, and the scheduler does one thing at a
+    // time to a thread.
+    map.get_ptr_mut(task).map(|value| unsafe { &mut *value })
 }

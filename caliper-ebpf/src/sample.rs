@@ -3,24 +3,22 @@
 use aya_ebpf::EbpfContext;
 use aya_ebpf::bindings::bpf_perf_event_value;
 use aya_ebpf::helpers::generated as helper;
-use aya_ebpf::macros::{map, perf_event};
-use aya_ebpf::maps::PerCpuArray;
+use aya_ebpf::macros::perf_event;
 use aya_ebpf::programs::PerfEventContext;
 use aya_log_ebpf::debug;
-use caliper_common::config::cookie;
+use caliper_common::config::{cookie, slot};
 use caliper_common::ledger::{Due, Fate, Ledger};
 use caliper_common::record::MAX_KERNEL_FRAMES;
 use caliper_common::status::StackStatus;
 
-use crate::kernel::{field, read_into};
+use crate::helpers::plain_address;
+use crate::kernel::{config, field, read_into};
 use crate::maps::{LEDGERS, own_slot};
-use crate::stack::{Scratch, capture_user, submit};
+use crate::stack::{SCRATCH, Scratch, capture_user, submit};
 use crate::target::identify;
 use crate::task::Task;
-use crate::user::Current;
-
-#[map]
-static SAMPLE_SCRATCH: PerCpuArray<Scratch> = PerCpuArray::with_max_entries(1, 0);
+use crate::touched;
+use crate::user::{Current, User};
 
 #[perf_event]
 pub fn sample(context: PerfEventContext) -> u32 {
@@ -29,14 +27,14 @@ pub fn sample(context: PerfEventContext) -> u32 {
     let source = cookie & cookie::SOURCE_MASK;
     let (Some(ledger), Some(scratch)) = (
         own_slot(&LEDGERS, source as u32),
-        own_slot(&SAMPLE_SCRATCH, 0),
+        own_slot(&SCRATCH, slot::SAMPLE),
     ) else {
         return 0;
     };
     let due = settle(&context, ledger, cookie);
     let mut fate = identify(&mut scratch.record.sample, Task::current());
     if fate == Fate::Sent {
-        let interrupted = field!(context_address(&context), context_registers);
+        let interrupted = field!(plain_address(context.as_ptr()), context_registers);
         read_into(&mut scratch.user.registers, interrupted);
         let unwanted = if scratch.user.registers.in_user_mode() {
             cookie::NOT_USER
@@ -51,6 +49,10 @@ pub fn sample(context: PerfEventContext) -> u32 {
         scratch.record.sample.weight = due.weight;
         scratch.record.sample.source = source as u8;
         capture(&context, scratch, cookie & cookie::STACKS != 0);
+        if config!(data_addresses) != 0 && cookie & cookie::DATA_ADDRESSES != 0 {
+            // SAFETY: the verifier turns this into a read of the sample's data.
+            touched::attach(&mut scratch.record, unsafe { (*context.ctx).addr });
+        }
         if !submit(scratch) {
             fate = Fate::Lost;
             debug!(&context, "the ring buffer is full: a sample is lost");
@@ -78,24 +80,14 @@ fn settle(context: &PerfEventContext, ledger: &mut Ledger, cookie: u64) -> Due {
     } else {
         value.counter
     };
-    let event: u64 = field!(context_address(context), context_event);
+    let event: u64 = field!(plain_address(context.as_ptr()), context_event);
     ledger.settle(field!(event, event_id), count, field!(event, event_period))
-}
-
-/// The context's address as a plain number, to read the kernel's own form of it.
-#[inline(always)]
-fn context_address(context: &PerfEventContext) -> u64 {
-    let pointer = context.as_ptr() as u64;
-    crate::kernel::read(&raw const pointer as u64)
 }
 
 #[inline(always)]
 fn capture(context: &PerfEventContext, scratch: &mut Scratch, stacks: bool) {
     let Scratch { record, user, .. } = scratch;
-    record.sample.generation = 0;
-    record.sample.kernel_frames = 0;
-    record.sample.user_frames = 0;
-    record.stop(StackStatus::Complete);
+    record.reset();
     if !stacks {
         record.frames[0] = user.registers.pc;
         if user.registers.in_user_mode() {
@@ -112,10 +104,8 @@ fn capture(context: &PerfEventContext, scratch: &mut Scratch, stacks: bool) {
         if bytes < 8 {
             record.frames[0] = user.registers.pc;
         }
-        record.sample.kernel_frames = bytes.max(8) as u32 / 8;
-        // SAFETY: the second helper is given a task that the first vouches for.
-        let saved = unsafe { helper::bpf_task_pt_regs(helper::bpf_get_current_task_btf()) };
-        read_into(&mut user.registers, saved as u64);
+        record.sample.kernel_frames = bytes.max(8) as u16 / 8;
+        read_into(&mut user.registers, Current.saved_registers());
     }
     capture_user(scratch, Current);
 }

@@ -1,7 +1,11 @@
 //! A sample while it is being made: its user stack, and its way out.
 
+use aya_ebpf::helpers::generated as helper;
+use aya_ebpf::macros::map;
+use aya_ebpf::maps::PerCpuArray;
 use bytemuck::{Pod, Zeroable};
 use caliper_common::config::unwind as mode;
+use caliper_common::detail;
 use caliper_common::record::{CopyContext, MAX_KERNEL_FRAMES, Sample, flag};
 use caliper_common::status::StackStatus;
 use caliper_common::walk::{Cursor, MAX_FRAMES, StackTops};
@@ -18,7 +22,8 @@ const WAKE_INTERVAL_NS: u64 = 2_000_000;
 #[repr(C)]
 pub struct Record {
     pub sample: Sample,
-    pub frames: [u64; MAX_KERNEL_FRAMES + MAX_FRAMES],
+    /// And after them, the detail.
+    pub frames: [u64; MAX_KERNEL_FRAMES + MAX_FRAMES + detail::MAX_WORDS],
 }
 
 /// The state of one sample. It lives in a map, whose contents the verifier does not track, so that
@@ -33,7 +38,57 @@ pub struct Scratch {
     woken_ns: u64,
 }
 
+/// By [`slot`](caliper_common::config::slot). User space adds those that the run needs.
+#[map]
+pub static SCRATCH: PerCpuArray<Scratch> = PerCpuArray::with_max_entries(1, 0);
+
+impl Scratch {
+    /// Gives up a user stack but for the place where it starts.
+    #[inline(always)]
+    pub fn keep_leaf(&mut self, status: StackStatus) {
+        let sample = &mut self.record.sample;
+        if sample.user_frames != 0 || sample.flags & flag::COPIED != 0 {
+            sample.flags &= !flag::COPIED;
+            sample.user_frames = 0;
+            self.record.push(self.user.registers.pc);
+            self.record.stop(status);
+        }
+    }
+}
+
 impl Record {
+    #[inline(always)]
+    pub fn reset(&mut self) {
+        self.sample.generation = 0;
+        self.sample.kernel_frames = 0;
+        self.sample.user_frames = 0;
+        self.sample.detail_words = 0;
+        self.stop(StackStatus::Complete);
+    }
+
+    #[inline(always)]
+    fn stack_words(&self) -> usize {
+        let copied = self.sample.flags & flag::COPIED != 0;
+        usize::from(self.sample.kernel_frames)
+            + self.sample.user_frames as usize
+            + if copied {
+                size_of::<CopyContext>() / 8
+            } else {
+                0
+            }
+    }
+
+    /// Call it once the stack is complete.
+    #[inline(always)]
+    pub fn attach<T: Pod>(&mut self, detail: &T) {
+        let index = core::hint::black_box(self.stack_words()).min(MAX_KERNEL_FRAMES + MAX_FRAMES);
+        let words = &mut self.frames[index..][..size_of::<T>() / 8];
+        let (place, size) = (words.as_mut_ptr().cast(), size_of::<T>() as u32);
+        // SAFETY: both have that size. Compiled code would copy it a word at a time.
+        unsafe { helper::bpf_probe_read_kernel(place, size, (&raw const *detail).cast()) };
+        self.sample.detail_words = (size_of::<T>() / 8) as u16;
+    }
+
     /// Adds a user frame, if there is room.
     #[inline(always)]
     pub fn push(&mut self, address: u64) -> bool {
@@ -90,10 +145,9 @@ pub fn capture_user(scratch: &mut Scratch, thread: impl User) {
 #[inline(never)]
 pub fn submit(scratch: &mut Scratch) -> bool {
     let sample = &scratch.record.sample;
-    let mut words = sample.kernel_frames as usize + sample.user_frames as usize;
+    let words = scratch.record.stack_words() + usize::from(sample.detail_words);
     let mut urgent = false;
     if sample.flags & flag::COPIED != 0 {
-        words += size_of::<CopyContext>() / 8;
         let due = sample.header.time_ns - scratch.woken_ns > WAKE_INTERVAL_NS;
         urgent = due && config!(unwind) == mode::AUTO;
         if urgent {

@@ -1,12 +1,18 @@
 //! The memory of the thread whose stack is being walked.
 
+use aya_ebpf::bindings::task_struct;
+use aya_ebpf::helpers::generated as helper;
 use caliper_common::walk::Memory;
 
+use crate::helpers::plain_address;
 use crate::kernel::read_user;
 use crate::task::Task;
 
 pub trait User: Copy {
     fn task(self) -> Task;
+
+    /// The address of the registers with which the thread entered the kernel.
+    fn saved_registers(self) -> u64;
 
     fn read(self, bytes: &mut [u8], address: u64) -> bool;
 
@@ -31,6 +37,36 @@ impl User for Current {
     #[inline(always)]
     fn read(self, bytes: &mut [u8], address: u64) -> bool {
         read_user(bytes, address)
+    }
+
+    #[inline(always)]
+    fn saved_registers(self) -> u64 {
+        // SAFETY: the helper takes no argument.
+        Other(unsafe { helper::bpf_get_current_task_btf() }).saved_registers()
+    }
+}
+
+/// A thread that the verifier vouches for. Only a program that may sleep can read its memory.
+#[derive(Clone, Copy)]
+pub struct Other(pub *mut task_struct);
+
+impl User for Other {
+    #[inline(always)]
+    fn task(self) -> Task {
+        Task(plain_address(self.0.cast()))
+    }
+
+    #[inline(always)]
+    fn read(self, bytes: &mut [u8], address: u64) -> bool {
+        let (buffer, size) = (bytes.as_mut_ptr().cast(), bytes.len() as u32);
+        // SAFETY: the helper checks the source, and writes `size` bytes.
+        unsafe { helper::bpf_copy_from_user_task(buffer, size, address as _, self.0, 0) == 0 }
+    }
+
+    #[inline(always)]
+    fn saved_registers(self) -> u64 {
+        // SAFETY: the verifier vouches for the task.
+        plain_address(unsafe { helper::bpf_task_pt_regs(self.0) } as _)
     }
 }
 

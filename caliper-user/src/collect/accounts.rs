@@ -5,13 +5,13 @@ use std::collections::BTreeMap;
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, Mutex, MutexGuard};
 
-use caliper_common::config::MAX_MEMBERS;
+use caliper_common::config::{MAX_MEMBERS, MAX_THREADS};
 use caliper_common::ledger::{Fate, Ledger};
 use caliper_common::record::Sample;
 
 use super::{Gauges, lock};
-use crate::database::records::{Note, RunEvent, Tally};
-use crate::plan::Plan;
+use crate::database::records::{EventKind, Note, RunEvent, Tally};
+use crate::plan::{Plan, Source, SourceKind};
 
 pub struct Accounts {
     books: Mutex<Books>,
@@ -31,6 +31,8 @@ pub struct Received {
     pub filtered: Tally,
     pub kernel_walked: u64,
     dropped: Tally,
+    /// Due while Caliper itself was held up, and so not in the kernel's ledgers.
+    overslept: Tally,
 }
 
 /// How much one source has counted, over all CPUs.
@@ -55,15 +57,12 @@ impl Tally {
 
 impl Accounts {
     pub fn new(plan: &Plan, gauges: Arc<Gauges>) -> Self {
-        let sources = plan.sources().map(|source| {
-            let event = RunEvent {
-                name: source.event.name.clone(),
-                unit: source.event.unit,
-                period: source.period,
-                variation: source.variation,
-                ..RunEvent::default()
-            };
-            (event, Received::default())
+        let sources = plan.phases.iter().flat_map(|phase| {
+            let name = Some(&phase.name).filter(|_| plan.phases.len() > 1);
+            phase
+                .sources
+                .iter()
+                .map(move |source| (describe(source, name), Received::default()))
         });
         let books = Mutex::new(Books {
             sources: sources.collect(),
@@ -99,6 +98,7 @@ impl Accounts {
         for ((_, received), total) in self.books().sources.iter_mut().zip(totals) {
             *received = Received {
                 dropped: received.dropped,
+                overslept: received.overslept,
                 ..*total
             };
         }
@@ -108,6 +108,20 @@ impl Accounts {
     pub fn drop_sample(&self, sample: &Sample) {
         if let Some((_, received)) = self.books().sources.get_mut(usize::from(sample.source)) {
             received.dropped.add(1, sample.weight);
+        }
+    }
+
+    pub fn miss(&self, source: usize, missed: Tally) {
+        self.books().sources[source].1.overslept += missed;
+    }
+
+    pub fn set_lost_counts(&self, times: u64) {
+        if times > 0 {
+            let message = format!(
+                "the counts are too low: {times} times, what a thread had counted found no room in \
+                 the kernel, which holds {MAX_THREADS} threads; narrow the run with --cgroup or -p"
+            );
+            self.note(Note::warning("counts_lost", message));
         }
     }
 
@@ -136,6 +150,8 @@ impl Accounts {
         let combine = |(kernel, received): &(RunEvent, Received)| RunEvent {
             kept: received.kept,
             kernel_walked: received.kernel_walked,
+            count: kernel.count + received.overslept.weight,
+            missed: kernel.missed.plus(received.overslept),
             lost: kernel.lost.plus(received.dropped),
             filtered: kernel.filtered.plus(received.filtered),
             ..kernel.clone()
@@ -149,5 +165,24 @@ impl Accounts {
             .lost
             .store(sum(|event| event.lost), Ordering::Relaxed);
         events
+    }
+}
+
+fn describe(source: &Source, phase: Option<&String>) -> RunEvent {
+    RunEvent {
+        name: source.event.name.clone(),
+        unit: source.event.unit,
+        kind: match source.kind {
+            SourceKind::Perf => EventKind::Perf,
+            SourceKind::WallClock => EventKind::WallClock,
+            SourceKind::Waits { .. } => EventKind::Waits,
+        },
+        phase: phase.cloned(),
+        rate_of: source.rate_of.clone(),
+        precise: source.event.precise,
+        data_addresses: source.data_addresses,
+        period: source.period,
+        variation: source.variation,
+        ..RunEvent::default()
     }
 }

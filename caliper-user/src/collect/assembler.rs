@@ -236,6 +236,8 @@ impl Assembler {
         rows.stacks = std::mem::take(&mut self.samples.interner.new_stacks);
         rows.processes = self.processes.take_rows(time_ns, last);
         rows.cgroups = std::mem::take(&mut self.processes.cgroups.new_rows);
+        rows.data = std::mem::take(&mut self.samples.data.new_rows);
+        rows.counters = self.samples.totals.take_rows();
         let batch = Batch {
             rows,
             places: std::mem::take(&mut self.samples.interner.new_places),

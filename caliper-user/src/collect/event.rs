@@ -39,7 +39,7 @@ pub enum What {
 
 pub struct RawSample {
     pub head: Sample,
-    /// The kernel's frames, then the user's or a [`CopyContext`].
+    /// The kernel's frames, then the user's or a [`CopyContext`], then the detail.
     words: Vec<u64>,
     pub copy: StackCopy,
 }
@@ -54,7 +54,21 @@ impl RawSample {
     }
 
     pub fn user_frames(&self) -> &[u64] {
-        &self.words[self.head.kernel_frames as usize..]
+        &self.words[self.head.kernel_frames as usize..self.detail_start()]
+    }
+
+    /// Which type it has follows from the sample's flags and source.
+    pub fn detail<T: Pod>(&self) -> Option<&T> {
+        bytemuck::try_from_bytes(bytemuck::cast_slice(&self.words[self.detail_start()..])).ok()
+    }
+
+    fn detail_start(&self) -> usize {
+        self.words.len() - usize::from(self.head.detail_words)
+    }
+
+    /// Whether it is one of those that the accounts of an event are about.
+    pub fn is_counted(&self) -> bool {
+        !self.has(flag::BEGUN | flag::COUNTS)
     }
 
     pub fn copy_context(&self) -> Option<&CopyContext> {
@@ -84,7 +98,7 @@ impl Event {
             kind::SAMPLE => {
                 let (head, words) = split::<Sample>(record)?;
                 let words: Vec<u64> = words.chunks_exact(8).map(pod_read_unaligned).collect();
-                words.get(..head.kernel_frames as usize)?;
+                words.get(..usize::from(head.kernel_frames) + usize::from(head.detail_words))?;
                 let copy = StackCopy::default();
                 What::Sample(Box::new(RawSample { head, words, copy }))
             }

@@ -9,6 +9,7 @@ use nix::sys::resource::{Resource, getrlimit};
 use rustc_hash::FxHashMap;
 
 use super::tables::TableSlot;
+use super::variables::Variables;
 use crate::binary::{Binary, MappedFile, Root, Unreadable};
 use crate::unwind::UnwindInfo;
 
@@ -20,6 +21,7 @@ const MAX_ROOTS: usize = 16;
 pub struct CodeFile {
     pub mapped: Arc<MappedFile>,
     unwind: OnceLock<UnwindInfo>,
+    variables: OnceLock<Variables>,
     pub table: TableSlot,
 }
 
@@ -28,6 +30,7 @@ impl CodeFile {
         Arc::new(Self {
             mapped,
             unwind: OnceLock::new(),
+            variables: OnceLock::new(),
             table: TableSlot::default(),
         })
     }
@@ -40,6 +43,15 @@ impl CodeFile {
     pub fn unwind(&self) -> Option<(&Binary, &UnwindInfo)> {
         let binary = self.mapped.binary().ok().filter(|binary| binary.is_64())?;
         Some((binary, self.unwind.get_or_init(|| UnwindInfo::read(binary))))
+    }
+
+    /// Reads the file the first time.
+    pub fn variables(&self) -> Option<(&Binary, &Variables)> {
+        let binary = self.mapped.binary().ok()?;
+        Some((
+            binary,
+            self.variables.get_or_init(|| Variables::read(binary)),
+        ))
     }
 
     /// Some runtimes write their generated code to a memfd, and map it a second time to run it.

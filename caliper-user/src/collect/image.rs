@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
+use caliper_common::detail::Count;
 use caliper_common::record::ImageKey;
+use caliper_common::status::StackStatus;
 use rustc_hash::FxHashMap;
 
 use super::event::RawSample;
@@ -38,6 +40,18 @@ pub struct Image {
     pub identity: Option<Arc<Identity>>,
     pub jit: Option<Arc<JitProcess>>,
     pub threads: FxHashMap<(u32, [u8; 16]), ThreadId>,
+    /// By thread ID.
+    pub begun_waits: FxHashMap<u32, BegunWait>,
+    /// By counter.
+    pub counts: Vec<Count>,
+}
+
+/// The user stack of a wait that has yet to end.
+pub struct BegunWait {
+    pub time_ns: u64,
+    pub addresses: Vec<u64>,
+    pub status: StackStatus,
+    pub was_copied: bool,
 }
 
 pub enum Stage {
@@ -74,6 +88,8 @@ impl Image {
             identity: None,
             jit: None,
             threads: FxHashMap::default(),
+            begun_waits: FxHashMap::default(),
+            counts: Vec::new(),
         }
     }
 

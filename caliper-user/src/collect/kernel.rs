@@ -1,19 +1,17 @@
-//! Loads the eBPF programs and hands out their maps.
-
-use std::os::fd::{AsFd, OwnedFd};
+//! Loads the eBPF object for a plan, and hands out its maps.
 
 use anyhow::{Context, Result};
 use aya::maps::{Array, HashMap, Map, MapData, MapError, PerCpuArray, RingBuf};
-use aya::programs::{PerfEvent, ProgramError, RawTracePoint};
 use aya::{Ebpf, EbpfLoader, VerifierLogLevel};
 use aya_log::EbpfLogger;
-use caliper_common::config::{Config, MAX_RINGS, NO_HIERARCHY, Offsets, unwind};
+use caliper_common::config::{Config, MAX_RINGS, NO_HIERARCHY, Offsets, Window, slot, unwind};
 use caliper_common::ledger::Ledger;
 use caliper_common::record::{ImageKey, MAX_ARGS_BYTES, MAX_PATH_BYTES};
 use caliper_common::table::{Mappings, Node, NodeKey};
 
+use super::programs::{self, Programs};
 use crate::error::failure;
-use crate::plan::{Plan, Unwind};
+use crate::plan::{Plan, SourceKind, Unwind};
 use crate::sys::btf::{Btf, KERNEL_BTF};
 use crate::sys::{cpus, procfs};
 
@@ -27,14 +25,12 @@ pub struct Plain<T>(pub T);
 // SAFETY: both traits promise a type with no padding, of which any bytes are a value.
 unsafe impl<T: bytemuck::Pod> aya::Pod for Plain<T> {}
 
-/// Keeps the programs attached.
-pub struct Programs(Ebpf);
-
 pub struct Maps {
     pub rings: Rings,
     pub counters: Counters,
     pub images: ImageMaps,
     pub cgroup_rules: HashMap<MapData, u64, u8>,
+    pub windows: Array<MapData, Plain<Window>>,
 }
 
 pub struct Rings {
@@ -56,13 +52,6 @@ pub struct ImageMaps {
     pub nodes: HashMap<MapData, Plain<NodeKey>, Plain<Node>>,
 }
 
-impl Programs {
-    pub fn sample_program(&self) -> Result<OwnedFd> {
-        let program = self.0.program("sample").context("no sampling program")?;
-        Ok(program.fd()?.as_fd().try_clone_to_owned()?)
-    }
-}
-
 pub fn load(plan: &Plan) -> Result<(Programs, Maps)> {
     let config = configure(plan)?;
     let ring_names: Vec<String> = (0..config.rings).map(|n| format!("SAMPLES_{n}")).collect();
@@ -76,6 +65,14 @@ pub fn load(plan: &Plan) -> Result<(Programs, Maps)> {
     for name in &ring_names {
         loader.map_max_entries(name, config.ring_bytes);
     }
+    if sweeps(plan) {
+        loader.map_max_entries("SCRATCH", slot::COUNT);
+    } else {
+        loader.map_max_entries("WAITS", 1);
+    }
+    if plan.counters.is_empty() {
+        loader.map_max_entries("THREAD_COUNTS", 1);
+    }
     let mut ebpf = loader.load(OBJECT).map_err(|error| {
         let cause = anyhow::Error::new(error);
         failure(
@@ -84,25 +81,7 @@ pub fn load(plan: &Plan) -> Result<(Programs, Maps)> {
         )
     })?;
 
-    let sample: &mut PerfEvent = program(&mut ebpf, "sample")?;
-    sample.load().map_err(|error| refused("sample", error))?;
-    // Exits first, so that no process is seen to start and never to end.
-    let mut tracepoints = vec![
-        "sched_process_free",
-        "sched_process_exit",
-        "sched_process_exec",
-        "sched_process_fork",
-    ];
-    if plan.cgroups.hierarchy.is_some() {
-        tracepoints.extend(["cgroup_mkdir", "cgroup_attach_task"]);
-    }
-    for name in tracepoints {
-        attach(&mut ebpf, name)?;
-    }
-    // A kernel built without CPU hotplug lacks it.
-    if let Err(error) = attach(&mut ebpf, "cpuhp_exit") {
-        log::debug!("{error:#}");
-    }
+    programs::attach_all(&mut ebpf, plan)?;
 
     let samples = ring_names.iter().map(|name| take(&mut ebpf, name));
     let maps = Maps {
@@ -123,11 +102,17 @@ pub fn load(plan: &Plan) -> Result<(Programs, Maps)> {
             nodes: take(&mut ebpf, "NODES")?,
         },
         cgroup_rules: take(&mut ebpf, "CGROUP_RULES")?,
+        windows: take(&mut ebpf, "WINDOWS")?,
     };
     Ok((Programs(ebpf), maps))
 }
 
+fn sweeps(plan: &Plan) -> bool {
+    plan.sources().any(|source| source.kind != SourceKind::Perf)
+}
+
 fn configure(plan: &Plan) -> Result<Config> {
+    let data_addresses = plan.sources().any(|source| source.data_addresses);
     let cpus = cpus::online()?.len() as u32;
     let rings = cpus.next_power_of_two().min(MAX_RINGS);
     let (filter, follows_tree) = (&plan.cgroups, !plan.target.system_wide);
@@ -150,7 +135,9 @@ fn configure(plan: &Plan) -> Result<Config> {
         args_bytes: args_limit(plan) as u32,
         rings,
         ring_bytes: cpus.div_ceil(rings).next_power_of_two().clamp(4, 16) << 20,
-        offsets: kernel_offsets()?,
+        counters: plan.counters.len() as u32,
+        data_addresses: data_addresses.into(),
+        offsets: kernel_offsets(data_addresses || sweeps(plan))?,
     })
 }
 
@@ -163,11 +150,15 @@ pub fn args_limit(plan: &Plan) -> usize {
     }
 }
 
-fn kernel_offsets() -> Result<Offsets> {
+fn kernel_offsets(with_extras: bool) -> Result<Offsets> {
     let resolve = || {
         let file = std::fs::read(KERNEL_BTF)?;
         let btf = Btf::parse(&file)?;
-        Offsets::resolve(|path| btf.bit_offset(path))
+        Offsets::resolve(with_extras, |path| match btf.bit_offset(path) {
+            // Only a kernel that keeps scheduler statistics has it.
+            Err(_) if path.contains(".sched_info.") => Ok(0),
+            found => found,
+        })
     };
     resolve().map_err(|error| {
         failure(
@@ -177,38 +168,7 @@ fn kernel_offsets() -> Result<Offsets> {
     })
 }
 
-fn program<'a, P>(ebpf: &'a mut Ebpf, name: &str) -> Result<&'a mut P>
-where
-    &'a mut P: TryFrom<&'a mut aya::programs::Program, Error = ProgramError>,
-{
-    let program = ebpf.program_mut(name);
-    Ok(program
-        .with_context(|| format!("no program {name}"))?
-        .try_into()?)
-}
-
-fn attach(ebpf: &mut Ebpf, name: &str) -> Result<()> {
-    let program: &mut RawTracePoint = program(ebpf, name)?;
-    program.load().map_err(|error| refused(name, error))?;
-    let attached = program.attach(name);
-    attached.with_context(|| format!("cannot attach to the tracepoint {name}"))?;
-    Ok(())
-}
-
-fn refused(name: &str, error: ProgramError) -> anyhow::Error {
-    let cause = match &error {
-        ProgramError::LoadError { io_error, .. } => io_error.to_string(),
-        other => other.to_string(),
-    };
-    let full = error.to_string();
-    full.lines().for_each(|line| log::debug!("{line}"));
-    failure(
-        format!("the kernel refused the eBPF program {name}: {cause}"),
-        "-v shows the verifier's reasons; a kernel in confidentiality lockdown refuses all profilers",
-    )
-}
-
-fn take<M: TryFrom<Map, Error = MapError>>(ebpf: &mut Ebpf, name: &str) -> Result<M> {
+pub fn take<M: TryFrom<Map, Error = MapError>>(ebpf: &mut Ebpf, name: &str) -> Result<M> {
     let map = ebpf.take_map(name);
     Ok(map.with_context(|| format!("no map {name}"))?.try_into()?)
 }

@@ -1,8 +1,9 @@
 //! Samples, processes and their mappings, from the kernel.
 //!
-//! Four threads share the work, so that nothing slow stands between the kernel and its reader:
+//! Several threads share the work, so that nothing slow stands between the kernel and its reader:
 //!
 //! - the [`pacer`] owns the sampling events and redraws their periods;
+//! - the [`sweeper`] looks at waiting threads, in the measurements that do;
 //! - the [`reader`] drains the rings, orders the records by time and opens each file as it is mapped;
 //! - the [`assembler`] follows processes and mappings, walks copied stacks and interns frames;
 //! - the builder in [`tables`] compiles unwind tables and loads them into the kernel.
@@ -11,6 +12,8 @@ mod accounts;
 mod assembler;
 mod batch;
 mod cgroups;
+mod copies;
+mod counting;
 mod event;
 mod files;
 mod identity;
@@ -19,7 +22,9 @@ mod kernel;
 mod lifecycle;
 mod opener;
 mod pacer;
+mod phases;
 mod processes;
+mod programs;
 mod publish;
 mod reader;
 mod samples;
@@ -28,8 +33,14 @@ mod scan;
 mod side_band;
 mod space;
 mod stacks;
+mod sweeper;
 mod tables;
+mod totals;
+mod touched;
 mod user_stack;
+mod variables;
+mod wait_reasons;
+mod windows;
 
 use std::sync::atomic::{AtomicU64, AtomicUsize};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -41,7 +52,7 @@ use crossbeam_channel::Sender;
 pub use batch::Batch;
 
 use crate::database::records::Micros;
-use crate::plan::Plan;
+use crate::plan::{Plan, Source};
 use crate::sys::clock::{self, Epoch};
 
 /// Figures that other threads may read while the run lasts.
@@ -61,14 +72,14 @@ pub struct Collector {
     pacer: pacer::Handle,
     reader: reader::Handle,
     assembler: JoinHandle<()>,
-    kernel: kernel::Programs,
+    kernel: programs::Programs,
 }
 
 impl Collector {
     /// Sampling is on when this returns. `launched` is our child, held just before its exec.
     pub fn start(plan: &Plan, launched: Option<u32>, output: Sender<Batch>) -> Result<Self> {
         let plan = Arc::new(plan.clone());
-        let (kernel, maps) = kernel::load(&plan)?;
+        let (mut kernel, maps) = kernel::load(&plan)?;
         let epoch = Epoch::now();
         let gauges = Arc::new(Gauges::default());
         let accounts = Arc::new(accounts::Accounts::new(&plan, gauges.clone()));
@@ -87,11 +98,35 @@ impl Collector {
         let mut assembler =
             assembler::Assembler::new(context, cgroups, maps.images, accounts.clone(), output)?;
         let scope = assembler.prepare()?;
-        let events = sampling::Events::open(&plan, kernel.sample_program()?, scope)?;
+        let events = sampling::Events::open(&plan, kernel.descriptor("sample")?, scope)?;
         let assembler = spawn("assembler", move || assembler.run(&queue))?;
         let start = epoch.micros(clock::now_ns());
         let (channel, signals) = ((control, commands), reader.signals.clone());
-        let pacer = pacer::spawn(events, maps.counters, accounts, channel, signals)?;
+        let windows = Arc::new(windows::Windows::new(maps.windows));
+        let sweeper = |(index, source): (usize, &Source)| {
+            let sweeper = |link| sweeper::Sweeper {
+                index,
+                source: source.clone(),
+                link,
+                windows: windows.clone(),
+                accounts: accounts.clone(),
+            };
+            kernel
+                .iterator(source.kind)?
+                .map(|link| sweeper(link).spawn())
+                .transpose()
+        };
+        let instruments = pacer::Instruments {
+            events,
+            sweepers: plan
+                .sources()
+                .enumerate()
+                .map(sweeper)
+                .collect::<Result<_>>()?,
+            counting: kernel.counting(&plan, windows)?,
+            rota: phases::Rota::new(&plan),
+        };
+        let pacer = pacer::spawn(instruments, maps.counters, accounts, channel, signals)?;
         Ok(Self {
             start,
             gauges,
@@ -110,9 +145,11 @@ impl Collector {
 
     /// Ends the sampling. Gives the time of that, once the last batch has been sent.
     pub fn stop(self) -> Result<Micros> {
-        let paced = self.pacer.stop();
+        let mut paced = self.pacer.stop();
         let end = self.epoch.micros(clock::now_ns());
-        let read = self.reader.stop();
+        let read = self
+            .reader
+            .stop(paced.as_mut().map(std::mem::take).unwrap_or_default());
         drop(self.kernel);
         join(self.assembler)?;
         paced.and(read)?;

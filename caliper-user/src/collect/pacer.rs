@@ -1,19 +1,25 @@
 //! The thread that owns the sampling events: it varies their periods, slows a default rate down,
-//! and reopens them when the CPUs or the target's cgroups change.
+//! gives each phase its turn, and reopens them when the CPUs or the target's cgroups change.
 
 use std::sync::Arc;
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
+use caliper_common::config::MAX_SOURCES;
 use caliper_common::ledger::{Fate, Ledger};
 use crossbeam_channel::{Receiver, RecvTimeoutError, Sender};
 
 use super::accounts::Accounts;
+use super::counting::Counting;
+use super::event::Event;
 use super::kernel::Counters;
+use super::phases::Rota;
 use super::reader::Signals;
 use super::sampling::{Events, SourceEvents};
+use super::sweeper;
 use crate::database::records::Note;
+use crate::plan::SourceKind;
 use crate::plan::quantity::format_ns;
 use crate::sys::perf::Reading;
 use crate::sys::{clock, priority};
@@ -37,7 +43,7 @@ pub enum Command {
 /// Dropping it ends the thread.
 pub struct Handle {
     commands: Sender<Command>,
-    thread: Option<JoinHandle<Result<()>>>,
+    thread: Option<JoinHandle<Result<Vec<Event>>>>,
 }
 
 impl Handle {
@@ -45,11 +51,11 @@ impl Handle {
         self.thread.as_ref().is_none_or(JoinHandle::is_finished)
     }
 
-    /// Returns when the events are off and the accounts closed.
-    pub fn stop(mut self) -> Result<()> {
+    /// Returns when the events are off and the accounts closed, with the last exact counts.
+    pub fn stop(mut self) -> Result<Vec<Event>> {
         let thread = self.thread.take();
         drop(self);
-        thread.map_or(Ok(()), |thread| super::join(thread)?)
+        thread.map_or(Ok(Vec::new()), |thread| super::join(thread)?)
     }
 }
 
@@ -60,8 +66,20 @@ impl Drop for Handle {
     }
 }
 
+/// All that measures.
+pub struct Instruments {
+    pub events: Events,
+    /// By source.
+    pub sweepers: Vec<Option<sweeper::Handle>>,
+    pub counting: Option<Counting>,
+    pub rota: Rota,
+}
+
 struct Pacer {
     events: Events,
+    sweepers: Vec<Option<sweeper::Handle>>,
+    counting: Option<Counting>,
+    rota: Rota,
     counters: Counters,
     accounts: Arc<Accounts>,
     reader: Arc<Signals>,
@@ -81,7 +99,12 @@ struct State {
 
 /// Enables the events.
 pub fn spawn(
-    mut events: Events,
+    Instruments {
+        events,
+        sweepers,
+        counting,
+        rota,
+    }: Instruments,
     counters: Counters,
     accounts: Arc<Accounts>,
     (commands, waiting): (Sender<Command>, Receiver<Command>),
@@ -94,45 +117,77 @@ pub fn spawn(
         longest_period: events.source.period,
     });
     let states = states.collect();
-    events
-        .sources
-        .iter_mut()
-        .try_for_each(SourceEvents::enable)?;
-    let pacer = Pacer {
+    let mut pacer = Pacer {
         events,
+        sweepers,
+        counting,
+        rota,
         counters,
         accounts,
         reader,
         states,
         hotplug: (0, 0),
     };
+    pacer.counting.iter_mut().try_for_each(Counting::start)?;
+    pacer.begin_turn()?;
     let thread = Some(super::spawn("pacer", move || pacer.run(&waiting))?);
     Ok(Handle { commands, thread })
 }
 
 impl Pacer {
-    fn run(mut self, commands: &Receiver<Command>) -> Result<()> {
+    fn run(mut self, commands: &Receiver<Command>) -> Result<Vec<Event>> {
         // On a busy host a late draw would let the samples fall into step.
         priority::run_promptly();
         let paced = self.pace(commands);
-        self.events.sources.iter().for_each(SourceEvents::disable);
+        self.end_turn();
+        let counts = self
+            .counting
+            .as_ref()
+            .map_or(Ok(Vec::new()), Counting::stop);
+        let swept = self
+            .sweepers
+            .drain(..)
+            .flatten()
+            .try_for_each(sweeper::Handle::stop);
         for index in 0..self.states.len() {
             self.states[index].reading = self.events.sources[index].read();
             self.report(index)?;
             self.note_sharing(index);
         }
-        paced
+        paced.and(swept).and(counts)
+    }
+
+    fn begin_turn(&mut self) -> Result<()> {
+        for index in self.rota.sources() {
+            self.events.sources[index].enable()?;
+            self.sweepers[index].iter().for_each(|it| it.turn(true));
+            let taken = self.ledgers(index as u32)?.iter().map(samples_taken).sum();
+            self.states[index].window = (Instant::now(), taken);
+        }
+        Ok(())
+    }
+
+    fn end_turn(&mut self) {
+        for index in self.rota.sources() {
+            self.events.sources[index].disable();
+            self.sweepers[index].iter().for_each(|it| it.turn(false));
+        }
     }
 
     fn pace(&mut self, commands: &Receiver<Command>) -> Result<()> {
-        loop {
-            match commands.recv_timeout(self.tick()) {
-                Ok(Command::Stop) | Err(RecvTimeoutError::Disconnected) => return Ok(()),
+        while !self
+            .sweepers
+            .iter()
+            .flatten()
+            .any(sweeper::Handle::has_ended)
+        {
+            match commands.recv_timeout(self.tick().min(self.rota.time_left())) {
+                Ok(Command::Stop) | Err(RecvTimeoutError::Disconnected) => break,
                 Ok(Command::Widen { since_ns }) => self.widen(since_ns)?,
                 Err(RecvTimeoutError::Timeout) => {}
             }
             self.follow_hotplug()?;
-            for index in 0..self.states.len() {
+            for index in self.rota.sources() {
                 let (events, state) = (&self.events.sources[index], &mut self.states[index]);
                 if state.read_at.elapsed() >= READ_INTERVAL {
                     (state.reading, state.read_at) = (events.read(), Instant::now());
@@ -141,29 +196,56 @@ impl Pacer {
                 let slowed = self.limit_rate(index, &ledgers);
                 redraw(&mut self.events.sources[index], &ledgers, slowed);
             }
+            if self.rota.time_left().is_zero() {
+                self.end_turn();
+                self.rota.advance();
+                self.begin_turn()?;
+            }
         }
+        Ok(())
     }
 
     fn tick(&self) -> Duration {
-        let seconds = self.events.sources.iter().map(|events| {
-            let period_ns =
-                events.source.event.ns_per_count.unwrap_or(0.0) * events.mean_period as f64;
-            let needed = if events.source.variation == 0 {
-                f64::MAX
-            } else {
-                period_ns * SAMPLES_PER_DRAW as f64 / 1e9
-            };
-            needed.max(events.on_cpus.len() as f64 / MAX_DRAWS_PER_SECOND)
-        });
+        let seconds = self.events.sources[self.rota.sources()]
+            .iter()
+            .map(|events| {
+                let ns_per_count = events.source.event.ns_per_count;
+                let ns_per_count = ns_per_count.unwrap_or(events.is_clock().into());
+                let period_ns = ns_per_count * events.mean_period as f64;
+                let needed = if events.source.variation == 0 {
+                    f64::MAX
+                } else {
+                    period_ns * SAMPLES_PER_DRAW as f64 / 1e9
+                };
+                needed.max(events.on_cpus.len() as f64 / MAX_DRAWS_PER_SECOND)
+            });
         Duration::from_secs_f64(seconds.fold(0.2, f64::min).max(0.02))
     }
 
-    /// Gives the ledgers, by CPU.
+    /// By CPU.
+    fn ledgers(&self, index: u32) -> Result<Vec<Ledger>> {
+        let ledgers = self.counters.ledgers.get(&index, 0)?;
+        Ok(ledgers.iter().map(|ledger| ledger.0).collect())
+    }
+
+    /// Gives the ledgers of the source's perf events, by CPU.
     fn report(&self, index: usize) -> Result<Vec<Ledger>> {
-        let ledgers = self.counters.ledgers.get(&(index as u32), 0)?;
-        let ledgers: Vec<Ledger> = ledgers.iter().map(|ledger| ledger.0).collect();
-        let activity = self.events.sources[index].activity(self.states[index].reading);
+        let events = &self.events.sources[index];
+        let mut activity = events.activity(self.states[index].reading);
+        let mut ledgers = self.ledgers(index as u32)?;
+        let cpus = ledgers.len();
+        if events.source.kind != SourceKind::Perf {
+            ledgers.extend(self.ledgers(MAX_SOURCES + index as u32)?);
+        }
+        // Sweeps and waits have no count but their ledgers'.
+        let is_timed = !matches!(events.source.kind, SourceKind::Waits { .. });
+        let others = ledgers[if is_timed { cpus } else { 0 }..].iter();
+        activity.count += others
+            .flat_map(|it| it.tallies)
+            .map(|tally| tally.weight)
+            .sum::<u64>();
         self.accounts.set_kernel_side(index, &ledgers, activity);
+        ledgers.truncate(cpus);
         Ok(ledgers)
     }
 
@@ -218,6 +300,7 @@ impl Pacer {
         if settled && std::mem::replace(&mut self.hotplug.1, steps) != steps {
             self.reader.cpus_changed();
             self.events.reopen()?;
+            self.counting.iter_mut().try_for_each(Counting::reopen)?;
             let message =
                 "a CPU went offline or came online; a new one is unsampled for up to 0.4 s";
             self.accounts.note(Note::info("cpu_hotplug", message));

@@ -3,8 +3,8 @@
 //! exits.
 
 use std::os::fd::AsFd;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
@@ -17,12 +17,13 @@ use nix::sys::eventfd::{EfdFlags, EventFd};
 use rustc_hash::FxHashMap;
 
 use super::accounts::Accounts;
+use super::copies::Copies;
 use super::event::{Event, What, split};
 use super::kernel::Rings;
+use super::lock;
 use super::opener::Opener;
 use super::side_band::SideBand;
 use crate::sys::{clock, priority};
-use crate::unwind::copied::StackCopy;
 
 const POLL_MS: u16 = 50;
 /// Samples that would lengthen the queue past this are lost; past twice this, all records are.
@@ -56,6 +57,7 @@ pub struct Signals {
     wake: EventFd,
     stop: AtomicBool,
     cpus_changed: AtomicBool,
+    last_events: Mutex<Vec<Event>>,
 }
 
 impl Signals {
@@ -77,7 +79,9 @@ pub struct Handle {
 }
 
 impl Handle {
-    pub fn stop(mut self) -> Result<()> {
+    /// `last_events` did not come through a ring, and are passed on as if they had.
+    pub fn stop(mut self, last_events: Vec<Event>) -> Result<()> {
+        *lock(&self.signals.last_events) = last_events;
         let thread = self.thread.take();
         drop(self);
         thread.map_or(Ok(()), |thread| super::join(thread)?)
@@ -100,12 +104,12 @@ struct Reader {
     queued_bytes: Arc<AtomicUsize>,
     /// Read, but not yet known to be next in time.
     pending: Vec<Event>,
-    /// By CPU: the pages of the sample with this time.
-    copies: FxHashMap<u32, (u64, StackCopy)>,
+    copies: Copies,
     /// By PID: when a process that the kernel has yet to release exited.
     exits: FxHashMap<u32, u64>,
     lost_records: u64,
     dropped_records: bool,
+    dropped_counts: u64,
 }
 
 pub fn spawn(
@@ -119,6 +123,7 @@ pub fn spawn(
         wake: EventFd::from_flags(EfdFlags::EFD_CLOEXEC | EfdFlags::EFD_NONBLOCK)?,
         stop: AtomicBool::new(false),
         cpus_changed: AtomicBool::new(false),
+        last_events: Mutex::default(),
     });
     let (output, batches) = crossbeam_channel::unbounded();
     let bytes = Arc::new(AtomicUsize::new(0));
@@ -131,10 +136,11 @@ pub fn spawn(
         output,
         queued_bytes: bytes.clone(),
         pending: Vec::new(),
-        copies: FxHashMap::default(),
+        copies: Copies::default(),
         exits: FxHashMap::default(),
         lost_records: 0,
         dropped_records: false,
+        dropped_counts: 0,
     };
     let thread = Some(super::spawn("reader", move || reader.run())?);
     Ok((Handle { signals, thread }, Queue { batches, bytes }))
@@ -151,6 +157,9 @@ impl Reader {
             self.pass(u64::MAX);
         }
         let end_ns = clock::now_ns();
+        self.pending.append(&mut lock(&self.signals.last_events));
+        let lost = self.troubles(trouble::LOST_COUNTS) + self.dropped_counts;
+        self.accounts.set_lost_counts(lost);
         self.pass(end_ns);
         while !self.exits.is_empty() {
             std::thread::sleep(Duration::from_millis(2));
@@ -220,6 +229,11 @@ impl Reader {
         }
     }
 
+    fn troubles(&self, index: u32) -> u64 {
+        let counts = self.rings.troubles.get(&index, 0);
+        counts.map_or(0, |counts| counts.iter().sum())
+    }
+
     fn drain_rings(&mut self) {
         let mut last_ns = None;
         while let Some(record) = self.rings.lifecycle.next() {
@@ -228,17 +242,13 @@ impl Reader {
         }
         // A ring that has refused a record was not empty.
         if let Some(time_ns) = last_ns {
-            let count = |index| {
-                let counts = self.rings.troubles.get(&index, 0);
-                counts.map_or(0, |counts| counts.iter().sum())
-            };
-            let lost = count(trouble::LOST_RECORD);
+            let lost = self.troubles(trouble::LOST_RECORD);
             if std::mem::replace(&mut self.lost_records, lost) != lost {
                 let what = What::Gap;
                 self.pending.push(Event { time_ns, what });
             }
             self.accounts
-                .set_untracked(count(trouble::UNTRACKED_PROCESS));
+                .set_untracked(self.troubles(trouble::UNTRACKED_PROCESS));
         }
         for ring in &mut self.rings.samples {
             for _ in 0..MAX_RECORDS_PER_PASS {
@@ -246,19 +256,15 @@ impl Reader {
                 let Some((header, body)) = split::<Header>(&record) else {
                     continue;
                 };
-                let (time_ns, copy) = self.copies.entry(header.cpu).or_default();
-                if std::mem::replace(time_ns, header.time_ns) != header.time_ns {
-                    *copy = StackCopy::default();
-                }
                 if header.kind == kind::STACK_PAGE && record.len() == size_of::<StackPage>() {
                     if let Some((address, bytes)) = split(body) {
-                        copy.add(address, bytes);
+                        self.copies.of(&header).add(address, bytes);
                     }
                 } else if let Some(mut event) = Event::decode(&record) {
                     if let What::Sample(sample) = &mut event.what
                         && sample.has(flag::COPIED)
                     {
-                        sample.copy = std::mem::take(copy);
+                        sample.copy = self.copies.take(&header);
                     }
                     self.pending.push(event);
                 }
@@ -274,7 +280,11 @@ impl Reader {
                 if sample.head.main_stack != 0 {
                     self.opener.follow(sample.head.image.pid);
                 }
-                if queued > MAX_QUEUED_BYTES {
+                if sample.has(flag::COUNTS) {
+                    self.dropped_counts += u64::from(queued > 2 * MAX_QUEUED_BYTES);
+                    return true;
+                }
+                if queued > MAX_QUEUED_BYTES && sample.is_counted() {
                     self.accounts.drop_sample(&sample.head);
                 }
                 queued <= MAX_QUEUED_BYTES

@@ -1,5 +1,6 @@
 //! Turns the kernel's samples into rows.
 
+use caliper_common::detail::OffCpu;
 use caliper_common::record::{MAX_KERNEL_FRAMES, flag};
 use caliper_common::status::StackStatus;
 use rustc_hash::FxHashMap;
@@ -7,12 +8,15 @@ use rustc_hash::FxHashMap;
 use super::accounts::Received;
 use super::event::{RawSample, c_string};
 use super::identity;
-use super::image::{Image, Stage};
+use super::image::{BegunWait, Image, Stage};
 use super::processes::{Processes, Sighting};
 use super::stacks::{Interner, Owner};
+use super::totals::Totals;
+use super::touched::DataNames;
 use super::user_stack;
+use super::wait_reasons::Reasons;
 use crate::database::records::{FrameId, Handling, Sample, Segment, Thread, ThreadId, ThreadState};
-use crate::plan::{Plan, Unwind};
+use crate::plan::{Plan, Source, SourceKind, Unwind};
 use crate::symbolize::Place;
 use crate::sys::clock;
 use crate::text;
@@ -32,7 +36,10 @@ pub struct Samples {
     pub leaves: FxHashMap<FrameId, u32>,
     /// By source.
     pub received: Vec<Received>,
-    ns_per_count: Vec<Option<f64>>,
+    pub data: DataNames,
+    pub totals: Totals,
+    sources: Vec<Source>,
+    reasons: Option<Reasons>,
     last_thread: ThreadId,
     walker: Walker,
     addresses: Vec<u64>,
@@ -46,7 +53,10 @@ impl Samples {
             rows: Segment::default(),
             leaves: FxHashMap::default(),
             received: plan.sources().map(|_| Received::default()).collect(),
-            ns_per_count: plan.sources().map(|s| s.event.ns_per_count).collect(),
+            data: DataNames::default(),
+            totals: Totals::new(plan.counters.len()),
+            sources: plan.sources().cloned().collect(),
+            reasons: None,
             last_thread: REJECTED,
             walker: Walker::default(),
             addresses: Vec::new(),
@@ -98,28 +108,96 @@ impl Samples {
             _ => REJECTED,
         };
         if thread == REJECTED {
-            return self.received[source].filtered.add(1, head.weight);
+            if sample.is_counted() {
+                self.received[source].filtered.add(1, head.weight);
+            }
+        } else if sample.has(flag::BEGUN) {
+            self.begin_wait(&sample, image, processes);
+        } else if !sample.has(flag::COUNTS) {
+            self.keep(&sample, thread, image, processes);
+        } else if let Some(counts) = sample.detail() {
+            self.totals.add(image, counts);
         }
-        let status = self.user_frames(&sample, image, processes);
-        let stack = self.intern(&sample, status, image);
+    }
 
-        let received = &mut self.received[source];
+    fn keep(
+        &mut self,
+        sample: &RawSample,
+        thread: ThreadId,
+        image: &mut Image,
+        processes: &mut Processes,
+    ) {
+        let head = &sample.head;
+        let state = match (sample.has(flag::BLOCKED), sample.has(flag::RUNNABLE)) {
+            (true, _) => ThreadState::Blocked,
+            (_, true) => ThreadState::Runnable,
+            _ => ThreadState::Running,
+        };
+        let off_cpu = sample
+            .detail::<OffCpu>()
+            .filter(|_| state != ThreadState::Running);
+        let (status, was_copied) = match off_cpu.filter(|_| sample.has(flag::CONTINUED)) {
+            Some(detail) => self.continue_wait(image.begun_waits.get(&head.tid), detail),
+            None => (
+                self.user_frames(sample, image, processes),
+                sample.has(flag::COPIED),
+            ),
+        };
+        let stack = self.intern(sample, status, image);
+
+        let received = &mut self.received[usize::from(head.source)];
         received.kept.add(1, head.weight);
-        let fell_back = sample.has(flag::COPIED) || status == StackStatus::CopyTruncated;
+        let fell_back = was_copied || status == StackStatus::CopyTruncated;
         received.kernel_walked += u64::from(!fell_back && status != StackStatus::NotWalked);
+
+        let source = &self.sources[usize::from(head.source)];
+        let wait = off_cpu.filter(|_| matches!(source.kind, SourceKind::Waits { .. }));
+        let ns_per_count = match source.kind {
+            SourceKind::Perf => source.event.ns_per_count,
+            _ => (state == ThreadState::Running).then_some(1.0),
+        };
+        let touched = sample.detail().filter(|_| source.data_addresses);
+        let time_ns = wait.map_or(head.header.time_ns, |wait| wait.start_ns);
         self.rows.samples.push(Sample {
-            time: processes.context.epoch.micros(head.header.time_ns),
+            time: processes.context.epoch.micros(time_ns),
             event: head.source,
             weight: head.weight,
-            cpu_ns: self.ns_per_count[source].map(|ns| (head.weight as f64 * ns) as u64),
-            state: ThreadState::Running,
-            cpu: head.header.cpu,
+            cpu_ns: ns_per_count.map(|ns| (head.weight as f64 * ns) as u64),
+            state,
+            cpu: off_cpu.map_or(head.header.cpu, |detail| detail.cpu as u32),
             thread,
             cgroup: processes.cgroups.row(head.cgroup),
             stack,
-            wait: None,
-            data: None,
+            wait: wait.map(|wait| {
+                self.reasons
+                    .get_or_insert_with(Reasons::read)
+                    .describe(sample, wait)
+            }),
+            data: touched.map(|touched| self.data.identify(touched, &image.space)),
         });
+    }
+
+    fn begin_wait(&mut self, sample: &RawSample, image: &mut Image, processes: &mut Processes) {
+        if image.begun_waits.len() >= MAX_THREADS {
+            image.begun_waits.clear();
+        }
+        let wait = BegunWait {
+            status: self.user_frames(sample, image, processes),
+            addresses: self.addresses.clone(),
+            time_ns: sample.head.header.time_ns,
+            was_copied: sample.has(flag::COPIED),
+        };
+        image.begun_waits.insert(sample.head.tid, wait);
+    }
+
+    /// Leaves the frames in `self.addresses`. Gives their status, and whether they were copied.
+    fn continue_wait(&mut self, begun: Option<&BegunWait>, detail: &OffCpu) -> (StackStatus, bool) {
+        self.addresses.clear();
+        let Some(begun) = begun.filter(|begun| begun.time_ns == detail.begun_ns) else {
+            return (StackStatus::CopyTruncated, true);
+        };
+        self.addresses.extend(&begun.addresses);
+        (begun.status, begun.was_copied)
     }
 
     fn thread(&mut self, sample: &RawSample, image: &mut Image, plan: &Plan) -> ThreadId {
@@ -178,7 +256,8 @@ impl Samples {
         self.frames.clear();
         let kernel = sample.kernel_frames();
         for (index, &address) in kernel.iter().enumerate() {
-            let address = address.wrapping_sub(u64::from(index > 0));
+            let is_return = index > 0 || sample.has(flag::BLOCKED | flag::RUNNABLE);
+            let address = address.wrapping_sub(u64::from(is_return));
             let place = || Place::Kernel { address };
             self.frames
                 .push(self.interner.frame(Owner::Kernel, address, place));

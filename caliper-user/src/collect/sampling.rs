@@ -7,11 +7,13 @@ use std::os::fd::{AsFd, OwnedFd};
 
 use anyhow::Result;
 use caliper_common::config::cookie;
+use perf_event_open_sys::bindings as abi;
 
 use super::accounts::Activity;
 use crate::database::records::Unit;
 use crate::error::failure;
-use crate::plan::{Plan, Source};
+use crate::plan::{Plan, Source, SourceKind};
+use crate::sys::events::Encoding;
 use crate::sys::perf::{PerfEvent, Reading, Sampled};
 use crate::sys::{bpf, clock, cpus};
 
@@ -27,9 +29,12 @@ pub struct SourceEvents {
     /// The source's period, or a longer one that keeps within its rate.
     pub mean_period: u64,
     pub on_cpus: Vec<CpuEvent>,
+    online_cpus: u32,
     /// The sum of the events that have been closed.
     closed: Reading,
+    /// Since when it has been on, and how long its earlier turns were.
     enabled_ns: Option<u64>,
+    earlier_ns: u64,
 }
 
 pub struct CpuEvent {
@@ -54,8 +59,10 @@ impl Events {
                 source: source.clone(),
                 mean_period: source.period.max(shortest.unwrap_or(0.0) as u64),
                 on_cpus: Vec::new(),
+                online_cpus: cpus as u32,
                 closed: Reading::default(),
                 enabled_ns: None,
+                earlier_ns: 0,
             }
         });
         let mut events = Self {
@@ -91,7 +98,7 @@ impl Events {
                 .map(|&cpu| self.open_on(index, cpu).transpose());
             let fresh = fresh.flatten().collect::<Result<Vec<_>>>()?;
             let source = &mut self.sources[index];
-            source.disable();
+            source.stop_events();
             source.closed = source.read();
             // Closing an event takes a while, so the new ones start first.
             let _old = std::mem::replace(&mut source.on_cpus, fresh);
@@ -102,25 +109,35 @@ impl Events {
         Ok(())
     }
 
-    /// `None` if the CPU has just gone offline.
+    /// `None` if the CPU has just gone offline, or is not one for this source.
     fn open_on(&self, index: usize, cpu: u32) -> Result<Option<CpuEvent>> {
         let events = &self.sources[index];
         let (source, period) = (&events.source, events.draw_period());
-        let open = |&encoding| {
-            let sampled = Sampled {
-                encoding,
-                period,
-                user: source.event.user || events.is_clock(),
-                kernel: source.event.kernel || events.is_clock(),
-            };
-            PerfEvent::sampling(sampled, cpu, self.scope.as_ref().map(File::as_fd))
+        let encoding = match source.kind {
+            SourceKind::Perf => source.event.encoding_on(cpu),
+            // It samples the running threads, whose stacks no sweep can read.
+            SourceKind::WallClock => Some(Encoding::new(
+                abi::PERF_TYPE_SOFTWARE,
+                abi::PERF_COUNT_SW_CPU_CLOCK.into(),
+            )),
+            SourceKind::Waits { .. } => None,
         };
-        // On a hybrid processor, only the encoding for this core's type opens.
-        let attempts = source.event.encodings.iter().map(open);
-        let opened = attempts.reduce(Result::or);
+        let Some(encoding) = encoding else {
+            return Ok(None);
+        };
+        let sampled = Sampled {
+            encoding,
+            period,
+            user: source.event.user || events.is_clock(),
+            kernel: source.event.kernel || events.is_clock(),
+        };
+        let opened = PerfEvent::sampling(sampled, cpu, self.scope.as_ref().map(File::as_fd));
         let mut cookie = index as u64;
         if source.stacks {
             cookie |= cookie::STACKS;
+        }
+        if source.data_addresses {
+            cookie |= cookie::DATA_ADDRESSES;
         }
         if events.is_clock() {
             cookie |= cookie::CLOCK;
@@ -131,8 +148,7 @@ impl Events {
                 cookie |= cookie::NOT_KERNEL;
             }
         }
-        let linked = opened.unwrap_or(Err(std::io::ErrorKind::Unsupported.into()));
-        let linked = linked.and_then(|event| {
+        let linked = opened.and_then(|event| {
             let link = bpf::link_to_event(self.program.as_fd(), event.as_fd(), cookie)?;
             Ok((event, link))
         });
@@ -158,18 +174,8 @@ impl SourceEvents {
         self.source.event.unit == Unit::Ns
     }
 
-    /// A period close to the mean would keep step with a program that the mean does, so the
-    /// middle quarter of the range is left out.
     pub fn draw_period(&self) -> u64 {
-        let scale = self.mean_period as f64 / self.source.period as f64;
-        let variation = (self.source.variation as f64 * scale) as u64;
-        let variation = variation.min(self.mean_period - 1);
-        let distance = rand::random_range(variation / 4..=variation);
-        if rand::random() {
-            self.mean_period + distance
-        } else {
-            self.mean_period - distance
-        }
+        draw_period(&self.source, self.mean_period)
     }
 
     pub fn enable(&mut self) -> Result<()> {
@@ -177,7 +183,17 @@ impl SourceEvents {
         Ok(self.on_cpus.iter().try_for_each(|on| on.event.enable())?)
     }
 
-    pub fn disable(&self) {
+    pub fn disable(&mut self) {
+        self.stop_events();
+        self.earlier_ns = self.active_ns();
+        self.enabled_ns = None;
+    }
+
+    fn active_ns(&self) -> u64 {
+        self.earlier_ns + self.enabled_ns.map_or(0, |since| clock::now_ns() - since)
+    }
+
+    fn stop_events(&self) {
         for on in &self.on_cpus {
             // It fails only for a CPU that is offline, where the event has stopped anyway.
             let _ = on.event.disable();
@@ -200,8 +216,25 @@ impl SourceEvents {
             } else {
                 reading.count
             },
-            active_ns: self.enabled_ns.map_or(0, |since| clock::now_ns() - since),
-            cpus: self.on_cpus.len() as u32,
+            active_ns: self.active_ns(),
+            cpus: match self.source.kind {
+                SourceKind::Waits { .. } => self.online_cpus,
+                _ => self.on_cpus.len() as u32,
+            },
         }
+    }
+}
+
+/// A period close to the mean would keep step with a program that the mean does, so the
+/// middle quarter of the range is left out.
+pub fn draw_period(source: &Source, mean: u64) -> u64 {
+    let scale = mean as f64 / source.period as f64;
+    let variation = (source.variation as f64 * scale) as u64;
+    let variation = variation.min(mean - 1);
+    let distance = rand::random_range(variation / 4..=variation);
+    if rand::random() {
+        mean + distance
+    } else {
+        mean - distance
     }
 }

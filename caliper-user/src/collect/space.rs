@@ -76,6 +76,13 @@ impl Space {
         mapping.range.contains(&address).then_some(mapping)
     }
 
+    /// The last mapping that starts at or before the address, and the first after it.
+    pub fn around(&self, address: u64) -> impl Iterator<Item = &Mapping> {
+        let before = self.mappings.range(..=address).next_back();
+        let after = self.mappings.range(address.saturating_add(1)..).next();
+        before.into_iter().chain(after).map(|(_, mapping)| mapping)
+    }
+
     pub fn iter(&self) -> impl ExactSizeIterator<Item = &Mapping> {
         self.mappings.values()
     }

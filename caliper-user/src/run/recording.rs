@@ -9,7 +9,7 @@ use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use super::store::{Ending, Store};
 use crate::collect::Collector;
 use crate::database::Writer;
-use crate::database::records::Note;
+use crate::database::records::{Note, RunCounter};
 use crate::plan::Plan;
 
 /// A minute of batches. If storing falls further behind, the collector waits and counts its losses.
@@ -38,10 +38,16 @@ impl Recording {
         let collector = Collector::start(plan, launched, output)?;
         let mut run = plan.describe();
         run.start = collector.start;
+        run.counters
+            .extend(plan.counters.iter().map(|event| RunCounter {
+                name: event.name.clone(),
+                unit: event.unit,
+            }));
+        let takes_samples = !plan.phases.is_empty();
         let (ending, ended) = crossbeam_channel::bounded(1);
         let store = std::thread::Builder::new()
             .name("store".to_owned())
-            .spawn(move || Store::new(run, writer).run(&batches, &ended))
+            .spawn(move || Store::new(run, takes_samples, writer).run(&batches, &ended))
             .context("cannot start a thread")?;
         Ok(Self {
             collector,

@@ -1,5 +1,6 @@
 //! Names the collector's frames and commits its rows, a segment at a time.
 
+use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
@@ -7,7 +8,7 @@ use crossbeam_channel::Receiver;
 
 use crate::collect::Batch;
 use crate::database::Writer;
-use crate::database::records::{Micros, Note, Run, Segment};
+use crate::database::records::{Counter, Micros, Note, ProcessId, Run, Segment};
 use crate::symbolize::Symbolizer;
 
 /// Twice this is the most that `kill -9` may cost.
@@ -22,23 +23,30 @@ pub struct Ending {
 
 pub struct Store {
     run: Run,
+    takes_samples: bool,
     writer: Writer,
     symbolizer: Symbolizer,
     segment: Segment,
+    /// The latest of each since the last commit.
+    counters: BTreeMap<(ProcessId, u8), Counter>,
 }
 
 impl Store {
-    pub fn new(run: Run, writer: Writer) -> Self {
+    pub fn new(run: Run, takes_samples: bool, writer: Writer) -> Self {
         Self {
             run,
+            takes_samples,
             writer,
             symbolizer: Symbolizer::new(),
             segment: Segment::default(),
+            counters: BTreeMap::new(),
         }
     }
 
     pub fn run(mut self, batches: &Receiver<Batch>, ending: &Receiver<Ending>) -> Result<()> {
-        self.symbolizer.warm_kernel();
+        if self.takes_samples {
+            self.symbolizer.warm_kernel();
+        }
         let mut committed = Instant::now();
         for batch in batches {
             self.add(batch);
@@ -68,6 +76,10 @@ impl Store {
         self.segment.processes.append(&mut batch.rows.processes);
         self.segment.threads.append(&mut batch.rows.threads);
         self.segment.cgroups.append(&mut batch.rows.cgroups);
+        self.segment.data.append(&mut batch.rows.data);
+        let counters = batch.rows.counters.into_iter();
+        self.counters
+            .extend(counters.map(|row| ((row.process, row.event), row)));
         (self.run.end, self.run.events) = (batch.time.max(self.run.start), batch.events);
         for note in batch.notes {
             match self.run.notes.iter_mut().find(|old| old.kind == note.kind) {
@@ -86,6 +98,9 @@ impl Store {
 
     fn commit(&mut self, last: bool) -> Result<()> {
         let mut segment = std::mem::take(&mut self.segment);
+        segment
+            .counters
+            .extend(std::mem::take(&mut self.counters).into_values());
         for note in self.symbolizer.drain(&mut segment, last) {
             self.note(note);
         }

@@ -1,0 +1,77 @@
+//! What follows the frames of a [`Sample`] in the measurements that know more than a stack.
+
+use bytemuck::{Pod, Zeroable};
+
+use crate::config::MAX_COUNTERS;
+use crate::record::Sample;
+
+/// Enough to get from the tracepoint, through `epoll`, to the socket or pipe that became ready.
+pub const WAKER_FRAMES: usize = 16;
+pub const MAX_WORDS: usize = size_of::<OffCpu>() / 8;
+
+/// Of a thread that is not running. All but `cpu` are for waits only.
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+#[repr(C)]
+pub struct OffCpu {
+    pub start_ns: u64,
+    /// The time of the record that had the user stack, if this one is
+    /// [`CONTINUED`](crate::record::flag::CONTINUED).
+    pub begun_ns: u64,
+    /// Where it last ran.
+    pub cpu: u64,
+    /// 0 unless a thread woke it.
+    pub waker_pid: u32,
+    pub waker_tid: u32,
+    /// The innermost kernel frames of whatever woke it, then zeros.
+    pub waker_frames: [u64; WAKER_FRAMES],
+}
+
+/// What lies at the address of a page fault.
+pub mod memory {
+    /// Another thread was changing the mappings.
+    pub const UNKNOWN: u64 = 0;
+    pub const UNMAPPED: u64 = 1;
+    pub const ANONYMOUS: u64 = 2;
+    pub const FILE: u64 = 3;
+    pub const HEAP: u64 = 4;
+    pub const STACK: u64 = 5;
+}
+
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+#[repr(C)]
+pub struct Touched {
+    pub address: u64,
+    /// One of [`memory`].
+    pub memory: u64,
+    /// The start of a mapped file's base name.
+    pub file: [u8; 64],
+}
+
+/// Laid out as the kernel's `bpf_perf_event_value`.
+#[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
+#[repr(C)]
+pub struct Count {
+    pub count: u64,
+    pub enabled_ns: u64,
+    pub running_ns: u64,
+}
+
+pub type Counts = [Count; MAX_COUNTERS];
+
+/// What a thread has counted since its last record. Up to `sent_ns`, it is the next one.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub struct ThreadCounts {
+    pub sample: Sample,
+    pub counts: Counts,
+    pub sent_ns: u64,
+}
+
+impl ThreadCounts {
+    #[inline(always)]
+    pub fn record(&self) -> &[u8] {
+        &bytemuck::bytes_of(self)[..core::mem::offset_of!(Self, sent_ns)]
+    }
+}
+
+const _: () = assert!(size_of::<Touched>() <= MAX_WORDS * 8);

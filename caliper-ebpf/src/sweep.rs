@@ -1,0 +1,116 @@
+//! Looks at the threads that are not running, from a task iterator. Such a program may sleep, so it
+//! can read another process's memory, and it costs nothing at a context switch.
+
+use aya_ebpf::bindings::{seq_file, task_struct};
+use aya_ebpf::helpers::generated as helper;
+use bytemuck::Zeroable;
+use caliper_common::config::{MAX_SOURCES, cookie, slot, window};
+use caliper_common::detail::OffCpu;
+use caliper_common::ledger::Fate;
+use caliper_common::record::{MAX_KERNEL_FRAMES, flag};
+use caliper_common::status::StackStatus;
+
+use crate::kernel::{config, field, read_into};
+use crate::maps::{LEDGERS, WINDOWS, own_slot};
+use crate::schedule::state;
+use crate::stack::{SCRATCH, Scratch, capture_user, submit};
+use crate::target::identify;
+use crate::task::Task;
+use crate::user::{Other, User};
+
+/// The kernel's `bpf_iter__task`.
+#[repr(C)]
+pub struct Visit {
+    output: *const *mut seq_file,
+    task: *mut task_struct,
+}
+
+impl Visit {
+    /// `None` after the last one.
+    #[inline(always)]
+    pub fn thread(&self) -> Option<Other> {
+        (!self.task.is_null()).then_some(Other(self.task))
+    }
+
+    /// Writes one byte for a thread, so that the reader of the iterator sets the pace: 1 if the
+    /// stack was copied.
+    #[inline(always)]
+    pub fn acknowledge(&self, scratch: &Scratch) {
+        let copied = u8::from(scratch.record.sample.flags & flag::COPIED != 0);
+        // SAFETY: the context begins with a pointer to a struct that begins with the output.
+        unsafe { helper::bpf_seq_write(*self.output, (&raw const copied).cast(), 1) };
+    }
+}
+
+#[unsafe(no_mangle)]
+#[unsafe(link_section = "iter.s/task")]
+extern "C" fn sweep_threads(visit: &Visit) -> u32 {
+    let (Some(thread), Some(window), Some(scratch)) = (
+        visit.thread(),
+        WINDOWS.get(window::WALL_CLOCK),
+        own_slot(&SCRATCH, slot::WALL_CLOCK),
+    ) else {
+        return 0;
+    };
+    let source = window.cookie & cookie::SOURCE_MASK;
+    let Some(ledger) = own_slot(&LEDGERS, MAX_SOURCES + source as u32) else {
+        return 0;
+    };
+    let task = thread.task();
+    if identify(&mut scratch.record.sample, task) != Fate::Sent {
+        return 0;
+    }
+    let (switches, now) = (task.switches(), task.state());
+    // A timer samples the running ones.
+    if !task.is_waiting() || (state::is_runnable(now) && was_displaced(task)) {
+        return 0;
+    }
+    scratch.record.sample.source = source as u8;
+    scratch.record.sample.weight = window.weight;
+    scratch.record.sample.flags |= state::flag(now);
+    scratch.record.reset();
+    capture_kernel(scratch, thread);
+    capture_saved(scratch, thread);
+    if task.has_run_since(switches) {
+        scratch.keep_leaf(StackStatus::ThreadMoved);
+    }
+    let mut detail = OffCpu::zeroed();
+    detail.cpu = task.cpu().into();
+    scratch.record.attach(&detail);
+    let fate = if submit(scratch) {
+        Fate::Sent
+    } else {
+        Fate::Lost
+    };
+    ledger.book_one(fate, window.weight);
+    visit.acknowledge(scratch);
+    0
+}
+
+/// Whether the thread lost its CPU to this very sweep. But for that it would be running.
+#[inline(always)]
+fn was_displaced(task: Task) -> bool {
+    let sweeper = Task::current();
+    let left_ns: u64 = field!(task.0, task_last_queued);
+    let arrived_ns: u64 = field!(sweeper.0, task_last_arrival);
+    config!(offsets.task_last_queued) != 0 && left_ns == arrived_ns && task.cpu() == sweeper.cpu()
+}
+
+/// The kernel frames of a thread that is off its CPU. The scheduler's own are left out.
+#[inline(always)]
+pub fn capture_kernel(scratch: &mut Scratch, thread: Other) {
+    let (buffer, size) = (
+        scratch.record.frames.as_mut_ptr(),
+        MAX_KERNEL_FRAMES as u32 * 8,
+    );
+    // SAFETY: the verifier vouches for the task, and `frames` has `size` bytes.
+    let bytes = unsafe { helper::bpf_get_task_stack(thread.0, buffer.cast(), size, 0) };
+    scratch.record.sample.kernel_frames = bytes.max(0) as u16 / 8;
+}
+
+/// The user frames, from the registers that the thread entered the kernel with.
+#[inline(always)]
+pub fn capture_saved(scratch: &mut Scratch, thread: impl User) {
+    read_into(&mut scratch.user.registers, thread.saved_registers());
+    capture_user(scratch, thread);
+}

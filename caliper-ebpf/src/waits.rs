@@ -1,0 +1,271 @@
+//! Times each stay of a thread off the CPU, and reports the long ones.
+//!
+//! A thread's memory can be read only as it leaves the CPU, when the length of the wait is still
+//! unknown. So its user frames are kept here, and short waits never reach user space. A stack that
+//! is too deep to keep, or that has to be copied, goes ahead in a record of its own.
+
+use aya_ebpf::bindings::{BPF_F_NO_PREALLOC, BPF_NOEXIST};
+use aya_ebpf::macros::{btf_tracepoint, map, raw_tracepoint};
+use aya_ebpf::maps::{HashMap, PerCpuArray};
+use aya_ebpf::programs::{BtfTracePointContext, RawTracePointContext};
+use caliper_common::config::{MAX_SOURCES, MAX_THREADS, Window, cookie, slot, window};
+use caliper_common::detail::OffCpu;
+use caliper_common::ledger::{Fate, Ledger};
+use caliper_common::record::{MAX_KERNEL_FRAMES, Sample, flag, kind};
+use caliper_common::status::StackStatus;
+
+use crate::helpers::now_ns;
+use crate::kernel::{fresh, header, read_into};
+use crate::maps::{LEDGERS, WINDOWS, entry, own_slot};
+use crate::schedule::state;
+use crate::stack::{SCRATCH, Scratch, submit};
+use crate::sweep::{Visit, capture_kernel, capture_saved};
+use crate::target::identify;
+use crate::task::Task;
+use crate::user::{Current, Other, User};
+use crate::waker;
+
+/// As many as leave an entry within 2 KiB, which is one of the allocator's sizes.
+const KEPT_FRAMES: usize = 208;
+
+#[repr(C)]
+struct Waiting {
+    /// Its `start_ns` is 0 while the thread runs.
+    detail: OffCpu,
+    /// 0 until then.
+    woken_ns: u64,
+    sample: Sample,
+    frames: [u64; KEPT_FRAMES],
+}
+
+/// By the address of the task.
+#[map]
+static WAITS: HashMap<u64, Waiting> = HashMap::with_max_entries(MAX_THREADS, BPF_F_NO_PREALLOC);
+
+/// Where a new entry is put together: one for the tracepoint, one for the sweep.
+#[map]
+static NEW_WAITS: PerCpuArray<Waiting> = PerCpuArray::with_max_entries(2, 0);
+
+/// What one program works with.
+struct Tools {
+    window: &'static Window,
+    scratch: &'static mut Scratch,
+    ledger: &'static mut Ledger,
+}
+
+impl Tools {
+    #[inline(always)]
+    fn new(scratch_slot: u32, first_ledger: u32) -> Option<Self> {
+        let window = WINDOWS.get(window::WAITS).filter(|it| it.start_ns != 0)?;
+        let source = (window.cookie & cookie::SOURCE_MASK) as u32;
+        Some(Self {
+            window,
+            scratch: own_slot(&SCRATCH, scratch_slot)?,
+            ledger: own_slot(&LEDGERS, first_ledger + source)?,
+        })
+    }
+}
+
+#[btf_tracepoint(function = "sched_switch")]
+pub fn switch_waits(context: BtfTracePointContext) -> u32 {
+    let Some(mut tools) = Tools::new(slot::SWITCH, 0) else {
+        return 0;
+    };
+    let now = now_ns();
+    end(&mut tools, Other(context.arg(2)), now);
+
+    let (task, left_as) = (Task::current(), context.arg::<u32>(3));
+    let preempted = context.arg::<u8>(0) != 0;
+    if left_as & state::DEAD != 0 {
+        let _ = WAITS.remove(task.0);
+    } else if tools.window.end_ns == 0 {
+        leave(&mut tools, if preempted { 0 } else { left_as }, now);
+    }
+    0
+}
+
+#[inline(always)]
+fn leave(tools: &mut Tools, left_as: u32, now: u64) {
+    let task = Task::current();
+    if identify(&mut tools.scratch.record.sample, task) != Fate::Sent {
+        return;
+    }
+    let waiting = entry(&WAITS, &task.0).or_else(|| {
+        WAITS.insert(task.0, &*own_slot(&NEW_WAITS, 0)?, 0).ok()?;
+        entry(&WAITS, &task.0)
+    });
+    let Some(waiting) = waiting else {
+        return tools.ledger.book_one(Fate::Lost, 0);
+    };
+    begin(waiting, tools.scratch, task, left_as, now);
+    capture_saved(tools.scratch, Current);
+    keep_stack(waiting, tools.scratch);
+}
+
+#[raw_tracepoint(tracepoint = "sched_waking")]
+pub fn sched_waking(context: RawTracePointContext) -> u32 {
+    if let Some(waiting) = entry(&WAITS, &context.arg(0))
+        && let Some(window) = WINDOWS.get(window::WAITS)
+        && waiting.detail.start_ns != 0
+        && waiting.woken_ns == 0
+    {
+        waiting.woken_ns = now_ns();
+        if waiting.woken_ns - waiting.detail.start_ns >= window.weight && window.end_ns == 0 {
+            waker::describe(&context, &mut waiting.detail);
+        }
+    }
+    0
+}
+
+/// Begins the waits that are under way when the window opens, and ends those that outlast it.
+#[unsafe(no_mangle)]
+#[unsafe(link_section = "iter.s/task")]
+extern "C" fn sweep_waits(visit: &Visit) -> u32 {
+    let (Some(thread), Some(mut tools), Some(waiting)) = (
+        visit.thread(),
+        Tools::new(slot::WAITS, MAX_SOURCES),
+        own_slot(&NEW_WAITS, 1),
+    ) else {
+        return 0;
+    };
+    let task = thread.task();
+    if tools.window.end_ns != 0 {
+        tools.scratch.record.sample.flags = 0;
+        if WAITS.get_ptr(task.0).is_some() {
+            end(&mut tools, thread, now_ns());
+            visit.acknowledge(tools.scratch);
+        }
+        return 0;
+    }
+    let switches = task.switches();
+    if !task.is_waiting()
+        || WAITS.get_ptr(task.0).is_some()
+        || identify(&mut tools.scratch.record.sample, task) != Fate::Sent
+    {
+        return 0;
+    }
+    tools.scratch.record.sample.flags |= flag::CLIPPED;
+    begin(
+        waiting,
+        tools.scratch,
+        task,
+        task.state(),
+        tools.window.start_ns,
+    );
+    capture_saved(tools.scratch, thread);
+    // If it has run, the tracepoint has seen to it.
+    if !task.has_run_since(switches) {
+        keep_stack(waiting, tools.scratch);
+        let inserted = WAITS.insert(task.0, &*waiting, BPF_NOEXIST.into());
+        if inserted.is_err() && WAITS.get_ptr(task.0).is_none() {
+            tools.ledger.book_one(Fate::Lost, 0);
+        }
+    }
+    visit.acknowledge(tools.scratch);
+    0
+}
+
+#[inline(always)]
+fn begin(waiting: &mut Waiting, scratch: &mut Scratch, task: Task, left_as: u32, start_ns: u64) {
+    waiting.detail.cpu = task.cpu().into();
+    waiting.detail.waker_pid = 0;
+    waiting.detail.waker_frames[0] = 0;
+    waiting.detail.start_ns = start_ns;
+    waiting.woken_ns = if state::is_runnable(left_as) {
+        start_ns
+    } else {
+        0
+    };
+    scratch.record.reset();
+    if task.waits_for_io() {
+        scratch.record.sample.flags |= flag::IO_WAIT;
+    }
+}
+
+#[inline(never)]
+fn keep_stack(waiting: &mut Waiting, scratch: &mut Scratch) {
+    let sample = &mut scratch.record.sample;
+    if sample.flags & flag::COPIED != 0 || sample.user_frames as usize > KEPT_FRAMES {
+        sample.flags |= flag::BEGUN;
+        if submit(scratch) {
+            waiting.detail.begun_ns = scratch.record.sample.header.time_ns;
+            read_into(&mut waiting.sample, &raw const scratch.record.sample as u64);
+            waiting.sample.flags &= !(flag::COPIED | flag::BEGUN);
+            waiting.sample.flags |= flag::CONTINUED;
+            waiting.sample.user_frames = 0;
+            return;
+        }
+        scratch.record.sample.flags &= !flag::BEGUN;
+        scratch.keep_leaf(StackStatus::CopyTruncated);
+    }
+    read_into(&mut waiting.sample, &raw const scratch.record.sample as u64);
+    read_into(&mut waiting.frames, &raw const scratch.record.frames as u64);
+}
+
+/// A wait has two parts: until the thread is woken, and from then until it has a CPU.
+#[inline(never)]
+fn end(tools: &mut Tools, thread: Other, now: u64) {
+    let task = thread.task();
+    let Some(waiting) = entry(&WAITS, &task.0) else {
+        return;
+    };
+    let closed_ns = fresh(&tools.window.end_ns);
+    // The sweep and the tracepoint may both come for it. Nothing is added to a closed window, so
+    // the memory of the entry stays as it is.
+    if closed_ns != 0 && WAITS.remove(task.0).is_err() {
+        return;
+    }
+    let (start_ns, end_ns) = (
+        waiting.detail.start_ns,
+        if closed_ns == 0 { now } else { closed_ns },
+    );
+    if start_ns == 0 || start_ns >= end_ns {
+        waiting.detail.start_ns = 0;
+        return;
+    }
+    let woken_ns = match waiting.woken_ns {
+        // It was woken on its way out.
+        0 if state::is_runnable(task.state()) => start_ns,
+        0 => end_ns,
+        time_ns => time_ns.max(start_ns).min(end_ns),
+    };
+    let (early, late) = (
+        waiting.sample.flags & flag::CLIPPED,
+        if closed_ns == 0 { 0 } else { flag::CLIPPED },
+    );
+    let blocked = flag::BLOCKED | early | if woken_ns == end_ns { late } else { 0 };
+    report(tools, waiting, thread, blocked, woken_ns - start_ns);
+    waiting.detail.start_ns = woken_ns;
+    let runnable = flag::RUNNABLE | late | if woken_ns == start_ns { early } else { 0 };
+    report(tools, waiting, thread, runnable, end_ns - woken_ns);
+    waiting.detail.start_ns = 0;
+}
+
+#[inline(never)]
+fn report(tools: &mut Tools, waiting: &Waiting, thread: Other, flags: u16, length_ns: u64) {
+    if length_ns == 0 {
+        return;
+    }
+    if length_ns < tools.window.weight {
+        return tools.ledger.book_one(Fate::Filtered, length_ns);
+    }
+    let scratch = &mut *tools.scratch;
+    read_into(&mut scratch.record.sample, &raw const waiting.sample as u64);
+    capture_kernel(scratch, thread);
+    let record = &mut scratch.record;
+    record.sample.header = header(kind::SAMPLE);
+    record.sample.flags = record.sample.flags & !flag::CLIPPED | flags;
+    record.sample.source = (tools.window.cookie & cookie::SOURCE_MASK) as u8;
+    record.sample.weight = length_ns;
+    let index = usize::from(fresh(&record.sample.kernel_frames)).min(MAX_KERNEL_FRAMES);
+    if let Some(frames) = record.frames[index..].first_chunk_mut::<KEPT_FRAMES>() {
+        read_into(frames, &raw const waiting.frames as u64);
+    }
+    record.attach(&waiting.detail);
+    let fate = if submit(scratch) {
+        Fate::Sent
+    } else {
+        Fate::Lost
+    };
+    tools.ledger.book_one(fate, length_ns);
+}

@@ -1,0 +1,100 @@
+//! The events that are counted exactly: one for each CPU, which the kernel programs read.
+
+use std::os::fd::{AsFd, OwnedFd};
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use aya::maps::{HashMap, MapData};
+use caliper_common::config::{MAX_COUNTERS, window};
+use caliper_common::detail::ThreadCounts;
+
+use super::event::Event;
+use super::kernel::Plain;
+use super::windows::Windows;
+use crate::error::failure;
+use crate::plan;
+use crate::sys::perf::{PerfEvent, Sampled};
+use crate::sys::{bpf, clock, cpus};
+
+const _: () = assert!(plan::MAX_COUNTERS == MAX_COUNTERS);
+
+pub struct Counting {
+    /// Each with the array that holds its events.
+    pub events: Vec<(plan::Event, MapData)>,
+    pub threads: HashMap<MapData, u64, Plain<ThreadCounts>>,
+    /// The program that takes stock of the thread that it interrupts.
+    pub settle: OwnedFd,
+    pub windows: Arc<Windows>,
+    pub open: Vec<PerfEvent>,
+}
+
+impl Counting {
+    pub fn start(&mut self) -> Result<()> {
+        self.reopen()?;
+        self.windows.open(window::COUNTS, 0, 0)?;
+        self.settle_each_cpu()
+    }
+
+    /// Replaces the events by new ones on the CPUs that are online now.
+    pub fn reopen(&mut self) -> Result<()> {
+        self.settle_each_cpu()?;
+        let mut fresh = Vec::new();
+        for cpu in cpus::online()? {
+            for (event, array) in &self.events {
+                let Some(encoding) = event.encoding_on(cpu) else {
+                    continue;
+                };
+                let counted = Sampled {
+                    encoding,
+                    period: 0,
+                    user: event.user,
+                    kernel: event.kernel,
+                };
+                let opened = PerfEvent::sampling(counted, cpu, None).and_then(|opened| {
+                    opened.enable()?;
+                    bpf::put_event(array.fd().as_fd(), cpu, opened.as_fd())?;
+                    Ok(opened)
+                });
+                match opened {
+                    Ok(opened) => fresh.push(opened),
+                    Err(error) if error.raw_os_error() == Some(libc::ENODEV) => {}
+                    Err(error) => {
+                        return Err(failure(
+                            format!("cannot count {} on CPU {cpu}: {error}", event.name),
+                            "`caliper info` says what this host and user can do",
+                        ));
+                    }
+                }
+            }
+        }
+        self.open = fresh;
+        Ok(())
+    }
+
+    /// Gives the last records of the threads that are still there.
+    pub fn stop(&self) -> Result<Vec<Event>> {
+        self.windows.close(window::COUNTS)?;
+        self.settle_each_cpu()?;
+        let mut records = Vec::new();
+        for entry in self.threads.iter() {
+            let (_, Plain(mut thread)) = entry.context("cannot read the threads' counts")?;
+            thread.sample.header.time_ns = clock::now_ns();
+            records.extend(Event::decode(thread.record()));
+        }
+        Ok(records)
+    }
+
+    /// A thread that never leaves its CPU would otherwise go uncounted.
+    fn settle_each_cpu(&self) -> Result<()> {
+        for cpu in cpus::online()? {
+            match bpf::run_on_cpu(self.settle.as_fd(), cpu) {
+                // It has just gone offline, and its last thread has been settled.
+                Err(error) if error.raw_os_error() == Some(libc::ENXIO) => {}
+                outcome => {
+                    outcome.with_context(|| format!("cannot read the counters of CPU {cpu}"))?
+                }
+            }
+        }
+        Ok(())
+    }
+}
