@@ -24,14 +24,26 @@ fn example() -> Recording {
 }
 
 /// Scripts depend on these, so a name may be added to a list but never taken from it.
-const COLUMNS: [(&str, &str); 10] = [
+const COLUMNS: [(&str, &str); 13] = [
     (
         "samples",
-        "time,host,event,count,weight,unit,cpu_ns,state,cpu,process_id,pid,tid,process,thread,cgroup,container,pod,namespace,module,build_id,function,file,line,address,stack,stack_status",
+        "time,host,event,count,weight,unit,cpu_ns,state,cpu,process_id,pid,tid,process,thread,cgroup,container,pod,namespace,module,build_id,function,file,line,address,stack,stack_status,data,data_kind",
+    ),
+    (
+        "waits",
+        "time,host,event,count,weight,unit,cpu_ns,state,cpu,process_id,pid,tid,process,thread,cgroup,container,pod,namespace,module,build_id,function,file,line,address,stack,stack_status,data,data_kind,duration_ns,reason,waker_pid,waker_tid,clipped",
+    ),
+    (
+        "counters",
+        "process_id,pid,process,event,unit,count,running_share,host,repeat",
+    ),
+    (
+        "data",
+        "data,data_kind,data_module,event,unit,self_samples,self_weight",
     ),
     (
         "runs",
-        "host,start,end,measurement,event,unit,period,variation,active_ns,cpus,event_count,samples,weight,kernel_walked,lost,lost_weight,missed,missed_weight,idle,idle_weight,filtered,filtered_weight,outside,outside_weight,command,exit_status,finished,labels,notes,format_version",
+        "host,start,end,measurement,event,unit,period,variation,active_ns,cpus,event_count,samples,weight,kernel_walked,lost,lost_weight,missed,missed_weight,idle,idle_weight,filtered,filtered_weight,outside,outside_weight,command,exit_status,finished,labels,notes,format_version,phase,rate_of,precise,repeat",
     ),
     (
         "processes",
@@ -296,6 +308,25 @@ fn hostile_names_stay_inert_in_every_output() {
         folded.lines().map(shape).collect::<Vec<_>>(),
         [(1, "2".into()), (2, "3".into())]
     );
+    for format in ["text", "json", "flamegraph"] {
+        inert(args![
+            "diff",
+            "db",
+            "db",
+            "--base-until",
+            "+2ms",
+            "--format",
+            format
+        ]);
+    }
+    inert(args!["advise", "db"]);
+    inert(args!["advise", "db", "--format", "json"]);
+    inert(args![
+        "query",
+        "SELECT *, frames AS \"\u{1b}[2J\" FROM samples",
+        "db"
+    ]);
+    inert(args!["export", "db", "--format", "firefox", "-o", "-"]);
     for (table, _) in COLUMNS {
         let json = inert(args![
             "export", "db", "--table", table, "--format", "json", "-o", "-"
@@ -306,7 +337,7 @@ fn hostile_names_stay_inert_in_every_output() {
             .map(Result::unwrap)
             .collect();
         assert_eq!(
-            [records.len() + 1, json.lines().count() - 1],
+            [records.len() + 1, (json.lines().count() - 1).max(1)],
             [csv.lines().count(); 2],
             "{table}"
         );
@@ -343,6 +374,9 @@ fn a_closed_pipe_ends_the_output_quietly() {
         export("json"),
         export("folded"),
         export("parquet"),
+        export("flamegraph"),
+        export("firefox"),
+        args!["query", "SELECT * FROM samples", "db"],
     ] {
         let mut command = scratch.command(words);
         let mut child = command

@@ -2,8 +2,8 @@
 
 use std::path::Path;
 
-use caliper::database::Writer;
 use caliper::database::records::*;
+use caliper::database::{Database, Writer};
 
 /// 2026-03-01 12:00:00 UTC.
 pub const START: Micros = 1_772_366_400_000_000;
@@ -13,6 +13,8 @@ pub const PERIOD_NS: u64 = 1_000_000;
 pub struct Recording {
     pub run: Run,
     pub rows: Segment,
+    /// The event of the samples to come.
+    event: u8,
 }
 
 impl Recording {
@@ -43,6 +45,7 @@ impl Recording {
         Self {
             run,
             rows: Segment::default(),
+            event: 0,
         }
     }
 
@@ -127,14 +130,16 @@ impl Recording {
             name: name.into(),
         });
         let image = &mut self.rows.processes[process as usize];
-        image.cpu_ns = image.cpu_ns.map(|ns| ns + count * PERIOD_NS);
-        let event = &mut self.run.events[0];
+        let event = &mut self.run.events[usize::from(self.event)];
+        let weight = event.period;
+        let cpu_ns = (event.name == "cpu-clock").then_some(weight);
+        image.cpu_ns = image.cpu_ns.map(|ns| ns + count * cpu_ns.unwrap_or(0));
         for _ in 0..count {
             self.rows.samples.push(Sample {
                 time: self.run.end,
-                event: 0,
-                weight: PERIOD_NS,
-                cpu_ns: Some(PERIOD_NS),
+                event: self.event,
+                weight,
+                cpu_ns,
                 state: ThreadState::Running,
                 cpu: (event.kept.samples % 2) as u32,
                 thread,
@@ -144,18 +149,116 @@ impl Recording {
                 data: None,
             });
             self.run.end += 1000;
-            event.kept += Tally {
-                samples: 1,
-                weight: PERIOD_NS,
-            };
+            event.kept += Tally { samples: 1, weight };
             event.kernel_walked += 1;
-            event.count += PERIOD_NS;
+            event.count += weight;
         }
         let frames = stack.rsplit(';').map(|name| self.frame(name)).collect();
         self.rows.stacks.push_mut(Stack {
             id,
             frames,
             status: StackStatus::Complete,
+        })
+    }
+
+    /// The samples to come are of this event. Before the first sample, it replaces the CPU clock.
+    pub fn switch_to(&mut self, name: &str, kind: EventKind, period: u64) -> &mut RunEvent {
+        if self.rows.samples.is_empty() {
+            self.run.events.clear();
+        }
+        self.event = self.run.events.len() as u8;
+        let is_time = kind != EventKind::Perf || name == "cpu-clock";
+        self.run.events.push_mut(RunEvent {
+            name: name.into(),
+            unit: if is_time { Unit::Ns } else { Unit::Events },
+            kind,
+            period,
+            cpus: 2,
+            ..RunEvent::default()
+        })
+    }
+
+    fn add(&mut self, process: ProcessId, stack: &str, count: u64) -> &mut [Sample] {
+        let before = self.rows.samples.len();
+        self.sample(process, stack, count);
+        &mut self.rows.samples[before..]
+    }
+
+    /// Samples of the wall clock.
+    pub fn glimpse(&mut self, process: ProcessId, stack: &str, state: ThreadState, count: u64) {
+        for sample in self.add(process, stack, count) {
+            sample.state = state;
+            sample.cpu_ns = (state == ThreadState::Running).then_some(sample.weight);
+        }
+    }
+
+    /// So many waits of so many milliseconds.
+    pub fn wait(&mut self, process: ProcessId, stack: &str, wait: Wait, (count, ms): (u64, u64)) {
+        for sample in self.add(process, stack, count) {
+            (sample.weight, sample.wait) = (ms * 1_000_000, Some(wait));
+            sample.state = match wait.reason {
+                WaitReason::Runqueue => ThreadState::Runnable,
+                _ => ThreadState::Blocked,
+            };
+        }
+    }
+
+    pub fn touch(
+        &mut self,
+        process: ProcessId,
+        stack: &str,
+        (kind, name): (DataKind, &str),
+        count: u64,
+    ) {
+        let id = self.rows.data.len() as u32;
+        let module = (kind == DataKind::Global).then(|| "app".into());
+        self.rows.data.push(Data {
+            id,
+            kind,
+            name: name.into(),
+            module,
+        });
+        self.run.events[usize::from(self.event)].data_addresses = true;
+        self.add(process, stack, count)
+            .iter_mut()
+            .for_each(|it| it.data = Some(id));
+    }
+
+    /// A run of one second that samples nothing, with one process that has these counts.
+    pub fn counting(counts: &[(&str, u64)]) -> Self {
+        let mut recording = Self::of(&[]);
+        recording.run.events.clear();
+        (recording.run.measurement, recording.run.unwind) = ("ecount".into(), None);
+        recording.run.end += 1_000_000;
+        recording.rows.processes[0].cpu_ns = Some(1_000_000_000);
+        for (event, count) in counts {
+            recording.count(0, event, *count);
+        }
+        recording
+    }
+
+    pub fn count(&mut self, process: ProcessId, name: &str, count: u64) -> &mut Counter {
+        let counters = &mut self.run.counters;
+        let event = counters
+            .iter()
+            .position(|it| it.name == name)
+            .unwrap_or_else(|| {
+                let unit = if name.ends_with("-clock") {
+                    Unit::Ns
+                } else {
+                    Unit::Events
+                };
+                counters.push(RunCounter {
+                    name: name.into(),
+                    unit,
+                });
+                counters.len() - 1
+            });
+        self.rows.counters.push_mut(Counter {
+            process,
+            event: event as u8,
+            count,
+            running_share: 1.0,
         })
     }
 
@@ -209,6 +312,26 @@ impl Recording {
         let mut writer = Writer::create(path).unwrap().unlisted();
         writer.commit(&self.run, self.rows.clone()).unwrap();
     }
+}
+
+/// Saves runs as `--repeat` does.
+pub fn save_repeats(path: &Path, runs: impl IntoIterator<Item = Recording>) {
+    let (folder, runs) = (tempfile::tempdir().unwrap(), Vec::from_iter(runs));
+    let of = runs.len() as u32;
+    let saved = (1..).zip(runs).map(|(number, mut recording)| {
+        recording.run.repeat = Some(Repeat { number, of });
+        recording.run.start -= Micros::from(number);
+        recording.run.end -= Micros::from(number);
+        let path = folder.path().join(number.to_string());
+        recording.save(&path);
+        Database::open(&path).unwrap()
+    });
+    let saved: Vec<_> = saved.collect();
+    Writer::create(path)
+        .unwrap()
+        .unlisted()
+        .merge(&saved)
+        .unwrap();
 }
 
 /// The lines under a heading of a report, up to the next, each with its runs of spaces made one.

@@ -2,7 +2,10 @@
 
 use std::ops::Index;
 
-use crate::database::records::{self, Cgroup, Code, Run, StackStatus, Thread, Unit};
+use super::totals::Context;
+use crate::database::records::{
+    self, Cgroup, Code, DataKind, EventKind, Run, RunEvent, StackStatus, Thread, ThreadState, Unit,
+};
 
 /// A list that is indexed by the IDs of a [`Catalog`].
 #[derive(Debug)]
@@ -50,6 +53,11 @@ pub struct Catalog {
     pub processes: Items<Process>,
     pub threads: Items<Thread>,
     pub cgroups: Items<Cgroup>,
+    pub data: Items<Datum>,
+    /// The events that were counted, not sampled.
+    pub counters: Items<Event>,
+    /// In the order of processes, and then of counters.
+    pub counts: Vec<Count>,
 }
 
 #[derive(Debug)]
@@ -58,12 +66,52 @@ pub struct RunEntry {
     pub format_version: u64,
     /// The catalog's ID for each of `run.events`.
     pub events: Vec<u32>,
+    /// The same for `run.counters`.
+    pub counters: Vec<u32>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+impl RunEntry {
+    /// How this run sampled one of the catalog's events, if it did.
+    pub fn sampled(&self, event: u32) -> Option<&RunEvent> {
+        let index = self.events.iter().position(|&id| id == event)?;
+        Some(&self.run.events[index])
+    }
+
+    pub fn length_ns(&self) -> u64 {
+        ((self.run.end - self.run.start).max(0) as u64).saturating_mul(1000)
+    }
+
+    /// The part of the run during which an event was sampled: less than 1 if phases took turns.
+    pub fn active_share(&self, sampled: &RunEvent) -> f64 {
+        match sampled.phase.is_some() && sampled.active_ns > 0 {
+            true => (sampled.active_ns as f64 / self.length_ns().max(1) as f64).min(1.0),
+            false => 1.0,
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Event {
     pub name: String,
     pub unit: Unit,
+    pub kind: EventKind,
+}
+
+/// What a page fault touched.
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub struct Datum {
+    pub kind: DataKind,
+    pub name: String,
+    pub module: Option<String>,
+}
+
+/// One counter's total in one process image.
+#[derive(Clone, Copy, Debug)]
+pub struct Count {
+    pub process: u32,
+    pub counter: u32,
+    pub count: u64,
+    pub running_share: f64,
 }
 
 /// One build of a load module: known by name and build ID, or by name and path if it has none.
@@ -75,6 +123,25 @@ pub struct Module {
     pub kernel: bool,
     /// The module filters replaced all its code by one function, `[NAME]`, with no address.
     pub folded: bool,
+}
+
+impl Module {
+    /// Whether it is the kernel or a library that every program has, and so nobody's own code.
+    pub fn is_system(&self) -> bool {
+        const STARTS: [&str; 10] = [
+            "libc.so",
+            "libc-2.",
+            "libpthread",
+            "libstdc++",
+            "libc++",
+            "libgcc_s",
+            "ld-linux",
+            "ld-musl",
+            "ld-2.",
+            "[vdso]",
+        ];
+        self.kernel || STARTS.iter().any(|start| self.name.starts_with(start))
+    }
 }
 
 #[derive(Debug, PartialEq, Eq, Hash)]
@@ -138,6 +205,30 @@ impl Catalog {
     pub fn positions(&self, stack: u32) -> impl DoubleEndedIterator<Item = Position> + Clone {
         let frames = self.stacks[stack].frames.iter();
         frames.flat_map(|&frame| self.frames[frame].positions.iter().copied())
+    }
+
+    /// The innermost place outside the kernel, if there is one.
+    pub fn user_position(&self, stack: u32) -> Option<Position> {
+        self.positions(stack)
+            .find(|at| !self.module_of(at.function).kernel)
+    }
+
+    /// Where the program's own code called on the system. Every wait ends in the scheduler, so this
+    /// is what tells one from another.
+    pub fn call_site(&self, stack: u32) -> Position {
+        (self
+            .positions(stack)
+            .find(|at| !self.module_of(at.function).is_system()))
+        .or_else(|| self.user_position(stack))
+        .unwrap_or_else(|| self.leaf_position(stack))
+    }
+
+    /// Where a thread ran, or else its call site.
+    pub fn own_position(&self, stack: u32, context: &Context) -> Position {
+        match context.state {
+            ThreadState::Running => self.leaf_position(stack),
+            _ => self.call_site(stack),
+        }
     }
 
     pub fn module_of(&self, function: u32) -> &Module {

@@ -7,16 +7,14 @@ use polars::prelude::*;
 use sqlparser::ast::{self, Visit, Visitor};
 use sqlparser::dialect::GenericDialect;
 use sqlparser::parser::Parser;
-use sqlparser::tokenizer::{Token, Tokenizer};
+use sqlparser::tokenizer::Token;
 
-use super::tables::SAMPLE_COLUMNS;
+use super::sql::{self, Depth};
+use super::tables::{SAMPLE_COLUMNS, WAIT_COLUMNS};
 use crate::database::contained;
 use crate::error::usage;
 use crate::suggest;
 
-const MAX_TOKENS: usize = 10_000;
-/// Polars recurses over an expression, and `a OR b OR c ...` nests.
-const MAX_DEPTH: usize = 64;
 const EXAMPLE: &str =
     "write a condition on columns of the samples table, such as \"process = 'cc1' AND cpu < 4\"";
 
@@ -28,6 +26,7 @@ pub struct Condition {
 
 impl Condition {
     pub fn parse(text: &str) -> Result<Self> {
+        let text = &sql::with_points(text);
         check_syntax(text).map_err(|why| invalid(text, &why, EXAMPLE))?;
         let expression = contained(|| polars::sql::sql_expr(text))
             .map_err(|error| invalid(text, &error.to_string(), EXAMPLE))?;
@@ -40,14 +39,14 @@ impl Condition {
                 hint,
             ));
         }
-        let mut columns = vec!["count"];
+        let (mut columns, known) = (vec!["count"], [&SAMPLE_COLUMNS[..], &WAIT_COLUMNS].concat());
         for name in expression.meta().root_names() {
-            let Some(column) = SAMPLE_COLUMNS.iter().find(|&&column| column == name) else {
+            let Some(column) = known.iter().find(|&&column| column == name) else {
                 let advice = format!(
                     "text goes in single quotes; the columns are {}",
-                    SAMPLE_COLUMNS.join(", ")
+                    known.join(", ")
                 );
-                let hint = suggest::hint(&name, SAMPLE_COLUMNS, &advice);
+                let hint = suggest::hint(&name, &known, &advice);
                 return Err(invalid(
                     text,
                     &format!("there is no column `{name}`"),
@@ -115,9 +114,7 @@ fn looks_across_rows(node: &Expr) -> bool {
 
 /// Polars opens the files that a subquery names while it translates it, so this must come first.
 fn check_syntax(text: &str) -> Result<(), String> {
-    struct Check {
-        depth: usize,
-    }
+    struct Check(Depth);
 
     impl Visitor for Check {
         type Break = String;
@@ -127,35 +124,24 @@ fn check_syntax(text: &str) -> Result<(), String> {
         }
 
         fn pre_visit_expr(&mut self, node: &ast::Expr) -> ControlFlow<String> {
-            self.depth += 1;
             match node {
                 ast::Expr::Function(call) if call.over.is_some() => {
                     ControlFlow::Break("it cannot hold a window".into())
                 }
-                _ if self.depth > MAX_DEPTH => ControlFlow::Break(format!(
-                    "it nests more than {MAX_DEPTH} deep; IN (...) takes a long list"
-                )),
-                _ => ControlFlow::Continue(()),
+                _ => self.0.enter(),
             }
         }
 
         fn post_visit_expr(&mut self, _: &ast::Expr) -> ControlFlow<String> {
-            self.depth -= 1;
-            ControlFlow::Continue(())
+            self.0.leave()
         }
     }
 
-    let tokens = Tokenizer::new(&GenericDialect, text)
-        .tokenize()
-        .map_err(|error| error.to_string())?;
-    if tokens.len() > MAX_TOKENS {
-        return Err(format!("it has more than {MAX_TOKENS} tokens"));
-    }
-    let mut parser = Parser::new(&GenericDialect).with_tokens(tokens);
+    let mut parser = Parser::new(&GenericDialect).with_tokens(sql::tokens(text)?);
     let tree = parser.parse_expr().map_err(|error| error.to_string())?;
     match parser.peek_token().token {
         Token::EOF => tree
-            .visit(&mut Check { depth: 0 })
+            .visit(&mut Check(Depth::default()))
             .break_value()
             .map_or(Ok(()), Err),
         extra => Err(format!("it goes on after its end, at `{extra}`")),

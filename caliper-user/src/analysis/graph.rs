@@ -6,6 +6,7 @@ use std::cmp::Reverse;
 
 use rustc_hash::FxHashMap;
 
+use super::totals::Context;
 use super::view::View;
 use crate::database::records::Tally;
 
@@ -43,11 +44,31 @@ impl OncePerStack {
 impl View<'_> {
     /// Every function on any stack, by falling own weight, then total weight.
     pub fn functions(&self) -> Vec<FunctionTotal> {
+        self.functions_owning(std::iter::empty())
+    }
+
+    /// The same, but time off the CPU is the own time of its call site.
+    pub fn functions_by_call_site(&self) -> Vec<FunctionTotal> {
+        self.functions_owning(self.pairs())
+    }
+
+    fn functions_owning<'c>(
+        &self,
+        pairs: impl Iterator<Item = (u32, &'c Context, Tally)>,
+    ) -> Vec<FunctionTotal> {
         let mut sums: FxHashMap<u32, (Tally, OncePerStack)> = FxHashMap::default();
-        for &(stack, tally) in &self.stacks {
-            sums.entry(self.catalog.leaf_position(stack).function)
+        for (stack, context, tally) in pairs {
+            sums.entry(self.catalog.own_position(stack, context).function)
                 .or_default()
                 .0 += tally;
+        }
+        let paired = !sums.is_empty();
+        for &(stack, tally) in &self.stacks {
+            if !paired {
+                sums.entry(self.catalog.leaf_position(stack).function)
+                    .or_default()
+                    .0 += tally;
+            }
             for position in self.catalog.positions(stack) {
                 sums.entry(position.function)
                     .or_default()

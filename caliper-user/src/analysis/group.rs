@@ -24,12 +24,23 @@ pub enum Group<'a> {
 
 impl GroupBy {
     pub fn group_of<'a>(self, catalog: &'a Catalog, context: &Context) -> Group<'a> {
+        self.group_of_process(
+            catalog,
+            catalog.threads[context.thread].process,
+            context.cgroup,
+        )
+    }
+
+    pub fn group_of_process(
+        self,
+        catalog: &Catalog,
+        process: u32,
+        cgroup: Option<u32>,
+    ) -> Group<'_> {
         match self {
-            Self::Executable => Group::Executable(&catalog.process_of(context.thread).image.name),
-            Self::Process => Group::Process(catalog.threads[context.thread].process),
-            Self::Cgroup => {
-                Group::Cgroup(context.cgroup.map(|id| catalog.cgroups[id].path.as_str()))
-            }
+            Self::Executable => Group::Executable(&catalog.processes[process].image.name),
+            Self::Process => Group::Process(process),
+            Self::Cgroup => Group::Cgroup(cgroup.map(|id| catalog.cgroups[id].path.as_str())),
             Self::None => Group::All,
         }
     }

@@ -44,6 +44,7 @@ pub struct RunIds {
     pub stacks: IdMap,
     pub threads: IdMap,
     pub cgroups: IdMap,
+    pub data: IdMap,
 }
 
 impl RunIds {
@@ -59,6 +60,9 @@ impl RunIds {
         }
         for id in batch.cgroup.iter_mut().flatten() {
             *id = self.cgroups.get(*id, "cgroup")?;
+        }
+        for id in batch.data.iter_mut().flatten() {
+            *id = self.data.get(*id, "data")?;
         }
         Ok(())
     }

@@ -27,6 +27,10 @@ impl<T: Hash + Eq> Interner<T> {
         self.numbers.len()
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.numbers.is_empty()
+    }
+
     pub fn into_values(self) -> Vec<T> {
         let mut values: Vec<_> = self.numbers.into_iter().collect();
         values.sort_unstable_by_key(|&(_, number)| number);

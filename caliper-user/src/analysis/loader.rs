@@ -1,6 +1,8 @@
 //! Building a [`Catalog`] from stored rows, checking every reference on the way.
 
-use anyhow::Result;
+use std::collections::BTreeMap;
+
+use anyhow::{Context, Result, ensure};
 use rustc_hash::FxHashMap;
 
 use super::catalog::*;
@@ -8,7 +10,7 @@ use super::ids::{IdMap, RunIds};
 use super::interner::Interner;
 use super::selection::ModuleFilter;
 use crate::database::Database;
-use crate::database::records::{self, Cgroup, Code, StackStatus, Thread};
+use crate::database::records::{self, Cgroup, Code, EventKind, StackStatus, Thread};
 
 #[derive(Default)]
 pub struct Loader {
@@ -29,6 +31,9 @@ pub struct Loader {
     next_public_id: i64,
     thread_ids: Interner<(u32, u32, String)>,
     cgroup_ids: Interner<(String, [Option<String>; 3])>,
+    data: Interner<Datum>,
+    counters: Interner<Event>,
+    counts: Vec<Count>,
 }
 
 impl Loader {
@@ -45,6 +50,7 @@ impl Loader {
             let id = self.events.number(Event {
                 name: event.name.clone(),
                 unit: event.unit,
+                kind: event.kind,
             });
             ids.events.insert(stored, id);
             events.push(id);
@@ -60,6 +66,16 @@ impl Loader {
             ids.threads.insert(row.id, self.thread_ids.number(key));
             Ok(())
         })?;
+        database.each_row(index, |row: records::Data| {
+            let datum = Datum {
+                kind: row.kind,
+                name: row.name,
+                module: row.module,
+            };
+            ids.data.insert(row.id, self.data.number(datum));
+            Ok(())
+        })?;
+        let counters = self.add_counts(database, index, &processes)?;
         let frames = self.add_frames(database, index, filter)?;
         database.each_row(index, |mut row: records::Stack| {
             for frame in &mut row.frames {
@@ -82,6 +98,7 @@ impl Loader {
             run: run.clone(),
             format_version: database.manifest().format_version,
             events,
+            counters,
         });
         Ok(ids)
     }
@@ -114,9 +131,48 @@ impl Loader {
             processes: Items(self.processes),
             threads: Items(threads.collect()),
             cgroups: Items(cgroups.collect()),
+            data: Items(self.data.into_values()),
+            counters: Items(self.counters.into_values()),
+            counts: self.counts,
         };
         mark_32_bit_code(&mut catalog);
         catalog
+    }
+
+    /// Returns the catalog's ID for each of the run's counters.
+    fn add_counts(
+        &mut self,
+        database: &Database,
+        index: usize,
+        processes: &IdMap,
+    ) -> Result<Vec<u32>> {
+        let counted = database.manifest().runs[index].run.counters.iter();
+        let counted = counted.map(|it| Event {
+            name: it.name.clone(),
+            unit: it.unit,
+            kind: EventKind::Perf,
+        });
+        let ids: Vec<u32> = counted.map(|event| self.counters.number(event)).collect();
+        let mut latest = BTreeMap::new();
+        database.each_row(index, |row: records::Counter| {
+            let counter = ids.get(usize::from(row.event));
+            let counter = *counter.context("it refers to a counter that the run lacks")?;
+            ensure!(
+                (0.0..=1.0).contains(&row.running_share),
+                "column running_share has a value out of range"
+            );
+            let process = processes.get(row.process, "process")?;
+            let count = Count {
+                process,
+                counter,
+                count: row.count,
+                running_share: row.running_share,
+            };
+            latest.insert((process, counter), count);
+            Ok(())
+        })?;
+        self.counts.extend(latest.into_values());
+        Ok(ids)
     }
 
     fn add_processes(

@@ -4,14 +4,14 @@ use std::collections::HashSet;
 
 use anyhow::Result;
 
-use super::catalog::{Catalog, Items, Process, RunEntry};
+use super::catalog::{Catalog, Count, Items, Process, RunEntry};
 use super::ids::RunIds;
 use super::loader::Loader;
 use super::selection::{Selection, Verdicts};
 use super::tables;
 use super::totals::{Accumulator, Context, Total};
 use super::view::View;
-use crate::database::records::{Handling, Note};
+use crate::database::records::{Handling, Note, RunEvent};
 use crate::database::{Database, SampleBatch};
 use crate::error::usage;
 
@@ -61,6 +61,12 @@ impl Profile {
             databases,
             sources,
         };
+        if !profile.catalog.counters.is_empty() && !profile.selection.keeps_whole_processes() {
+            let message = "a counter is one total for each process, so --since, --until, --where and --thread-include cannot divide it";
+            profile
+                .notes
+                .push(Note::warning("counters_not_narrowed", message));
+        }
         let mut accumulator = Accumulator::default();
         profile.scan(false, |batch| accumulator.add(&batch))?;
         (profile.contexts.0, profile.totals) = accumulator.finish();
@@ -75,19 +81,19 @@ impl Profile {
 
     /// The ID of the event with this name, or else of the first.
     pub fn event(&self, name: Option<&str>) -> Result<u32> {
-        let mut events = self.catalog.events.iter();
-        let found = events
+        let events = &self.catalog.events;
+        let found = (events.iter())
             .find(|(_, event)| name.is_none_or(|name| name.eq_ignore_ascii_case(&event.name)));
         found.map(|(id, _)| id).ok_or_else(|| {
-            let names: Vec<_> = self
-                .catalog
-                .events
-                .iter()
-                .map(|(_, event)| event.name.as_str())
-                .collect();
+            let names: Vec<_> = events.0.iter().map(|it| it.name.as_str()).collect();
+            let hint = match names[..] {
+                [] => "this run only counted: `caliper export --table counters` has its totals"
+                    .to_owned(),
+                _ => format!("the sampled events are: {}", names.join(", ")),
+            };
             usage(
                 format!("there are no samples of {}", name.unwrap_or("any event")),
-                format!("the sampled events are: {}", names.join(", ")),
+                hint,
             )
         })
     }
@@ -105,26 +111,58 @@ impl Profile {
 
     /// The runs that overlap the selected time.
     pub fn runs(&self) -> impl Iterator<Item = &RunEntry> + Clone {
-        let overlaps = |RunEntry { run, .. }: &&RunEntry| {
-            self.selection
-                .time
-                .overlaps(run, run.start, run.end.max(run.start))
-        };
-        self.catalog.runs.0.iter().filter(overlaps)
+        self.numbered_runs().map(|(_, entry)| entry)
+    }
+
+    pub fn numbered_runs(&self) -> impl Iterator<Item = (u32, &RunEntry)> + Clone {
+        self.catalog
+            .runs
+            .iter()
+            .filter(|(_, RunEntry { run, .. })| {
+                self.selection
+                    .time
+                    .overlaps(run, run.start, run.end.max(run.start))
+            })
+    }
+
+    /// How each of those runs sampled an event.
+    pub fn sampled(&self, event: u32) -> impl Iterator<Item = &RunEvent> + Clone {
+        self.runs().filter_map(move |entry| entry.sampled(event))
+    }
+
+    /// The shortest period with which an event was sampled.
+    pub fn period(&self, event: u32) -> u64 {
+        self.sampled(event).map(|it| it.period).min().unwrap_or(0)
     }
 
     /// Whether samples of an event stand for such different amounts that only weights compare:
     /// runs had different periods, or a default rate slowed down.
     pub fn has_uneven_periods(&self, event: u32) -> bool {
-        let sampled = self
-            .runs()
-            .flat_map(|entry| entry.events.iter().zip(&entry.run.events));
-        let sampled = sampled.filter(|&(&id, sampled)| id == event && sampled.kept.samples > 0);
-        let periods = sampled.flat_map(|(_, it)| [it.period, it.kept.weight / it.kept.samples]);
+        let sampled = self.sampled(event).filter(|it| it.kept.samples > 0);
+        let periods = sampled.flat_map(|it| [it.period, it.kept.weight / it.kept.samples]);
         let (least, most) = (periods.clone().min(), periods.max());
         least
             .zip(most)
             .is_some_and(|(least, most)| most - least > least / 4)
+    }
+
+    /// The event that this one is a share of, if every run that sampled either sampled both.
+    pub fn rate_base(&self, event: u32) -> Option<u32> {
+        let name = self.sampled(event).next()?.rate_of.as_deref()?;
+        let base = self.event(Some(name)).ok().filter(|&base| base != event)?;
+        let paired = |entry: &RunEntry| match entry.sampled(event) {
+            Some(sampled) => {
+                sampled.rate_of.as_deref() == Some(name) && entry.events.contains(&base)
+            }
+            None => !entry.events.contains(&base),
+        };
+        self.runs().all(paired).then_some(base)
+    }
+
+    /// The counts of the processes that pass the process, cgroup and time filters. Each covers all
+    /// of its process.
+    pub fn counts(&self) -> impl Iterator<Item = &Count> + Clone {
+        (self.catalog.counts.iter()).filter(|it| self.admits(&self.catalog.processes[it.process]))
     }
 
     /// How a process was handled: when measuring, and then by this selection.
@@ -145,18 +183,18 @@ impl Profile {
         let sampled: HashSet<u32> = sampled.collect();
         let by_sample_only =
             !self.selection.conditions.is_empty() || !self.selection.threads.is_empty();
-        let selected = |Process { image, run, .. }: &&Process| {
-            let run = &self.catalog.runs[*run].run;
-            sampled.contains(&image.id)
-                || !by_sample_only
-                    && self.verdicts.processes[image.id as usize] == Handling::Measure
-                    && self.verdicts.admits_cgroup(image.cgroup)
-                    && self
-                        .selection
-                        .time
-                        .overlaps(run, image.start, image.end.unwrap_or(run.end))
+        let selected = |process: &&Process| {
+            sampled.contains(&process.image.id) || !by_sample_only && self.admits(process)
         };
         self.catalog.processes.0.iter().filter(selected).collect()
+    }
+
+    fn admits(&self, Process { image, run, .. }: &Process) -> bool {
+        let run = &self.catalog.runs[*run].run;
+        let end = image.end.unwrap_or(run.end);
+        self.verdicts.processes[image.id as usize] == Handling::Measure
+            && self.verdicts.admits_cgroup(image.cgroup)
+            && self.selection.time.overlaps(run, image.start, end)
     }
 
     fn scan(

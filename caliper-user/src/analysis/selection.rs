@@ -23,6 +23,13 @@ pub struct Selection {
     pub typed: Vec<String>,
 }
 
+impl Selection {
+    /// Whether it takes processes whole or not at all, which is all that their counters allow.
+    pub fn keeps_whole_processes(&self) -> bool {
+        self.threads.is_empty() && self.time.is_unbounded() && self.conditions.is_empty()
+    }
+}
+
 /// Patterns for a module's name or path. Exclusion wins.
 #[derive(Clone, Debug, Default)]
 pub struct ModuleFilter {

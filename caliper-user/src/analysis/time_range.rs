@@ -82,6 +82,13 @@ impl TimeRange {
             ..self.until.map_or(Micros::MAX, |moment| moment.in_run(run))
     }
 
+    /// The part of a run that it takes in.
+    pub fn covered(&self, run: &Run) -> Range<Micros> {
+        let (range, end) = (self.in_run(run), run.end.max(run.start));
+        let start = range.start.clamp(run.start, end);
+        start..range.end.clamp(start, end)
+    }
+
     /// Whether it takes in any of the time from `start` to `end` of `run`.
     pub fn overlaps(&self, run: &Run, start: Micros, end: Micros) -> bool {
         let range = self.in_run(run);

@@ -4,8 +4,9 @@ use anyhow::Result;
 use rustc_hash::FxHashMap;
 
 use super::interner::Interner;
+use super::waits::Lengths;
 use crate::database::SampleBatch;
-use crate::database::records::{Tally, ThreadState};
+use crate::database::records::{Tally, ThreadState, WaitReason};
 use crate::error::failure;
 
 /// All that totals know of a sample besides its stack.
@@ -15,6 +16,26 @@ pub struct Context {
     pub thread: u32,
     pub cgroup: Option<u32>,
     pub state: ThreadState,
+    pub wait: Option<WaitClass>,
+    pub data: Option<u32>,
+}
+
+impl Context {
+    /// What a thread was doing: a wait's reason, or else its state.
+    pub fn activity(&self) -> &'static str {
+        self.wait
+            .map_or(self.state.name(), |wait| wait.reason.name())
+    }
+}
+
+/// What like waits have in common.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct WaitClass {
+    pub reason: WaitReason,
+    /// A PID and a TID.
+    pub waker: Option<(u32, u32)>,
+    pub clipped: bool,
+    pub lengths: Lengths,
 }
 
 /// The samples of one stack in one context.
@@ -58,6 +79,13 @@ impl Accumulator {
                 thread: batch.thread[i],
                 cgroup: batch.cgroup[i],
                 state: batch.state[i],
+                wait: batch.wait.get(i).copied().flatten().map(|wait| WaitClass {
+                    reason: wait.reason,
+                    waker: wait.waker,
+                    clipped: wait.clipped,
+                    lengths: Lengths::of(weight / samples.max(1)),
+                }),
+                data: batch.data.get(i).copied().flatten(),
             });
             let total = Total {
                 stack,

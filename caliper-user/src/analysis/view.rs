@@ -11,7 +11,7 @@ use super::interner::Interner;
 use super::profile::Profile;
 use super::totals::Context;
 use crate::database::columns::{Fields, integers};
-use crate::database::records::Tally;
+use crate::database::records::{EventKind, StackStatus, Tally};
 
 /// Some samples of one event, summed once by stack and once by context.
 pub struct View<'a> {
@@ -22,17 +22,25 @@ pub struct View<'a> {
     pub cpu_ns: u64,
     pub stacks: Vec<(u32, Tally)>,
     pub contexts: Vec<(Context, Tally)>,
+    /// Each stack with each of its places in `contexts`. Only for samples whose context says what
+    /// they are: a state, a wait or data.
+    pairs: Vec<(u32, u32, Tally)>,
 }
 
 impl<'a> View<'a> {
     pub fn empty(profile: &'a Profile, event: u32) -> Self {
+        Self::of_nothing(&profile.catalog, &profile.catalog.events[event])
+    }
+
+    pub fn of_nothing(catalog: &'a Catalog, event: &'a Event) -> Self {
         Self {
-            catalog: &profile.catalog,
-            event: &profile.catalog.events[event],
+            catalog,
+            event,
             total: Tally::default(),
             cpu_ns: 0,
             stacks: Vec::new(),
             contexts: Vec::new(),
+            pairs: Vec::new(),
         }
     }
 
@@ -55,6 +63,8 @@ impl<'a> View<'a> {
                 })
             })
             .collect();
+        let paired = profile.catalog.events[event].kind != EventKind::Perf
+            || profile.sampled(event).any(|it| it.data_addresses);
         for total in &profile.totals {
             let Some((index, place)) = places[total.context as usize] else {
                 continue;
@@ -63,6 +73,9 @@ impl<'a> View<'a> {
             view.total += total.tally;
             view.cpu_ns += total.cpu_ns;
             view.contexts[place].1 += total.tally;
+            if paired {
+                view.pairs.push((total.stack, place as u32, total.tally));
+            }
             match view.stacks.last_mut() {
                 Some((stack, tally)) if *stack == total.stack => *tally += total.tally,
                 _ => view.stacks.push((total.stack, total.tally)),
@@ -97,6 +110,37 @@ impl<'a> View<'a> {
                 .iter()
                 .map(|(context, tally)| (key(context), *tally)),
         )
+    }
+
+    /// Each stack in each context, for an event of the wall clock, of waits, or with data addresses.
+    pub fn pairs(&self) -> impl Iterator<Item = (u32, &Context, Tally)> + Clone {
+        (self.pairs.iter())
+            .map(|&(stack, place, tally)| (stack, &self.contexts[place as usize].0, tally))
+    }
+
+    /// Sums [`pairs`](Self::pairs) by a key. The heaviest comes first.
+    pub fn by_pair<K: Hash + Eq>(
+        &self,
+        mut key: impl FnMut(u32, &Context) -> K,
+    ) -> Result<Vec<(K, Tally)>> {
+        ranked(
+            self.pairs()
+                .map(|(stack, context, tally)| (key(stack, context), tally)),
+        )
+    }
+
+    pub fn has_stacks(&self) -> bool {
+        (self.stacks.iter())
+            .any(|&(stack, _)| self.catalog.stacks[stack].status != StackStatus::NotWalked)
+    }
+
+    /// The samples of the contexts that pass.
+    pub fn sum(&self, keep: impl Fn(&Context) -> bool) -> Tally {
+        let mut sum = Tally::default();
+        for (_, tally) in self.contexts.iter().filter(|(context, _)| keep(context)) {
+            sum += *tally;
+        }
+        sum
     }
 
     /// Sums by call path: function IDs, root first. The heaviest comes first.

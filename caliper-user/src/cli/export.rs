@@ -10,12 +10,13 @@ use super::selection::{ModuleOptions, SelectionOptions};
 use crate::analysis::group::GroupBy;
 use crate::analysis::tables::Table;
 use crate::analysis::{Profile, View};
-use crate::database::Database;
+use crate::database::records::EventKind;
 use crate::error::usage;
 use crate::export::csv::CsvWriter;
 use crate::export::folded::{self, Value};
 use crate::export::json::JsonWriter;
 use crate::export::parquet::ParquetWriter;
+use crate::export::{firefox, flamegraph, pprof};
 use crate::output;
 
 const EXAMPLES: &str = "\
@@ -23,7 +24,10 @@ Examples:
   caliper export -o samples.parquet                  every sample of the latest run
   caliper export --table functions -o -              the function summary, as CSV
   caliper export fprof -p cc1 --since +5s -o c.json  one program, without its start
-  caliper export --group-by executable -o x.folded   stacks for a flame graph tool";
+  caliper export -o flame.svg                        a flame graph, for a browser
+  caliper export -o cpu.pprof                        for `go tool pprof`
+  caliper export -o run.firefox.json                 a timeline, for the Firefox Profiler
+  caliper export --group-by executable -o x.folded   stacks for other flame graph tools";
 
 #[derive(Args, Clone, Debug)]
 #[command(after_help = EXAMPLES)]
@@ -48,11 +52,11 @@ pub struct ExportArgs {
     #[arg(long, value_name = "NAME")]
     event: Option<String>,
 
-    /// Put each stack under a root frame that names this [default: none]
+    /// Put each stack under a root frame that names this, for folded and flamegraph [default: none]
     #[arg(long, value_name = "KEY")]
     group_by: Option<GroupBy>,
 
-    /// The number that follows each folded stack [default: samples]
+    /// The number that follows each folded stack [default: samples; weight for waits]
     #[arg(long, value_name = "WHAT")]
     value: Option<Value>,
 
@@ -69,13 +73,21 @@ enum Format {
     Parquet,
     Json,
     Folded,
+    Flamegraph,
+    Pprof,
+    Firefox,
 }
 
 impl Format {
     fn of_file(path: &Path) -> Result<Self> {
-        let extension = path.extension().unwrap_or_default().to_string_lossy();
-        match extension.to_ascii_lowercase().as_str() {
+        let inner = extension(Path::new(path.file_stem().unwrap_or_default()));
+        match extension(path).as_str() {
             _ if output::is_stdout(path) => Ok(Self::Csv),
+            "svg" => Ok(Self::Flamegraph),
+            "pprof" | "prof" | "pb" => Ok(Self::Pprof),
+            "gz" if inner == "pb" || inner == "pprof" => Ok(Self::Pprof),
+            "gz" if inner == "json" => Ok(Self::Firefox),
+            "json" if inner == "firefox" => Ok(Self::Firefox),
             "csv" => Ok(Self::Csv),
             "parquet" | "pq" => Ok(Self::Parquet),
             "json" => Ok(Self::Json),
@@ -96,9 +108,24 @@ impl Format {
     fn holds_a_table(self) -> bool {
         matches!(self, Self::Csv | Self::Parquet | Self::Json)
     }
+}
 
-    fn is_binary(self) -> bool {
-        self == Self::Parquet
+/// In lower case.
+pub fn extension(path: &Path) -> String {
+    path.extension()
+        .unwrap_or_default()
+        .to_string_lossy()
+        .to_ascii_lowercase()
+}
+
+/// For a binary format.
+pub fn refuse_terminal(path: &Path) -> Result<()> {
+    match output::is_stdout(path) && std::io::stdout().is_terminal() {
+        true => Err(usage(
+            "this format is binary, and would garble the terminal",
+            "give -o a file, or redirect the output",
+        )),
+        false => Ok(()),
     }
 }
 
@@ -111,12 +138,7 @@ impl ExportArgs {
         output::check(&self.output_file)?;
         let profile = self
             .selection
-            .load(Database::find_all(&self.databases)?, &self.modules)?;
-        if profile.runs().any(|entry| !entry.run.finished) {
-            log::warn!(
-                "the run has not finished, or Caliper was killed: its last few seconds are missing"
-            );
-        }
+            .load_for_data(&self.databases, &self.modules)?;
         output::write(&self.output_file, |out| self.write(out, format, &profile))
     }
 
@@ -129,6 +151,14 @@ impl ExportArgs {
                 Some(("--group-by", "choose a summary with --table"))
             }
             false if self.table.is_some() => Some(("--table", "tables go to csv, parquet or json")),
+            false
+                if self.group_by.is_some() && matches!(format, Format::Pprof | Format::Firefox) =>
+            {
+                Some((
+                    "--group-by",
+                    "it keeps processes and threads apart by itself",
+                ))
+            }
             _ if self.value.is_some() && format != Format::Folded => {
                 Some(("--value", "it is for folded stacks"))
             }
@@ -140,16 +170,10 @@ impl ExportArgs {
                 hint,
             ));
         }
-        if format.is_binary()
-            && output::is_stdout(&self.output_file)
-            && std::io::stdout().is_terminal()
-        {
-            return Err(usage(
-                "this format is binary, and would garble the terminal",
-                "give -o a file, or redirect the output",
-            ));
+        match format {
+            Format::Parquet | Format::Pprof => refuse_terminal(&self.output_file),
+            _ => Ok(()),
         }
-        Ok(())
     }
 
     fn write(&self, out: &mut dyn Write, format: Format, profile: &Profile) -> Result<()> {
@@ -157,46 +181,78 @@ impl ExportArgs {
         match format {
             Format::Csv => {
                 let mut csv = CsvWriter::new(out);
-                table.each_piece(profile, false, |piece| csv.write(&piece))
+                table.each_piece(
+                    profile,
+                    |column| column != "frames",
+                    |piece| csv.write(&piece),
+                )
             }
             Format::Parquet => {
                 let mut parquet = ParquetWriter::new(out);
-                table.each_piece(profile, true, |piece| parquet.write(piece))?;
+                table.each_piece(profile, |_| true, |piece| parquet.write(piece))?;
                 parquet.finish()
             }
             Format::Json => {
                 let mut json = JsonWriter::new(out);
-                table.each_piece(profile, true, |piece| json.write(&piece))?;
+                table.each_piece(profile, |_| true, |piece| json.write(&piece))?;
                 json.finish()
             }
             Format::Folded => {
-                let value = self.value.unwrap_or(Value::Samples);
-                if value == Value::Samples
-                    && profile.has_uneven_periods(profile.event(self.event.as_deref())?)
-                {
+                let event = self.event(profile)?;
+                let of_waits = profile.catalog.events[event].kind == EventKind::Waits;
+                let value = self.value.unwrap_or(if of_waits {
+                    Value::Weight
+                } else {
+                    Value::Samples
+                });
+                if value == Value::Samples && !of_waits && profile.has_uneven_periods(event) {
                     log::warn!(
                         "the samples were taken at different rates, so their numbers mislead; give --value weight"
                     );
                 }
-                folded::write(out, &self.views(profile)?, value)
+                folded::write(out, &self.views(profile, event), value)
             }
+            Format::Flamegraph => {
+                let event = self.event(profile)?;
+                flamegraph::write(
+                    out,
+                    profile,
+                    &profile.view(event),
+                    &self.views(profile, event),
+                )
+            }
+            Format::Pprof => pprof::write(out, profile, self.event(profile)?),
+            Format::Firefox => firefox::write(
+                out,
+                profile,
+                self.event(profile)?,
+                extension(&self.output_file) == "gz",
+            ),
         }
     }
 
-    /// The stacks of one event, divided as `--group-by` says, each part with its title.
-    fn views<'a>(&self, profile: &'a Profile) -> Result<Vec<(Option<String>, View<'a>)>> {
-        let (catalog, event) = (&profile.catalog, profile.event(self.event.as_deref())?);
-        if self.event.is_none() && catalog.events.len() > 1 {
+    /// The event whose profile is written.
+    fn event(&self, profile: &Profile) -> Result<u32> {
+        let events = &profile.catalog.events;
+        let event = profile.event(self.event.as_deref())?;
+        if self.event.is_none() && events.len() > 1 {
+            let others: Vec<_> = events.0[1..].iter().map(|it| it.name.as_str()).collect();
             log::warn!(
-                "exporting {} alone; --event chooses another of the sampled events",
-                catalog.events[event].name
+                "exporting {} alone; --event chooses another of the sampled events: {}",
+                events[event].name,
+                others.join(", ")
             );
         }
-        let group_by = self.group_by.unwrap_or(GroupBy::None);
+        Ok(event)
+    }
+
+    /// The stacks of one event, divided as `--group-by` says, each part with its title.
+    fn views<'a>(&self, profile: &'a Profile, event: u32) -> Vec<(Option<String>, View<'a>)> {
+        let (catalog, group_by) = (&profile.catalog, self.group_by.unwrap_or(GroupBy::None));
         let parts = profile.split(event, |context| group_by.group_of(catalog, context));
-        Ok(parts
+        parts
             .into_iter()
             .map(|(group, view)| (group.title(catalog), view))
-            .collect())
+            .collect()
     }
 }

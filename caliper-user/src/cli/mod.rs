@@ -1,15 +1,19 @@
 //! The command line.
 
+mod advise;
 mod afterword;
 mod completions;
 pub mod console;
+mod diff;
 pub mod export;
 pub mod filters;
 mod info;
 mod layers;
 mod measure;
 mod measure_options;
+mod merge;
 mod progress;
+mod query;
 pub mod report;
 pub mod selection;
 
@@ -35,6 +39,13 @@ const AFTER_HELP: &str = "\
 Measurements:
   scgprof    call graph: callers, callees and hot call paths (the default)
   fprof      flat profile: takes no stacks, so it costs the least
+  cstack     wall clock: the stack of every thread, running, runnable or blocked
+  offcpu     each wait: how long, where, why, and who ended it
+  ecount     exact totals of CPU time and other events, with no sampling
+  overview   a first look: fprof, dcache and cstack in turn
+  traps      page faults, by code and by the data touched
+  dcache, icache, dtlb, itlb, branch, stalls
+             where misses, mispredictions and stalls happen (need hardware counters)
   FILE.toml  one of your own
 
 Examples:
@@ -44,13 +55,26 @@ Examples:
   caliper -w -e 10                      the whole host, kernel included
   caliper --unit nginx -e 1m            one systemd service
   caliper -s 250us,10% -d fast ./bench  sample faster, and save in ./fast
+  caliper overview -o rpt ./server      CPU time, cache misses and waits in one report
+  caliper offcpu --min-wait 5ms 1234    what a process waits for
+  caliper ecount --repeat 5 ./bench     exact totals, with their mean and spread
   caliper report                        print the latest run again
+  caliper advise                        what stands out in it
+  caliper diff scgprof.old scgprof      what changed since the run before
   caliper info                          what this host and user can do";
 
 #[derive(Subcommand)]
 enum Commands {
     /// Print the report of saved runs
     Report(report::ReportArgs),
+    /// Say what stands out in saved runs, and what to run next
+    Advise(advise::AdviseArgs),
+    /// Show what changed between two databases; with --fail-above, a regression gate
+    Diff(diff::DiffArgs),
+    /// Make one database out of several
+    Merge(merge::MergeArgs),
+    /// Run SQL over the tables of saved runs
+    Query(query::QueryArgs),
     /// Write a run's tables or its profile in the formats of other tools
     Export(export::ExportArgs),
     /// List the measurements, the events, and what this host and user can do
@@ -64,6 +88,10 @@ impl Commands {
     fn run(self) -> Result<u8> {
         match self {
             Self::Report(args) => args.run()?,
+            Self::Advise(args) => args.run()?,
+            Self::Diff(args) => return args.run(),
+            Self::Merge(args) => args.run()?,
+            Self::Query(args) => args.run()?,
             Self::Export(args) => args.run()?,
             Self::Info(args) => args.run()?,
             Self::Completions(args) => args.run()?,

@@ -126,10 +126,7 @@ impl ReportOptions {
             .output_file
             .as_ref()
             .map_or(Path::new("-"), |output| &output.path);
-        let layout = match output::is_stdout(path) {
-            true => Layout::for_stdout(self.width),
-            false => Layout::for_file(self.width),
-        };
+        let layout = Layout::for_output(path, self.width);
         let (mut report, mut page) = (Report::new(profile, &style), Page::new(layout));
         if self
             .output_file

@@ -1,5 +1,6 @@
 //! The options that narrow saved data, for every command that reads it.
 
+use std::path::PathBuf;
 use std::slice;
 use std::str::FromStr;
 
@@ -15,6 +16,7 @@ use crate::database::Database;
 use crate::database::records::Note;
 use crate::error::usage;
 use crate::plan::{ProcessFilter, ThreadFilter};
+use crate::text::shell_words;
 
 #[derive(Args, Clone, Debug, Default)]
 pub struct SelectionOptions {
@@ -66,9 +68,35 @@ impl ModuleOptions {
 impl SelectionOptions {
     /// Loads what the options select, and warns of each one that matches nothing.
     pub fn load(&self, databases: Vec<Database>, modules: &ModuleOptions) -> Result<Profile> {
+        let profile = self.load_quietly(databases, modules)?;
+        for note in &profile.notes {
+            log::warn!("{}", note.message);
+        }
+        Ok(profile)
+    }
+
+    /// The same for an output that has no room for notes on the runs.
+    pub fn load_for_data(&self, names: &[PathBuf], modules: &ModuleOptions) -> Result<Profile> {
+        let profile = self.load(Database::find_all(names)?, modules)?;
+        if profile.runs().any(|entry| !entry.run.finished) {
+            log::warn!(
+                "the run has not finished, or Caliper was killed: its last few seconds are missing"
+            );
+        }
+        Ok(profile)
+    }
+
+    /// Leaves the warnings in the profile's notes.
+    pub fn load_quietly(
+        &self,
+        databases: Vec<Database>,
+        modules: &ModuleOptions,
+    ) -> Result<Profile> {
         let mut profile = Profile::load(databases, self.selection(modules)?)?;
         let mut warnings = self.unmatched(&profile.catalog, modules)?;
-        if warnings.is_empty() && profile.totals.is_empty() && !profile.selection.typed.is_empty() {
+        let is_empty = profile.totals.is_empty()
+            && (!profile.catalog.events.is_empty() || profile.counts().next().is_none());
+        if warnings.is_empty() && is_empty && !profile.selection.typed.is_empty() {
             warnings.push(format!(
                 "no sample matches {}",
                 profile.selection.typed.join(" ")
@@ -79,15 +107,23 @@ impl SelectionOptions {
                 .into_iter()
                 .map(|message| Note::warning("filter_matches_nothing", message)),
         );
-        for note in &profile.notes {
-            log::warn!("{}", note.message);
-        }
         Ok(profile)
     }
 
     /// Fails if an option is malformed.
     pub fn check(&self) -> Result<()> {
         self.selection(&ModuleOptions::default()).map(drop)
+    }
+
+    /// The options as a shell would take them.
+    pub fn quoted(&self) -> Vec<String> {
+        let times = [("--since", &self.since), ("--until", &self.until)];
+        let times = times
+            .into_iter()
+            .filter_map(|(flag, time)| Some((flag, &time.as_ref()?.0)));
+        let rest = times.chain(self.conditions.iter().map(|sql| ("--where", sql)));
+        let rest = rest.map(|(flag, value)| shell_words(&[flag.to_owned(), value.clone()]));
+        self.filters.typed().into_iter().chain(rest).collect()
     }
 
     fn selection(&self, modules: &ModuleOptions) -> Result<Selection> {

@@ -2,10 +2,11 @@
 
 use std::io::Write;
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use polars::prelude::DataFrame;
 
 use super::values::{Values, rfc3339};
+use crate::error::usage;
 use crate::text::inert;
 
 /// Text is always quoted, because readers guess the dialect from the first rows alone.
@@ -57,7 +58,10 @@ impl<'a> CsvWriter<'a> {
                         .get(row)
                         .map(|word| Ok(out.write_all(word.as_bytes())?)),
                     Values::List(..) | Values::Struct(_) => {
-                        bail!("CSV cannot hold the nested column {name}")
+                        return Err(usage(
+                            format!("CSV cannot hold the nested column {name}"),
+                            "use json or parquet",
+                        ));
                     }
                 }
                 .transpose()?;

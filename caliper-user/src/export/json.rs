@@ -56,7 +56,7 @@ fn push_object(out: &mut Vec<u8>, fields: &[(PlSmallStr, Values)], row: usize) -
     Ok(())
 }
 
-fn push_value(out: &mut Vec<u8>, values: &Values, row: usize) -> Result<()> {
+pub(super) fn push_value(out: &mut Vec<u8>, values: &Values, row: usize) -> Result<()> {
     let pushed = match values {
         Values::Text(texts) => texts.get(row).map(|text| push_string(out, text)),
         Values::Integer(numbers) => numbers.get(row).map(|number| Ok(write!(out, "{number}")?)),
@@ -95,4 +95,18 @@ pub fn push_string(out: &mut Vec<u8>, text: &str) -> Result<()> {
     out.extend(&text.as_bytes()[plain_from..]);
     out.push(b'"');
     Ok(())
+}
+
+/// Any value, indented, with its text as safe to print as that of a table.
+pub fn write_document(out: &mut dyn Write, document: &serde_json::Value) -> Result<()> {
+    let mut text = Vec::new();
+    for c in serde_json::to_string_pretty(document)?.chars() {
+        // A line break inside a string is escaped already.
+        match c != '\n' && is_active(c) {
+            true => write!(text, "\\u{:04x}", u32::from(c))?,
+            false => write!(text, "{c}")?,
+        }
+    }
+    text.push(b'\n');
+    Ok(out.write_all(&text)?)
 }

@@ -45,7 +45,14 @@ impl Values {
             DataType::Struct(_) => {
                 Self::Struct(Self::of_table(&column.struct_()?.clone().unnest())?)
             }
-            kind if kind.is_bool() || kind.is_primitive_numeric() => Self::Literal(text(&column)?),
+            // Polars has no text for a duration, such as `"end" - start`.
+            DataType::Duration(_) => {
+                let nanos = column.cast(&DataType::Duration(TimeUnit::Nanoseconds))?;
+                Self::Integer(nanos.cast(&DataType::Int64)?.i64()?.clone())
+            }
+            kind if kind.is_bool() || kind.is_primitive_numeric() || kind.is_decimal() => {
+                Self::Literal(text(&column)?)
+            }
             _ => Self::Text(text(&column)?),
         })
     }

@@ -10,10 +10,10 @@ use super::numbers::{count, counted, percent};
 use super::page::{INDENT, Page, Tone};
 use super::shorten;
 use super::style::{SortBy, Style};
-use super::summaries::{tally_cells, tally_columns};
+use super::summaries::{rows_title, tally_cells, tally_columns};
 use crate::analysis::graph::{Call, FunctionTotal};
 use crate::analysis::{Catalog, View};
-use crate::database::records::{StackStatus, Tally};
+use crate::database::records::{EventKind, StackStatus, Tally};
 use crate::text::inert;
 
 /// A longer path shows its first few functions and its last ones.
@@ -81,7 +81,7 @@ fn abridged<'a>(mut steps: Vec<Step<'a>>, above: &mut Vec<Step<'a>>) -> Vec<Step
 
 pub fn paths(page: &mut Page, style: &Style, view: &View) -> Result<()> {
     let (catalog, whole) = (view.catalog, view.total.weight);
-    let paths = view.by_stack(|stack| {
+    let path = |stack: u32, activity: &'static str| {
         let functions: Box<[u32]> = catalog
             .positions(stack)
             .map(|position| position.function)
@@ -89,21 +89,39 @@ pub fn paths(page: &mut Page, style: &Style, view: &View) -> Result<()> {
         (
             functions,
             catalog.stacks[stack].status == StackStatus::Complete,
+            activity,
         )
-    })?;
+    };
+    let (paths, activity_title) = match view.event.kind {
+        EventKind::Perf => (view.by_stack(|stack| path(stack, ""))?, ""),
+        kind => (
+            view.by_pair(|stack, context| path(stack, context.activity()))?,
+            if kind == EventKind::Waits {
+                "Reason"
+            } else {
+                "State"
+            },
+        ),
+    };
     let shown = style.hottest(paths.iter().map(|path| path.1), whole);
     page.heading("Hot Call Paths");
     let samples_width = count(view.total.samples).len().max("Samples".len());
-    let lead =
-        |share: &str, samples: &str| format!("{INDENT}{share:>6}  {samples:>samples_width$}  ");
+    let lead = |share: &str, samples: &str, activity: &str| {
+        let width = if activity_title.is_empty() { 0 } else { 10 };
+        format!("{INDENT}{share:>6}  {samples:>samples_width$}  {activity:width$}")
+    };
     page.push(
-        &(lead("Self", "Samples") + "Path, from the outermost caller"),
+        &(lead("Self", rows_title(view), activity_title) + "Path, from the outermost caller"),
         Tone::Faint,
     );
     page.end_line();
     let mut above = Vec::new();
-    for ((functions, complete), tally) in &paths[..shown] {
-        let lead = lead(&percent(tally.weight, whole), &count(tally.samples));
+    for ((functions, complete, activity), tally) in &paths[..shown] {
+        let lead = lead(
+            &percent(tally.weight, whole),
+            &count(tally.samples),
+            activity,
+        );
         let mut steps: Vec<_> = functions
             .chunk_by(|a, b| a == b)
             .rev()
@@ -130,7 +148,10 @@ pub fn paths(page: &mut Page, style: &Style, view: &View) -> Result<()> {
     if shown < paths.len() {
         let rest: u64 = paths[shown..].iter().map(|path| path.1.weight).sum();
         let samples: u64 = paths[shown..].iter().map(|path| path.1.samples).sum();
-        page.push(&lead(&percent(rest, whole), &count(samples)), Tone::Plain);
+        page.push(
+            &lead(&percent(rest, whole), &count(samples), ""),
+            Tone::Plain,
+        );
         page.push(
             &format!("({})", counted(paths.len() - shown, "other")),
             Tone::Faint,

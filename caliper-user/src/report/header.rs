@@ -7,7 +7,7 @@ use super::numbers::{count, counted, date, span};
 use super::page::{Page, Tone};
 use super::shorten;
 use crate::analysis::Profile;
-use crate::database::records::{Run, RunEvent, Unit};
+use crate::database::records::{EventKind, Run, RunEvent, Unit};
 use crate::plan::quantity::format_ns;
 use crate::text::shell_words;
 
@@ -46,6 +46,10 @@ pub fn print(page: &mut Page, profile: &Profile) {
         page.field(if index == 0 { "Sampling" } else { "" }, line, Tone::Plain);
     }
     for (label, text) in [
+        (
+            "Counting",
+            distinct(profile.catalog.counters.0.iter().map(|it| it.name.clone())).join(", "),
+        ),
         ("Labels", distinct(labels).join(", ")),
         ("Filters", distinct(filters).join(" ")),
         ("Narrowed by", profile.selection.typed.join(" ")),
@@ -84,9 +88,14 @@ fn print_run(page: &mut Page, run: &Run) {
 fn print_runs(page: &mut Page, runs: &[&Run]) {
     let hosts = distinct(runs.iter().map(|run| run.host.clone()));
     let text = format!(
-        "{} on {}, summed",
+        "{} on {}{}",
         counted(runs.len(), "run"),
-        counted(hosts.len(), "host")
+        counted(hosts.len(), "host"),
+        if runs.iter().all(|run| run.events.is_empty()) {
+            ""
+        } else {
+            ", summed"
+        }
     );
     page.field("Runs", &text, Tone::Plain);
     page.gap();
@@ -127,7 +136,7 @@ fn length(run: &Run) -> String {
     span(((run.end - run.start).max(0) as u64).saturating_mul(1000))
 }
 
-fn target(run: &Run) -> String {
+pub fn target(run: &Run) -> String {
     let target = &run.target;
     let pids: Vec<_> = target.pids.iter().map(u32::to_string).collect();
     match (target.system_wide, shell_words(&target.command)) {
@@ -140,6 +149,13 @@ fn target(run: &Run) -> String {
 
 fn sampling(run: &Run, event: &RunEvent) -> String {
     let mut text = match event.unit {
+        _ if event.kind == EventKind::Waits => {
+            format!(
+                "{}: every wait of {} or more",
+                event.name,
+                format_ns(event.period as f64)
+            )
+        }
         Unit::Ns => {
             let hertz = (1e10 / event.period.max(1) as f64).round() / 10.0;
             format!(
@@ -154,7 +170,17 @@ fn sampling(run: &Run, event: &RunEvent) -> String {
         let percent = (event.variation as f64 * 1000.0 / event.period.max(1) as f64).round() / 10.0;
         text += &format!(", varied by {percent}%");
     }
-    text += &format!(", on {}", counted(event.cpus as usize, "CPU"));
+    match event.kind {
+        EventKind::Perf => text += &format!(", on {}", counted(event.cpus as usize, "CPU")),
+        EventKind::WallClock => text += ", of every thread",
+        EventKind::Waits => {}
+    }
+    if event.precise > 0 {
+        text += &format!(", at precision level {}", event.precise);
+    }
+    if let Some(phase) = &event.phase {
+        text = format!("{phase}: {text}");
+    }
     match run.unwind.as_deref() {
         None => text + ", without stacks",
         Some("auto") => text,

@@ -6,6 +6,7 @@ use anyhow::Result;
 
 use super::grid::{Cell, Grid, Kind};
 use super::page::{Page, Tone};
+use super::rates::{Place, Rates};
 use super::source::Sources;
 use super::statements::{heat, introduce};
 use super::style::Style;
@@ -18,7 +19,13 @@ use crate::database::records::Tally;
 const WHOLE_UP_TO: usize = 200;
 const CONTEXT: usize = 6;
 
-pub fn print(page: &mut Page, style: &Style, sources: &mut Sources, view: &View) -> Result<()> {
+pub fn print(
+    page: &mut Page,
+    style: &Style,
+    sources: &mut Sources,
+    view: &View,
+    rates: &Rates,
+) -> Result<()> {
     let catalog = view.catalog;
     let leaves = view.by_stack(|stack| catalog.stacks[stack].frames[0])?;
     // Machine code belongs to the function that the others were inlined into.
@@ -53,9 +60,18 @@ pub fn print(page: &mut Page, style: &Style, sources: &mut Sources, view: &View)
         let mut grid = Grid::new([
             ("Share", Kind::Number),
             ("Samples", Kind::Number),
+            ("Rate", Kind::Number),
             ("Address", Kind::Number),
             ("Instruction", Kind::Text),
         ]);
+        let figures = |address: u64, tally: Option<&Tally>| {
+            let [share, samples] = heat(tally, own.weight);
+            [
+                share,
+                samples,
+                rates.cell(Place::Instruction(function, address), tally),
+            ]
+        };
         match code
             .map(|code| &catalog.code[code])
             .filter(|entry| entry.x86_bits.is_some())
@@ -66,7 +82,7 @@ pub fn print(page: &mut Page, style: &Style, sources: &mut Sources, view: &View)
                 entry,
                 &catalog.functions[function].name,
                 &mut tallies,
-                own.weight,
+                figures,
             ),
             None => page.paragraph("(its machine code was not saved)", Tone::Faint),
         }
@@ -77,7 +93,7 @@ pub fn print(page: &mut Page, style: &Style, sources: &mut Sources, view: &View)
         rest.sort_by_key(|row| row.0);
         for (address, tally) in rest {
             grid.row(
-                heat(Some(&tally), own.weight)
+                figures(address, Some(&tally))
                     .into_iter()
                     .chain([format!("{address:x}").into()]),
             );
@@ -88,7 +104,7 @@ pub fn print(page: &mut Page, style: &Style, sources: &mut Sources, view: &View)
             grid.row(
                 heat(Some(&sum), own.weight)
                     .into_iter()
-                    .chain([Cell::toned("(others)", Tone::Faint)]),
+                    .chain([Cell::default(), Cell::toned("(others)", Tone::Faint)]),
             );
         }
         grid.print(page);
@@ -103,7 +119,7 @@ fn list(
     entry: &CodeEntry,
     name: &str,
     tallies: &mut BTreeMap<u64, Tally>,
-    whole: u64,
+    figures: impl Fn(u64, Option<&Tally>) -> [Cell; 3],
 ) {
     let instructions = disassemble(entry, name);
     let mut shown = vec![instructions.len() <= WHOLE_UP_TO; instructions.len()];
@@ -141,9 +157,12 @@ fn list(
             Cell::from(&instruction.text).indented(2),
         ];
         grid.row(
-            heat(tallies.remove(&instruction.address).as_ref(), whole)
-                .into_iter()
-                .chain(cells),
+            figures(
+                instruction.address,
+                tallies.remove(&instruction.address).as_ref(),
+            )
+            .into_iter()
+            .chain(cells),
         );
     }
 }

@@ -1,21 +1,31 @@
 //! The text report.
 
+pub mod advice;
 mod calls;
+mod counters;
+mod data;
+pub mod diff;
 pub mod file_names;
+mod functions;
 pub mod grid;
-mod header;
+pub mod header;
 mod instructions;
 pub mod numbers;
 pub mod page;
-mod quality;
+mod phases;
+pub mod quality;
+mod rates;
+mod section;
 pub mod shorten;
 mod source;
 mod statements;
+mod states;
 pub mod style;
 mod summaries;
 #[cfg(test)]
 mod tests;
 mod tree;
+mod waits;
 
 use std::collections::BTreeMap;
 
@@ -23,11 +33,12 @@ use anyhow::Result;
 
 use self::numbers::{counted, percent};
 use self::page::{Page, Tone};
+use self::section::Section;
 use self::source::Sources;
-use self::style::{Details, SortBy, Style, Threads};
-use crate::analysis::group::{Group, GroupBy};
-use crate::analysis::{Context, Profile, View};
-use crate::database::records::{Handling, StackStatus};
+use self::style::Style;
+use crate::analysis::Profile;
+use crate::analysis::group::GroupBy;
+use crate::database::records::{EventKind, Handling};
 
 /// A report has an overview of the run, and then a section for each group of processes.
 pub struct Report<'a> {
@@ -35,14 +46,6 @@ pub struct Report<'a> {
     style: &'a Style,
     sources: Sources<'a>,
     system_wide: bool,
-}
-
-/// The samples of one program, process, cgroup or thread.
-pub struct Section<'a> {
-    title: Option<String>,
-    view: View<'a>,
-    /// The weight of all the event's samples.
-    whole: u64,
 }
 
 impl<'a> Report<'a> {
@@ -61,7 +64,7 @@ impl<'a> Report<'a> {
 
     pub fn whole(&mut self, page: &mut Page) -> Result<()> {
         self.overview(page)?;
-        for (event, _) in self.profile.catalog.events.iter() {
+        for event in self.subjects() {
             let mut sections: Vec<_> = self
                 .sections(event, |_| None)
                 .into_iter()
@@ -70,7 +73,7 @@ impl<'a> Report<'a> {
             let weights = || sections.iter().map(|section| section.view.total.weight);
             let whole = weights().sum();
             let rest = sections.split_off(self.style.cutoff.rows(weights(), whole));
-            let titled = sections.len() + rest.len() > 1 || self.profile.catalog.events.len() > 1;
+            let titled = sections.len() + rest.len() > 1 || self.subjects().len() > 1;
             self.print_sections(page, sections, titled)?;
             if !rest.is_empty() {
                 let share = percent(
@@ -93,7 +96,8 @@ impl<'a> Report<'a> {
     pub fn overview(&self, page: &mut Page) -> Result<()> {
         let (profile, style) = (self.profile, self.style);
         header::print(page, profile);
-        let several_events = profile.catalog.events.len() > 1;
+        phases::print(page, profile);
+        let subjects = self.subjects();
         let views: Vec<_> = profile
             .catalog
             .events
@@ -104,22 +108,38 @@ impl<'a> Report<'a> {
             quality::print(page, profile, *event, view)?;
         }
         quality::notes(page, profile);
-        if profile.totals.is_empty() && profile.selection.typed.is_empty() {
+        if !views.is_empty() && profile.totals.is_empty() && profile.selection.typed.is_empty() {
+            let text = match views[0].1.event.kind {
+                EventKind::Waits => {
+                    "There are no waits: the target never left its CPU for as long as --min-wait, or was filtered out."
+                }
+                _ => {
+                    "There are no samples: the target was idle, filtered out, or shorter than one period. A shorter period (-s 100us) may catch it."
+                }
+            };
             page.gap();
-            page.paragraph("There are no samples: the target was idle, filtered out, or shorter than one period. A shorter period (-s 100us) may catch it.", Tone::Warm);
+            page.paragraph(text, Tone::Warm);
         }
+        counters::summary(page, profile, None);
+        counters::by_process(page, style, profile);
         // On a whole host the tree is long, and the summaries say more.
         if !self.system_wide {
             tree::print(page, profile, false);
         }
-        for (_, view) in views.iter().filter(|(_, view)| view.total.samples > 0) {
-            if several_events {
-                page.title(&format!("Overview of {}", view.event.name));
+        for (event, view) in views
+            .iter()
+            .filter(|(event, view)| view.total.samples > 0 && subjects.contains(event))
+        {
+            if subjects.len() > 1 {
+                page.title(&format!("Overview of {}", phases::subject(profile, *event)));
             }
             if self.system_wide || style.group_by == Some(GroupBy::Cgroup) {
                 summaries::cgroups(page, style, view)?;
             }
             summaries::processes(page, style, view)?;
+            if view.event.kind == EventKind::Waits {
+                waits::longest(page, style, profile, *event)?;
+            }
         }
         if self.system_wide {
             tree::print(page, profile, true);
@@ -133,11 +153,13 @@ impl<'a> Report<'a> {
         let (profile, catalog) = (self.profile, &self.profile.catalog);
         let mut programs: BTreeMap<&str, Vec<Section>> = BTreeMap::new();
         for process in profile.processes() {
-            if !self.system_wide && profile.handling(process.image.id) == Handling::Measure {
+            if (!self.system_wide || catalog.events.is_empty())
+                && profile.handling(process.image.id) == Handling::Measure
+            {
                 programs.entry(&process.image.name).or_default();
             }
         }
-        for (event, _) in catalog.events.iter() {
+        for event in self.subjects() {
             for (name, section) in self.sections(event, |context| {
                 Some(&catalog.process_of(context.thread).image.name)
             }) {
@@ -159,7 +181,8 @@ impl<'a> Report<'a> {
         header::print(page, self.profile);
         page.field("Program", name, Tone::Strong);
         quality::notes(page, self.profile);
-        if sections.is_empty() {
+        counters::summary(page, self.profile, Some(name));
+        if sections.is_empty() && !self.profile.catalog.events.is_empty() {
             page.gap();
             page.paragraph(
                 "No sample fell in this program. A shorter period (-s 100us) may catch it.",
@@ -172,98 +195,15 @@ impl<'a> Report<'a> {
         self.print_sections(page, sections, true)
     }
 
-    /// Heaviest first. Samples of different `program`s never share a section.
-    fn sections(
-        &self,
-        event: u32,
-        program: impl Fn(&Context) -> Option<&'a str>,
-    ) -> Vec<(Option<&'a str>, Section<'a>)> {
-        let catalog = &self.profile.catalog;
-        let default = if self.system_wide {
-            GroupBy::None
-        } else {
-            GroupBy::Executable
-        };
-        let group_by = self.style.group_by.unwrap_or(default);
-        let parts = self.profile.split(event, |context| {
-            let thread = &catalog.threads[context.thread];
-            let thread =
-                (self.style.threads == Threads::All).then_some((thread.process, thread.tid));
-            (
-                program(context),
-                group_by.group_of(catalog, context),
-                thread,
-            )
-        });
-        let whole = parts.iter().map(|(_, view)| view.total.weight).sum();
-        let section = |((program, group, thread), view): ((_, Group, _), View<'a>)| {
-            let mut title = group.title(catalog);
-            if let Some((process, tid)) = thread {
-                // A thread that was renamed goes by the name under which it did the most.
-                let busiest = view.contexts.iter().max_by_key(|(_, tally)| tally.weight);
-                let name = busiest.map_or("", |(context, _)| &catalog.threads[context.thread].name);
-                let cgroup = title
-                    .filter(|_| group_by == GroupBy::Cgroup)
-                    .map(|path| path + ": ");
-                let process = Group::Process(process).title(catalog).unwrap_or_default();
-                title = Some(format!(
-                    "{}{process}, thread {name} (TID {tid})",
-                    cgroup.unwrap_or_default()
-                ));
-            }
-            (program, Section { title, view, whole })
-        };
-        parts.into_iter().map(section).collect()
-    }
-
-    fn print_sections(
-        &mut self,
-        page: &mut Page,
-        mut sections: Vec<Section>,
-        titled: bool,
-    ) -> Result<()> {
-        if self.style.sort_by == SortBy::Name {
-            sections.sort_by(|a, b| a.title.cmp(&b.title));
-        }
-        for Section { title, view, whole } in sections {
-            if titled || self.style.threads == Threads::All {
-                let (title, share) = (
-                    title.as_deref().unwrap_or("All processes"),
-                    percent(view.total.weight, whole),
-                );
-                page.title(&format!(
-                    "{title}: {share} of {} ({})",
-                    view.event.name,
-                    quality::total(&view)
-                ));
-            }
-            self.print_section(page, &view)?;
-        }
-        Ok(())
-    }
-
-    fn print_section(&mut self, page: &mut Page, view: &View) -> Result<()> {
-        let style = self.style;
-        let walked =
-            |&(stack, _): &(u32, _)| view.catalog.stacks[stack].status != StackStatus::NotWalked;
-        let with_stacks = view.stacks.iter().any(walked);
-        let functions = view.functions();
-        summaries::threads(page, style, view)?;
-        summaries::modules(page, style, view)?;
-        summaries::functions(page, style, view, &functions, with_stacks);
-        if style.top == 0 {
-            return Ok(());
-        }
-        if with_stacks {
-            calls::paths(page, style, view)?;
-            calls::graph(page, style, view, &functions);
-        }
-        if matches!(style.details, Details::Statement | Details::All) {
-            statements::print(page, style, &mut self.sources, view, &functions)?;
-        }
-        if matches!(style.details, Details::Instruction | Details::All) {
-            instructions::print(page, style, &mut self.sources, view)?;
-        }
-        Ok(())
+    /// The events that get sections: all but those that are only there to give another its rate.
+    fn subjects(&self) -> Vec<u32> {
+        let events = (0..self.profile.catalog.events.len() as u32)
+            .map(|id| (id, self.profile.rate_base(id)));
+        let events: Vec<_> = events.collect();
+        let is_base = |id: u32| events.iter().any(|it| it.1 == Some(id));
+        let subjects = events
+            .iter()
+            .filter(|(id, base)| base.is_some() || !is_base(*id));
+        subjects.map(|it| it.0).collect()
     }
 }

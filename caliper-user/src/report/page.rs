@@ -1,9 +1,12 @@
 //! Text for a terminal or a file. Everything that goes on a page is made inert here.
 
 use std::io::{self, IsTerminal};
+use std::path::Path;
 
 use unicode_width::UnicodeWidthStr;
 
+use crate::database::records::Note;
+use crate::output;
 use crate::text::inert;
 
 /// The width of a report that no terminal shows.
@@ -37,7 +40,14 @@ pub struct Page {
 
 impl Layout {
     /// A `width` of 0 has no limit.
-    pub fn for_file(width: Option<usize>) -> Self {
+    pub fn for_output(path: &Path, width: Option<usize>) -> Self {
+        match output::is_stdout(path) {
+            true => Self::for_stdout(width),
+            false => Self::for_file(width),
+        }
+    }
+
+    fn for_file(width: Option<usize>) -> Self {
         let width = match width {
             Some(0) => usize::MAX,
             _ => width.unwrap_or(FILE_WIDTH).max(LEAST_WIDTH),
@@ -48,7 +58,7 @@ impl Layout {
         }
     }
 
-    pub fn for_stdout(width: Option<usize>) -> Self {
+    fn for_stdout(width: Option<usize>) -> Self {
         let set = |name| std::env::var(name).ok().filter(|value| !value.is_empty());
         let columns = set("COLUMNS").and_then(|columns| columns.parse().ok());
         let terminal =
@@ -106,6 +116,22 @@ impl Page {
         self.wrap(
             &format!("{INDENT}{label:LABEL_WIDTH$}"),
             value.split(' '),
+            tone,
+        );
+    }
+
+    pub fn note(&mut self, note: &Note) {
+        match note.warning {
+            true => self.field("Warning", &note.message, Tone::Warm),
+            false => self.field("Note", &note.message, Tone::Plain),
+        }
+    }
+
+    /// A labelled value that stays on one line, so that it can be copied.
+    pub fn unbroken_field(&mut self, label: &str, value: &str, tone: Tone) {
+        self.wrap(
+            &format!("{INDENT}{label:LABEL_WIDTH$}"),
+            std::iter::once(value),
             tone,
         );
     }

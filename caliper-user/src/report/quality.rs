@@ -4,26 +4,29 @@ use std::collections::HashSet;
 
 use anyhow::Result;
 
-use super::numbers::{count, percent, span};
+use super::numbers::{count, counted, percent, span};
 use super::page::{Page, Tone};
+use super::phases;
+use super::summaries::rows_title;
+use crate::analysis::catalog::Event;
 use crate::analysis::{Profile, View};
-use crate::database::records::{RunEvent, StackStatus, Tally, Unit};
+use crate::database::records::{EventKind, RunEvent, StackStatus, Tally, Unit};
 
 /// Lines that name the modules at fault.
 const MAX_CULPRITS: usize = 5;
 const MAX_NOTES: usize = 50;
 /// With fewer, the largest shares are uncertain by 10 points or more, 19 times in 20.
-const FEW_SAMPLES: u64 = 100;
+pub const FEW_SAMPLES: u64 = 100;
 
 pub fn print(page: &mut Page, profile: &Profile, event: u32, view: &View) -> Result<()> {
     match profile.catalog.events.len() {
         1 => page.heading("Data Quality"),
-        _ => page.heading(&format!("Data Quality of {}", view.event.name)),
+        _ => page.heading(&format!(
+            "Data Quality of {}",
+            phases::subject(profile, event)
+        )),
     }
-    let sampled = (profile
-        .runs()
-        .flat_map(|entry| entry.events.iter().zip(&entry.run.events)))
-    .filter_map(|(&id, sampled)| (id == event).then_some(sampled));
+    let sampled = profile.sampled(event);
     let sum = |of: fn(&RunEvent) -> u64| sampled.clone().map(of).fold(0, u64::saturating_add);
     let (kept, lost, missed) = (
         sum(|it| it.kept.samples),
@@ -41,8 +44,14 @@ pub fn print(page: &mut Page, profile: &Profile, event: u32, view: &View) -> Res
     if gone > 0 {
         text += &format!(" ({} of those due are absent)", percent(gone, due));
     }
+    let of_waits = view.event.kind == EventKind::Waits;
+    let remedy = if of_waits {
+        "a longer --min-wait helps"
+    } else {
+        "a longer period (-s) helps"
+    };
     page.field(
-        "Samples",
+        rows_title(view),
         &text,
         if gone > due / 100 {
             Tone::Hot
@@ -53,16 +62,34 @@ pub fn print(page: &mut Page, profile: &Profile, event: u32, view: &View) -> Res
     if lost > 0 {
         page.field(
             "",
-            "lost: taken, but Caliper fell behind; a longer period (-s) helps",
+            &format!("lost: taken, but Caliper fell behind; {remedy}"),
             Tone::Faint,
         );
     }
     if missed > due / 100 {
         page.field(
             "",
-            "missed: due, but the kernel held them back; a longer period (-s) helps",
+            &format!("missed: due, but the kernel held them back; {remedy}"),
             Tone::Faint,
         );
+    }
+    let (short, short_ns) = (sum(|it| it.filtered.samples), sum(|it| it.filtered.weight));
+    if of_waits && short > 0 {
+        let text = format!(
+            "{} more, of {} in all, were under --min-wait or filtered out",
+            count(short),
+            span(short_ns)
+        );
+        page.field("", &text, Tone::Plain);
+    }
+    let clipped = view.sum(|context| context.wait.is_some_and(|wait| wait.clipped));
+    if clipped.samples > 0 {
+        let text = format!(
+            "{} began before the run or ended after it; only the {} within it count",
+            counted(clipped.samples as usize, "wait"),
+            span(clipped.weight)
+        );
+        page.field("Clipped", &text, Tone::Plain);
     }
     let outside = sum(|it| it.outside.samples);
     if outside > 0 {
@@ -84,7 +111,8 @@ pub fn print(page: &mut Page, profile: &Profile, event: u32, view: &View) -> Res
     if view.total.samples == 0 {
         return Ok(());
     }
-    if view.total.samples < FEW_SAMPLES {
+    // Where every occurrence is kept, a few are the whole truth.
+    if view.total.samples < FEW_SAMPLES && !of_waits && profile.period(event) > 1 {
         page.field(
             "",
             "too few for firm shares: measure for longer, or with a shorter period (-s)",
@@ -95,15 +123,26 @@ pub fn print(page: &mut Page, profile: &Profile, event: u32, view: &View) -> Res
     names(page, view)
 }
 
+/// What one of an event's rows is.
+pub fn noun(event: &Event) -> &'static str {
+    if event.kind == EventKind::Waits {
+        "wait"
+    } else {
+        "sample"
+    }
+}
+
 /// `1,203 samples, 1.203 s of CPU time`.
 pub fn total(view: &View) -> String {
     let Tally { samples, weight } = view.total;
-    let mut text = format!(
-        "{} sample{}",
-        count(samples),
-        if samples == 1 { "" } else { "s" }
-    );
+    let mut text = counted(samples as usize, noun(view.event));
     match view.event.unit {
+        _ if view.event.kind == EventKind::Waits => {
+            text += &format!(", {} off the CPU", span(weight))
+        }
+        _ if view.event.kind == EventKind::WallClock => {
+            text += &format!(", {} of threads' time", span(weight))
+        }
         Unit::Events => text += &format!(", {} {}", count(weight), view.event.name),
         Unit::Ns if weight != view.cpu_ns => {
             text += &format!(", {} of {}", span(weight), view.event.name)
@@ -237,10 +276,7 @@ pub fn notes(page: &mut Page, profile: &Profile) {
     let mut notes: Vec<_> = notes.filter(|note| seen.insert(&note.message)).collect();
     notes.sort_by_key(|note| !note.warning);
     for note in notes.iter().take(MAX_NOTES) {
-        match note.warning {
-            true => page.field("Warning", &note.message, Tone::Warm),
-            false => page.field("Note", &note.message, Tone::Plain),
-        }
+        page.note(note);
     }
     if notes.len() > MAX_NOTES {
         page.field(

@@ -7,12 +7,14 @@ use anyhow::Result;
 use super::grid::{Cell, Grid, Kind};
 use super::numbers::{count, percent};
 use super::page::{INDENT, Page, Tone};
+use super::rates::{Place, Rates};
 use super::shorten;
 use super::source::Sources;
 use super::style::Style;
+use super::summaries::rows_title;
 use crate::analysis::View;
 use crate::analysis::graph::FunctionTotal;
-use crate::database::records::Tally;
+use crate::database::records::{EventKind, Tally};
 use crate::text::inert;
 
 /// Lines of source around each one that has samples.
@@ -26,9 +28,13 @@ pub fn print(
     sources: &mut Sources,
     view: &View,
     functions: &[FunctionTotal],
+    rates: &Rates,
 ) -> Result<()> {
     let catalog = view.catalog;
-    let statements = view.by_stack(|stack| catalog.leaf_position(stack))?;
+    let statements = match view.event.kind {
+        EventKind::Perf => view.by_stack(|stack| catalog.leaf_position(stack))?,
+        _ => view.by_pair(|stack, context| catalog.own_position(stack, context))?,
+    };
     let hottest =
         &functions[..style.hottest(functions.iter().map(|row| row.own), view.total.weight)];
     let mut lineless = BTreeSet::new();
@@ -41,6 +47,7 @@ pub fn print(
             .iter()
             .filter(|(position, _)| position.function == function.function);
         let placed: Vec<_> = own
+            .clone()
             .filter_map(|&(at, tally)| Some((catalog.file_of(at)?, at.line?, tally)))
             .collect();
         if placed.is_empty() {
@@ -63,13 +70,21 @@ pub fn print(
                         .map(|row| (row.1, row.2))
                         .collect::<BTreeMap<_, _>>()
                 };
+                let cells = |line: u32| {
+                    let mut here = own.clone().filter(|(at, _)| at.line == Some(line));
+                    let row = here.find(|&&(at, _)| catalog.file_of(at) == Some(file));
+                    let [share, samples] = heat(row.map(|row| &row.1), whole);
+                    let rate =
+                        row.map(|(at, tally)| rates.cell(Place::Statement(*at), Some(tally)));
+                    [share, samples, rate.unwrap_or_default()]
+                };
                 annotate(
                     page,
                     sources,
                     file,
-                    &in_file(shown),
-                    &in_file(&placed),
-                    whole,
+                    [&in_file(shown), &in_file(&placed)],
+                    rows_title(view),
+                    cells,
                 );
             }
         }
@@ -138,9 +153,9 @@ fn annotate(
     page: &mut Page,
     sources: &mut Sources,
     file: &str,
-    hot: &BTreeMap<u32, Tally>,
-    all: &BTreeMap<u32, Tally>,
-    whole: u64,
+    [hot, all]: [&BTreeMap<u32, Tally>; 2],
+    rows_title: &str,
+    cells: impl Fn(u32) -> [Cell; 3],
 ) {
     let source = sources.get(file);
     page.push(INDENT, Tone::Plain);
@@ -172,7 +187,8 @@ fn annotate(
         .unwrap_or(0);
     let mut grid = Grid::new([
         ("Share", Kind::Number),
-        ("Samples", Kind::Number),
+        (rows_title, Kind::Number),
+        ("Rate", Kind::Number),
         ("Line", Kind::Number),
         ("Source", Kind::Text),
     ]);
@@ -195,7 +211,7 @@ fn annotate(
             .and_then(|text| text.get(margin..))
             .unwrap_or_default();
         grid.row(
-            heat(all.get(line), whole)
+            cells(*line)
                 .into_iter()
                 .chain([Cell::toned(line.to_string(), tone), Cell::toned(text, tone)]),
         );

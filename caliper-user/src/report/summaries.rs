@@ -1,21 +1,19 @@
-//! Where the samples fell: by cgroup, process, thread, load module and function.
+//! Where the samples fell: by cgroup, process, thread and load module.
 
-use std::cmp::Reverse;
 use std::collections::{HashMap, HashSet};
 
 use anyhow::Result;
 
 use super::grid::{Cell, Grid, Kind};
-use super::numbers::{self, count, counted, percent};
+use super::numbers::{self, count, counted};
 use super::page::{Page, Tone};
 use super::style::{SortBy, Style};
 use crate::analysis::View;
-use crate::analysis::graph::FunctionTotal;
 use crate::analysis::group::{Group, GroupBy};
-use crate::database::records::{Tally, Unit};
+use crate::database::records::{EventKind, Tally, Unit};
 
 /// PIDs or TIDs, each after its run.
-type Ids = HashSet<(u32, u32)>;
+pub type Ids = HashSet<(u32, u32)>;
 
 /// The titles of [`tally_cells`].
 pub fn tally_columns(view: &View, share: &'static str) -> [(&'static str, Kind); 3] {
@@ -24,7 +22,15 @@ pub fn tally_columns(view: &View, share: &'static str) -> [(&'static str, Kind);
     } else {
         "Events"
     };
-    [share, weight, "Samples"].map(|title| (title, Kind::Number))
+    [share, weight, rows_title(view)].map(|title| (title, Kind::Number))
+}
+
+pub fn rows_title(view: &View) -> &'static str {
+    if view.event.kind == EventKind::Waits {
+        "Waits"
+    } else {
+        "Samples"
+    }
 }
 
 pub fn tally_cells(view: &View, tally: Tally) -> [Cell; 3] {
@@ -159,72 +165,8 @@ pub fn modules(page: &mut Page, style: &Style, view: &View) -> Result<()> {
     Ok(())
 }
 
-pub fn functions(
-    page: &mut Page,
-    style: &Style,
-    view: &View,
-    functions: &[FunctionTotal],
-    with_stacks: bool,
-) {
-    let (catalog, whole) = (view.catalog, view.total.weight);
-    let mut rows = functions.to_vec();
-    if style.sort_by == SortBy::Total {
-        rows.sort_by_key(|row| Reverse(row.total.weight));
-    }
-    let weights = rows.iter().map(|row| {
-        (if style.sort_by == SortBy::Total {
-            row.total
-        } else {
-            row.own
-        })
-        .weight
-    });
-    // Totals overlap, so it is always the functions' own weights that add up to the cumulative limit.
-    let shown = style
-        .cutoff
-        .rows_adding(weights.zip(rows.iter().map(|row| row.own.weight)), whole);
-    let rest = rows.split_off(shown);
-    if style.sort_by == SortBy::Name {
-        rows.sort_by_key(|row| &catalog.functions[row.function].name);
-    }
-    page.heading("Function Summary");
-    let more = [
-        ("Cumul", Kind::Number),
-        ("Total", Kind::Number),
-        ("Module", Kind::Text),
-        ("Function", Kind::Function),
-    ];
-    let mut grid = Grid::new(tally_columns(view, "Self").into_iter().chain(more));
-    let mut sum = 0;
-    for row in &rows {
-        sum += row.own.weight;
-        // With stacks, the total says more than the running sum, and the page is only so wide.
-        let (cumulative, total) = match with_stacks {
-            true => (Cell::default(), percent(row.total.weight, whole).into()),
-            false => (
-                Cell::toned(percent(sum, whole), Tone::Faint),
-                Cell::default(),
-            ),
-        };
-        let module = Cell::toned(&catalog.module_of(row.function).name, Tone::Faint);
-        grid.row(tally_cells(view, row.own).into_iter().chain([
-            cumulative,
-            total,
-            module,
-            (&catalog.functions[row.function].name).into(),
-        ]));
-    }
-    remainder(
-        &mut grid,
-        view,
-        3,
-        rest.iter().map(|row| row.own).filter(|own| own.samples > 0),
-    );
-    grid.print(page);
-}
-
 /// Prints rows that come heaviest first. The last of their cells is their name.
-fn flat<K, const N: usize>(
+pub fn flat<K, const N: usize>(
     page: &mut Page,
     style: &Style,
     view: &View,
@@ -260,7 +202,7 @@ fn flat<K, const N: usize>(
 }
 
 /// One row for all that the cutoff hid, so that the columns still add up.
-fn remainder(
+pub fn remainder(
     grid: &mut Grid,
     view: &View,
     blank_cells: usize,
@@ -284,7 +226,7 @@ fn remainder(
 }
 
 /// The PID or TID of a row, or how many it has.
-fn one_or_many(ids: &Ids, noun: &str) -> String {
+pub fn one_or_many(ids: &Ids, noun: &str) -> String {
     match ids.iter().next() {
         Some((_, id)) if ids.len() == 1 => id.to_string(),
         _ => counted(ids.len(), noun),

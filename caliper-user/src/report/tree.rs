@@ -85,7 +85,10 @@ pub fn print(page: &mut Page, profile: &Profile, sampled_only: bool) {
             cpu_ns(row)
                 .map_or("-".to_owned(), |ns| time(ns, longest))
                 .into(),
-            count(row.members.iter().map(|member| member.samples).sum()).into(),
+            match profile.catalog.events.is_empty() {
+                true => Cell::default(),
+                false => count(row.members.iter().map(|member| member.samples).sum()).into(),
+            },
             Cell::toned(name, if measured { Tone::Plain } else { Tone::Faint })
                 .indented(2 * row.depth.min(MAX_INDENT)),
         ]);

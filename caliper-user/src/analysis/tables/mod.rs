@@ -8,16 +8,19 @@ use anyhow::Result;
 use clap::ValueEnum;
 use polars::prelude::DataFrame;
 
-pub use samples::{SAMPLE_COLUMNS, sample_rows};
+pub use samples::{SAMPLE_COLUMNS, WAIT_COLUMNS, sample_rows};
 
-use super::Profile;
+use super::catalog::Event;
+use super::{Profile, View};
 use crate::database::SampleBatch;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
 pub enum Table {
     Samples,
+    Waits,
     Runs,
     Processes,
+    Counters,
     Cgroups,
     Threads,
     Modules,
@@ -25,6 +28,7 @@ pub enum Table {
     Statements,
     Instructions,
     Calls,
+    Data,
 }
 
 impl Table {
@@ -33,23 +37,18 @@ impl Table {
     }
 
     /// Hands over the table in pieces of bounded size; at least one, which may have no rows.
-    /// `nested` adds the `frames` column to `samples`.
+    /// `samples` and `waits`, which can be large, get only the columns that are `wanted`.
     pub fn each_piece(
         self,
         profile: &Profile,
-        nested: bool,
+        wanted: impl Fn(&str) -> bool,
         mut take: impl FnMut(DataFrame) -> Result<()>,
     ) -> Result<()> {
         let summary = match self {
-            Self::Samples => {
-                return each_sample_piece(
-                    profile,
-                    &SAMPLE_COLUMNS[..SAMPLE_COLUMNS.len() - usize::from(!nested)],
-                    take,
-                );
-            }
+            Self::Samples | Self::Waits => return self.each_sample_piece(profile, wanted, take),
             Self::Runs => return take(records::runs(profile)?),
             Self::Processes => return take(records::processes(profile)?),
+            Self::Counters => return take(records::counters(profile)?),
             Self::Cgroups => summaries::cgroups,
             Self::Threads => summaries::threads,
             Self::Modules => summaries::modules,
@@ -57,38 +56,72 @@ impl Table {
             Self::Statements => summaries::statements,
             Self::Instructions => summaries::instructions,
             Self::Calls => summaries::calls,
+            Self::Data => summaries::data,
         };
         if profile.catalog.events.is_empty() {
-            profile.event(None)?;
+            return take(summary(&View::of_nothing(
+                &profile.catalog,
+                &Event::default(),
+            ))?);
         }
         (profile.catalog.events.iter())
             .try_for_each(|(event, _)| take(summary(&profile.view(event))?))
     }
 
-    /// The whole table, without `frames`.
-    pub fn collect(self, profile: &Profile) -> Result<DataFrame> {
-        let mut whole: Option<DataFrame> = None;
-        self.each_piece(profile, false, |piece| {
-            match &mut whole {
-                Some(whole) => drop(whole.vstack_mut_owned(piece)?),
-                None => whole = Some(piece),
-            }
-            Ok(())
-        })?;
-        Ok(whole.unwrap_or_default())
+    pub fn columns(self, profile: &Profile) -> Result<Vec<String>> {
+        let mut names: Vec<String> = Vec::new();
+        match self {
+            Self::Samples | Self::Waits => names.extend(self.sample_columns().map(Into::into)),
+            _ => self.each_piece(
+                profile,
+                |_| true,
+                |piece| {
+                    names = piece
+                        .columns()
+                        .iter()
+                        .map(|it| it.name().to_string())
+                        .collect();
+                    Ok(())
+                },
+            )?,
+        }
+        Ok(names)
     }
-}
 
-/// Hands over some of [`SAMPLE_COLUMNS`], as [`Table::each_piece`] does all.
-pub fn each_sample_piece(
-    profile: &Profile,
-    columns: &[&str],
-    mut take: impl FnMut(DataFrame) -> Result<()>,
-) -> Result<()> {
-    let mut give =
-        |batch| sample_rows(&profile.catalog, &batch, columns).try_for_each(|rows| take(rows?));
-    match profile.totals.is_empty() {
-        true => give(SampleBatch::default()),
-        false => profile.each_batch(give),
+    fn sample_columns(self) -> impl Iterator<Item = &'static str> {
+        let more = WAIT_COLUMNS
+            .into_iter()
+            .filter(move |_| self == Self::Waits);
+        SAMPLE_COLUMNS.into_iter().chain(more)
+    }
+
+    fn each_sample_piece(
+        self,
+        profile: &Profile,
+        wanted: impl Fn(&str) -> bool,
+        mut take: impl FnMut(DataFrame) -> Result<()>,
+    ) -> Result<()> {
+        let columns: Vec<_> = self.sample_columns().filter(|name| wanted(name)).collect();
+        let mut give = |batch: &SampleBatch| {
+            sample_rows(&profile.catalog, batch, &columns).try_for_each(|rows| take(rows?))
+        };
+        let mut given = false;
+        profile.each_batch(|mut batch| {
+            if self == Self::Waits {
+                let waits = (0..batch.len()).map(|i| matches!(batch.wait.get(i), Some(Some(_))));
+                batch.retain(&waits.collect::<Vec<_>>());
+            }
+            given |= !batch.is_empty();
+            if batch.is_empty() {
+                Ok(())
+            } else {
+                give(&batch)
+            }
+        })?;
+        if given {
+            Ok(())
+        } else {
+            give(&SampleBatch::default())
+        }
     }
 }

@@ -1,20 +1,27 @@
-//! The `runs` and `processes` tables.
+//! The `runs`, `processes` and `counters` tables.
 
 use anyhow::Result;
 use polars::prelude::*;
 
 use super::samples::cgroup_column;
 use crate::analysis::Profile;
-use crate::database::columns::{booleans, integers, maybe_texts, texts, times};
+use crate::database::columns::{booleans, fractions, integers, maybe_texts, texts, times};
 use crate::database::records::{RunEvent, Tally};
 use crate::text::shell_words;
 
+/// A run that sampled nothing has one row, with nulls for all that is an event's.
 pub fn runs(profile: &Profile) -> Result<DataFrame> {
     let rows: Vec<_> = (profile.runs())
-        .flat_map(|entry| entry.run.events.iter().map(move |event| (entry, event)))
+        .flat_map(|entry| {
+            let events = &entry.run.events;
+            (0..events.len().max(1)).map(move |index| (entry, events.get(index)))
+        })
         .collect();
     let runs = || rows.iter().map(|(entry, _)| &entry.run);
     let events = || rows.iter().map(|&(_, event)| event);
+    let number = |name: &str, of: &dyn Fn(&RunEvent) -> u64| {
+        integers(name, events().map(|event| event.map(of)))
+    };
     let labels: Result<Vec<_>, _> = runs()
         .map(|run| serde_json::to_string(&run.labels))
         .collect();
@@ -23,8 +30,8 @@ pub fn runs(profile: &Profile) -> Result<DataFrame> {
         .collect();
     let tally = |samples: &str, weight: &str, of: fn(&RunEvent) -> Tally| {
         [
-            integers(samples, events().map(|event| of(event).samples)),
-            integers(weight, events().map(|event| of(event).weight)),
+            number(samples, &|it| of(it).samples),
+            number(weight, &|it| of(it).weight),
         ]
     };
     let mut columns = vec![
@@ -32,19 +39,16 @@ pub fn runs(profile: &Profile) -> Result<DataFrame> {
         times("start", runs().map(|run| run.start)),
         times("end", runs().map(|run| run.end)),
         texts("measurement", runs().map(|run| &run.measurement)),
-        texts("event", events().map(|event| &event.name)),
-        texts("unit", events().map(|event| event.unit.name())),
-        integers("period", events().map(|event| event.period)),
-        integers("variation", events().map(|event| event.variation)),
-        integers("active_ns", events().map(|event| event.active_ns)),
-        integers("cpus", events().map(|event| event.cpus)),
-        integers("event_count", events().map(|event| event.count)),
+        maybe_texts("event", events().map(|event| Some(&event?.name))),
+        maybe_texts("unit", events().map(|event| Some(event?.unit.name()))),
+        number("period", &|it| it.period),
+        number("variation", &|it| it.variation),
+        number("active_ns", &|it| it.active_ns),
+        number("cpus", &|it| it.cpus.into()),
+        number("event_count", &|it| it.count),
     ];
     columns.extend(tally("samples", "weight", |event| event.kept));
-    columns.push(integers(
-        "kernel_walked",
-        events().map(|event| event.kernel_walked),
-    ));
+    columns.push(number("kernel_walked", &|it| it.kernel_walked));
     columns.extend(tally("lost", "lost_weight", |event| event.lost));
     columns.extend(tally("missed", "missed_weight", |event| event.missed));
     columns.extend(tally("idle", "idle_weight", |event| event.idle));
@@ -64,6 +68,10 @@ pub fn runs(profile: &Profile) -> Result<DataFrame> {
             "format_version",
             rows.iter().map(|(entry, _)| entry.format_version),
         ),
+        maybe_texts("phase", events().map(|event| event?.phase.as_ref())),
+        maybe_texts("rate_of", events().map(|event| event?.rate_of.as_ref())),
+        number("precise", &|it| it.precise.into()),
+        integers("repeat", runs().map(|run| Some(run.repeat?.number))),
     ]);
     Ok(DataFrame::new_infer_height(columns)?)
 }
@@ -98,5 +106,23 @@ pub fn processes(profile: &Profile) -> Result<DataFrame> {
         integers("cpu_ns", images().map(|image| image.cpu_ns)),
         integers("max_rss", images().map(|image| image.max_rss)),
         cgroup_column(catalog, "cgroup", images().map(|image| image.cgroup)),
+    ])?)
+}
+
+pub fn counters(profile: &Profile) -> Result<DataFrame> {
+    let (catalog, rows) = (&profile.catalog, profile.counts());
+    let processes = || rows.clone().map(|row| &catalog.processes[row.process]);
+    let runs = || processes().map(|process| &catalog.runs[process.run].run);
+    let events = || rows.clone().map(|row| &catalog.counters[row.counter]);
+    Ok(DataFrame::new_infer_height(vec![
+        integers("process_id", processes().map(|process| process.public_id)),
+        integers("pid", processes().map(|process| process.image.pid)),
+        texts("process", processes().map(|process| &process.image.name)),
+        texts("event", events().map(|event| &event.name)),
+        texts("unit", events().map(|event| event.unit.name())),
+        integers("count", rows.clone().map(|row| row.count)),
+        fractions("running_share", rows.clone().map(|row| row.running_share)),
+        texts("host", runs().map(|run| &run.host)),
+        integers("repeat", runs().map(|run| Some(run.repeat?.number))),
     ])?)
 }

@@ -8,9 +8,9 @@ use polars::prelude::*;
 use crate::analysis::catalog::{Catalog, Position};
 use crate::analysis::interner::Interner;
 use crate::database::SampleBatch;
-use crate::database::columns::{integers, lists, maybe_texts, structs, texts, times};
+use crate::database::columns::{booleans, integers, lists, maybe_texts, structs, texts, times};
 
-pub const SAMPLE_COLUMNS: [&str; 27] = [
+pub const SAMPLE_COLUMNS: [&str; 29] = [
     "time",
     "host",
     "event",
@@ -37,8 +37,13 @@ pub const SAMPLE_COLUMNS: [&str; 27] = [
     "address",
     "stack",
     "stack_status",
+    "data",
+    "data_kind",
     "frames",
 ];
+
+/// What the `waits` table has besides. A condition may use them too.
+pub const WAIT_COLUMNS: [&str; 5] = ["duration_ns", "reason", "waker_pid", "waker_tid", "clipped"];
 
 /// How many stack frames a piece of the table spells out, give or take a stack.
 const FRAMES_IN_PIECE: usize = 400_000;
@@ -82,7 +87,20 @@ fn column(
         .map(|&event| &catalog.events[event]);
     let threads = batch.thread[rows.clone()].iter().copied();
     let stacks = batch.stack[rows.clone()].iter().copied();
+    let waits = rows.clone().map(|i| batch.wait.get(i).copied().flatten());
+    let data = rows.clone().map(|i| batch.data.get(i).copied().flatten());
     Ok(match name {
+        "data" | "data_kind" => data_column(catalog, name, data),
+        "duration_ns" => integers(
+            name,
+            waits
+                .zip(rows)
+                .map(|(wait, i)| wait.map(|_| batch.weight[i])),
+        ),
+        "reason" => maybe_texts(name, waits.map(|wait| Some(wait?.reason.name()))),
+        "waker_pid" => integers(name, waits.map(|wait| Some(wait?.waker?.0))),
+        "waker_tid" => integers(name, waits.map(|wait| Some(wait?.waker?.1))),
+        "clipped" => booleans(name, waits.map(|wait| wait.is_some_and(|it| it.clipped))),
         "time" => times(name, rows.map(|i| batch.time[i])),
         "host" => texts(
             name,
@@ -158,6 +176,20 @@ pub fn cgroup_column(
         "container" => maybe_texts(name, cgroups.map(|cgroup| cgroup?.container.as_ref())),
         "pod" => maybe_texts(name, cgroups.map(|cgroup| cgroup?.pod.as_ref())),
         _ => maybe_texts(name, cgroups.map(|cgroup| cgroup?.namespace.as_ref())),
+    }
+}
+
+/// `data`, `data_kind` or `data_module`.
+pub fn data_column(
+    catalog: &Catalog,
+    name: &str,
+    data: impl Iterator<Item = Option<u32>>,
+) -> Column {
+    let data = data.map(|id| id.map(|id| &catalog.data[id]));
+    match name {
+        "data" => maybe_texts(name, data.map(|datum| Some(&datum?.name))),
+        "data_kind" => maybe_texts(name, data.map(|datum| Some(datum?.kind.name()))),
+        _ => maybe_texts(name, data.map(|datum| datum?.module.as_ref())),
     }
 }
 

@@ -6,7 +6,7 @@ use anyhow::Result;
 use polars::prelude::*;
 use rustc_hash::FxHashMap;
 
-use super::samples::{cgroup_column, position_column, thread_column};
+use super::samples::{cgroup_column, data_column, position_column, thread_column};
 use crate::analysis::View;
 use crate::analysis::catalog::Position;
 use crate::analysis::disassembly::disassemble;
@@ -26,6 +26,14 @@ pub fn threads(view: &View) -> Result<DataFrame> {
     let rows = view.by_context(|context| context.thread)?;
     let keys = ["process_id", "pid", "tid", "process", "thread"]
         .map(|name| thread_column(view.catalog, name, rows.iter().map(|row| row.0)));
+    flat(view, keys, &rows)
+}
+
+pub fn data(view: &View) -> Result<DataFrame> {
+    let mut rows = view.by_context(|context| context.data)?;
+    rows.retain(|row| row.0.is_some());
+    let keys = ["data", "data_kind", "data_module"]
+        .map(|name| data_column(view.catalog, name, rows.iter().map(|row| row.0)));
     flat(view, keys, &rows)
 }
 

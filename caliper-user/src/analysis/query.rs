@@ -1,0 +1,276 @@
+//! `caliper query`: one SQL statement over the public tables.
+
+use std::collections::HashSet;
+use std::ops::ControlFlow;
+
+use anyhow::Result;
+use clap::ValueEnum;
+use polars::prelude::{DataFrame, IntoLazy};
+use polars::sql::SQLContext;
+use sqlparser::ast::{self, Statement, TableFactor, Visit, Visitor};
+use sqlparser::dialect::GenericDialect;
+use sqlparser::keywords::Keyword;
+use sqlparser::parser::{Parser, ParserOptions};
+use sqlparser::tokenizer::Token;
+
+use super::Profile;
+use super::sql::{self, Depth, MAX_DEPTH};
+use super::tables::Table;
+use crate::database::contained;
+use crate::error::usage;
+use crate::suggest;
+
+const EXAMPLE: &str =
+    "write one SELECT, such as \"SELECT function, self_weight FROM functions LIMIT 10\"";
+
+/// A statement that can read nothing but the public tables.
+#[derive(Clone, Debug)]
+pub struct Query {
+    text: String,
+    /// Every name in it, in lower case. Only the tables and columns among them are built.
+    words: HashSet<String>,
+    /// It may use columns that it does not name.
+    every_column: bool,
+    lists_tables: bool,
+}
+
+impl Query {
+    pub fn parse(text: &str) -> Result<Self> {
+        Self::check(&sql::with_points(text)).map_err(|why| invalid(&why, EXAMPLE))
+    }
+
+    fn check(text: &str) -> Result<Self, String> {
+        let tokens = sql::tokens(text)?;
+        let mut significant = tokens.clone();
+        significant.retain(|token| !matches!(token, Token::Whitespace(_)));
+        if significant
+            .iter()
+            .filter(|it| {
+                is_keyword(
+                    it,
+                    &[
+                        Keyword::SELECT,
+                        Keyword::VALUES,
+                        Keyword::TABLE,
+                        Keyword::JOIN,
+                    ],
+                )
+            })
+            .count()
+            > MAX_DEPTH
+        {
+            return Err(format!("it has more than {MAX_DEPTH} SELECTs and JOINs"));
+        }
+        // These are Polars's own options, so both see the same tree.
+        let options = ParserOptions::new().with_trailing_commas(true);
+        let mut parser = Parser::new(&GenericDialect)
+            .with_options(options)
+            .with_tokens(tokens);
+        let statements = parser.parse_statements().map_err(|it| it.to_string())?;
+        let [statement] = &statements[..] else {
+            return Err(format!("it has {} statements", statements.len()));
+        };
+        let mut guard = Guard::default();
+        if let ControlFlow::Break(why) = statement.visit(&mut guard) {
+            return Err(why);
+        }
+        let words = significant.iter().filter_map(|token| match token {
+            Token::Word(word) => Some(word.value.to_lowercase()),
+            _ => None,
+        });
+        Ok(Self {
+            text: text.to_owned(),
+            words: words.collect(),
+            every_column: guard.renames_columns || takes_unnamed_columns(&significant),
+            lists_tables: matches!(statement, Statement::ShowTables { .. }),
+        })
+    }
+
+    pub fn run(&self, profile: &Profile) -> Result<DataFrame> {
+        let mut context = SQLContext::new();
+        for table in Table::value_variants() {
+            if self.words.contains(&table.name()) {
+                context.register(&table.name(), self.build(*table, profile)?.lazy());
+            } else if self.lists_tables {
+                context.register(&table.name(), DataFrame::default().lazy());
+            }
+        }
+        contained(|| context.execute(&self.text)?.collect())
+            .map_err(|error| self.explain(&error.to_string(), profile))
+    }
+
+    fn build(&self, table: Table, profile: &Profile) -> Result<DataFrame> {
+        // `count` gives the rows something to be counted by. `frames` is large, and has to be named.
+        let wanted = |name: &str| {
+            name == "count" || self.words.contains(name) || self.every_column && name != "frames"
+        };
+        let mut whole: Option<DataFrame> = None;
+        table.each_piece(profile, wanted, |piece| {
+            match &mut whole {
+                Some(whole) => drop(whole.vstack_mut_owned(piece)?),
+                None => whole = Some(piece),
+            }
+            Ok(())
+        })?;
+        Ok(whole.unwrap_or_default())
+    }
+
+    /// Polars would list only the tables and columns that were built.
+    fn explain(&self, error: &str, profile: &Profile) -> anyhow::Error {
+        let quoted = |before: &str, quote: char| error.split_once(before)?.1.split(quote).next();
+        let tables = Table::value_variants();
+        if let Some(name) = quoted("relation '", '\'') {
+            let names: Vec<_> = tables.iter().map(|table| table.name()).collect();
+            let hint = suggest::hint(
+                name,
+                &names,
+                &format!("the tables are {}", names.join(", ")),
+            );
+            return invalid(&format!("there is no table `{name}`"), &hint);
+        }
+        let Some(name) =
+            quoted("unable to find column \"", '"').or(quoted("no column named '", '\''))
+        else {
+            return invalid(error, "docs/tables.md lists the tables and their columns");
+        };
+        let (mut all, mut advice) = (Vec::new(), "text goes in single quotes".to_owned());
+        for table in tables.iter().filter(|it| self.words.contains(&it.name())) {
+            let columns = table.columns(profile).unwrap_or_default();
+            advice += &format!("; {} has {}", table.name(), columns.join(", "));
+            all.extend(columns);
+        }
+        invalid(
+            &format!("there is no column `{name}`"),
+            &suggest::hint(name, &all, &advice),
+        )
+    }
+}
+
+fn invalid(why: &str, hint: &str) -> anyhow::Error {
+    let why = why.lines().next().unwrap_or_default();
+    usage(format!("cannot run the query: {why:.400}"), hint)
+}
+
+fn is_keyword(token: &Token, keywords: &[Keyword]) -> bool {
+    matches!(token, Token::Word(word) if keywords.contains(&word.keyword))
+}
+
+/// Errs towards yes, which only costs memory.
+fn takes_unnamed_columns(tokens: &[Token]) -> bool {
+    let before = |index: usize, steps: usize| index.checked_sub(steps).map(|at| &tokens[at]);
+    let count = |keyword| {
+        tokens
+            .iter()
+            .filter(|it| is_keyword(it, &[keyword]))
+            .count()
+    };
+    let by_token = tokens.iter().enumerate().any(|(index, token)| match token {
+        Token::Mul => {
+            let counts = before(index, 1) == Some(&Token::LParen)
+                && before(index, 2).is_some_and(|it| is_keyword(it, &[Keyword::COUNT]));
+            !counts && !matches!(tokens.get(index + 1), Some(Token::Number(..)))
+        }
+        // Polars takes a name in `^` and `$` for a regular expression.
+        Token::Word(word) => {
+            word.value.starts_with('^') || word.value.eq_ignore_ascii_case("columns")
+        }
+        _ => false,
+    });
+    by_token
+        || count(Keyword::NATURAL) + count(Keyword::TABLE) > 0
+        || count(Keyword::FROM) > count(Keyword::SELECT)
+}
+
+/// Polars opens the files that a statement names while it translates it, so this must come first.
+#[derive(Default)]
+struct Guard {
+    depth: Depth,
+    /// `FROM samples AS s (a, b)` goes by position.
+    renames_columns: bool,
+}
+
+impl Visitor for Guard {
+    type Break = String;
+
+    fn pre_visit_statement(&mut self, statement: &Statement) -> ControlFlow<String> {
+        match statement {
+            Statement::Query(_) | Statement::ShowTables { .. } => ControlFlow::Continue(()),
+            _ => ControlFlow::Break("it is not a SELECT, and a database cannot be changed".into()),
+        }
+    }
+
+    fn pre_visit_table_factor(&mut self, factor: &TableFactor) -> ControlFlow<String> {
+        match factor {
+            TableFactor::Table {
+                args: None, alias, ..
+            }
+            | TableFactor::NestedJoin { alias, .. } => {
+                self.renames_columns |= alias.as_ref().is_some_and(|it| !it.columns.is_empty());
+                ControlFlow::Continue(())
+            }
+            TableFactor::Derived { .. } | TableFactor::UNNEST { .. } => ControlFlow::Continue(()),
+            _ => ControlFlow::Break(
+                "it can read only Caliper's tables, not files or table functions".into(),
+            ),
+        }
+    }
+
+    fn pre_visit_expr(&mut self, _: &ast::Expr) -> ControlFlow<String> {
+        self.depth.enter()
+    }
+
+    fn post_visit_expr(&mut self, _: &ast::Expr) -> ControlFlow<String> {
+        self.depth.leave()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::Query;
+
+    proptest! {
+        #![proptest_config(crate::testing::seeded())]
+
+        #[test]
+        fn a_table_function_is_refused_wherever_it_stands(
+            layers in prop::collection::vec(0..7usize, 0..4),
+            function in "read_csv|READ_PARQUET|\"read_csv\"|read_csv\\.x",
+        ) {
+            let wrapped = |source: &str| layers.iter().fold(format!("SELECT * FROM {source}"), |inner, &layer| match layer {
+                0 => format!("SELECT * FROM ({inner}) AS t"),
+                1 => format!("WITH t AS ({inner}) SELECT * FROM t"),
+                2 => format!("SELECT * FROM runs UNION ({inner})"),
+                3 => format!("SELECT * FROM runs WHERE host IN ({inner})"),
+                4 => format!("SELECT * FROM runs JOIN ({inner}) AS t USING (host)"),
+                5 => format!("SELECT max(({inner})) FROM runs"),
+                _ => format!("SELECT * FROM runs ORDER BY EXISTS ({inner})"),
+            });
+            prop_assert!(Query::parse(&wrapped("runs")).is_ok());
+            let reading = wrapped(&format!("{function}('x')"));
+            prop_assert!(Query::parse(&reading).is_err());
+        }
+    }
+
+    #[test]
+    fn columns_are_left_out_only_when_nothing_can_need_them() {
+        for (text, every_column) in [
+            ("SELECT COUNT(*), SUM(weight) * 100 FROM samples", false),
+            ("SELECT * FROM samples", true),
+            ("SELECT s.* FROM samples s", true),
+            ("SELECT COUNT(DISTINCT *) FROM samples", true),
+            ("SELECT COLUMNS('^p.*$') FROM samples", true),
+            ("SELECT \"^p.*$\" FROM samples", true),
+            ("SELECT pid FROM samples NATURAL JOIN threads", true),
+            ("SELECT a FROM samples AS s (a, b)", true),
+            ("FROM samples", true),
+        ] {
+            assert_eq!(
+                Query::parse(text).unwrap().every_column,
+                every_column,
+                "{text}"
+            );
+        }
+    }
+}

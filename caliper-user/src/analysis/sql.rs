@@ -1,0 +1,63 @@
+//! The limits on SQL. Polars recurses over what it is given, so they are checked first.
+
+use std::ops::ControlFlow;
+
+use sqlparser::dialect::GenericDialect;
+use sqlparser::tokenizer::{Token, Tokenizer};
+
+const MAX_TOKENS: usize = 10_000;
+/// `a OR b OR c ...` nests too.
+pub const MAX_DEPTH: usize = 64;
+
+pub fn tokens(text: &str) -> Result<Vec<Token>, String> {
+    match Tokenizer::new(&GenericDialect, text).tokenize() {
+        Ok(tokens) if tokens.len() > MAX_TOKENS => {
+            Err(format!("it has more than {MAX_TOKENS} tokens"))
+        }
+        other => other.map_err(|error| error.to_string()),
+    }
+}
+
+/// Polars takes a number with no point for an integer, and so refuses `1e9`. This makes it `1.0e9`.
+pub fn with_points(text: &str) -> String {
+    let tokens = Tokenizer::new(&GenericDialect, text).tokenize_with_location();
+    let exponents = tokens
+        .into_iter()
+        .flatten()
+        .filter_map(|it| match &it.token {
+            Token::Number(digits, _) if !digits.contains('.') => Some((
+                it.span.start.line,
+                it.span.start.column + digits.find(['e', 'E'])? as u64,
+            )),
+            _ => None,
+        });
+    let (mut exponents, mut pointed) = (exponents.peekable(), String::new());
+    for (line, text) in (1..).zip(text.split_inclusive('\n')) {
+        for (column, c) in (1..).zip(text.chars()) {
+            pointed.extend(exponents.next_if_eq(&(line, column)).map(|_| ".0"));
+            pointed.push(c);
+        }
+    }
+    pointed
+}
+
+/// How deep a visitor is in an expression.
+#[derive(Default)]
+pub struct Depth(usize);
+
+impl Depth {
+    pub fn enter(&mut self) -> ControlFlow<String> {
+        self.0 += 1;
+        match self.0 > MAX_DEPTH {
+            true => ControlFlow::Break(format!(
+                "it nests more than {MAX_DEPTH} deep; IN (...) takes a long list"
+            )),
+            false => ControlFlow::Continue(()),
+        }
+    }
+
+    pub fn leave(&mut self) -> ControlFlow<String> {
+        self.0 -= 1;
+        ControlFlow::Continue(())
+    }
+}

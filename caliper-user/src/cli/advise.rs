@@ -1,0 +1,75 @@
+//! `caliper advise`.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use clap::{Args, ValueEnum};
+
+use super::export::extension;
+use super::selection::{ModuleOptions, SelectionOptions};
+use crate::database::Database;
+use crate::output;
+use crate::report::advice::{self, Subject};
+use crate::report::page::{Layout, Page};
+use crate::text::shell_words;
+
+const EXAMPLES: &str = "\
+Examples:
+  caliper advise                       what stands out in the latest run
+  caliper advise scgprof.old -p cc1    in one program of the run before
+  caliper advise --format json         the findings, for a script";
+
+#[derive(Args, Clone, Debug)]
+#[command(after_help = EXAMPLES, args_override_self = true)]
+pub struct AdviseArgs {
+    /// Paths, or names in the databases folder; several are summed [default: latest]
+    #[arg(value_name = "DB")]
+    databases: Vec<PathBuf>,
+
+    /// Where to write
+    #[arg(short, long, value_name = "FILE", default_value = "-")]
+    output_file: PathBuf,
+
+    /// [default: json for FILE.json, else text]
+    #[arg(long, value_name = "FORMAT")]
+    format: Option<Format>,
+
+    #[command(flatten)]
+    selection: SelectionOptions,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+enum Format {
+    Text,
+    Json,
+}
+
+impl AdviseArgs {
+    pub fn run(self) -> Result<()> {
+        let path = &self.output_file;
+        output::check(path)?;
+        let profile = self.selection.load(
+            Database::find_all(&self.databases)?,
+            &ModuleOptions::default(),
+        )?;
+        let names = self
+            .databases
+            .iter()
+            .map(|it| shell_words(&[it.to_string_lossy().into_owned()]));
+        let subject = Subject::new(&profile, names.chain(self.selection.quoted()).collect());
+        let findings = advice::findings(&subject)?;
+        let by_name = if extension(path) == "json" {
+            Format::Json
+        } else {
+            Format::Text
+        };
+        output::write(path, |out| match self.format.unwrap_or(by_name) {
+            Format::Json => advice::write_json(out, &findings),
+            Format::Text => {
+                let mut page = Page::new(Layout::for_output(path, None));
+                advice::print(&mut page, &subject, &findings);
+                page.write_to(out)
+            }
+        })
+    }
+}

@@ -1,0 +1,99 @@
+//! `caliper query`.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use clap::{Args, ValueEnum};
+
+use super::export::{extension, refuse_terminal};
+use super::selection::{ModuleOptions, SelectionOptions};
+use crate::analysis::query::Query;
+use crate::export::csv::CsvWriter;
+use crate::export::json::JsonWriter;
+use crate::export::parquet::ParquetWriter;
+use crate::export::text;
+use crate::output;
+
+const EXAMPLES: &str = r#"Tables:
+  samples, waits, runs, processes, counters, cgroups, threads, modules, functions, statements,
+  instructions, calls, data
+
+Examples:
+  caliper query "SELECT function, self_weight FROM functions LIMIT 10"
+  caliper query "SELECT process, SUM(cpu_ns) / 1e9 AS seconds FROM samples GROUP BY 1 ORDER BY 2 DESC"
+  caliper query "SELECT caller, weight FROM calls WHERE callee = 'malloc'" scgprof.old
+  caliper query "SELECT * FROM processes WHERE exit_status <> 0" -o failed.csv"#;
+
+#[derive(Args, Clone, Debug)]
+#[command(after_help = EXAMPLES, args_override_self = true)]
+pub struct QueryArgs {
+    /// One SELECT, in the SQL of Polars
+    sql: String,
+
+    /// Paths, or names in the databases folder; several are summed [default: latest]
+    #[arg(value_name = "DB")]
+    databases: Vec<PathBuf>,
+
+    /// Where to write
+    #[arg(short, long, value_name = "FILE", default_value = "-")]
+    output_file: PathBuf,
+
+    /// [default: what FILE's extension says, else text]
+    #[arg(long, value_name = "FORMAT")]
+    format: Option<Format>,
+
+    #[command(flatten)]
+    modules: ModuleOptions,
+
+    #[command(flatten)]
+    selection: SelectionOptions,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+enum Format {
+    Text,
+    Csv,
+    Parquet,
+    Json,
+}
+
+impl Format {
+    fn of_file(path: &Path) -> Self {
+        match extension(path).as_str() {
+            "csv" => Self::Csv,
+            "parquet" | "pq" => Self::Parquet,
+            "json" => Self::Json,
+            _ => Self::Text,
+        }
+    }
+}
+
+impl QueryArgs {
+    pub fn run(self) -> Result<()> {
+        let (query, path) = (Query::parse(&self.sql)?, &self.output_file);
+        let format = self.format.unwrap_or(Format::of_file(path));
+        if format == Format::Parquet {
+            refuse_terminal(path)?;
+        }
+        output::check(path)?;
+        let table = query.run(
+            &self
+                .selection
+                .load_for_data(&self.databases, &self.modules)?,
+        )?;
+        output::write(path, |out| match format {
+            Format::Text => text::write(out, &table),
+            Format::Csv => CsvWriter::new(out).write(&table),
+            Format::Json => {
+                let mut json = JsonWriter::new(out);
+                json.write(&table)?;
+                json.finish()
+            }
+            Format::Parquet => {
+                let mut parquet = ParquetWriter::new(out);
+                parquet.write(table)?;
+                parquet.finish()
+            }
+        })
+    }
+}

@@ -1,0 +1,174 @@
+//! The part of a report that is about one program, process, cgroup or thread.
+
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+
+use super::numbers::{count, percent};
+use super::page::{Page, Tone};
+use super::rates::{Place, Rates};
+use super::style::{Details, SortBy, Threads};
+use super::{
+    Report, calls, data, functions, instructions, phases, quality, statements, states, summaries,
+    waits,
+};
+use crate::analysis::group::{Group, GroupBy};
+use crate::analysis::{Context, View};
+use crate::database::records::EventKind;
+
+pub struct Section<'a> {
+    pub(super) title: Option<String>,
+    pub(super) view: View<'a>,
+    event: u32,
+    /// The same group's samples of the event that this one is a share of.
+    base: Option<View<'a>>,
+    /// The weight of all the event's samples.
+    whole: u64,
+}
+
+impl<'a> Report<'a> {
+    /// Heaviest first. Samples of different `program`s never share a section.
+    pub(super) fn sections(
+        &self,
+        event: u32,
+        program: impl Fn(&Context) -> Option<&'a str>,
+    ) -> Vec<(Option<&'a str>, Section<'a>)> {
+        let catalog = &self.profile.catalog;
+        let default = if self.system_wide {
+            GroupBy::None
+        } else {
+            GroupBy::Executable
+        };
+        let group_by = self.style.group_by.unwrap_or(default);
+        let key = |context: &Context| {
+            let thread = &catalog.threads[context.thread];
+            let thread =
+                (self.style.threads == Threads::All).then_some((thread.process, thread.tid));
+            (
+                program(context),
+                group_by.group_of(catalog, context),
+                thread,
+            )
+        };
+        let (parts, base) = (
+            self.profile.split(event, key),
+            self.profile.rate_base(event),
+        );
+        let mut bases: BTreeMap<_, _> = base
+            .iter()
+            .flat_map(|&base| self.profile.split(base, key))
+            .collect();
+        let whole = parts.iter().map(|(_, view)| view.total.weight).sum();
+        let section = |((program, group, thread), view): ((_, Group<'a>, _), View<'a>)| {
+            let mut title = group.title(catalog);
+            if let Some((process, tid)) = thread {
+                // A thread that was renamed goes by the name under which it did the most.
+                let busiest = view.contexts.iter().max_by_key(|(_, tally)| tally.weight);
+                let name = busiest.map_or("", |(context, _)| &catalog.threads[context.thread].name);
+                let cgroup = title
+                    .filter(|_| group_by == GroupBy::Cgroup)
+                    .map(|path| path + ": ");
+                let process = Group::Process(process).title(catalog).unwrap_or_default();
+                title = Some(format!(
+                    "{}{process}, thread {name} (TID {tid})",
+                    cgroup.unwrap_or_default()
+                ));
+            }
+            let own_base = bases.remove(&(program, group, thread));
+            let base = base.map(|base| own_base.unwrap_or_else(|| View::empty(self.profile, base)));
+            (
+                program,
+                Section {
+                    title,
+                    view,
+                    event,
+                    base,
+                    whole,
+                },
+            )
+        };
+        parts.into_iter().map(section).collect()
+    }
+
+    pub(super) fn print_sections(
+        &mut self,
+        page: &mut Page,
+        mut sections: Vec<Section>,
+        titled: bool,
+    ) -> Result<()> {
+        if self.style.sort_by == SortBy::Name {
+            sections.sort_by(|a, b| a.title.cmp(&b.title));
+        }
+        for Section {
+            title,
+            view,
+            event,
+            base,
+            whole,
+        } in sections
+        {
+            if titled || self.style.threads == Threads::All {
+                let (title, share) = (
+                    title.as_deref().unwrap_or("All processes"),
+                    percent(view.total.weight, whole),
+                );
+                page.title(&format!(
+                    "{title}: {share} of {} ({})",
+                    phases::subject(self.profile, event),
+                    quality::total(&view)
+                ));
+            }
+            self.print_section(page, &view, base.as_ref())?;
+        }
+        Ok(())
+    }
+
+    fn print_section(&mut self, page: &mut Page, view: &View, base: Option<&View>) -> Result<()> {
+        let (style, kind, rates) = (self.style, view.event.kind, Rates::new(base));
+        if let Some(base) = base {
+            let (rate, all) = (
+                rates.text(Place::Anywhere, Some(&view.total)),
+                count(base.total.weight),
+            );
+            let text = format!(
+                "{} are {rate} of the {all} {}. Rate is the same for each row, or ? if too few of those were sampled there.",
+                view.event.name, base.event.name
+            );
+            page.gap();
+            page.field("Rate", &text, Tone::Plain);
+        }
+        match kind {
+            EventKind::Perf => {}
+            EventKind::WallClock => states::summary(page, view),
+            EventKind::Waits => {
+                waits::reasons(page, view)?;
+                waits::lengths(page, view);
+                waits::wakers(page, style, view)?;
+            }
+        }
+        let functions = view.functions_by_call_site();
+        if kind == EventKind::Perf {
+            summaries::threads(page, style, view)?;
+            summaries::modules(page, style, view)?;
+            functions::print(page, style, view, &functions, &rates);
+            data::print(page, style, view)?;
+        } else {
+            states::threads(page, style, view)?;
+            states::functions(page, style, view, &functions);
+        }
+        if style.top == 0 {
+            return Ok(());
+        }
+        if view.has_stacks() {
+            calls::paths(page, style, view)?;
+            calls::graph(page, style, view, &functions);
+        }
+        if matches!(style.details, Details::Statement | Details::All) {
+            statements::print(page, style, &mut self.sources, view, &functions, &rates)?;
+        }
+        if matches!(style.details, Details::Instruction | Details::All) {
+            instructions::print(page, style, &mut self.sources, view, &rates)?;
+        }
+        Ok(())
+    }
+}
