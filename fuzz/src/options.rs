@@ -1,9 +1,11 @@
 //! The grammars of options and settings.
 
 use std::collections::HashSet;
+use std::path::Path;
 use std::sync::LazyLock;
 
 use caliper::database::records::{Cgroup, Handling, Origin};
+use caliper::plan::event::{Catalog, split_list};
 use caliper::plan::measurement::Measurement;
 use caliper::plan::phases::Request;
 use caliper::plan::quantity::parse_duration;
@@ -56,12 +58,13 @@ fn check_sources(measurement: &Measurement, specs: &[Spec]) {
     }
 }
 
-/// One spec a line, each laid over those before it.
+/// A list of events; and one spec a line, each laid over those before it.
 pub fn sampling_spec(data: &[u8]) {
     static MEASUREMENTS: LazyLock<[Measurement; 5]> = LazyLock::new(|| {
         ["scgprof", "cstack", "traps", "stalls", "overview"]
             .map(|name| Measurement::built_in(name).unwrap())
     });
+    events(data);
     let lines = lines(data);
     for duration in lines.iter().filter_map(|line| parse_duration(line).ok()) {
         assert!(!duration.is_zero());
@@ -72,6 +75,28 @@ pub fn sampling_spec(data: &[u8]) {
         .collect();
     for measurement in &*MEASUREMENTS {
         check_sources(measurement, &specs);
+    }
+}
+
+/// A list of events, on this host and on a hybrid CPU. The name that a report shows for an event
+/// must select that event again, unless the user chose the name.
+fn events(data: &[u8]) {
+    static HYBRID: LazyLock<Catalog> = LazyLock::new(|| {
+        Catalog::of_sysfs(&Path::new(env!("CARGO_MANIFEST_DIR")).join("hybrid-sysfs"))
+    });
+    let text = String::from_utf8_lossy(data);
+    for name in split_list(&text).into_iter().take(4) {
+        for catalog in [Catalog::host(), &HYBRID] {
+            let Ok(event) = catalog.find(name) else {
+                continue;
+            };
+            assert!(!event.definition.encodings.is_empty() && (event.user || event.kernel));
+            if !name.to_ascii_lowercase().contains("name") && name.len() < 200 {
+                let again = catalog.find(&event.full_name()).unwrap();
+                assert_eq!(again.definition.encodings, event.definition.encodings);
+                assert_eq!((again.user, again.kernel), (event.user, event.kernel));
+            }
+        }
     }
 }
 

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use anyhow::Result;
 
 use crate::database::Database;
-use crate::database::records::Process;
+use crate::database::records::{Process, RunEvent};
 use crate::plan::Plan;
 
 pub fn print(plan: &Plan) -> Result<()> {
@@ -23,6 +23,15 @@ pub fn print(plan: &Plan) -> Result<()> {
         && run.events.iter().all(|event| event.kept.samples == 0)
     {
         log::warn!("no sample matched {}", plan.filters.join(" "));
+    }
+    let sources = plan.phases.iter().filter(|_| plan.phases.len() > 1);
+    for (phase, source) in sources.filter_map(|phase| Some((&phase.name, phase.sources.first()?))) {
+        let had_no_turn = |it: &RunEvent| it.name == source.event.name && it.active_ns == 0;
+        if run.events.iter().any(had_no_turn) {
+            log::warn!(
+                "the run ended before the {phase} phase had a turn; give a shorter --switch-interval"
+            );
+        }
     }
     if run.target.exit_status.is_some()
         && !plan.target.system_wide

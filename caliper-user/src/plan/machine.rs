@@ -7,7 +7,7 @@ use anyhow::Result;
 use super::event::{Catalog, Class, Encoding, Event, EventName, NO_PMU};
 use crate::database::records::{Note, Unit};
 use crate::error::failure;
-use crate::sys::events::{Trial, try_open};
+use crate::sys::events::{Trial, rate_while_busy, try_open};
 use crate::sys::host;
 
 /// What the choice of a source depends on.
@@ -32,8 +32,10 @@ impl Use {
 
 impl Machine {
     pub fn this() -> Self {
+        // Virtual machines on arm64 have cycles to count, but state no frequency.
+        let measured = || rate_while_busy(&Catalog::host().generic("cycles")?.encodings);
         Self {
-            nominal_hz: host::nominal_hz(),
+            nominal_hz: host::nominal_hz().or_else(measured),
             max_sample_rate: host::read_number("/proc/sys/kernel/perf_event_max_sample_rate"),
             max_precise: Catalog::host().max_precise(),
             probe: try_open,

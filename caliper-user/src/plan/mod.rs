@@ -8,6 +8,7 @@ pub mod glob;
 pub mod kind;
 mod machine;
 pub mod measurement;
+mod misses;
 mod period;
 pub mod phases;
 mod process_filter;

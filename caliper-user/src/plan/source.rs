@@ -3,18 +3,16 @@
 use anyhow::Result;
 
 pub use super::Machine;
-use super::event::{Class, Definition, Event, EventName, WAITS, WALL_CLOCK, generic};
+use super::event::{Class, Definition, Event, EventName, WAITS, WALL_CLOCK};
 use super::machine::{Use, caveats};
 use super::measurement::Measurement;
+use super::misses::skid;
 use super::period::{check_period, check_variation, check_wall_period, usual_period};
 use super::quantity::format_ns;
 use super::sampling::{Amount, Spec, Variation};
 use super::{Source, SourceKind};
 use crate::database::records::Note;
 use crate::error::usage;
-
-/// The most samples a second of the event that only gives a rate.
-const MAX_BASE_RATE: u64 = 10_000;
 
 impl Machine {
     /// The event that a measurement samples, then the one that gives its rate, if any. The user's
@@ -45,7 +43,7 @@ impl Machine {
         let mut variation = spec.variation.unwrap_or(Variation::Percent(0.0));
 
         if event.definition.name == "cycles" && !has_pmu {
-            notes.push(self.convert_to_clock(&mut period, &mut variation)?);
+            notes.push(self.convert_to_clock(&mut period, &mut variation));
             event = event.with(EventName::parse("cpu-clock")?.definition);
         } else if !has_pmu && !system_wide && !period_given && spec.event.is_none() {
             notes.push(Note::info("no_pmu", "this host has no hardware counters, so the CPU clock was sampled instead of cycles"));
@@ -92,73 +90,6 @@ impl Machine {
         Ok(([source].into_iter().chain(base).collect(), notes))
     }
 
-    /// Where the host lacks the measurement's first event, takes the first of its others that it has.
-    fn prefer_available(&self, measurement: &Measurement, spec: &mut Spec, notes: &mut Vec<Note>) {
-        let is_available = |event: &EventName| self.open(event, Use::SAMPLE, None).is_ok();
-        let lacking =
-            |first: &&EventName| !measurement.other_events.is_empty() && !is_available(first);
-        let Some(first) = spec.event.as_ref().filter(lacking) else {
-            return;
-        };
-        let others = measurement.other_events.iter();
-        let others = others.filter_map(|name| EventName::parse(name).ok());
-        if let Some(other) = others
-            .map(|it| first.with(it.definition))
-            .find(is_available)
-        {
-            let message = format!(
-                "this CPU does not have {}, so {} samples {}",
-                first.definition.name, measurement.name, other.definition.name
-            );
-            notes.push(Note::warning("other_event", message));
-            spec.event = Some(other);
-        }
-    }
-
-    /// The accesses that `event` is the misses of, or else instructions.
-    fn base(
-        &self,
-        event: &EventName,
-        measurement: &Measurement,
-        notes: &mut Vec<Note>,
-    ) -> Option<Source> {
-        if !event.definition.needs_pmu {
-            return None;
-        }
-        let name = &event.definition.name;
-        let own = generic::base_of(name);
-        let stands_in = measurement
-            .other_events
-            .iter()
-            .any(|it| it.eq_ignore_ascii_case(name));
-        let inherited =
-            || generic::base_of(measurement.sampling.event_name()).filter(|_| stands_in);
-        let candidates = own
-            .or_else(inherited)
-            .into_iter()
-            .chain(["instructions".to_owned()]);
-        let base = candidates.filter(|base| base != name).find_map(|base| {
-            let base = event.with(EventName::parse(&base).ok()?.definition);
-            let period = usual_period(base.definition.class) as u64;
-            let opened = self.open(&base, Use::SAMPLE, None).ok()?;
-            Some(Source {
-                variation: period / 20,
-                max_rate: Some(MAX_BASE_RATE),
-                ..plain(
-                    SourceKind::Perf,
-                    on_same_cpus(opened, &event.definition),
-                    period,
-                    measurement,
-                )
-            })
-        });
-        if base.is_none() {
-            let message = format!("this host has no event that gives the rate of {name}");
-            notes.push(Note::info("no_rate", message));
-        }
-        base
-    }
-
     /// An amount in the counts of `event`.
     fn count(&self, amount: Amount, event: &Definition) -> Result<f64> {
         match (amount, event.class) {
@@ -175,26 +106,30 @@ impl Machine {
         }
     }
 
-    fn convert_to_clock(&self, period: &mut Amount, variation: &mut Variation) -> Result<Note> {
+    fn convert_to_clock(&self, period: &mut Amount, variation: &mut Variation) -> Note {
+        // The samples are weighed by the clock, so a wrong guess only changes how many there are.
+        let (hz, which) = self
+            .nominal_hz
+            .map_or((2e9, "an assumed"), |hz| (hz, "the nominal"));
         if let Variation::Absolute(Amount::Count(cycles)) = *variation {
-            *variation = Variation::Absolute(Amount::Nanoseconds(cycles * self.ns_per_cycle()?));
+            *variation = Variation::Absolute(Amount::Nanoseconds(cycles * 1e9 / hz));
         }
         let message = match *period {
             Amount::Count(cycles) => {
-                let ns = cycles * self.ns_per_cycle()?;
+                let ns = cycles * 1e9 / hz;
                 *period = Amount::Nanoseconds(ns);
                 format!(
-                    "{cycles} cycles were converted to {} of CPU clock at the nominal {:.2} GHz",
+                    "{cycles} cycles were converted to {} of CPU clock at {which} {:.2} GHz",
                     format_ns(ns),
-                    cycles / ns
+                    hz / 1e9
                 )
             }
             Amount::Nanoseconds(_) => "the CPU clock was sampled instead of cycles".to_owned(),
         };
-        Ok(Note::info(
+        Note::info(
             "cycles_converted",
             format!("this host has no hardware counters, so {message}"),
-        ))
+        )
     }
 
     fn throttling(&self, source: &Source) -> Option<Note> {
@@ -266,7 +201,12 @@ pub(super) fn waits(measurement: &Measurement, min_ns: u64) -> Source {
     )
 }
 
-fn plain(kind: SourceKind, event: Event, period: u64, measurement: &Measurement) -> Source {
+pub(super) fn plain(
+    kind: SourceKind,
+    event: Event,
+    period: u64,
+    measurement: &Measurement,
+) -> Source {
     Source {
         kind,
         event,
@@ -288,19 +228,4 @@ fn layered(default: &Spec, given: &[Spec]) -> (Spec, bool) {
         .iter()
         .any(|it| it.period.is_some() && it.period == spec.period);
     (spec, period_given)
-}
-
-/// Misses on one core type are no share of the accesses on all.
-fn on_same_cpus(mut base: Event, event: &Definition) -> Event {
-    base.encodings
-        .retain(|it| event.encodings.iter().any(|own| own.cpus == it.cpus));
-    base
-}
-
-fn skid(event: &EventName, source: &Source) -> Option<Note> {
-    let message = format!(
-        "this host cannot sample {} precisely, so a sample may fall some instructions after its cause",
-        source.event.name
-    );
-    (event.definition.needs_pmu && source.event.precise < 2).then(|| Note::info("skid", message))
 }

@@ -81,6 +81,14 @@ fn without_a_pmu_only_cycles_become_the_clock() {
     ] {
         assert_eq!(sampling(&WITHOUT_PMU, specs, false), expected, "{specs:?}");
     }
+    let of_unknown_speed = Machine {
+        nominal_hz: None,
+        ..WITHOUT_PMU
+    };
+    assert_eq!(
+        sampling(&of_unknown_speed, &["1000000,0"], false),
+        "cpu-clock 500000±0"
+    );
     for event in [",,instructions", ",,ref-cycles", ",,LLC-loads"] {
         assert!(source(&WITHOUT_PMU, &[event], false).is_err());
     }

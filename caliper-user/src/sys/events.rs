@@ -1,11 +1,14 @@
 //! What selects a perf event, and whether this host has it.
 
-use std::io;
-use std::os::fd::{FromRawFd, OwnedFd};
+use std::fs::File;
+use std::io::{self, Read};
+use std::os::fd::{AsRawFd, FromRawFd};
+use std::time::{Duration, Instant};
 
 use nix::sched::CpuSet;
 use perf_event_open_sys::bindings::{
-    PERF_ATTR_SIZE_VER7, PERF_FLAG_FD_CLOEXEC, PERF_SAMPLE_CALLCHAIN, perf_event_attr,
+    PERF_ATTR_SIZE_VER7, PERF_FLAG_FD_CLOEXEC, PERF_FORMAT_TOTAL_TIME_RUNNING,
+    PERF_SAMPLE_CALLCHAIN, perf_event_attr,
 };
 
 /// An event as the kernel knows it.
@@ -76,9 +79,45 @@ impl Trial {
     };
 }
 
-/// Opens the event on our own thread, and closes it again. Without the right to watch the kernel
-/// it tries user code alone, which tells as much about the hardware.
+/// Opens the event on our own thread, and closes it again.
 pub fn try_open(encoding: Encoding, trial: Trial) -> io::Result<()> {
+    open_on_self(encoding, trial).map(drop)
+}
+
+/// The same on all that runs on one CPU, which takes the rights that a measurement does.
+pub fn try_open_on_cpu(encoding: Encoding) -> io::Result<()> {
+    let cpu = nix::sched::sched_getcpu()?;
+    open(encoding, Trial::SAMPLING, -1, cpu as i32).map(drop)
+}
+
+/// How often a second the event comes while this thread spins for a moment.
+pub fn rate_while_busy(encodings: &[Encoding]) -> Option<f64> {
+    let opened = encodings
+        .iter()
+        .map(|it| open_on_self(*it, Trial::COUNTING).ok());
+    let events: Vec<File> = opened.collect::<Option<_>>()?;
+    for event in &events {
+        // SAFETY: the descriptor is a perf event, and the argument no pointer.
+        unsafe { perf_event_open_sys::ioctls::ENABLE(event.as_raw_fd(), 0) };
+    }
+    let start = Instant::now();
+    while start.elapsed() < Duration::from_millis(2) {
+        // Reading the clock may enter the kernel, whose share is not always counted.
+        (0..10_000).for_each(|turn| _ = std::hint::black_box(turn));
+    }
+    let (mut count, mut running_ns) = (0, 0);
+    for mut event in &events {
+        let mut words = [0u64; 2];
+        event.read_exact(bytemuck::bytes_of_mut(&mut words)).ok()?;
+        count += words[0];
+        running_ns += words[1];
+    }
+    (count > 0 && running_ns > 0).then(|| 1e9 * count as f64 / running_ns as f64)
+}
+
+/// Without the right to watch the kernel it takes user code alone, which tells as much about the
+/// hardware.
+fn open_on_self(encoding: Encoding, trial: Trial) -> io::Result<File> {
     let user_code = Trial {
         user: true,
         kernel: false,
@@ -90,17 +129,12 @@ pub fn try_open(encoding: Encoding, trial: Trial) -> io::Result<()> {
     })
 }
 
-/// The same on all that runs on one CPU, which takes the rights that a measurement does.
-pub fn try_open_on_cpu(encoding: Encoding) -> io::Result<()> {
-    let cpu = nix::sched::sched_getcpu()?;
-    open(encoding, Trial::SAMPLING, -1, cpu as i32)
-}
-
-fn open(encoding: Encoding, trial: Trial, pid: i32, cpu: i32) -> io::Result<()> {
+fn open(encoding: Encoding, trial: Trial, pid: i32, cpu: i32) -> io::Result<File> {
     let mut attr = encoding.attributes();
     if trial.sampled {
         attr.sample_period = 1 << 20;
     }
+    attr.read_format = PERF_FORMAT_TOTAL_TIME_RUNNING.into();
     attr.set_exclude_user((!trial.user).into());
     attr.set_exclude_kernel((!trial.kernel).into());
     // SAFETY: `attr` is initialized and states its own size.
@@ -111,6 +145,21 @@ fn open(encoding: Encoding, trial: Trial, pid: i32, cpu: i32) -> io::Result<()> 
         return Err(io::Error::last_os_error());
     }
     // SAFETY: the descriptor is new and nothing else owns it.
-    drop(unsafe { OwnedFd::from_raw_fd(fd) });
-    Ok(())
+    Ok(unsafe { File::from_raw_fd(fd) })
+}
+
+#[cfg(test)]
+mod tests {
+    use perf_event_open_sys::bindings::{PERF_COUNT_SW_TASK_CLOCK, PERF_TYPE_SOFTWARE};
+
+    use super::*;
+
+    #[test]
+    fn the_task_clock_runs_at_a_billion_counts_a_second() {
+        let clock = Encoding::new(PERF_TYPE_SOFTWARE, PERF_COUNT_SW_TASK_CLOCK.into());
+        match try_open(clock, Trial::COUNTING) {
+            Ok(()) => assert!((0.9e9..1.1e9).contains(&rate_while_busy(&[clock]).unwrap())),
+            Err(_) => assert_eq!(rate_while_busy(&[clock]), None),
+        }
+    }
 }

@@ -214,7 +214,10 @@ fn host_facts(machine: &Machine) -> Vec<Row> {
         ),
         row("online CPUs", online.trim()),
         row(
-            "nominal frequency",
+            match host::nominal_hz() {
+                None if machine.nominal_hz.is_some() => "measured frequency",
+                _ => "nominal frequency",
+            },
             machine
                 .nominal_hz
                 .map_or("unknown".to_owned(), |hz| format!("{:.2} GHz", hz / 1e9)),

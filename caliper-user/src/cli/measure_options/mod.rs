@@ -18,6 +18,8 @@ use crate::plan::measurement::Measurement;
 use crate::plan::quantity::parse_duration;
 use crate::plan::{CgroupFilter, Machine, Plan, Target, requirements, target};
 
+const MAX_REPEATS: i64 = 1000;
+
 #[derive(Args, Clone, Debug)]
 pub struct MeasureOptions {
     /// The program to launch, with its arguments; or the PIDs to attach to
@@ -44,6 +46,15 @@ pub struct MeasureOptions {
     /// When the run ends, end the launched program and its descendants
     #[arg(long, help_heading = "Target")]
     kill: bool,
+
+    /// Run the program N times, for a mean and its spread
+    #[arg(
+        long,
+        value_name = "N",
+        value_parser = clap::value_parser!(u32).range(1..=MAX_REPEATS),
+        help_heading = "Target"
+    )]
+    pub repeat: Option<u32>,
 
     /// Who runs the launched program [default under sudo: the invoking user]
     #[arg(long, value_name = "NAME", value_hint = ValueHint::Username, help_heading = "Target")]
@@ -160,6 +171,16 @@ impl MeasureOptions {
             (
                 "--kill needs a program to launch",
                 "Caliper ends only what it started",
+            )
+        } else if self.repeat.is_some() && !launches {
+            (
+                "--repeat needs a program to launch",
+                "to sum several runs of another target, measure each with -d and give them all to `caliper report`",
+            )
+        } else if self.repeat > Some(1) && self.duration.is_some() && !self.kill {
+            (
+                "--repeat with -e needs --kill",
+                "without it, each run's program would go on beside the next one",
             )
         } else if self.user.is_some() && !launches {
             (

@@ -108,6 +108,7 @@ pub fn base_of(name: &str) -> Option<String> {
     let base = match name {
         "cache-misses" => "cache-references",
         "branch-misses" => "branches",
+        "minor-faults" | "major-faults" => "page-faults",
         "stalled-cycles-frontend" | "stalled-cycles-backend" => "cycles",
         // On Intel's processors `iTLB-loads` counts only hits in the second-level TLB.
         "iTLB-load-misses" => "instructions",

@@ -3,7 +3,10 @@
 mod catalog;
 pub mod generic;
 mod model;
+mod sysfs;
 mod terms;
+#[cfg(test)]
+mod tests;
 
 use anyhow::Result;
 

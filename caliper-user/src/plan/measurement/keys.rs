@@ -29,6 +29,7 @@ pub const OWN: &[&str] = &[
     "system-wide-phases",
     "duration",
     "process",
+    "repeat",
     "thread-include",
 ];
 

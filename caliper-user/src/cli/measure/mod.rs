@@ -1,5 +1,7 @@
 //! `caliper [MEASUREMENT] [OPTIONS] TARGET`.
 
+mod repeat;
+
 use std::ffi::{OsStr, OsString};
 use std::path::Path;
 
@@ -44,7 +46,11 @@ pub fn run(words: &[OsString]) -> Result<u8> {
     options.report.check_output()?;
 
     announce(&plan, &options);
-    let status = run::execute(&plan, &mut ProgressLine::new(&plan, !options.no_progress))?;
+    let shows_progress = !options.no_progress;
+    let status = match options.repeat {
+        Some(times) => repeat::execute(&plan, times, shows_progress)?,
+        None => run::execute(&plan, &mut ProgressLine::new(&plan, shows_progress))?,
+    };
     afterword::print(&plan)?;
     options.report.print(&plan.database, &shown)?;
     Ok(status)

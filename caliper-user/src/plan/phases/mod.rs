@@ -1,5 +1,8 @@
 //! All that a measurement will collect on this host.
 
+#[cfg(test)]
+mod tests;
+
 use std::time::Duration;
 
 use anyhow::{Context, Result};
