@@ -47,6 +47,7 @@ fn processes_of_5_ms_are_whole_and_named_from_the_first_sample() {
     let whole = scratch
         .table("samples")
         .filter(|row| is_whole_in(row, "brief"));
+    println!("{} ms of 1500 are whole and named", whole.cpu_ms());
     assert!(whole.cpu_ms() >= 0.9 * 1500.0, "{} ms", whole.cpu_ms());
     assert_eq!(
         scratch.table("processes").having("process", "brief").len(),

@@ -12,6 +12,11 @@ fn assert_whole(samples: &Table, at_least: usize) {
     let user = samples.filter(|row| !row.user_stack().is_empty());
     assert!(user.len() >= at_least, "only {} samples", user.len());
     let broken = user.filter(|row| row.text("stack_status") != "complete");
+    println!(
+        "{} of {} user stacks are not whole",
+        broken.len(),
+        user.len()
+    );
     assert!(
         broken.len() * 100 <= user.len(),
         "of {}: {:#?}",

@@ -88,7 +88,11 @@ fn a_default_rate_slows_down_past_its_limit_and_a_given_one_does_not() {
     report.prints("the default period of cpu-clock was made up to");
     let samples = scratch.table("samples");
     let seconds = scratch.table("runs").only().int("active_ns") as f64 / 1e9;
-    assert!((samples.len() as f64) < 400.0 + 150.0 * seconds, "{} samples in {seconds} s", samples.len());
+    assert!(
+        (samples.len() as f64) < 400.0 + 150.0 * seconds,
+        "{} samples in {seconds} s",
+        samples.len()
+    );
     assert_near("the CPU time", samples.cpu_ms(), 2000.0, 400.0);
 
     scratch.ok(args![

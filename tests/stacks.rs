@@ -107,6 +107,7 @@ fn a_warm_process_is_walked_in_the_kernel_and_copies_agree() {
         if unwind == "auto" {
             let runs = scratch.table("runs");
             let share = runs.sum("kernel_walked") as f64 / runs.sum("samples") as f64;
+            println!("{share} of the stacks were walked in the kernel");
             assert!(share >= 0.99, "{runs:?}");
         }
         let work = scratch.table("samples").having("function", "work");

@@ -30,6 +30,7 @@ const TARGETS: &[(&str, &[Parser])] = &[
             options::settings,
             saved::report_options,
             saved::condition,
+            saved::query,
         ],
     ),
     ("perf-map", &[exercise::perf_map, exercise::symbol]),

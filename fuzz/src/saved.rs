@@ -1,6 +1,8 @@
 //! The manifest, and the grammars of reports and exports.
 
 use caliper::analysis::condition::Condition;
+use caliper::analysis::query::Query;
+use caliper::analysis::tables::{SAMPLE_COLUMNS, WAIT_COLUMNS};
 use caliper::analysis::time_range::Moment;
 use caliper::database::manifest::{MAX_PART_BYTES, Manifest, Part};
 use caliper::report::file_names::FileNames;
@@ -44,6 +46,14 @@ pub fn report_options(data: &[u8]) {
 
 pub fn condition(data: &[u8]) {
     if let Ok(condition) = Condition::parse(&String::from_utf8_lossy(data)) {
-        assert!(condition.columns().len() <= caliper::analysis::tables::SAMPLE_COLUMNS.len());
+        assert!(condition.columns().len() <= SAMPLE_COLUMNS.len() + WAIT_COLUMNS.len());
+    }
+}
+
+/// Whatever is accepted is refused once it follows a read of a file.
+pub fn query(data: &[u8]) {
+    let text = String::from_utf8_lossy(data);
+    if Query::parse(&text).is_ok() {
+        assert!(Query::parse(&format!("SELECT * FROM read_csv('x') UNION {text}")).is_err());
     }
 }
