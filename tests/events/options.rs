@@ -53,6 +53,7 @@ fn an_option_that_makes_no_sense_is_refused_before_anything_runs() {
             "would both sample",
         ),
         ("-s ,,wall-clock", "`caliper cstack`"),
+        ("-m task-clock:u", "user and kernel time as one"),
         ("-m faults,,cs", "an event is missing"),
         ("-m software/config=2", "two slashes"),
         ("-m tracepoint/config=1/", "is for tracing"),

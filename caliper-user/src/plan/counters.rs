@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use super::MAX_COUNTERS;
-use super::event::{Event, EventName, NO_PMU};
+use super::event::{Class, Event, EventName, NO_PMU};
 use super::machine::{Machine, Use, caveats};
 use super::measurement::Measurement;
 use crate::database::records::Note;
@@ -30,6 +30,20 @@ impl Machine {
                     ));
                 }
             }
+        }
+        let is_split_clock =
+            |it: &&&EventName| it.definition.class == Class::Clock && it.user != it.kernel;
+        if let Some(clock) = wanted.iter().find(is_split_clock) {
+            let name = clock.full_name();
+            return Err(usage(
+                format!(
+                    "cannot count {name}: the kernel's clocks count user and kernel time as one"
+                ),
+                format!(
+                    "count {}, or sample with -s ,,{name}",
+                    clock.definition.name
+                ),
+            ));
         }
         let open = |event: &&EventName| self.open(event, Use::Count, None);
         let mut counters: Vec<Event> = wanted.iter().map(open).collect::<Result<_>>()?;

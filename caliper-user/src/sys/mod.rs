@@ -10,6 +10,7 @@ pub mod confine;
 pub mod cpus;
 pub mod events;
 pub mod files;
+pub mod heap;
 pub mod host;
 pub mod passing;
 pub mod perf;

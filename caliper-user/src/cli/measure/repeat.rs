@@ -14,6 +14,7 @@ use crate::database::{Database, Writer};
 use crate::error::failure;
 use crate::plan::Plan;
 use crate::run;
+use crate::sys::heap;
 use crate::sys::user::as_invoker;
 
 /// Why the runs ended early.
@@ -43,6 +44,8 @@ pub fn execute(plan: &Plan, times: u32, shows_progress: bool) -> Result<u8> {
         };
         // A run raises the limit for itself, and the next program must not inherit that.
         setrlimit(Resource::RLIMIT_NOFILE, open_files.0, open_files.1)?;
+        // The program's exec has to drop its copy of our memory, and its peak includes that copy.
+        heap::trim();
         let mut progress = ProgressLine::new(&plan, shows_progress);
         let outcome = run::execute_holding(&plan, &signals, &mut progress);
         let stop = match (outcome, signals.asked_to_end()) {
