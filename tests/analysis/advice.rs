@@ -129,15 +129,13 @@ fn a_stripped_program_lacks_symbols() {
 }
 
 #[test]
-fn a_program_without_unwind_data_has_broken_stacks() {
-    let bare = Build::c("spinner.c")
-        .flags(args!["-g0", "-fno-asynchronous-unwind-tables"])
-        .path();
+fn generated_code_without_a_frame_pointer_breaks_stacks() {
+    let shapes = Build::c("shapes.c").path();
     assert_measured_apart(
         "broken-stacks",
-        "in spinner",
-        args![bare, 100],
-        args![spinner("spin"), 100],
+        "no_unwind_info",
+        args![shapes, "generated-bare", 100],
+        args![shapes, "recursion", 100, 5],
     );
 }
 

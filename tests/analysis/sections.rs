@@ -74,6 +74,15 @@ fn the_wall_clock_is_split_by_state_function_and_path() {
     let mut recording = wall_clock();
     recording.place("nap", "/nowhere/app.c", 7);
     let report = text(&saved([("db", recording)]), "report db");
+    let mut pool = wall_clock();
+    pool.sample_thread(0, (7, "app"), "work", 100);
+    assert_eq!(
+        lines_under(&text(&saved([("db", pool)]), "report db"), "Thread Summary")[1..],
+        [
+            "80.0% 4000.0 ms 400 20.0% 5.0% 75.0% 100 app app (main)",
+            "20.0% 1000.0 ms 100 100.0% 0.0% 0.0% 7 app app"
+        ]
+    );
     assert_eq!(
         lines_under(&report, "State Summary")[1..],
         [
@@ -119,13 +128,13 @@ fn waits_are_shown_by_reason_length_and_waker() {
     let lengths = lines_under(&report, "Wait Lengths");
     assert_eq!(
         lengths[1],
-        format!("2 ms 5 ms 20.0% 800.0 ms 200 {}", bar(40))
+        format!("2ms 5ms 20.0% 800.0 ms 200 {}", bar(40))
     );
     assert_eq!(
         lengths[3..5],
         [
-            "10 ms 20 ms 0.0% 0.0 ms 0".to_owned(),
-            format!("20 ms 50 ms 75.0% 3000.0 ms 100 {}", bar(20))
+            "10ms 20ms 0.0% 0.0 ms 0".to_owned(),
+            format!("20ms 50ms 75.0% 3000.0 ms 100 {}", bar(20))
         ]
     );
     assert_eq!(

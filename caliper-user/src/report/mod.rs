@@ -131,6 +131,9 @@ impl<'a> Report<'a> {
             .filter(|(event, view)| view.total.samples > 0 && subjects.contains(event))
         {
             if subjects.len() > 1 {
+                if profile.catalog.processes.len() == 1 && view.event.kind != EventKind::Waits {
+                    continue;
+                }
                 page.title(&format!("Overview of {}", phases::subject(profile, *event)));
             }
             if self.system_wide || style.group_by == Some(GroupBy::Cgroup) {

@@ -161,7 +161,14 @@ impl<'a> Report<'a> {
         }
         if view.has_stacks() {
             calls::paths(page, style, view)?;
-            calls::graph(page, style, view, &functions);
+            // Off the CPU, the kernel's way to its scheduler would fill the graph.
+            let mut entries = functions.clone();
+            entries.retain(|it| {
+                kind == EventKind::Perf
+                    || it.own.samples > 0
+                    || !view.catalog.module_of(it.function).kernel
+            });
+            calls::graph(page, style, view, &entries);
         }
         if matches!(style.details, Details::Statement | Details::All) {
             statements::print(page, style, &mut self.sources, view, &functions, &rates)?;

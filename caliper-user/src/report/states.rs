@@ -91,14 +91,19 @@ pub fn summary(page: &mut Page, view: &View) {
     grid.print(page);
 }
 
-/// Threads of one name share a row. An idle pool can outweigh the thread that matters, so this
-/// comes whenever there are several.
+/// Threads of one name share a row, but a main thread has its own: an idle pool, which often has
+/// the same name, would hide it.
 pub fn threads(page: &mut Page, style: &Style, view: &View) -> Result<()> {
     let catalog = view.catalog;
     let names = |context: &Context| {
+        let (image, thread) = (
+            &catalog.process_of(context.thread).image,
+            &catalog.threads[context.thread],
+        );
         (
-            catalog.process_of(context.thread).image.name.as_str(),
-            catalog.threads[context.thread].name.as_str(),
+            image.name.as_str(),
+            thread.name.as_str(),
+            thread.tid == image.pid,
         )
     };
     let (mut splits, mut tids) = (Splits::new(view), HashMap::<_, Ids>::new());
@@ -139,7 +144,7 @@ pub fn threads(page: &mut Page, style: &Style, view: &View) -> Result<()> {
                 d,
                 one_or_many(&tids[names], "TID"),
                 names.0.to_owned(),
-                names.1.to_owned(),
+                format!("{}{}", names.1, if names.2 { " (main)" } else { "" }),
             ]
         },
     );

@@ -1,5 +1,9 @@
 //! `caliper query`: one SQL statement over the public tables.
 
+mod guard;
+#[cfg(test)]
+mod tests;
+
 use std::collections::HashSet;
 use std::ops::ControlFlow;
 
@@ -7,14 +11,16 @@ use anyhow::Result;
 use clap::ValueEnum;
 use polars::prelude::{DataFrame, IntoLazy};
 use polars::sql::SQLContext;
-use sqlparser::ast::{self, Statement, TableFactor, Visit, Visitor};
+use regex::Regex;
+use sqlparser::ast::{Statement, Visit};
 use sqlparser::dialect::GenericDialect;
 use sqlparser::keywords::Keyword;
 use sqlparser::parser::{Parser, ParserOptions};
 use sqlparser::tokenizer::Token;
 
+use self::guard::Guard;
 use super::Profile;
-use super::sql::{self, Depth, MAX_DEPTH};
+use super::sql::{self, MAX_DEPTH};
 use super::tables::Table;
 use crate::database::contained;
 use crate::error::usage;
@@ -32,6 +38,8 @@ pub struct Query {
     /// It may use columns that it does not name.
     every_column: bool,
     lists_tables: bool,
+    /// It only looks at so many of a table's first rows.
+    first_rows: Option<usize>,
 }
 
 impl Query {
@@ -82,6 +90,7 @@ impl Query {
             text: text.to_owned(),
             words: words.collect(),
             every_column: guard.renames_columns || takes_unnamed_columns(&significant),
+            first_rows: first_rows(statement),
             lists_tables: matches!(statement, Statement::ShowTables { .. }),
         })
     }
@@ -105,14 +114,20 @@ impl Query {
             name == "count" || self.words.contains(name) || self.every_column && name != "frames"
         };
         let mut whole: Option<DataFrame> = None;
-        table.each_piece(profile, wanted, |piece| {
+        let outcome = table.each_piece(profile, wanted, |piece| {
             match &mut whole {
                 Some(whole) => drop(whole.vstack_mut_owned(piece)?),
                 None => whole = Some(piece),
             }
-            Ok(())
-        })?;
-        Ok(whole.unwrap_or_default())
+            match self.first_rows.zip(whole.as_ref()) {
+                Some((rows, whole)) if whole.height() >= rows => Err(Enough.into()),
+                _ => Ok(()),
+            }
+        });
+        match outcome {
+            Err(error) if !error.is::<Enough>() => Err(error),
+            _ => Ok(whole.unwrap_or_default()),
+        }
     }
 
     /// Polars would list only the tables and columns that were built.
@@ -144,6 +159,17 @@ impl Query {
             &suggest::hint(name, &all, &advice),
         )
     }
+}
+
+/// Ends the building of a table early.
+#[derive(Debug, thiserror::Error)]
+#[error("the query has all the rows that it needs")]
+struct Enough;
+
+/// The limit of a first look at a table, such as `SELECT * FROM samples LIMIT 5`.
+fn first_rows(statement: &Statement) -> Option<usize> {
+    let look = Regex::new(r"^SELECT (?:\*|\w+(?:, \w+)*) FROM \w+ LIMIT (\d+)$").ok()?;
+    look.captures(&statement.to_string())?[1].parse().ok()
 }
 
 fn invalid(why: &str, hint: &str) -> anyhow::Error {
@@ -179,98 +205,4 @@ fn takes_unnamed_columns(tokens: &[Token]) -> bool {
     by_token
         || count(Keyword::NATURAL) + count(Keyword::TABLE) > 0
         || count(Keyword::FROM) > count(Keyword::SELECT)
-}
-
-/// Polars opens the files that a statement names while it translates it, so this must come first.
-#[derive(Default)]
-struct Guard {
-    depth: Depth,
-    /// `FROM samples AS s (a, b)` goes by position.
-    renames_columns: bool,
-}
-
-impl Visitor for Guard {
-    type Break = String;
-
-    fn pre_visit_statement(&mut self, statement: &Statement) -> ControlFlow<String> {
-        match statement {
-            Statement::Query(_) | Statement::ShowTables { .. } => ControlFlow::Continue(()),
-            _ => ControlFlow::Break("it is not a SELECT, and a database cannot be changed".into()),
-        }
-    }
-
-    fn pre_visit_table_factor(&mut self, factor: &TableFactor) -> ControlFlow<String> {
-        match factor {
-            TableFactor::Table {
-                args: None, alias, ..
-            }
-            | TableFactor::NestedJoin { alias, .. } => {
-                self.renames_columns |= alias.as_ref().is_some_and(|it| !it.columns.is_empty());
-                ControlFlow::Continue(())
-            }
-            TableFactor::Derived { .. } | TableFactor::UNNEST { .. } => ControlFlow::Continue(()),
-            _ => ControlFlow::Break(
-                "it can read only Caliper's tables, not files or table functions".into(),
-            ),
-        }
-    }
-
-    fn pre_visit_expr(&mut self, _: &ast::Expr) -> ControlFlow<String> {
-        self.depth.enter()
-    }
-
-    fn post_visit_expr(&mut self, _: &ast::Expr) -> ControlFlow<String> {
-        self.depth.leave()
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use proptest::prelude::*;
-
-    use super::Query;
-
-    proptest! {
-        #![proptest_config(crate::testing::seeded())]
-
-        #[test]
-        fn a_table_function_is_refused_wherever_it_stands(
-            layers in prop::collection::vec(0..7usize, 0..4),
-            function in "read_csv|READ_PARQUET|\"read_csv\"|read_csv\\.x",
-        ) {
-            let wrapped = |source: &str| layers.iter().fold(format!("SELECT * FROM {source}"), |inner, &layer| match layer {
-                0 => format!("SELECT * FROM ({inner}) AS t"),
-                1 => format!("WITH t AS ({inner}) SELECT * FROM t"),
-                2 => format!("SELECT * FROM runs UNION ({inner})"),
-                3 => format!("SELECT * FROM runs WHERE host IN ({inner})"),
-                4 => format!("SELECT * FROM runs JOIN ({inner}) AS t USING (host)"),
-                5 => format!("SELECT max(({inner})) FROM runs"),
-                _ => format!("SELECT * FROM runs ORDER BY EXISTS ({inner})"),
-            });
-            prop_assert!(Query::parse(&wrapped("runs")).is_ok());
-            let reading = wrapped(&format!("{function}('x')"));
-            prop_assert!(Query::parse(&reading).is_err());
-        }
-    }
-
-    #[test]
-    fn columns_are_left_out_only_when_nothing_can_need_them() {
-        for (text, every_column) in [
-            ("SELECT COUNT(*), SUM(weight) * 100 FROM samples", false),
-            ("SELECT * FROM samples", true),
-            ("SELECT s.* FROM samples s", true),
-            ("SELECT COUNT(DISTINCT *) FROM samples", true),
-            ("SELECT COLUMNS('^p.*$') FROM samples", true),
-            ("SELECT \"^p.*$\" FROM samples", true),
-            ("SELECT pid FROM samples NATURAL JOIN threads", true),
-            ("SELECT a FROM samples AS s (a, b)", true),
-            ("FROM samples", true),
-        ] {
-            assert_eq!(
-                Query::parse(text).unwrap().every_column,
-                every_column,
-                "{text}"
-            );
-        }
-    }
 }
