@@ -148,10 +148,16 @@ impl Judge {
             }
         };
         let chance = self.normal.powi(2) * sampling + self.student.powi(2) * between_runs;
+        // Chance takes a coarse side further up than down, which the normal curve does not know.
+        // This is the first term of the Cornish-Fisher expansion.
+        let third_moment =
+            (grains[1].powi(2) - grains[0].powi(2)) * common * (1.0 - share) * (1.0 - 2.0 * share);
+        let skew =
+            (self.normal.powi(2) - 1.0) / 6.0 * third_moment * (new - base).signum() / sampling;
         Change {
             base,
             new,
-            noise: Some((chance + absent * absent).sqrt()),
+            noise: Some((chance + absent * absent).sqrt() + skew.max(0.0)),
             samples: sums.map(|sum| sum.samples),
         }
     }
@@ -261,7 +267,7 @@ mod tests {
                 .count()
         };
         assert!(alarms([1.0, 1.0], 0.0) <= 8);
-        assert!(alarms([10.0, 1.0], 0.0) <= 20);
+        assert!(alarms([10.0, 1.0], 0.0) <= 8 && alarms([1.0, 50.0], 0.0) <= 8);
         assert_eq!(alarms([1.0, 1.0], 0.25), 400);
     }
 }
