@@ -140,7 +140,7 @@ offsets! {
     task_cgroups = "task_struct.cgroups",
     task_exit_code = "task_struct.exit_code",
     task_runtime = "task_struct.se.sum_exec_runtime",
-    task_thread_pointer = "task_struct.thread.fsbase",
+    task_thread_pointer = crate::arch::THREAD_POINTER_FIELD,
     task_signal_stack = "task_struct.sas_ss_sp",
     task_signal_stack_size = "task_struct.sas_ss_size",
     mm_start_stack = "mm_struct.start_stack",

@@ -2,11 +2,16 @@
 
 use bytemuck::{Pod, Zeroable};
 
+use crate::arch::SAVED_BITS;
+
+const OFFSET_SHIFT: u32 = 4 + SAVED_BITS;
+
 /// The canonical frame address (CFA) is the stack pointer as it was before the call. A rule says
-/// how to compute it, and where the caller's frame pointer was saved. All offsets are in 8-byte
-/// words; whatever does not fit is [`Rule::FALLBACK`].
+/// how to compute it, and where the return address and the caller's frame pointer were saved. All
+/// offsets are in 8-byte words; whatever does not fit is [`Rule::FALLBACK`].
 ///
-/// Bits 0 to 3 hold the [`Kind`], 4 to 11 the frame pointer's slot, and the rest the offset.
+/// Bits 0 to 3 hold the [`Kind`], the next [`SAVED_BITS`] what
+/// [`arch::places`](crate::arch::places) reads, and the rest the offset.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
 #[repr(transparent)]
 pub struct Rule(u32);
@@ -30,6 +35,9 @@ pub enum Kind {
     Signal,
     /// The function runs on another stack than its caller, which the frame pointer leads back to.
     Switch,
+    /// The return address and the caller's frame pointer are in their registers, and its stack
+    /// pointer is unknown: the edge of a function without unwind data.
+    Link,
     /// The outermost frame.
     End,
     /// Only the full unwind data, on a copy of the stack, can tell.
@@ -37,8 +45,8 @@ pub enum Kind {
 }
 
 impl Rule {
-    pub const MAX_OFFSET: u32 = (1 << 20) - 1;
-    pub const MAX_FP_SLOT: u32 = 255;
+    pub const MAX_OFFSET: u32 = u32::MAX >> OFFSET_SHIFT;
+    pub const MAX_SAVED: u32 = (1 << SAVED_BITS) - 1;
 
     pub const UNKNOWN: Self = Self::new(Kind::Unknown, 0, 0);
     pub const SIGNAL: Self = Self::new(Kind::Signal, 0, 0);
@@ -46,18 +54,17 @@ impl Rule {
     pub const END: Self = Self::new(Kind::End, 0, 0);
     pub const FALLBACK: Self = Self::new(Kind::Fallback, 0, 0);
 
-    /// The caller's frame pointer is saved `fp_slot` words below the CFA, or unchanged for 0.
     #[inline(always)]
-    pub const fn new(kind: Kind, offset: u32, fp_slot: u32) -> Self {
-        if offset > Self::MAX_OFFSET || fp_slot > Self::MAX_FP_SLOT {
+    pub const fn new(kind: Kind, offset: u32, saved: u32) -> Self {
+        if offset > Self::MAX_OFFSET || saved > Self::MAX_SAVED {
             return Self(Kind::Fallback as u32);
         }
-        Self(kind as u32 | fp_slot << 4 | offset << 12)
+        Self(kind as u32 | saved << 4 | offset << OFFSET_SHIFT)
     }
 
     #[inline(always)]
-    pub const fn on_sp(offset: u32, fp_slot: u32) -> Self {
-        Self::new(Kind::Sp, offset, fp_slot)
+    pub const fn on_sp(offset: u32, saved: u32) -> Self {
+        Self::new(Kind::Sp, offset, saved)
     }
 
     #[inline(always)]
@@ -81,18 +88,19 @@ impl Rule {
             5 => Kind::Plt,
             6 => Kind::Signal,
             7 => Kind::Switch,
-            8 => Kind::End,
+            8 => Kind::Link,
+            9 => Kind::End,
             _ => Kind::Fallback,
         }
     }
 
     #[inline(always)]
     pub const fn offset(self) -> u64 {
-        (self.0 >> 12) as u64
+        (self.0 >> OFFSET_SHIFT) as u64
     }
 
     #[inline(always)]
-    pub const fn fp_slot(self) -> u64 {
-        (self.0 >> 4 & 0xff) as u64
+    pub const fn saved(self) -> u32 {
+        self.0 >> 4 & Self::MAX_SAVED
     }
 }

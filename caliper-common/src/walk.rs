@@ -42,7 +42,8 @@ impl Reached {
     pub const INTERRUPTED: Self = Self(0);
     /// A return address, found through unwind data.
     pub const RETURN: Self = Self(1);
-    /// A return address, if the frame pointer was one.
+    /// A return address, if the frame pointer was one. Unless [`arch::FRAME_POINTER_GIVES_SP`], the
+    /// stack pointer may be too low.
     pub const GUESSED: Self = Self(2);
 }
 
@@ -52,7 +53,16 @@ pub struct Cursor {
     pub pc: u64,
     pub sp: u64,
     pub fp: u64,
+    /// The link register, where there is one. It is 0 in a frame that has made a call.
+    pub link: u64,
     pub reached: Reached,
+}
+
+/// The addresses at which a frame has saved its caller's registers. `None` is a value that is still
+/// in the link register or the frame pointer.
+pub struct Places {
+    pub pc: Option<u64>,
+    pub fp: Option<u64>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -71,6 +81,7 @@ impl Cursor {
             pc: registers.pc,
             sp: registers.sp,
             fp: registers.fp,
+            link: registers.link(),
             reached: Reached::INTERRUPTED,
         }
     }
@@ -117,11 +128,40 @@ impl Cursor {
 
     #[inline(always)]
     pub fn step(&mut self, rule: Rule, tops: &StackTops, memory: &impl Memory) -> Step {
+        let step = self.leave(rule, tops, memory);
+        self.strip_signature(tops);
+        step
+    }
+
+    /// Call after each move that [`Self::step`] did not make.
+    #[inline(always)]
+    pub fn strip_signature(&mut self, tops: &StackTops) {
+        self.pc = arch::strip_return_address(self.pc, tops.main);
+    }
+
+    #[inline(always)]
+    pub fn knows_sp(&self) -> bool {
+        arch::FRAME_POINTER_GIVES_SP || self.reached != Reached::GUESSED
+    }
+
+    #[inline(always)]
+    fn leave(&mut self, rule: Rule, tops: &StackTops, memory: &impl Memory) -> Step {
         let offset = rule.offset() * 8;
-        let mut saved_fp = None;
+        let (mut base, mut saved_fp, mut reached) = (self.sp, None, Reached::RETURN);
         let cfa = match rule.kind() {
-            Kind::Sp => Some(self.sp.wrapping_add(offset)),
-            Kind::Fp => Some(self.fp.wrapping_add(offset)),
+            Kind::Sp => {
+                if !self.knows_sp() {
+                    match self.sp_by_frame_pointer(rule) {
+                        Some(sp) => base = sp,
+                        None => reached = Reached::GUESSED,
+                    }
+                }
+                Some(base.wrapping_add(offset))
+            }
+            Kind::Fp => {
+                base = self.fp;
+                Some(base.wrapping_add(offset))
+            }
             Kind::SavedOnSp => memory
                 .stack_word(self.sp.wrapping_add(offset))
                 .map(|sp| sp.wrapping_add(8)),
@@ -133,6 +173,10 @@ impl Cursor {
                 let pushed = self.pc & 15 >= rule.offset();
                 Some(self.sp.wrapping_add(if pushed { 16 } else { 8 }))
             }
+            Kind::Link => {
+                reached = Reached::GUESSED;
+                Some(self.sp)
+            }
             Kind::Signal => return self.leave_signal_frame(memory),
             Kind::Switch if self.fp == 0 => return Step::Stop(StackStatus::Complete),
             Kind::Switch => return self.follow_frame_pointer(memory),
@@ -143,18 +187,27 @@ impl Cursor {
         let Some(cfa) = cfa else {
             return Step::Stop(StackStatus::UnreadableStack);
         };
-        if cfa <= self.sp {
-            return Step::Stop(StackStatus::BadUnwindInfo);
-        }
-        if rule.fp_slot() != 0 {
-            saved_fp = Some(cfa.wrapping_sub(rule.fp_slot() * 8));
-        }
-        let pc = memory.stack_word(cfa.wrapping_sub(8));
-        let fp = match saved_fp {
+        let places = arch::places(rule.saved(), base, cfa);
+        let pc = match places.pc {
+            Some(address) if cfa > self.sp => memory.stack_word(address),
+            None if cfa >= self.sp && self.link != 0 => Some(self.link),
+            _ => return Step::Stop(StackStatus::BadUnwindInfo),
+        };
+        let fp = match places.fp.or(saved_fp) {
             Some(address) => memory.stack_word(address),
             None => Some(self.fp),
         };
-        self.move_to(pc, Some(cfa), fp, Reached::RETURN)
+        self.move_to(pc, Some(cfa), fp, reached)
+    }
+
+    /// A function that saves the frame pointer and the return address as a pair points the frame
+    /// pointer at them, and its rule says how far that is from the stack pointer.
+    #[inline(always)]
+    fn sp_by_frame_pointer(&self, rule: Rule) -> Option<u64> {
+        let from_sp = arch::places(rule.saved(), 0, rule.offset() * 8);
+        let (pc, fp) = (from_sp.pc?, from_sp.fp?);
+        let sp = self.fp.wrapping_sub(fp);
+        (pc == fp.wrapping_add(8) && sp.wrapping_sub(self.sp) <= MAX_FRAME_BYTES).then_some(sp)
     }
 
     #[inline(always)]
@@ -189,10 +242,23 @@ impl Cursor {
 
     #[inline(always)]
     fn leave_signal_frame(&mut self, memory: &impl Memory) -> Step {
-        let pc = memory.stack_word(self.sp.wrapping_add(ucontext::PC));
-        let sp = memory.stack_word(self.sp.wrapping_add(ucontext::SP));
-        let fp = memory.stack_word(self.sp.wrapping_add(ucontext::FP));
-        self.move_to(pc, sp, fp, Reached::INTERRUPTED)
+        let frame = self.sp;
+        let saved = |offset| memory.stack_word(frame.wrapping_add(offset));
+        // The kernel gives a handler a frame pointer that leads to a second copy of the interrupted
+        // link register, which tells whether a guessed stack pointer is the right one.
+        if !self.knows_sp()
+            && ucontext::LINK.and_then(saved) != memory.stack_word(self.fp.wrapping_add(8))
+        {
+            return Step::Stop(StackStatus::NoUnwindInfo);
+        }
+        let (pc, sp, fp) = (
+            saved(ucontext::PC),
+            saved(ucontext::SP),
+            saved(ucontext::FP),
+        );
+        let step = self.move_to(pc, sp, fp, Reached::INTERRUPTED);
+        self.link = ucontext::LINK.and_then(saved).unwrap_or(0);
+        step
     }
 
     #[inline(always)]
@@ -210,6 +276,7 @@ impl Cursor {
             pc,
             sp,
             fp,
+            link: 0,
             reached,
         };
         Step::Caller

@@ -34,6 +34,7 @@ pub struct Build {
     flags: Vec<OsString>,
     environment: Vec<(String, String)>,
     name: OsString,
+    for_arm64: bool,
 }
 
 impl Build {
@@ -47,6 +48,7 @@ impl Build {
             source,
             flags: Vec::new(),
             environment: Vec::new(),
+            for_arm64: false,
         }
     }
 
@@ -105,6 +107,12 @@ impl Build {
         self
     }
 
+    /// Builds it for arm64, whatever this machine is.
+    pub fn arm64(mut self) -> Self {
+        self.for_arm64 = true;
+        self
+    }
+
     /// Compiles it unless that has been done, and returns the output's path.
     #[track_caller]
     pub fn path(&self) -> PathBuf {
@@ -112,6 +120,15 @@ impl Build {
             || Path::new(env!("CARGO_TARGET_TMPDIR")).join("workloads"),
             PathBuf::from,
         );
+        // `cargo xtask vm --arch arm64` asks for a twin of each workload, to take into its guests.
+        if let Some(twins) = std::env::var_os("CALIPER_TEST_ARM64_WORKLOADS") {
+            self.compile(Path::new(&twins), true);
+        }
+        self.compile(&cache, self.for_arm64)
+    }
+
+    #[track_caller]
+    fn compile(&self, cache: &Path, for_arm64: bool) -> PathBuf {
         let folder = cache.join(self.key());
         if !folder.exists() {
             assert!(
@@ -119,9 +136,9 @@ impl Build {
                 "a guest has no compiler: build {:?} before `guest_only!()`",
                 self.source
             );
-            fs::create_dir_all(&cache).unwrap();
-            let draft = tempfile::tempdir_in(&cache).unwrap();
-            let mut command = Command::new(&self.compiler);
+            fs::create_dir_all(cache).unwrap();
+            let draft = tempfile::tempdir_in(cache).unwrap();
+            let mut command = self.command(for_arm64);
             command
                 .args(&self.before)
                 .arg("-o")
@@ -136,6 +153,24 @@ impl Build {
             let _ = fs::rename(&draft, &folder);
         }
         folder.join(&self.name)
+    }
+
+    fn command(&self, for_arm64: bool) -> Command {
+        if !for_arm64 {
+            return Command::new(&self.compiler);
+        }
+        let mut command = match self.compiler.as_str() {
+            name @ ("gcc" | "g++") => Command::new(format!("aarch64-linux-gnu-{name}")),
+            name => Command::new(name),
+        };
+        match self.compiler.as_str() {
+            "clang" => command.arg("--target=aarch64-linux-gnu"),
+            "rustc" => command
+                .arg("--target=aarch64-unknown-linux-gnu")
+                .arg("-Clinker=aarch64-linux-gnu-gcc"),
+            _ => command.env("GOARCH", "arm64"),
+        };
+        command
     }
 
     /// Covers the command, the source, the shared headers and any file that a flag names.

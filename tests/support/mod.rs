@@ -16,6 +16,7 @@ mod build;
 mod cgroup;
 mod process;
 mod scratch;
+mod stack;
 mod table;
 
 use std::ffi::OsString;
@@ -27,6 +28,7 @@ pub use build::{Build, spinner, workload_source};
 pub use cgroup::Cgroup;
 pub use process::{Guard, Output, is_running, run, tool};
 pub use scratch::{Scratch, binary};
+pub use stack::assert_path;
 pub use table::{Row, Table};
 
 /// Anything that can be a word of a command line.

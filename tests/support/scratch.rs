@@ -75,7 +75,10 @@ impl Scratch {
     /// test's fork would inherit it, and an exec of it would fail with ETXTBSY.
     pub fn install(&self, program: &Path, name: impl AsRef<Path>) -> PathBuf {
         let path = self.join(name);
-        tool("install", args!["-D", "-m", 755, program, path]);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        // A guest's BusyBox has no `install`.
+        let script = r#"rm -f "$1" && cp "$0" "$1" && chmod 755 "$1""#;
+        tool("sh", args!["-c", script, program, path]);
         path
     }
 

@@ -3,8 +3,9 @@
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use crate::shell::{Result, Run, command, is_root, program, root};
-use crate::{ebpf, setup, vm};
+use crate::arch::Arch;
+use crate::shell::{Result, Run, command, is_root, program, root, target};
+use crate::{cross, ebpf, javascript, setup, vm};
 
 /// What `cargo test` builds.
 pub struct Built {
@@ -13,11 +14,16 @@ pub struct Built {
     pub unit: Vec<PathBuf>,
 }
 
-pub fn build(targets: &str) -> Result<Built> {
-    let messages = command(&format!(
-        "cargo test --locked --no-run --message-format=json-render-diagnostics {targets}"
-    ))
-    .read()?;
+pub fn build(arch: Arch, targets: &str) -> Result<Built> {
+    let words =
+        format!("test --locked --no-run --message-format=json-render-diagnostics {targets}");
+    let messages = match arch {
+        Arch::X86_64 => command(&format!("cargo {words}")).read()?,
+        // In a folder of its own, so that this long build does not lock the other one out.
+        Arch::Arm64 => cross::cargo(&words)?
+            .env("CARGO_TARGET_DIR", target().join("arm64"))
+            .read()?,
+    };
     let executable = |line: &str| {
         Some(PathBuf::from(
             line.split_once("\"executable\":\"")?.1.split_once('"')?.0,
@@ -62,7 +68,7 @@ pub fn as_root(tests: &Path, variables: &[(&str, &Path)]) -> Command {
 
 pub fn test(filter: Option<&str>) -> Result {
     setup::for_tests()?;
-    let built = build("")?;
+    let built = build(Arch::X86_64, "")?;
     let binaries = built.unit.iter().chain([&built.end_to_end]);
     let mut results: Vec<Result> = binaries
         .map(|tests| as_root(tests, &[]).args(filter).run())
@@ -73,6 +79,11 @@ pub fn test(filter: Option<&str>) -> Result {
 
 pub fn lint() -> Result {
     command("cargo fmt --all --check").run()?;
+    javascript::lint()?;
     command("cargo clippy --locked --workspace --all-targets -- --deny warnings").run()?;
+    // This is all that CI does for arm64: a full build would double its time.
+    cross::cargo("clippy --locked --all-targets")?
+        .args(["--", "--deny", "warnings"])
+        .run()?;
     ebpf::lint()
 }

@@ -1,4 +1,4 @@
-//! `ebpf`: builds the object that the binary embeds, with the same bytes in any folder.
+//! `ebpf`: builds the objects that the binary embeds, one for each processor, with the same bytes in any folder.
 
 #[path = "../../caliper-user/ebpf/digest.rs"]
 mod digest;
@@ -8,31 +8,22 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
 
+use crate::arch::Arch;
 use crate::shell::{Result, Run, command, root, target};
 use crate::wrapper;
 
-const OBJECT: &str = "caliper-user/ebpf/x86_64.o";
 const TARGET: &str = "bpfel-unknown-none";
 
 /// With `check`, it only compares the result with what is checked in.
 pub fn run(check: bool) -> Result {
-    let mut build = cargo("build");
-    wrapper::install(&mut build, "RUSTC_WRAPPER", wrapper::EBPF)?;
-    build.run()?;
-    let built = folder().join("x86_64.o");
-    // The linker makes BTF out of DWARF, which is not needed after that.
-    let linked = folder().join(TARGET).join("release/caliper-ebpf");
-    command("llvm-objcopy --strip-debug")
-        .arg(linked)
-        .arg(&built)
-        .run()?;
-
-    let results = [
-        (OBJECT, fs::read(built)?),
-        (digest::RECORD, digest::of_sources(root())?.into_bytes()),
-    ];
+    let digest = digest::of_sources(root())?.into_bytes();
+    let mut results = Vec::new();
+    for arch in Arch::ALL {
+        results.push((format!("caliper-user/ebpf/{}.o", arch.name()), build(arch)?));
+    }
+    results.push((digest::RECORD.to_owned(), digest));
     for (file, contents) in results {
-        if fs::read(root().join(file)).is_ok_and(|old| old == contents) {
+        if fs::read(root().join(&file)).is_ok_and(|old| old == contents) {
             continue;
         }
         if check {
@@ -45,13 +36,32 @@ pub fn run(check: bool) -> Result {
         }
         fs::write(root().join(file), contents)?;
     }
-    println!("{OBJECT} matches its sources");
+    println!("the eBPF objects match their sources");
     Ok(())
+}
+
+fn build(arch: Arch) -> Result<Vec<u8>> {
+    let mut build = cargo("build", arch);
+    wrapper::install(&mut build, "RUSTC_WRAPPER", wrapper::EBPF)?;
+    build.run()?;
+    let built = folder().join(format!("{}.o", arch.name()));
+    // The linker makes BTF out of DWARF, which is not needed after that.
+    let linked = folder().join(TARGET).join("release/caliper-ebpf");
+    command("llvm-objcopy --strip-debug")
+        .arg(linked)
+        .arg(&built)
+        .run()?;
+    Ok(fs::read(built)?)
 }
 
 pub fn lint() -> Result {
     command("cargo fmt --check --manifest-path caliper-ebpf/Cargo.toml").run()?;
-    cargo("clippy").args(["--", "--deny", "warnings"]).run()
+    let clippy = |arch| {
+        cargo("clippy", arch)
+            .args(["--", "--deny", "warnings"])
+            .run()
+    };
+    Arch::ALL.into_iter().try_for_each(clippy)
 }
 
 fn folder() -> PathBuf {
@@ -59,7 +69,7 @@ fn folder() -> PathBuf {
 }
 
 /// Stable Rust ships no `core` for this target, and builds one only when it believes itself nightly.
-fn cargo(verb: &str) -> Command {
+fn cargo(verb: &str, arch: Arch) -> Command {
     let mut cargo = command(&format!(
         "cargo {verb} --locked --release --target {TARGET} -Zbuild-std=core"
     ));
@@ -67,9 +77,10 @@ fn cargo(verb: &str) -> Command {
         .current_dir(root().join("caliper-ebpf"))
         .env("CARGO_TARGET_DIR", folder())
         .env("RUSTC_BOOTSTRAP", "1");
+    let arch = format!("--cfg=bpf_target_arch=\"{}\"", arch.rust_name());
     cargo.env(
         "RUSTFLAGS",
-        "--cfg=bpf_target_arch=\"x86_64\" -Cdebuginfo=2 -Clink-arg=--btf",
+        format!("{arch} -Cdebuginfo=2 -Clink-arg=--btf"),
     );
     cargo
 }

@@ -3,83 +3,70 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use crate::setup;
-use crate::shell::{Result, Run, command, fresh, program, root, tools};
+use crate::arch::Arch;
+use crate::shell::{Result, Run, command, fresh, program, root};
+use crate::{cross, debian};
 
 /// Modules that tests may load, from `/modules/NAME.ko`.
 const MODULES: [&str; 5] = ["brd", "dummy", "fuse", "loop", "overlay"];
 
+/// What the programs in an arm64 guest need of the cross compiler's libraries.
+const ARM64_LIBRARIES: [&str; 4] = ["libc.so.6", "libgcc_s.so.1", "libm.so.6", "libstdc++.so.6"];
+const ARM64_LOADER: &str = "ld-linux-aarch64.so.1";
+
 pub struct Kernel {
+    pub arch: Arch,
     pub series: &'static str,
-    /// Matches the names of its packages.
-    packages: &'static str,
 }
 
-pub const KERNELS: [Kernel; 2] = [
-    Kernel {
-        series: "6.1",
-        packages: r"^linux-image-6\.1\.0-[0-9]+-cloud-amd64$",
-    },
-    Kernel {
-        series: "6.12",
-        packages: r"^linux-image-6\.12\.[0-9]+\+[a-z0-9+]+-cloud-amd64$",
-    },
-];
-
 impl Kernel {
-    /// The folder with its `vmlinuz` and its `modules`. The package is unpacked, never installed.
+    /// The folder with its `vmlinuz` and its `modules`.
     pub fn fetch(&self) -> Result<PathBuf> {
-        let folder = tools().join(format!("linux-{}", self.series));
-        if folder.exists() {
-            return Ok(folder);
-        }
-        let work = tools().join(format!("download-{}", std::process::id()));
-        fresh(&work)?;
-        self.download(&work)
-            .or_else(|_| setup::update_package_lists().and_then(|()| self.download(&work)))?;
-        command("sh -c").arg("dpkg-deb --extract ./*.deb package && mkdir -p kernel/modules && mv package/boot/vmlinuz-* kernel/vmlinuz").current_dir(&work).run()?;
-        for module in MODULES {
-            let found = command("find package -name")
-                .arg(format!("{module}.ko*"))
-                .current_dir(&work)
-                .read()?;
-            // One that is built in has no file.
-            if let Some(file) = found.lines().next() {
-                let script =
-                    format!("xz --decompress --force --stdout \"$0\" > kernel/modules/{module}.ko");
-                command("sh -c")
-                    .args([&script, file])
-                    .current_dir(&work)
-                    .run()?;
-            }
-        }
-        fs::rename(work.join("kernel"), &folder)?;
-        fs::remove_dir_all(work)?;
-        Ok(folder)
-    }
-
-    fn download(&self, folder: &Path) -> Result {
-        let found = command("apt-cache search --names-only")
-            .arg(self.packages)
-            .read()?;
-        let numbers = |name: &&str| -> Vec<u32> {
-            name.split(|c: char| !c.is_ascii_digit())
-                .filter_map(|it| it.parse().ok())
-                .collect()
+        let Self { arch, series } = *self;
+        let name = match arch {
+            Arch::X86_64 => format!("linux-{series}"),
+            Arch::Arm64 => format!("linux-{series}-arm64"),
         };
-        let newest = found
-            .lines()
-            .filter_map(|line| line.split(' ').next())
-            .max_by_key(numbers);
-        let package = newest.ok_or(format!(
-            "apt knows no cloud kernel of the {} series; Debian 12 has both",
-            self.series
-        ))?;
-        command("apt-get --quiet download")
-            .arg(package)
-            .current_dir(folder)
-            .run()
+        // As in 6.1.0-40 and 6.12.57+deb12.
+        let pattern = format!(
+            r"^linux-image-{}\.[0-9]+(-[0-9]+|\+[a-z0-9+]+)-cloud-{}$",
+            series.replace('.', r"\."),
+            arch.debian_name()
+        );
+        debian::fetch(&name, arch, &pattern, |work| {
+            let shell = |script: &str, file: &str| {
+                let mut shell = command("sh -c");
+                shell.args([script, file]).current_dir(work).run()
+            };
+            shell(
+                "mkdir kept/modules && mv package/boot/vmlinuz-* kept/vmlinuz",
+                "",
+            )?;
+            for module in MODULES {
+                let found = command("find package -name")
+                    .arg(format!("{module}.ko*"))
+                    .current_dir(work)
+                    .read()?;
+                // One that is built in has no file.
+                if let Some(file) = found.lines().next() {
+                    let unpack = "xz --decompress --force --stdout \"$0\"";
+                    shell(&format!("{unpack} > kept/modules/{module}.ko"), file)?;
+                }
+            }
+            Ok(())
+        })
     }
+}
+
+fn busybox(arch: Arch) -> Result<PathBuf> {
+    if arch == Arch::X86_64 {
+        return Ok("/bin/busybox".into());
+    }
+    let folder = debian::fetch("busybox-arm64", arch, "^busybox-static$", |work| {
+        let (from, to) = (work.join("package/bin/busybox"), work.join("kept/busybox"));
+        Ok(fs::rename(from, to)?)
+    })?;
+    Ok(folder.join("busybox"))
 }
 
 /// A root file system under construction. Files keep the paths that they have on the host, since
@@ -87,11 +74,18 @@ impl Kernel {
 pub struct Image(PathBuf);
 
 impl Image {
-    pub fn new(folder: PathBuf) -> Result<Self> {
+    pub fn new(folder: PathBuf, arch: Arch) -> Result<Self> {
         fresh(&folder)?;
         let image = Self(folder);
-        image.copy(Path::new("/bin/busybox"), Path::new("/bin/busybox"))?;
+        image.copy(&busybox(arch)?, Path::new("/bin/busybox"))?;
         image.copy(&root().join("xtask/guest/init"), Path::new("/init"))?;
+        if arch == Arch::Arm64 {
+            let libraries = ARM64_LIBRARIES.map(|name| ("/lib/aarch64-linux-gnu", name));
+            for (folder, name) in libraries.into_iter().chain([("/lib", ARM64_LOADER)]) {
+                let from = Path::new(cross::LIBRARIES).join(name);
+                image.copy(&from, &Path::new(folder).join(name))?;
+            }
+        }
         Ok(image)
     }
 
@@ -120,12 +114,15 @@ impl Image {
 
     /// Leaves the symbols out, as a guest takes long to unpack them.
     pub fn copy_stripped(&self, path: &Path) -> Result {
-        command("strip -o").arg(self.place(path)?).arg(path).run()?;
+        command("llvm-strip -o")
+            .arg(self.place(path)?)
+            .arg(path)
+            .run()?;
         self.add_libraries_of(path)
     }
 
     fn add_libraries_of(&self, file: &Path) -> Result {
-        // It fails for a static program and for any other file, which need none.
+        // It fails for all but the dynamic programs of this processor.
         let listing = program("ldd").arg(file).output()?.stdout;
         for library in String::from_utf8_lossy(&listing)
             .split_whitespace()

@@ -1,9 +1,14 @@
 //! Development tasks. It depends on nothing, so that it builds at once on a fresh machine.
 
+mod arch;
 mod check;
+mod cross;
+mod debian;
 mod ebpf;
 mod fuzz;
 mod guest;
+mod javascript;
+mod qemu;
 mod setup;
 mod shell;
 mod vm;
@@ -18,9 +23,10 @@ Usage: cargo xtask TASK
 
   setup                    install all that the other tasks need (Debian)
   test [FILTER]            run the tests here, then in the guests
-  lint                     check formatting, and run clippy
-  ebpf [--check]           rebuild the checked-in eBPF object, or only compare it
+  lint                     check formatting, and run clippy, ESLint and the type checker
+  ebpf [--check]           rebuild the checked-in eBPF objects, or only compare them
   vm [OPTIONS] [FILTER]    run the smoke and guest tests in QEMU, or the tests that match FILTER
+      --arch NAME          x86_64, or arm64: cross-build, and run the smoke and arm64 tests
       --guest NAME         only in this guest: 6.1, 6.12 or cgroup-v1
       --run COMMAND        run a shell command in place of the tests
       --add FILE           copy a program or another file into the guest's /bin

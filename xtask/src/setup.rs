@@ -5,31 +5,46 @@ use std::os::unix::fs::symlink;
 use std::path::Path;
 use std::process::Command;
 
-use crate::guest;
+use crate::arch::Arch;
 use crate::shell::{Result, Run, command, is_installed, is_root, program, tools};
+use crate::{cross, javascript, qemu};
 
-/// Debian's packages for the tests and the guests.
+/// Debian's packages for the tests and the guests. `gcc-multilib` would remove the cross compiler.
 const PACKAGES: &str = "\
-    binutils busybox-static clang cpio debuginfod dwz elfutils fuse3 g++ gcc gcc-multilib golang-go \
-    libc6-dbg libcap2-bin lld llvm make postgresql procps python3 python3-venv qemu-system-x86 tmux \
-    util-linux xz-utils zlib1g-dev";
+    binutils busybox-static clang cpio debuginfod dwz elfutils fuse3 g++ gcc gcc-12-multilib \
+    gcc-aarch64-linux-gnu golang-go libc6-dbg libc6-dev-arm64-cross libcap2-bin libpfm4 linux-perf lld \
+    llvm make postgresql procps python3 python3-venv qemu-system-x86 tmux util-linux xz-utils zlib1g-dev";
 
 /// Programs that often come from elsewhere, each with the package to install if it is missing.
-const PROGRAMS: [(&str, &str); 2] = [("node", "nodejs"), ("javac", "default-jdk-headless")];
+const PROGRAMS: [(&str, &str); 3] = [
+    ("node", "nodejs"),
+    ("npm", "npm"),
+    ("javac", "default-jdk-headless"),
+];
 
 /// This version uses rustc's own LLVM.
 const BPF_LINKER: &str = "0.10.3";
 
 pub fn run() -> Result {
     for_tests()?;
-    for_ebpf()
+    for_ebpf()?;
+    javascript::install()?;
+    arm64_standard_library()
+}
+
+/// The guests' kernels are fetched when they boot.
+pub fn for_arm64_guests() -> Result {
+    packages(&format!("{PACKAGES} qemu-system-arm"))?;
+    arm64_standard_library()
 }
 
 pub fn for_tests() -> Result {
-    packages()?;
-    guest::KERNELS
-        .iter()
-        .try_for_each(|kernel| kernel.fetch().map(drop))?;
+    packages(PACKAGES)?;
+    for guest in &qemu::GUESTS {
+        if guest.kernel.arch == Arch::X86_64 {
+            guest.kernel.fetch()?;
+        }
+    }
     data_readers()?;
     other_go_versions()?;
     recent_python()
@@ -57,7 +72,7 @@ pub fn update_package_lists() -> Result {
     apt("update").run()
 }
 
-fn packages() -> Result {
+fn packages(wanted: &str) -> Result {
     let listed = program("dpkg-query")
         .args(["--show", "--showformat=${Package} ${db:Status-Status}\n"])
         .read()?;
@@ -70,7 +85,7 @@ fn packages() -> Result {
         .iter()
         .filter(|(program, _)| !is_installed(program))
         .map(|(_, package)| *package);
-    let missing: Vec<&str> = PACKAGES
+    let missing: Vec<&str> = wanted
         .split_whitespace()
         .filter(is_missing)
         .chain(absent)
@@ -131,6 +146,15 @@ fn other_go_versions() -> Result {
         }
     }
     Ok(())
+}
+
+/// Without the prebuilt library, cargo builds one from the source.
+fn arm64_standard_library() -> Result {
+    let add = || command("rustup target add").arg(cross::TARGET).succeeds();
+    if cross::has_standard_library()? || add() {
+        return Ok(());
+    }
+    rust_source()
 }
 
 /// The source of `core`, which has no prebuilt form for eBPF.

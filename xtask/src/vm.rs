@@ -1,47 +1,21 @@
 //! `vm`: tests in QEMU guests, for other kernels and for what must not be done to a real machine.
 
 use std::fs;
-use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
-use std::process::Stdio;
 
+use crate::arch::Arch;
 use crate::check::{self, Built};
-use crate::guest::{Image, KERNELS, Kernel};
-use crate::shell::{Result, Run, command, program, root, target};
+use crate::guest::Image;
+use crate::qemu::{GUESTS, Guest};
+use crate::setup;
+use crate::shell::{Result, Run, program, root, target};
 
-struct Guest {
-    name: &'static str,
-    kernel: &'static Kernel,
-    /// It runs only the tests with this in their names.
-    subject: &'static str,
-}
-
-const GUESTS: [Guest; 3] = [
-    Guest {
-        name: "6.1",
-        kernel: &KERNELS[0],
-        subject: "",
-    },
-    Guest {
-        name: "6.12",
-        kernel: &KERNELS[1],
-        subject: "",
-    },
-    Guest {
-        name: "cgroup-v1",
-        kernel: &KERNELS[0],
-        subject: "cgroup",
-    },
-];
-
-/// The guest has no network and no disk. The time limit only ends one that hangs.
-const QEMU: &str = "timeout --foreground 1800 qemu-system-x86_64 -accel tcg,thread=multi -smp 2 -m 3G \
-    -nodefaults -nic none -display none -serial stdio -no-reboot";
-/// Emulation is too slow for the kernel's watchdogs and its checks of the clock.
-const KERNEL_OPTIONS: &str = "console=ttyS0 quiet loglevel=3 panic=-1 mitigations=off nowatchdog no_timer_check tsc=reliable cryptomgr.notests";
+/// The unit tests that depend on the processor.
+const ARM64_UNIT_TESTS: &str = "unwind::";
 
 #[derive(Default)]
 struct Options<'a> {
+    arch: Arch,
     guest: Option<&'a str>,
     command: Option<&'a str>,
     files: Vec<&'a str>,
@@ -58,6 +32,8 @@ pub fn run(mut args: &[&str]) -> Result {
             ("--guest", Some(name)) if GUESTS.iter().any(|guest| guest.name == name) => {
                 options.guest = Some(name)
             }
+            ("--arch", Some("x86_64")) => options.arch = Arch::X86_64,
+            ("--arch", Some("arm64")) => options.arch = Arch::Arm64,
             ("--run", Some(command)) => options.command = Some(command),
             ("--add", Some(file)) => options.files.push(file),
             (filter, _) if !filter.starts_with('-') => {
@@ -67,11 +43,25 @@ pub fn run(mut args: &[&str]) -> Result {
         }
     }
     options.marked_only = options.filter.is_none();
-    boot_all(&check::build("--test e2e")?, &options)
+    if options.arch == Arch::X86_64 {
+        let built = check::build(Arch::X86_64, "--test e2e")?;
+        return boot_all(&built, &built, &options);
+    }
+    setup::for_arm64_guests()?;
+    let targets = match options.command.is_none() && options.marked_only {
+        true => "--test e2e --lib",
+        false => "--test e2e",
+    };
+    let built = check::build(Arch::Arm64, targets)?;
+    match options.command {
+        Some(_) => boot_all(&built, &built, &options),
+        None => boot_all(&built, &check::build(Arch::X86_64, "--test e2e")?, &options),
+    }
 }
 
 pub fn run_marked(built: &Built, filter: Option<&str>) -> Result {
     boot_all(
+        built,
         built,
         &Options {
             filter,
@@ -81,11 +71,12 @@ pub fn run_marked(built: &Built, filter: Option<&str>) -> Result {
     )
 }
 
-fn boot_all(built: &Built, options: &Options) -> Result {
+/// `native` is what runs on this machine, to list the tests and to build their workloads.
+fn boot_all(built: &Built, native: &Built, options: &Options) -> Result {
     let tests = if options.command.is_some() {
         Vec::new()
     } else {
-        choose_tests(built, options)?
+        choose_tests(native, options)?
     };
     let job = |guest: &Guest| match options.command {
         Some(command) => {
@@ -95,6 +86,7 @@ fn boot_all(built: &Built, options: &Options) -> Result {
     };
     let chosen = GUESTS
         .iter()
+        .filter(|guest| guest.kernel.arch == options.arch)
         .filter(|guest| options.guest.is_none_or(|name| name == guest.name));
     let jobs: Vec<(&Guest, String)> = chosen
         .filter_map(|guest| Some((guest, job(guest)?)))
@@ -107,17 +99,14 @@ fn boot_all(built: &Built, options: &Options) -> Result {
         };
     }
 
-    let image = make_image(built, &tests, &options.files)?;
+    let image = make_image(built, native, &tests, options)?;
     for (guest, job) in &jobs {
         let modules = format!("/modules-{}", guest.kernel.series);
         image.copy(&guest.kernel.fetch()?.join("modules"), Path::new(&modules))?;
         image.write(&format!("/jobs/{}", guest.name), job)?;
     }
     let archive = image.pack()?;
-    let results: Vec<Result> = jobs
-        .iter()
-        .map(|(guest, _)| boot(guest, &archive))
-        .collect();
+    let results: Vec<Result> = jobs.iter().map(|(guest, _)| guest.boot(&archive)).collect();
     fs::remove_file(archive)?;
     results.into_iter().collect()
 }
@@ -127,10 +116,12 @@ fn choose_tests(built: &Built, options: &Options) -> Result<Vec<String>> {
         .args(["--list", "--format=terse"])
         .args(options.filter)
         .read()?;
-    let is_marked = |name: &str| {
-        name.split("::")
-            .any(|module| module == "smoke" || module == "guest")
+    // An arm64 guest has one CPU, and nothing to add to the tests that change the machine.
+    let marks = match options.arch {
+        Arch::X86_64 => ["smoke", "guest"],
+        Arch::Arm64 => ["smoke", "arm64"],
     };
+    let is_marked = |name: &str| name.split("::").any(|module| marks.contains(&module));
     let names = listing
         .lines()
         .filter_map(|line| line.strip_suffix(": test"));
@@ -140,8 +131,8 @@ fn choose_tests(built: &Built, options: &Options) -> Result<Vec<String>> {
         .collect())
 }
 
-fn workloads() -> PathBuf {
-    target().join("guest/workloads")
+fn workloads(arch: Arch) -> PathBuf {
+    target().join(format!("guest/{}-workloads", arch.name()))
 }
 
 /// One test at a time, since a test may change the machine.
@@ -151,22 +142,40 @@ fn test_job(built: &Built, tests: &[String], guest: &Guest) -> Option<String> {
         .map(String::as_str)
         .filter(|name| name.contains(guest.subject))
         .collect();
-    let (workloads, binary) = (workloads(), built.end_to_end.display());
-    let line = format!(
-        "CALIPER_TEST_WORKLOADS='{}' '{binary}' --test-threads=1 --color=never --exact",
-        workloads.display()
-    );
-    (!names.is_empty()).then(|| format!("{line} {}", names.join(" ")))
+    let run = |binary: &Path| {
+        // Showing each test's time is not stable yet.
+        let options = "--test-threads=1 --color=never --nocapture -Zunstable-options --report-time";
+        format!("RUSTC_BOOTSTRAP=1 '{}' {options}", binary.display())
+    };
+    let mut lines = vec![format!(
+        "export CALIPER_TEST_WORKLOADS='{}'",
+        workloads(guest.kernel.arch).display()
+    )];
+    let mut add = |line: String| lines.push(format!("{line} || status=$?"));
+    for binary in unit_tests(built, guest.kernel.arch) {
+        add(format!("{} {ARM64_UNIT_TESTS}", run(binary)));
+    }
+    add(format!(
+        "{} --exact {}",
+        run(&built.end_to_end),
+        names.join(" ")
+    ));
+    (!names.is_empty()).then(|| lines.join("\n") + "\nexit ${status:-0}\n")
 }
 
-fn make_image(built: &Built, tests: &[String], files: &[&str]) -> Result<Image> {
-    let image = Image::new(target().join("guest/root"))?;
+fn unit_tests(built: &Built, arch: Arch) -> impl Iterator<Item = &PathBuf> {
+    built.unit.iter().filter(move |_| arch == Arch::Arm64)
+}
+
+fn make_image(built: &Built, native: &Built, tests: &[String], options: &Options) -> Result<Image> {
+    let arch = options.arch;
+    let image = Image::new(target().join("guest").join(arch.name()), arch)?;
     image.copy_stripped(&built.caliper)?;
     image.write(
         "/bin/caliper",
         &format!("#!/bin/sh\nexec '{}' \"$@\"\n", built.caliper.display()),
     )?;
-    for file in files.iter().map(Path::new) {
+    for file in options.files.iter().map(Path::new) {
         image.copy(
             file,
             &Path::new("/bin").join(file.file_name().ok_or("--add needs a file")?),
@@ -174,43 +183,22 @@ fn make_image(built: &Built, tests: &[String], files: &[&str]) -> Result<Image> 
     }
     if !tests.is_empty() {
         // Running the tests here compiles their workloads. What counts is how they fare in the guest.
-        let workloads = workloads();
+        let workloads = workloads(arch);
         fs::create_dir_all(&workloads)?;
-        check::as_root(&built.end_to_end, &[("CALIPER_TEST_WORKLOADS", &workloads)])
+        let variable = match arch {
+            Arch::X86_64 => "CALIPER_TEST_WORKLOADS",
+            Arch::Arm64 => "CALIPER_TEST_ARM64_WORKLOADS",
+        };
+        check::as_root(&native.end_to_end, &[(variable, &workloads)])
             .arg("--exact")
             .args(tests)
             .succeeds();
-        image.copy_stripped(&built.end_to_end)?;
+        for binary in unit_tests(built, arch).chain([&built.end_to_end]) {
+            image.copy_stripped(binary)?;
+        }
         for folder in [workloads, root().join("tests/workloads")] {
             image.copy(&folder, &folder)?;
         }
     }
     Ok(image)
-}
-
-fn boot(guest: &Guest, archive: &Path) -> Result {
-    let mut qemu = command(QEMU);
-    qemu.arg("-kernel")
-        .arg(guest.kernel.fetch()?.join("vmlinuz"))
-        .arg("-initrd")
-        .arg(archive);
-    qemu.arg("-append").arg(format!(
-        "{KERNEL_OPTIONS} guest={} series={}",
-        guest.name, guest.kernel.series
-    ));
-    let mut qemu = qemu.stdin(Stdio::null()).stdout(Stdio::piped()).spawn()?;
-    let mut outcome = None;
-    for line in BufReader::new(qemu.stdout.take().ok_or("QEMU has no output")?).split(b'\n') {
-        let line = String::from_utf8_lossy(&line?).trim_end().to_owned();
-        match line.rsplit_once("guest finished: ") {
-            Some((_, status)) => outcome = Some(status.to_owned()),
-            None => println!("{line}"),
-        }
-    }
-    qemu.wait()?;
-    match outcome.as_deref() {
-        Some("0") => Ok(()),
-        Some(status) => Err(format!("the job in guest {} failed ({status})", guest.name).into()),
-        None => Err(format!("guest {} crashed or hung", guest.name).into()),
-    }
 }

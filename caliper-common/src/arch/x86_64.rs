@@ -3,10 +3,17 @@
 use bytemuck::{Pod, Zeroable};
 
 use crate::rule::Rule;
+use crate::walk::Places;
 
+/// Stacks are copied in pieces of this size.
 pub const PAGE_SIZE: u64 = 4096;
 /// Bytes below the stack pointer that are still in use: an epilogue's unwind data points there.
 pub const RED_ZONE: u64 = 128;
+/// Where the kernel keeps a thread's thread pointer.
+pub const THREAD_POINTER_FIELD: &str = "task_struct.thread.fsbase";
+/// Whether a frame pointer also tells the caller's stack pointer.
+pub const FRAME_POINTER_GIVES_SP: bool = true;
+pub const SAVED_BITS: u32 = 8;
 
 /// Offsets in the `ucontext` that the kernel pushes for a signal handler. The stack pointer points
 /// to it once the handler has returned.
@@ -15,6 +22,7 @@ pub mod ucontext {
     pub const STACK_BASE: u64 = 16;
     pub const STACK_SIZE: u64 = 32;
     pub const FP: u64 = 120;
+    pub const LINK: Option<u64> = None;
     pub const SP: u64 = 160;
     pub const PC: u64 = 168;
 }
@@ -63,6 +71,28 @@ impl Registers {
     pub fn is_new_child(&self) -> bool {
         self.rax == 0 && matches!(self.system_call, 56 | 435)
     }
+
+    /// There is no link register.
+    #[inline(always)]
+    pub fn link(&self) -> u64 {
+        0
+    }
+}
+
+/// Where the `saved` bits of a rule put the caller's registers. The frame pointer is that many
+/// words below the canonical frame address, or unchanged for 0.
+#[inline(always)]
+pub fn places(saved: u32, _base: u64, cfa: u64) -> Places {
+    Places {
+        pc: Some(cfa.wrapping_sub(8)),
+        fp: (saved != 0).then_some(cfa.wrapping_sub(u64::from(saved) * 8)),
+    }
+}
+
+/// Return addresses are saved as they are.
+#[inline(always)]
+pub fn strip_return_address(address: u64, _main_stack: u64) -> u64 {
+    address
 }
 
 /// Recognizes, from the eight bytes at the program counter, the places in code without unwind data
@@ -111,4 +141,10 @@ pub fn ends_in_call(code: u64) -> bool {
         || indirect(4)
         || indirect(6)
         || indirect(7)
+}
+
+/// Whether the eight bytes before an address end in the system call `clone` or `clone3`.
+pub fn ends_in_clone(code: u64) -> bool {
+    // mov $N,%eax; syscall
+    matches!(code >> 8, 0x05_0f00_0000_38b8 | 0x05_0f00_0001_b3b8)
 }

@@ -17,6 +17,29 @@ const LONGEST_NOTES: u64 = 64 << 10;
 /// The limit for each table that Caliper holds in its own memory.
 pub(super) const LARGEST_TABLE: u64 = 512 << 20;
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum InstructionSet {
+    X86,
+    X86_64,
+    Arm64,
+}
+
+impl InstructionSet {
+    /// That of 64-bit code on a machine, by the name in a run's `arch`.
+    pub fn of_machine(name: &str) -> Option<Self> {
+        match name {
+            "x86_64" => Some(Self::X86_64),
+            "aarch64" => Some(Self::Arm64),
+            _ => None,
+        }
+    }
+
+    /// That of 32-bit code on the same machine.
+    pub fn of_32_bits(self) -> Option<Self> {
+        (self != Self::Arm64).then_some(Self::X86)
+    }
+}
+
 /// Addresses are the ELF virtual addresses that `objdump` shows.
 pub struct Binary {
     pub(super) source: Source,
@@ -83,8 +106,14 @@ impl Binary {
         self.layout.is_64
     }
 
-    pub fn is_x86(&self) -> bool {
-        matches!(self.layout.machine, elf::EM_X86_64 | elf::EM_386)
+    /// `None` for a processor whose code Caliper cannot read.
+    pub fn instruction_set(&self) -> Option<InstructionSet> {
+        match self.layout.machine {
+            elf::EM_386 => Some(InstructionSet::X86),
+            elf::EM_X86_64 => Some(InstructionSet::X86_64),
+            elf::EM_AARCH64 => Some(InstructionSet::Arm64),
+            _ => None,
+        }
     }
 
     pub fn pointer_size(&self) -> usize {

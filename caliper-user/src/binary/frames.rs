@@ -6,11 +6,19 @@ use gimli::{BaseAddresses, CieOrFde, EhFrame, EhFrameHdr, LittleEndian, Pointer,
 use object::elf;
 
 use super::elf::LARGEST_TABLE;
-use super::{Binary, number};
+use super::{Binary, c_string, number};
 
 impl Binary {
     /// The address and bytes of `.eh_frame`.
     pub fn eh_frame(&self) -> Option<(u64, Vec<u8>)> {
+        let (address, mut bytes) = self.stored_eh_frame()?;
+        if self.layout.machine == elf::EM_AARCH64 {
+            drop_arm64_marks(&mut bytes);
+        }
+        Some((address, bytes))
+    }
+
+    fn stored_eh_frame(&self) -> Option<(u64, Vec<u8>)> {
         if let Some(section) = self.section_header(".eh_frame").filter(|it| it.has_bytes()) {
             return Some((section.address, self.bytes_of(section).ok()?));
         }
@@ -61,5 +69,25 @@ impl Binary {
         }
         ranges.sort_unstable_by_key(|range| range.start);
         ranges
+    }
+}
+
+/// A CIE's augmentation ends in `B` if its functions sign with the B key, and in `G` if they tag
+/// their stack. gimli would stop reading there. Neither has data or matters to a walk, so the rest
+/// of the CIE moves down over them, and its end is filled with `DW_CFA_nop`.
+fn drop_arm64_marks(mut section: &mut [u8]) {
+    /// Past the length, the ID and the version.
+    const AUGMENTATION: usize = 9;
+    while let Some(length @ 1..) = number(section, 0, 4)
+        && let Some(entry) = section.split_off_mut(..4 + length as usize)
+    {
+        if number(entry, 4, 4) == Some(0)
+            && let Some(text) = c_string(entry, AUGMENTATION)
+        {
+            let marks = text.iter().rev().take_while(|it| b"BG".contains(it));
+            let (count, end) = (marks.count(), AUGMENTATION + text.len());
+            entry[end - count..end].fill(0);
+            entry[end - count..].rotate_left(count);
+        }
     }
 }

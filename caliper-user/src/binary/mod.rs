@@ -20,7 +20,7 @@ mod symbols;
 
 pub use compressed::expand;
 pub use dynamic::Relocation;
-pub use elf::Binary;
+pub use elf::{Binary, InstructionSet};
 pub use go::GoFunction;
 pub use layout::{Section, SectionHeader};
 pub use mapped::MappedFile;

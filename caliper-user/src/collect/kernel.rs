@@ -15,6 +15,9 @@ use crate::plan::{Plan, SourceKind, Unwind};
 use crate::sys::btf::{Btf, KERNEL_BTF};
 use crate::sys::{cpus, procfs};
 
+#[cfg(target_arch = "aarch64")]
+static OBJECT: &[u8] = aya::include_bytes_aligned!("../../ebpf/arm64.o");
+#[cfg(target_arch = "x86_64")]
 static OBJECT: &[u8] = aya::include_bytes_aligned!("../../ebpf/x86_64.o");
 
 /// A shared layout as a map's key or value.

@@ -4,6 +4,7 @@ use std::cell::OnceCell;
 use std::fs::File;
 use std::os::unix::fs::FileExt;
 
+use caliper_common::arch;
 use caliper_common::record::flag;
 use caliper_common::status::StackStatus;
 
@@ -20,6 +21,11 @@ pub fn walk(
     frames: &mut Vec<u64>,
 ) -> StackStatus {
     frames.clear();
+    let process = Process {
+        space,
+        tid: sample.head.tid,
+        memory: OnceCell::new(),
+    };
     let status = match sample.copy_context() {
         Some(context) => {
             let snapshot = Snapshot {
@@ -28,11 +34,6 @@ pub fn walk(
                 stack: &sample.copy,
                 is_cut: sample.has(flag::COPY_CUT),
             };
-            let process = Process {
-                space,
-                tid: sample.head.tid,
-                memory: OnceCell::new(),
-            };
             walker.walk(&snapshot, &process, frames)
         }
         None => check(sample, space, frames),
@@ -40,11 +41,27 @@ pub fn walk(
     // On a new stack, the code after `clone` has no caller, whatever the parent's rules say. A
     // thread always gets one; a process has one if its walk got nowhere.
     let is_thread = sample.head.tid != sample.head.image.pid;
-    if sample.has(flag::NEW_CHILD) && (is_thread || frames.len() == 1) {
+    let is_new = sample.has(flag::NEW_CHILD) && (is_thread || frames.len() == 1);
+    if is_new || is_leaving_clone(status, frames, &process) {
         frames.truncate(1);
         return StackStatus::Complete;
     }
     status
+}
+
+/// Whether the walk failed at once, from the instructions with which `clone` tells the child from
+/// the parent. Only the child's can: it has no caller, though a link register may still name one.
+fn is_leaving_clone(status: StackStatus, frames: &[u64], process: &Process) -> bool {
+    const TEST_BYTES: u64 = 8;
+    let (StackStatus::BadUnwindInfo | StackStatus::UnreadableStack, &([pc] | [pc, _])) =
+        (status, frames)
+    else {
+        return false;
+    };
+    let code_before = |back| process.code_word(pc.wrapping_sub(8 + back));
+    (0..=TEST_BYTES)
+        .filter_map(code_before)
+        .any(arch::ends_in_clone)
 }
 
 /// Cuts the kernel's walk where it stops being certain.

@@ -2,8 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use iced_x86::{Decoder, DecoderOptions};
-
+use super::arch;
 use super::names::{Names, Record};
 use super::troubles::Troubles;
 use crate::binary::Binary;
@@ -22,19 +21,14 @@ pub(super) fn capture(
 ) -> Option<Code> {
     let (range, _) = names.function_at(binary, start)?;
     let size = range.end - range.start;
-    if range.start != start || size > LONGEST_FUNCTION || !binary.is_x86() {
+    if range.start != start || size > LONGEST_FUNCTION {
         return None;
     }
     let bytes = binary.read(start, size)?;
-    let bits = 8 * binary.pointer_size() as u32;
-    let mut addresses = Vec::new();
-    let mut outside = BTreeSet::new();
-    for instruction in Decoder::with_ip(bits, &bytes, start, DecoderOptions::NONE) {
-        addresses.push(instruction.ip());
-        outside.extend(
-            Some(instruction.near_branch_target()).filter(|to| *to != 0 && !range.contains(to)),
-        );
-    }
+    let instructions = arch::instructions(binary, start, &bytes)?;
+    let addresses: Vec<u64> = instructions.iter().map(|it| it.0).collect();
+    let targets = instructions.iter().filter_map(|it| it.1);
+    let outside: BTreeSet<u64> = targets.filter(|to| !range.contains(to)).collect();
 
     let mut lines: Vec<(u64, Symbol)> = Vec::new();
     if names.has_lines() {

@@ -1,5 +1,6 @@
 //! Turns code addresses into functions, files and lines.
 
+mod arch;
 mod code;
 mod debug_file;
 mod debuginfod;

@@ -2,9 +2,9 @@
 
 use std::ops::Range;
 
-use iced_x86::{Decoder, DecoderOptions, Mnemonic, OpKind, Register};
 use rustc_hash::FxHashMap;
 
+use super::arch::{self, Clue};
 use crate::binary::{Binary, Relocation, number};
 
 const SECTIONS: [&str; 5] = [".plt", ".plt.sec", ".plt.got", ".plt.bnd", ".iplt"];
@@ -20,14 +20,6 @@ pub(super) enum Target {
     Unknown,
 }
 
-/// How a stub says where it leads.
-enum Clue {
-    /// It jumps through the pointer at this address.
-    Slot(u64),
-    /// It pushes the index of its relocation.
-    Index(usize),
-}
-
 pub(super) fn contains(binary: &Binary, address: u64) -> bool {
     let mut sections = SECTIONS
         .iter()
@@ -37,9 +29,6 @@ pub(super) fn contains(binary: &Binary, address: u64) -> bool {
 
 /// The linkers order and shape their stubs differently, so each one is decoded.
 pub(super) fn stubs(binary: &Binary) -> Vec<(Range<u64>, Target)> {
-    if !binary.is_x86() {
-        return Vec::new();
-    }
     let lazy = binary.relocations(&[".rela.plt", ".rel.plt", ".rela.iplt"]);
     let eager = binary.relocations(&[".rela.dyn", ".rel.dyn"]);
     let all = lazy.iter().chain(&eager).filter(|it| !it.relative);
@@ -49,60 +38,20 @@ pub(super) fn stubs(binary: &Binary) -> Vec<(Range<u64>, Target)> {
     for section in SECTIONS.iter().filter_map(|name| binary.section(name)) {
         let bytes = binary.read(section.address, section.size.min(LONGEST_SECTION));
         let bytes = bytes.unwrap_or_default();
-        let size = stub_size(&bytes);
-        for (index, code) in bytes.chunks(size).enumerate() {
-            let start = section.address.saturating_add((index * size) as u64);
-            let relocation = match clue(binary, start, code) {
+        for (place, clue) in arch::stubs(binary, section.address, &bytes) {
+            let relocation = match clue {
                 Some(Clue::Slot(slot)) => by_slot.get(&slot).copied(),
                 Some(Clue::Index(index)) => lazy.get(index),
                 None => None,
             };
             let target = relocation.and_then(|relocation| target(binary, relocation));
-            stubs.push((
-                start..start.saturating_add(size as u64),
-                target.unwrap_or(Target::Unknown),
-            ));
+            let address = |offset: usize| section.address.saturating_add(offset as u64);
+            let range = address(place.start)..address(place.end);
+            stubs.push((range, target.unwrap_or(Target::Unknown)));
         }
     }
     stubs.sort_by_key(|stub| stub.0.start);
     stubs
-}
-
-/// A stub that is only a jump and padding takes 8 bytes. Linkers do not all fill in `sh_entsize`.
-fn stub_size(section: &[u8]) -> usize {
-    match section {
-        [0xff, 0x25 | 0xa3, _, _, _, _, 0x66, 0x90, ..]
-        | [0xf2, 0xff, 0x25, _, _, _, _, 0x90, ..] => 8,
-        _ => 16,
-    }
-}
-
-fn clue(binary: &Binary, address: u64, code: &[u8]) -> Option<Clue> {
-    let bits = 8 * binary.pointer_size() as u32;
-    Decoder::with_ip(bits, code, address, DecoderOptions::NONE)
-        .into_iter()
-        .find_map(|instruction| {
-            match (instruction.mnemonic(), instruction.op0_kind()) {
-                (Mnemonic::Jmp, OpKind::Memory) if instruction.memory_base() == Register::EBX => {
-                    let table = binary.section(".got.plt").or(binary.section(".got"))?;
-                    let slot = instruction
-                        .memory_displacement32()
-                        .wrapping_add(table.address as u32);
-                    Some(Clue::Slot(slot.into()))
-                }
-                (Mnemonic::Jmp, OpKind::Memory) => {
-                    Some(Clue::Slot(instruction.memory_displacement64()))
-                }
-                (Mnemonic::Push, OpKind::Immediate32to64) => {
-                    Some(Clue::Index(instruction.immediate32() as usize))
-                }
-                // 32-bit code pushes the relocation's offset.
-                (Mnemonic::Push, OpKind::Immediate32) => {
-                    Some(Clue::Index(instruction.immediate32() as usize / 8))
-                }
-                _ => None,
-            }
-        })
 }
 
 fn target(binary: &Binary, relocation: &Relocation) -> Option<Target> {
@@ -111,4 +60,57 @@ fn target(binary: &Binary, relocation: &Relocation) -> Option<Target> {
     }
     let in_place = || number(&binary.read(relocation.address, 4)?, 0, 4);
     relocation.addend.or_else(in_place).map(Target::Resolver)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::process::Command;
+
+    use super::*;
+
+    /// Each name of a stub that the cross `objdump` gives, with its address.
+    fn labels(file: &std::path::Path) -> Vec<(u64, String)> {
+        let mut objdump = Command::new("aarch64-linux-gnu-objdump");
+        let listing = objdump.args(["-d", "-j", ".plt"]).arg(file).output();
+        let label = |line: &str| {
+            let (address, name) = line.strip_suffix("@plt>:")?.split_once(" <")?;
+            Some((u64::from_str_radix(address, 16).ok()?, name.to_owned()))
+        };
+        let listing = String::from_utf8(listing.unwrap().stdout).unwrap();
+        listing.lines().filter_map(label).collect()
+    }
+
+    #[test]
+    fn arm64_stubs_of_every_size_have_objdumps_names() {
+        let folder = tempfile::tempdir().unwrap();
+        let (source, program) = (folder.path().join("a.c"), folder.path().join("a"));
+        let text = "int puts(), getpid(); int main() { return puts(\"\") + getpid(); }";
+        std::fs::write(&source, text).unwrap();
+        for flags in [
+            "-fuse-ld=bfd",
+            "-fuse-ld=bfd -no-pie -Wl,-z,force-bti",
+            "-fuse-ld=bfd -no-pie -Wl,-z,force-bti,-z,pac-plt",
+            "-fuse-ld=lld",
+            "-fuse-ld=lld -no-pie -Wl,-z,force-bti,-z,pac-plt",
+        ] {
+            let mut clang = Command::new("clang");
+            clang
+                .arg("--target=aarch64-linux-gnu")
+                .args(flags.split(' '));
+            let built = clang.arg(&source).arg("-o").arg(&program).output().unwrap();
+            assert!(built.status.success(), "{built:?}");
+            let binary = Binary::from_bytes(std::fs::read(&program).unwrap()).unwrap();
+            let symbols = binary.dynamic_symbols().unwrap();
+            let named = stubs(&binary).into_iter().filter_map(|(range, target)| {
+                let Target::Symbol(index) = target else {
+                    return None;
+                };
+                let name = symbols.name(&symbols.symbols[index as usize]);
+                Some((range.start, String::from_utf8(name.to_vec()).unwrap()))
+            });
+            let named: Vec<_> = named.collect();
+            assert!(named.iter().any(|it| it.1 == "getpid"), "{flags}");
+            assert_eq!(named, labels(&program), "{flags}");
+        }
+    }
 }

@@ -4,8 +4,10 @@ use std::ops::Range;
 
 use gimli::{
     BaseAddresses, CieOrFde, DebugFrame, EhFrame, Encoding, EndianSlice, Expression, LittleEndian,
-    UnwindContext, UnwindExpression, UnwindSection, UnwindTableRow,
+    Register, UnwindContext, UnwindExpression, UnwindSection, UnwindTableRow,
 };
+
+use super::arch::VENDOR;
 
 pub type Bytes<'a> = EndianSlice<'a, LittleEndian>;
 pub type Context = UnwindContext<usize>;
@@ -33,6 +35,8 @@ pub struct Function {
 pub struct Row<'a> {
     pub rules: &'a UnwindTableRow<usize>,
     pub is_signal_frame: bool,
+    /// The register whose rule gives the return address.
+    pub return_register: Register,
     pub encoding: Encoding,
     section: &'a [u8],
 }
@@ -101,6 +105,7 @@ impl Cfi {
             let found = visit(&Row {
                 rules: rows.next_row().ok()??,
                 is_signal_frame: entry.is_signal_trampoline(),
+                return_register: entry.cie().return_address_register(),
                 encoding: entry.cie().encoding(),
                 section: bytes,
             });
@@ -112,11 +117,15 @@ impl Cfi {
 }
 
 fn as_eh_frame(bytes: &[u8]) -> EhFrame<Bytes<'_>> {
-    EhFrame::new(bytes, LittleEndian)
+    let mut section = EhFrame::new(bytes, LittleEndian);
+    section.set_vendor(VENDOR);
+    section
 }
 
 fn as_debug_frame(bytes: &[u8]) -> DebugFrame<Bytes<'_>> {
-    DebugFrame::new(bytes, LittleEndian)
+    let mut section = DebugFrame::new(bytes, LittleEndian);
+    section.set_vendor(VENDOR);
+    section
 }
 
 fn index<'a, S: UnwindSection<Bytes<'a>>>(

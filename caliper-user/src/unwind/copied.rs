@@ -130,7 +130,7 @@ impl Walker {
                     binary,
                     info,
                     address,
-                } => self.way_out(binary, info, address, &registers, stack),
+                } => self.way_out((binary, info, address), &cursor, &registers, stack),
             };
             let Some(rule) = cursor.confirm(rule, &memory) else {
                 break;
@@ -146,6 +146,7 @@ impl Walker {
                     } else {
                         Reached::RETURN
                     });
+                    cursor.strip_signature(&tops);
                 }),
                 None => match cursor.step(rule, &tops, &memory) {
                     Step::Caller => Ok(RegisterFile::at(&cursor)),
@@ -167,9 +168,8 @@ impl Walker {
 
     fn way_out(
         &mut self,
-        binary: &Binary,
-        info: &UnwindInfo,
-        address: u64,
+        (binary, info, address): (&Binary, &UnwindInfo, u64),
+        cursor: &Cursor,
         registers: &RegisterFile,
         stack: &StackCopy,
     ) -> Way {
@@ -178,6 +178,10 @@ impl Walker {
         };
         let way = info.cfi.find_in_rows(function, &mut self.context, |row| {
             row.rules.contains(address).then(|| {
+                // Only a compact rule can find a lost stack pointer again.
+                if !cursor.knows_sp() {
+                    return (arch::compact_rule(row), None);
+                }
                 let caller = evaluate(row, registers, stack);
                 let rule = match caller {
                     Err(StackStatus::Complete) => Rule::END,
@@ -252,7 +256,10 @@ pub(super) fn evaluate(
     for (register, rule) in row.rules.registers() {
         caller.set(*register, recover(*register, rule).ok());
     }
-    caller.set(arch::PC, Some(recover(arch::PC, &return_rule)?));
+    caller.set(arch::PC, Some(recover(row.return_register, &return_rule)?));
+    if !row.is_signal_frame {
+        caller.forget_link();
+    }
     // A stack only grows one way, unless the rules say outright where the caller's is.
     let switches = row.is_signal_frame || row.rules.register(arch::SP).is_some();
     let stands_still = cfa == own(arch::SP)? && matches!(return_rule, RegisterRule::Offset(_));

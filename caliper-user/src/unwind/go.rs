@@ -2,7 +2,7 @@
 
 use caliper_common::rule::Rule;
 
-use super::Span;
+use super::{Span, arch};
 use crate::binary::GoFunction;
 
 pub fn spans(functions: &[GoFunction]) -> Vec<Span> {
@@ -10,24 +10,30 @@ pub fn spans(functions: &[GoFunction]) -> Vec<Span> {
     for function in functions {
         let ends = function.sp_deltas.iter().skip(1).map(|&(from, _)| from);
         let ends = ends.chain([function.range.end]);
+        let mut opening_bytes = arch::go::OPENING_BYTES;
         for (&(start, depth), end) in function.sp_deltas.iter().zip(ends) {
-            spans.push(Span {
-                range: start..end,
-                rule: rule(function, depth),
-            });
+            let mut opened = start;
+            if depth != 0 {
+                opened = end.min(start.saturating_add(std::mem::take(&mut opening_bytes)));
+            }
+            for (range, is_opening) in [(start..opened, true), (opened..end, false)] {
+                if !range.is_empty() {
+                    let rule = rule(function, depth, is_opening);
+                    spans.push(Span { range, rule });
+                }
+            }
         }
     }
     spans
 }
 
-fn rule(function: &GoFunction, depth: u32) -> Rule {
+fn rule(function: &GoFunction, depth: u32, is_opening: bool) -> Rule {
     // The signal handler is marked as a first frame, but returns to a trampoline like any other.
     if function.is_thread_start && !function.name_is_sigtramp {
         Rule::END
     } else if function.switches_stack {
         Rule::SWITCH
     } else {
-        // A function with a frame keeps its caller's frame pointer right below the return address.
-        Rule::on_sp(depth / 8 + 1, if depth == 0 { 0 } else { 2 })
+        arch::go::rule(depth, is_opening)
     }
 }

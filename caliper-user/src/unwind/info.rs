@@ -161,7 +161,7 @@ pub fn exercise(bytes: &[u8]) {
         Cfi::new(0x1000, bytes.to_vec(), bytes.to_vec()),
         std::iter::once(0..1 << 31).collect(),
     );
-    let derived = arch::follow_code(&|_| Some(bytes.to_vec()), &[code], [0x1000].into());
+    let derived = super::flow::follow_code(&|_| Some(bytes.to_vec()), &[code], [0x1000].into());
     let rows = info.rows_with(&derived).unwrap_or_default();
     assert!(rows.is_sorted_by(|a, b| a.address < b.address));
     let stack = super::copied::StackCopy::of_bytes(0, bytes);

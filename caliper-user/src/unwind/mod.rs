@@ -6,6 +6,7 @@
 mod arch;
 mod cfi;
 pub mod copied;
+mod flow;
 mod go;
 mod info;
 pub mod nodes;

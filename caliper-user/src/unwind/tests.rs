@@ -1,22 +1,25 @@
 use std::fs::File;
-use std::process::Command;
 
-use bytemuck::Zeroable;
-use caliper_common::arch::Registers;
-use caliper_common::rule::{Kind, Rule};
+use caliper_common::rule::Rule;
 use caliper_common::status::StackStatus;
 use caliper_common::table::{Node, NodeKey, Row, find_rule};
 use caliper_common::walk::{Cursor, Memory, Reached, StackTops, Step};
 use proptest::prelude::*;
 use rustc_hash::FxHashMap;
 
-use super::arch::{RegisterFile, follow_code};
+use super::arch::RegisterFile;
+use super::arch::tests::{CIE, instruction, large_files, registers};
 use super::cfi::{Cfi, Context};
 use super::copied::{StackCopy, evaluate};
+use super::flow::follow_code;
 use super::{UnwindInfo, nodes};
 use crate::binary::Binary;
 
 const STACK: u64 = 0x7000_0000;
+const TOPS: StackTops = StackTops {
+    main: 1 << 46,
+    thread: 0,
+};
 const STACK_WORDS: u64 = 1 << 19;
 
 impl Memory for StackCopy {
@@ -63,16 +66,10 @@ fn compare_with_gimli(info: &UnwindInfo, rows: &[Row], stack: &StackCopy) -> (us
             let mut range = row.rules.start_address()..row.rules.end_address();
             for pc in range.next().into_iter().chain(range.next_back()) {
                 let rule = table.rule(pc - info.base());
-                let (sp, fp) = (STACK + 0x1000, STACK + 0x9000);
-                let registers = Registers {
-                    pc,
-                    sp,
-                    fp,
-                    ..Registers::zeroed()
-                };
+                let registers = registers(pc, STACK + 0x1000, STACK + 0x9000);
                 let mut cursor = Cursor::at(&registers);
                 places += 1;
-                let ours = match cursor.step(rule, &StackTops::default(), stack) {
+                let ours = match cursor.step(rule, &TOPS, stack) {
                     Step::NeedsCopy => {
                         fallbacks += 1;
                         continue;
@@ -99,16 +96,10 @@ fn compare_with_gimli(info: &UnwindInfo, rows: &[Row], stack: &StackCopy) -> (us
 }
 
 #[test]
-fn rows_of_libc_libstdcxx_and_cc1_agree_with_gimli_or_fall_back() {
+fn rows_of_libc_and_other_large_files_agree_with_gimli_or_fall_back() {
     let stack = stack();
-    for option in [
-        "-print-file-name=libc.so.6",
-        "-print-file-name=libstdc++.so.6",
-        "-print-prog-name=cc1",
-    ] {
-        let path = Command::new("gcc").arg(option).output().unwrap().stdout;
-        let path = str::from_utf8(&path).unwrap().trim();
-        let binary = Binary::open(File::open(path).unwrap().into()).unwrap();
+    for path in large_files() {
+        let binary = Binary::open(File::open(&path).unwrap().into()).unwrap();
         let info = UnwindInfo::read(&binary);
         let (places, fallbacks) = compare_with_gimli(&info, &info.rows(&binary).unwrap(), &stack);
         println!("{path}: {places} places, {fallbacks} left to the fallback");
@@ -119,13 +110,9 @@ fn rows_of_libc_libstdcxx_and_cc1_agree_with_gimli_or_fall_back() {
 /// A `.debug_frame` with one function of 4 KiB at 0x1000.
 fn debug_frame(instructions: &[u8]) -> Vec<u8> {
     let entry = |body: Vec<u8>| [(body.len() as u32).to_le_bytes().to_vec(), body].concat();
-    // Version 1, no augmentation, factors 1 and -8, return address in 16; CFA = rsp + 8.
-    let cie = [
-        0xff, 0xff, 0xff, 0xff, 1, 0, 1, 0x78, 16, 0x0c, 7, 8, 0x90, 1,
-    ];
     let range = [0x1000u64.to_le_bytes(); 2].concat();
     [
-        entry(cie.to_vec()),
+        entry(CIE.to_vec()),
         entry([&[0; 4], &range[..], instructions].concat()),
     ]
     .concat()
@@ -136,20 +123,8 @@ fn info_of(debug_frame: Vec<u8>) -> UnwindInfo {
     UnwindInfo::new(Cfi::new(0, Vec::new(), debug_frame), code)
 }
 
-fn instruction() -> impl Strategy<Value = Vec<u8>> {
-    prop_oneof![
-        (1..40u8).prop_map(|bytes| vec![0x40 | bytes]),
-        (1..128u8).prop_map(|offset| vec![0x0e, offset]),
-        prop::sample::select(vec![3, 6, 7]).prop_map(|register| vec![0x0d, register]),
-        (0..17u8, 1..100u8).prop_map(|(register, slot)| vec![0x80 | register, slot]),
-        (0..17u8).prop_map(|register| vec![0xc0 | register]),
-        (0..17u8).prop_map(|register| vec![0x07, register]),
-        (0..17u8, 0..16u8).prop_map(|(register, other)| vec![0x09, register, other]),
-    ]
-}
-
 /// The rule at the start of each instruction, given as hexadecimal bytes.
-fn rules_of(instructions: &[&str]) -> Vec<Option<Rule>> {
+pub fn rules_of(instructions: &[&str]) -> Vec<Option<Rule>> {
     let bytes = |text: &&str| {
         let byte = |hex| u8::from_str_radix(hex, 16).unwrap();
         text.split(' ').map(byte).collect::<Vec<u8>>()
@@ -163,22 +138,6 @@ fn rules_of(instructions: &[&str]) -> Vec<Option<Rule>> {
     });
     let rule = |at| Some(super::covering(&spans, at, |span| &span.range)?.rule);
     starts.map(rule).collect()
-}
-
-#[test]
-fn machine_code_gives_the_rules_of_a_framed_function() {
-    // push %rbp; mov %rsp,%rbp; and $-32,%rsp; leave; ret
-    let rules = rules_of(&["55", "48 89 e5", "48 83 e4 e0", "c9", "c3"]);
-    let (entry, framed) = (Rule::on_sp(1, 0), Rule::new(Kind::Fp, 2, 2));
-    assert_eq!(
-        rules,
-        [entry, Rule::on_sp(2, 2), framed, framed, entry].map(Some)
-    );
-}
-
-#[test]
-fn machine_code_that_returns_with_its_frame_open_gives_no_rules() {
-    assert_eq!(rules_of(&["53", "c3"]), [None, None]);
 }
 
 proptest! {
@@ -200,13 +159,6 @@ proptest! {
         prop_assert_eq!((rows[0].address, rows.last()), (0, Some(&Row { address: 0x1000, rule: Rule::UNKNOWN })));
         super::exercise(&bytes);
     }
-
-    #[test]
-    fn pushes_and_pops_move_the_rule_word_by_word(count in 0..20u32) {
-        let code = [vec!["53"; count as usize], vec!["5b"; count as usize], vec!["c3"]].concat();
-        let depths = (1..=count).chain((1..=count + 1).rev());
-        prop_assert_eq!(rules_of(&code), depths.map(|words| Some(Rule::on_sp(words, 0))).collect::<Vec<_>>());
-    }
 }
 
 #[test]
@@ -217,7 +169,8 @@ fn the_tree_of_nodes_finds_every_row_at_every_height() {
             rule: Rule::from_bits(index),
         };
         let table = KernelTable::new(&(0..count).map(row).collect::<Vec<_>>());
-        let near_an_edge = |index: &u32| index % 500 < 2 || index % 500 > 497 || index % 97 == 0;
+        let near_an_edge =
+            |index: &u32| index % 500 < 2 || index % 500 > 497 || index.is_multiple_of(97);
         for index in (0..count).filter(near_an_edge) {
             for within in 0..3 {
                 assert_eq!(table.rule(u64::from(index * 3 + within)).bits(), index);

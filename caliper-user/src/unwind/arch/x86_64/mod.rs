@@ -1,17 +1,22 @@
 mod compact;
-mod flow;
+mod decoder;
 mod frame;
+pub mod go;
 mod plt;
 mod registers;
+#[cfg(test)]
+pub mod tests;
 
 use std::collections::BTreeSet;
 use std::ops::Range;
 
 pub use compact::{compact_rule, return_address_rule};
-pub use flow::follow_code;
-pub use registers::{PC, RegisterFile, SP};
+pub use decoder::Decoder;
+pub use frame::Frame;
+pub use registers::{PC, RegisterFile, SP, VENDOR};
 
 use crate::binary::Binary;
+use crate::unwind::flow::follow_code;
 use crate::unwind::{Span, covering};
 
 /// glibc ends the unwind data of `clone` just before its system call, where the child has no caller.

@@ -2,8 +2,9 @@
 
 use caliper_common::arch::Registers;
 use caliper_common::walk::{Cursor, Reached};
-use gimli::{Register, X86_64};
+use gimli::{Register, Vendor, X86_64};
 
+pub const VENDOR: Vendor = Vendor::Default;
 pub const SP: Register = X86_64::RSP;
 pub const FP: Register = X86_64::RBP;
 pub const PC: Register = X86_64::RA;
@@ -37,9 +38,13 @@ impl RegisterFile {
             pc: value(PC),
             sp: value(SP),
             fp: value(FP),
+            link: 0,
             reached,
         }
     }
+
+    /// Drops what a call overwrites before the callee can save it, which here is nothing.
+    pub fn forget_link(&mut self) {}
 
     pub fn get(&self, register: Register) -> Option<u64> {
         *self.0.get(usize::from(register.0))?

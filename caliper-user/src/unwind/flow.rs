@@ -6,16 +6,36 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 use caliper_common::rule::Rule;
-use iced_x86::{Decoder, DecoderOptions, FlowControl, Instruction, InstructionInfoFactory};
 use rustc_hash::FxHashMap;
 
-use super::frame::Frame;
-use crate::unwind::{Span, covering};
+use super::arch::{Decoder, Frame};
+use super::{Span, covering};
 
 /// The most instructions followed in one file: about 4 MiB of code.
 const MAX_INSTRUCTIONS: usize = 1 << 20;
 
 type Read<'a> = &'a dyn Fn(&Range<u64>) -> Option<Vec<u8>>;
+
+/// Where an instruction passes control.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Control {
+    /// An indirect call is one of these.
+    Next,
+    Call(u64),
+    Branch(u64),
+    Jump(u64),
+    Return,
+    /// An indirect jump, or a trap.
+    Elsewhere,
+}
+
+/// What one instruction does.
+pub struct Effect {
+    pub length: u64,
+    pub control: Control,
+    /// The frame after it, or `None` if the way to the caller is lost.
+    pub frame: Option<Frame>,
+}
 
 /// Rules for the code in `gaps` that can be reached from `entries`, by address.
 pub fn follow_code(read: Read, gaps: &[Range<u64>], mut entries: BTreeSet<u64>) -> Vec<Span> {
@@ -28,7 +48,7 @@ pub fn follow_code(read: Read, gaps: &[Range<u64>], mut entries: BTreeSet<u64>) 
         entries,
         fragments: BTreeSet::new(),
         budget: MAX_INSTRUCTIONS,
-        factory: InstructionInfoFactory::new(),
+        decoder: Decoder::new(),
     };
     let mut functions = Vec::new();
     while let Some(entry) = flow.waiting.pop() {
@@ -54,7 +74,7 @@ struct Flow<'a> {
     /// Entries that are jumped to with a frame open: the cold parts of other functions.
     fragments: BTreeSet<u64>,
     budget: usize,
-    factory: InstructionInfoFactory,
+    decoder: Decoder,
 }
 
 impl Flow<'_> {
@@ -68,35 +88,35 @@ impl Flow<'_> {
                 continue;
             }
             self.budget = self.budget.checked_sub(1)?;
-            let Some(op) = self.decode(address) else {
+            let Some(effect) = self.effect(address, frame) else {
                 continue;
             };
-            seen.insert(address, (op.next_ip(), rule));
-            let Some(after) = frame.after(&op, &mut self.factory) else {
-                continue;
-            };
-            let target = op.near_branch_target();
-            let (jumps, goes_on) = match op.flow_control() {
-                FlowControl::Return if frame.is_open() => return None,
-                FlowControl::Call => {
+            let next = address + effect.length;
+            seen.insert(address, (next, rule));
+            let Some(after) = effect.frame else { continue };
+            let (target, goes_on) = match effect.control {
+                Control::Return if frame.is_open() => return None,
+                Control::Call(target) => {
                     if self.entries.insert(target) {
                         self.waiting.push(target);
                     }
-                    (false, true)
+                    (None, true)
                 }
-                FlowControl::Next | FlowControl::IndirectCall => (false, true),
-                FlowControl::ConditionalBranch => (true, true),
-                FlowControl::UnconditionalBranch => (true, false),
-                _ => (false, false),
+                Control::Next => (None, true),
+                Control::Branch(target) => (Some(target), true),
+                Control::Jump(target) => (Some(target), false),
+                Control::Return | Control::Elsewhere => (None, false),
             };
-            if jumps && (target == entry || !self.entries.contains(&target)) {
-                paths.push((target, after));
-            } else if jumps && after != Frame::AT_ENTRY {
-                self.fragments.insert(target);
+            if let Some(target) = target {
+                if target == entry || !self.entries.contains(&target) {
+                    paths.push((target, after));
+                } else if after != Frame::AT_ENTRY {
+                    self.fragments.insert(target);
+                }
             }
             // After a call that never returns comes the next function.
-            if goes_on && !self.entries.contains(&op.next_ip()) {
-                paths.push((op.next_ip(), after));
+            if goes_on && !self.entries.contains(&next) {
+                paths.push((next, after));
             }
         }
         let mut spans: Vec<Span> = Vec::new();
@@ -112,12 +132,11 @@ impl Flow<'_> {
         Some(spans)
     }
 
-    fn decode(&mut self, address: u64) -> Option<Instruction> {
+    fn effect(&mut self, address: u64, frame: Frame) -> Option<Effect> {
         let gap = covering(self.gaps, address, |gap| gap)?;
         let code = self.code.entry(gap.start);
         let code = code.or_insert_with(|| (self.read)(gap).unwrap_or_default());
         let bytes = code.get((address - gap.start) as usize..)?;
-        let op = Decoder::with_ip(64, bytes, address, DecoderOptions::NONE).decode();
-        (!op.is_invalid()).then_some(op)
+        self.decoder.effect(bytes, address, frame)
     }
 }
