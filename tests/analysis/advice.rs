@@ -310,6 +310,8 @@ fn names_reach_the_next_command_only_as_quoted_words() {
 
 #[test]
 fn a_run_with_nothing_to_remark_on_says_so() {
+    let unmatched = saved([("db", Recording::of(&[("a", 200)]))]);
+    assert_eq!(finding(&unmatched, "db -p nobody", "few-samples"), None);
     let scratch = saved([("db", Recording::of(&[("a", 100), ("b", 100), ("c", 100)]))]);
     assert_has(
         &text(&scratch, "advise db"),

@@ -86,7 +86,9 @@ fn absent(subject: &Subject, event: u32, view: &View) -> Option<Finding> {
 fn few(subject: &Subject, event: u32, view: &View) -> Option<Finding> {
     let (samples, period) = (view.total.samples, subject.profile.period(event));
     let is_sampled = view.event.kind != EventKind::Waits && period > 1;
-    (is_sampled && samples < quality::FEW_SAMPLES).then(|| Finding {
+    // No period mends a filter, which has had its warning.
+    let unmatched = subject.profile.notes.iter().any(|it| it.kind == "filter_matches_nothing");
+    (is_sampled && !unmatched && samples < quality::FEW_SAMPLES).then(|| Finding {
         rule: "few-samples",
         title: "There are too few samples",
         share: 1.0 - fraction(samples, quality::FEW_SAMPLES),
