@@ -7,6 +7,7 @@ use std::path::Path;
 
 use caliper::analysis::catalog::CodeEntry;
 use caliper::analysis::disassembly::disassemble;
+use caliper::binary::InstructionSet;
 use caliper::database::records::Code;
 
 use crate::support::{Build, Scratch, args, run, tool, workload_source};
@@ -57,7 +58,7 @@ fn all_of_libc_disassembles_as_objdump_has_it() {
     let found = disassemble(
         &CodeEntry {
             code,
-            x86_bits: Some(64),
+            instruction_set: Some(InstructionSet::X86_64),
         },
         "text",
     );

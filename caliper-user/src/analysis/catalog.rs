@@ -3,6 +3,7 @@
 use std::ops::Index;
 
 use super::totals::Context;
+use crate::binary::InstructionSet;
 use crate::database::records::{
     self, Cgroup, Code, DataKind, EventKind, Run, RunEvent, StackStatus, Thread, ThreadState, Unit,
 };
@@ -179,8 +180,8 @@ pub struct Stack {
 #[derive(Debug)]
 pub struct CodeEntry {
     pub code: Code,
-    /// 32 or 64 for x86 code, the only kind that can be disassembled.
-    pub x86_bits: Option<u32>,
+    /// `None` for code that cannot be disassembled.
+    pub instruction_set: Option<InstructionSet>,
 }
 
 #[derive(Debug)]

@@ -9,6 +9,7 @@ use super::catalog::*;
 use super::ids::{IdMap, RunIds};
 use super::interner::Interner;
 use super::selection::ModuleFilter;
+use crate::binary::InstructionSet;
 use crate::database::Database;
 use crate::database::records::{self, Cgroup, Code, EventKind, StackStatus, Thread};
 
@@ -234,7 +235,7 @@ impl Loader {
             Ok(())
         })?;
 
-        let x86_bits = (database.manifest().runs[index].run.arch == "x86_64").then_some(64);
+        let instruction_set = InstructionSet::of_machine(&database.manifest().runs[index].run.arch);
         let mut own_code = FxHashMap::default();
         database.each_row(index, |mut code: Code| {
             let stored = (code.module, code.start);
@@ -250,7 +251,10 @@ impl Loader {
             };
             match self.code.get_mut(id as usize) {
                 Some(entry) => entry.code = code,
-                None => self.code.push(CodeEntry { code, x86_bits }),
+                None => self.code.push(CodeEntry {
+                    code,
+                    instruction_set,
+                }),
             }
             Ok(())
         })?;
@@ -314,8 +318,8 @@ fn mark_32_bit_code(catalog: &mut Catalog) {
     for &frame in unsupported.flat_map(|stack| &stack.frames) {
         let frame = &catalog.frames[frame];
         if let Some(code) = frame.code.filter(|_| !catalog.modules[frame.module].kernel) {
-            let bits = &mut catalog.code.0[code as usize].x86_bits;
-            *bits = bits.and(Some(32));
+            let set = &mut catalog.code.0[code as usize].instruction_set;
+            *set = set.and_then(InstructionSet::of_32_bits);
         }
     }
 }

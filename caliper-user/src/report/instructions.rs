@@ -74,7 +74,7 @@ pub fn print(
         };
         match code
             .map(|code| &catalog.code[code])
-            .filter(|entry| entry.x86_bits.is_some())
+            .filter(|entry| entry.instruction_set.is_some())
         {
             Some(entry) => list(
                 &mut grid,
