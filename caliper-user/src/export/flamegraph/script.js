@@ -1,7 +1,8 @@
 "use strict";
 // Names are read and written only as textContent.
 const root = document.documentElement;
-const [area, head, detail] = ["frames", "head", "detail"].map((id) => document.getElementById(id));
+const [area, head] = ["frames", "head"].map((id) => document.getElementById(id));
+const detail = /** @type {SVGTextElement} */ (document.querySelector("#detail"));
 const margin = Number(area.getAttribute("x"));
 const HELP = "Click a frame to zoom in. Press / to search, and Escape to start again.";
 
@@ -35,17 +36,24 @@ for (const box of boxes) {
   line.push(box);
 }
 
+/** @type {(element: Element, attributes: Record<string, string | number>) => void} */
+function set(element, attributes) {
+  for (const [key, value] of Object.entries(attributes)) element.setAttribute(key, String(value));
+}
+
 /** @type {(parent: Element, tag: string, attributes: Record<string, string | number>, space?: string) => Element} */
 function add(parent, tag, attributes, space = "http://www.w3.org/1999/xhtml") {
   const element = parent.appendChild(document.createElementNS(space, tag));
-  for (const [key, value] of Object.entries(attributes)) element.setAttribute(key, value);
+  set(element, attributes);
   return element;
 }
 const holder = add(head, "foreignObject", { y: 50, height: 32 }, root.namespaceURI);
 const controls = add(holder, "div", { id: "controls" });
 const matched = add(controls, "span", { id: "matched", role: "status" });
-const input = add(controls, "input", { type: "search", placeholder: "Search (text or regex)", "aria-label": "Search" });
-const reset = add(controls, "button", { type: "button" });
+const input = /** @type {HTMLInputElement} */ (
+  add(controls, "input", { type: "search", placeholder: "Search (text or regex)", "aria-label": "Search" })
+);
+const reset = /** @type {HTMLButtonElement} */ (add(controls, "button", { type: "button" }));
 reset.textContent = "Reset zoom";
 
 let focused = boxes[0];
@@ -60,9 +68,9 @@ function fit(text, pixels) {
 
 function layOut() {
   const pixels = Math.max(root.getBoundingClientRect().width - 2 * margin, 100);
-  area.setAttribute("width", pixels);
-  holder.setAttribute("x", margin + Math.min(300, pixels / 2));
-  holder.setAttribute("width", pixels - Math.min(300, pixels / 2) + 2);
+  const legend = Math.min(300, pixels / 2);
+  set(area, { width: pixels });
+  set(holder, { x: margin + legend, width: pixels - legend + 2 });
   reset.disabled = focused === boxes[0];
   const above = new Set();
   for (let box = focused?.parent; box; box = box.parent) above.add(box);
@@ -113,7 +121,7 @@ function describe(box) {
 }
 
 /** @param {Event} event */
-const boxOf = (event) => byElement.get(event.target.parentNode);
+const boxOf = (event) => byElement.get(/** @type {Element} */ (event.target).closest("svg"));
 area.addEventListener("click", (event) => boxOf(event) && zoom(boxOf(event)));
 area.addEventListener("mouseover", (event) => describe(boxOf(event)));
 area.addEventListener("mouseleave", () => describe());
