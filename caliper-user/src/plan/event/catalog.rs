@@ -1,7 +1,8 @@
 //! From an event's name to its encodings.
 
+use std::collections::BTreeSet;
 use std::path::Path;
-use std::sync::LazyLock;
+use std::sync::{LazyLock, OnceLock};
 
 use anyhow::Result;
 use nix::sched::CpuSet;
@@ -20,6 +21,8 @@ const LONGEST_NAME: usize = 256;
 pub struct Catalog {
     pub(super) pmus: Vec<Pmu>,
     pub(super) library: fn() -> Option<&'static Library>,
+    /// Every name without its unit mask, once a misspelling has called for them.
+    names: OnceLock<BTreeSet<String>>,
 }
 
 impl Catalog {
@@ -36,6 +39,7 @@ impl Catalog {
         Self {
             pmus: Pmu::all_in(devices),
             library: || None,
+            names: OnceLock::new(),
         }
     }
 
@@ -84,7 +88,7 @@ impl Catalog {
 
     pub fn generic_events(&self) -> Vec<Definition> {
         let on_cores = |event| self.on_core_types(event, &self.core_types());
-        generic::all().into_iter().map(on_cores).collect()
+        generic::all().iter().cloned().map(on_cores).collect()
     }
 
     pub fn generic(&self, name: &str) -> Option<Definition> {
@@ -178,9 +182,13 @@ impl Catalog {
                 "`caliper info WORD` searches the events; installing libpfm4 adds the CPU model's own"
             }
         };
-        let known = self.list();
-        let names = known.iter().flat_map(Definition::names);
-        let names = names.map(|name| name.split(':').next().unwrap_or(name));
+        let names = self.names.get_or_init(|| {
+            let known = self.list();
+            let names = known.iter().flat_map(Definition::names);
+            names
+                .filter_map(|name| Some(name.split(':').next()?.to_owned()))
+                .collect()
+        });
         usage(message, suggest::hint(name, names, advice))
     }
 }

@@ -1,5 +1,7 @@
 //! The events that the kernel names alike on every CPU.
 
+use std::sync::LazyLock;
+
 use perf_event_open_sys::bindings::{PERF_TYPE_HARDWARE, PERF_TYPE_HW_CACHE, PERF_TYPE_SOFTWARE};
 
 use super::{Class, Definition, Encoding};
@@ -55,7 +57,12 @@ const CACHE_OPERATIONS: [(&str, &str); 3] = [
 const BUSY_CACHES: [&str; 4] = ["L1-dcache", "L1-icache", "dTLB", "branch"];
 
 /// Each with its one encoding, for a CPU that is not hybrid.
-pub fn all() -> Vec<Definition> {
+pub fn all() -> &'static [Definition] {
+    static ALL: LazyLock<Vec<Definition>> = LazyLock::new(define_all);
+    &ALL
+}
+
+fn define_all() -> Vec<Definition> {
     let mut all = Vec::new();
     for (kind, rows) in [
         (PERF_TYPE_SOFTWARE, &SOFTWARE[..]),
@@ -99,8 +106,8 @@ pub fn all() -> Vec<Definition> {
 }
 
 pub fn find(name: &str) -> Option<Definition> {
-    let is_named = |it: &Definition| it.names().any(|known| super::same_name(known, name));
-    all().into_iter().find(is_named)
+    let is_named = |it: &&Definition| it.names().any(|known| super::same_name(known, name));
+    all().iter().find(is_named).cloned()
 }
 
 /// The name of the event that the one called `name` is a share of.

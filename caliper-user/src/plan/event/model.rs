@@ -137,6 +137,7 @@ fn encodings_of_all_models(library: &Library, name: &str) -> Vec<Encoding> {
 fn invalid(library: &Library, name: &str, event: &str, reason: &str) -> anyhow::Error {
     let models = library.models();
     let known = models.iter().flat_map(|model| library.events(model));
+    let known = known.filter(|it| it.name.starts_with(event));
     let advice = format!("`caliper info {event}` lists its unit masks");
     usage(
         format!("cannot encode {name}: {reason}"),

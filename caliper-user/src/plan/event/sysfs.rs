@@ -128,8 +128,8 @@ impl Catalog {
             definition.caveats = terms.scale.map(scaled).into_iter().collect();
         }
         // `software/config=0/` is a clock, whatever it is called.
-        let is_same = |it: &Definition| !it.needs_pmu && it.encodings == definition.encodings;
-        if let Some(software) = generic::all().into_iter().find(is_same) {
+        let is_same = |it: &&Definition| !it.needs_pmu && it.encodings == definition.encodings;
+        if let Some(software) = generic::all().iter().find(is_same) {
             definition.class = software.class;
         }
         if definition.needs_pmu && pmus.len() < self.cores().len() {
