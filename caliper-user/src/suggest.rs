@@ -8,7 +8,21 @@ pub fn nearest<S: AsRef<str>>(word: &str, candidates: impl IntoIterator<Item = S
     }
     let word = word.to_lowercase();
     let allowed = (word.chars().count() / 3).clamp(1, 4);
-    let scored = candidates.into_iter().map(|candidate| {
+    // Each letter that one has and the other lacks takes a slip, which rules most out cheaply.
+    let letters = |text: &str| {
+        text.bytes()
+            .filter(u8::is_ascii)
+            .fold(0u128, |set, it| set | 1 << it.to_ascii_lowercase())
+    };
+    let own = letters(&word);
+    let possible = candidates.into_iter().filter(|candidate| {
+        let theirs = letters(candidate.as_ref());
+        (own & !theirs)
+            .count_ones()
+            .max((theirs & !own).count_ones()) as usize
+            <= allowed
+    });
+    let scored = possible.map(|candidate| {
         (
             strsim::damerau_levenshtein(&word, &candidate.as_ref().to_lowercase()),
             candidate,
