@@ -15,6 +15,9 @@ mod smoke {
             "-w",
             "-s",
             "1ms",
+            // Under emulation, an unoptimized Caliper takes minutes to unwind itself.
+            "-p",
+            "(track)caliper*",
             "sh",
             "-c",
             "echo $$; exec \"$0\" 200",

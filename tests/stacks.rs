@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::ffi::OsString;
 
-use crate::support::{Build, Guard, Row, Scratch, Table, args, assert_near, spinner};
+use crate::support::{Build, Guard, Row, Scratch, Table, args, assert_near, assert_path, spinner};
 
 /// The samples of a command, for each walker.
 fn walks(command: Vec<OsString>) -> [Table; 2] {
@@ -25,34 +25,6 @@ fn walks(command: Vec<OsString>) -> [Table; 2] {
 
 fn shape(name: &str) -> [Table; 2] {
     walks(args![Build::c("shapes.c").path(), name, 300])
-}
-
-/// Asserts that every sample in the last function of `path` is whole and has the others below it,
-/// in order and with nothing in between, but for any frames where `path` has `*`.
-#[track_caller]
-fn assert_path(tables: &[Table], path: &[&str]) {
-    fn ends_with(stack: &[&str], path: &[&str]) -> bool {
-        match path.split_last() {
-            None => true,
-            Some((&"*", rest)) => (0..=stack.len()).any(|end| ends_with(&stack[..end], rest)),
-            Some((name, rest)) => {
-                stack.last() == Some(name) && ends_with(&stack[..stack.len() - 1], rest)
-            }
-        }
-    }
-    for samples in tables {
-        let found = samples.having("function", path[path.len() - 1]);
-        assert!(found.len() >= 20, "{:?}", samples.counts("function"));
-        for row in found.iter() {
-            assert_eq!(
-                row.text("stack_status"),
-                "complete",
-                "{}",
-                row.text("stack")
-            );
-            assert!(ends_with(&row.stack(), path), "{}", row.text("stack"));
-        }
-    }
 }
 
 mod smoke {

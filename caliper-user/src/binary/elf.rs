@@ -11,8 +11,8 @@ use object::read::elf::NoteIterator;
 use super::layout::{Elf64, Layout};
 use super::source::{Source, Version};
 use super::{Section, SectionHeader, Stamp, Unreadable, compressed};
+use crate::sys::host;
 
-const PAGE: u64 = 4096;
 const LONGEST_NOTES: u64 = 64 << 10;
 /// The limit for each table that Caliper holds in its own memory.
 pub(super) const LARGEST_TABLE: u64 = 512 << 20;
@@ -151,7 +151,7 @@ impl Binary {
             })
         };
         search(true, 1)
-            .or_else(|| search(true, PAGE))
+            .or_else(|| search(true, host::page_size()))
             .or_else(|| search(false, 1))
     }
 

@@ -1,6 +1,5 @@
 //! Applies the kernel's records of forks, execs, exits and mappings to the process table.
 
-use caliper_common::arch::PAGE_SIZE;
 use caliper_common::record::{Lifecycle, kind};
 
 use super::event::c_string;
@@ -8,6 +7,7 @@ use super::image::{Image, Stage};
 use super::processes::{Processes, Sighting};
 use super::space::Mapping;
 use crate::database::records::Origin;
+use crate::sys::host::page_size;
 use crate::text;
 
 fn sighting(record: &Lifecycle) -> Sighting {
@@ -137,7 +137,7 @@ impl Processes {
         };
         if let Some((mut old, _)) = self.exited.remove(&replaced_key(pid)) {
             old.set_cpu_ns(record.cpu_ns);
-            old.row.max_rss = Some(record.max_rss_pages * PAGE_SIZE);
+            old.row.max_rss = Some(record.max_rss_pages * page_size());
             if !matches!(old.stage, Stage::Launcher) {
                 image.cpu_before_ns = record.cpu_ns;
             }
@@ -177,7 +177,7 @@ impl Processes {
         image.row.end = Some(self.context.epoch.micros(time_ns));
         let (signal, code) = (record.wait_status & 0x7f, record.wait_status >> 8 & 0xff);
         image.row.exit_status = Some(if signal == 0 { code } else { 128 + signal } as i32);
-        image.row.max_rss = Some(record.max_rss_pages * PAGE_SIZE);
+        image.row.max_rss = Some(record.max_rss_pages * page_size());
         image.set_cpu_ns(record.cpu_ns);
         self.close(&mut image);
         self.exited.insert(key, (image, time_ns));

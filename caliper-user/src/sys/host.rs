@@ -31,6 +31,12 @@ pub fn read_number<T: FromStr>(path: impl AsRef<Path>) -> Option<T> {
     fs::read_to_string(path).ok()?.trim().parse().ok()
 }
 
+/// In bytes. arm64 kernels have pages of 4, 16 or 64 KiB.
+pub fn page_size() -> u64 {
+    // SAFETY: the call has no conditions.
+    unsafe { libc::sysconf(libc::_SC_PAGESIZE) as u64 }
+}
+
 /// The CPU's nominal frequency in cycles a second, from the best source that the host has.
 pub fn nominal_hz() -> Option<f64> {
     let sysfs = |file: &str, unit: f64| {

@@ -4,9 +4,9 @@ use std::io;
 use std::os::fd::{AsFd, AsRawFd};
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use caliper_common::arch::PAGE_SIZE;
 use perf_event_open_sys::bindings::perf_event_mmap_page;
 
+use super::host::page_size;
 use super::perf::PerfEvent;
 
 const HEADER_BYTES: usize = 8;
@@ -27,7 +27,7 @@ unsafe impl Send for PerfBuffer {}
 impl PerfBuffer {
     /// `size` is a power of two, and whole pages.
     pub fn map(event: PerfEvent, size: usize) -> io::Result<Self> {
-        let (length, fd) = (PAGE_SIZE as usize + size, event.as_fd().as_raw_fd());
+        let (length, fd) = (page_size() as usize + size, event.as_fd().as_raw_fd());
         let access = libc::PROT_READ | libc::PROT_WRITE;
         // SAFETY: a new mapping at an address of the kernel's choice.
         let memory = unsafe {
@@ -69,7 +69,7 @@ impl PerfBuffer {
         for (offset, length) in [(at, before_wrap), (0, length - before_wrap)] {
             // SAFETY: inside the mapping, and the kernel leaves it alone until the tail moves.
             self.unread.extend_from_slice(unsafe {
-                std::slice::from_raw_parts(self.memory.add(PAGE_SIZE as usize + offset), length)
+                std::slice::from_raw_parts(self.memory.add(page_size() as usize + offset), length)
             });
         }
         tail.store(end, Ordering::Release);
@@ -94,6 +94,6 @@ impl PerfBuffer {
 impl Drop for PerfBuffer {
     fn drop(&mut self) {
         // SAFETY: this is the mapping that `map` made, and nothing borrows from it.
-        unsafe { libc::munmap(self.memory.cast(), PAGE_SIZE as usize + self.size) };
+        unsafe { libc::munmap(self.memory.cast(), page_size() as usize + self.size) };
     }
 }
