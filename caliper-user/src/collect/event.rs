@@ -2,6 +2,7 @@
 
 use bytemuck::{Pod, pod_read_unaligned};
 use caliper_common::record::{CgroupMade, CopyContext, Header, Lifecycle, Sample, flag, kind};
+use caliper_common::status::StackStatus;
 
 use super::space::Mapping;
 use crate::sys::procfs::Region;
@@ -55,6 +56,17 @@ impl RawSample {
 
     pub fn user_frames(&self) -> &[u64] {
         &self.words[self.head.kernel_frames as usize..self.detail_start()]
+    }
+
+    /// Keeps only the place where the copied stack starts.
+    pub fn shed_copy(&mut self) {
+        if let Some(pc) = self.copy_context().map(|context| context.registers.pc) {
+            let user = usize::from(self.head.kernel_frames)..self.detail_start();
+            self.words.splice(user, [pc]);
+            self.head.flags &= !flag::COPIED;
+            (self.head.user_frames, self.head.status) = (1, StackStatus::CopyTruncated as u8);
+            self.copy = StackCopy::default();
+        }
     }
 
     /// Which type it has follows from the sample's flags and source.

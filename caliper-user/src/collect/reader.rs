@@ -26,8 +26,10 @@ use super::side_band::SideBand;
 use crate::sys::{clock, priority};
 
 const POLL_MS: u16 = 50;
+/// Past this much in the queue, samples give up their stack copies and keep only the leaf.
+const MAX_BYTES_WITH_COPIES: usize = 64 << 20;
 /// Samples that would lengthen the queue past this are lost; past twice this, all records are.
-const MAX_QUEUED_BYTES: usize = 64 << 20;
+const MAX_QUEUED_BYTES: usize = 96 << 20;
 /// How long after an exit the kernel may take to close the process's CPU account.
 const RELEASE_NS: u64 = 100_000_000;
 /// The most records taken from one ring in a pass, so that a busy one cannot starve the rest.
@@ -212,7 +214,12 @@ impl Reader {
         let mut events = std::mem::replace(&mut self.pending, later);
 
         let queued = self.queued_bytes.load(Ordering::Relaxed);
-        events.retain_mut(|event| self.admit(event, queued, end_ns));
+        let mut bytes = 0;
+        events.retain_mut(|event| {
+            let admitted = self.admit(event, queued + bytes, end_ns);
+            bytes += if admitted { event.size() } else { 0 };
+            admitted
+        });
         self.exits
             .retain(|_, exit_ns| *exit_ns + RELEASE_NS > now_ns);
         if queued > 2 * MAX_QUEUED_BYTES {
@@ -222,7 +229,6 @@ impl Reader {
                 let (time_ns, what) = (events[0].time_ns, What::Gap);
                 events.insert(0, Event { time_ns, what });
             }
-            let bytes = events.iter().map(Event::size).sum();
             self.queued_bytes.fetch_add(bytes, Ordering::Relaxed);
             // With the assembler gone, the run is about to be stopped.
             let _ = self.output.send((events, bytes));
@@ -275,6 +281,11 @@ impl Reader {
     /// Keeps track of whose mappings matter, opens their files, and says whether to pass it on.
     fn admit(&mut self, event: &mut Event, queued: usize, end_ns: u64) -> bool {
         let in_time = event.time_ns <= end_ns;
+        if let What::Sample(sample) = &mut event.what
+            && queued > MAX_BYTES_WITH_COPIES
+        {
+            sample.shed_copy();
+        }
         match &event.what {
             What::Sample(sample) => {
                 if sample.head.main_stack != 0 {

@@ -87,7 +87,11 @@ fn few(subject: &Subject, event: u32, view: &View) -> Option<Finding> {
     let (samples, period) = (view.total.samples, subject.profile.period(event));
     let is_sampled = view.event.kind != EventKind::Waits && period > 1;
     // No period mends a filter, which has had its warning.
-    let unmatched = subject.profile.notes.iter().any(|it| it.kind == "filter_matches_nothing");
+    let unmatched = subject
+        .profile
+        .notes
+        .iter()
+        .any(|it| it.kind == "filter_matches_nothing");
     (is_sampled && !unmatched && samples < quality::FEW_SAMPLES).then(|| Finding {
         rule: "few-samples",
         title: "There are too few samples",
