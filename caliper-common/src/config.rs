@@ -87,6 +87,8 @@ pub struct Config {
     pub rings: u32,
     pub ring_bytes: u32,
     pub counters: u32,
+    /// 1 if the kernel also tells a program for how long an event has had a counter.
+    pub reads_counter_times: u32,
     /// 1 if any source wants them.
     pub data_addresses: u32,
     pub offsets: Offsets,

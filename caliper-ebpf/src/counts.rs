@@ -8,7 +8,7 @@ use aya_ebpf::helpers::generated as helper;
 use aya_ebpf::macros::{map, raw_tracepoint};
 use aya_ebpf::maps::{HashMap, PerCpuArray, PerfEventArray};
 use aya_ebpf::programs::RawTracePointContext;
-use caliper_common::config::{MAX_THREADS, window};
+use caliper_common::config::{MAX_COUNTERS, MAX_THREADS, window};
 use caliper_common::detail::{Count, Counts, ThreadCounts};
 use caliper_common::ledger::{Fate, trouble};
 use caliper_common::record::{flag, kind};
@@ -173,6 +173,9 @@ fn send_counts(thread: &mut ThreadCounts, blank: &ThreadCounts, fate: u64) {
 
 #[inline(always)]
 fn read_counter(index: u32) -> Option<Count> {
+    if config!(reads_counter_times) == 0 {
+        return read_pinned_counter(index);
+    }
     let mut now = Count::default();
     let (buffer, size) = ((&raw mut now).cast(), size_of::<Count>() as u32);
     // SAFETY: the map is an array of events, and the helper writes `size` bytes.
@@ -182,13 +185,33 @@ fn read_counter(index: u32) -> Option<Count> {
     (error == 0).then_some(now)
 }
 
+/// A pinned event has a counter all the time, or cannot be read.
+#[inline(always)]
+fn read_pinned_counter(index: u32) -> Option<Count> {
+    // SAFETY: the map is an array of events.
+    let count = unsafe { helper::bpf_perf_event_read(counter(index), BPF_F_CURRENT_CPU) };
+    let now = now_ns();
+    (count as i64 >= 0).then_some(Count {
+        count,
+        enabled_ns: now,
+        running_ns: now,
+    })
+}
+
+/// Linux 6.1's verifier loses a bound that was checked on another copy of the index.
+#[inline(always)]
+fn position(index: u32) -> usize {
+    core::hint::black_box(index as usize) % MAX_COUNTERS
+}
+
 #[inline(never)]
 fn skip_to_now(cpu: &mut Cpu) {
     struct Skip<'a>(&'a mut Counts);
     impl Loop for Skip<'_> {
         #[inline(always)]
         fn round(&mut self, index: u32) -> bool {
-            if let (Some(last), Some(now)) = (self.0.get_mut(index as usize), read_counter(index)) {
+            if let (Some(last), Some(now)) = (self.0.get_mut(position(index)), read_counter(index))
+            {
                 *last = now;
             }
             true
@@ -208,7 +231,7 @@ fn read_counters(cpu: &mut Cpu, totals: &mut Counts) {
     impl Loop for Add<'_> {
         #[inline(always)]
         fn round(&mut self, index: u32) -> bool {
-            let at = index as usize;
+            let at = position(index);
             let (Some(last), Some(total)) = (self.readings.get_mut(at), self.totals.get_mut(at))
             else {
                 return false;
@@ -219,7 +242,7 @@ fn read_counters(cpu: &mut Cpu, totals: &mut Counts) {
                 return true;
             };
             // After CPU hotplug the event is a new one.
-            if now.enabled_ns < last.enabled_ns {
+            if now.enabled_ns < last.enabled_ns || now.count < last.count {
                 *last = Count::default();
             }
             total.count += now.count.saturating_sub(last.count);

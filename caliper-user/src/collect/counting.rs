@@ -5,6 +5,8 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use aya::maps::{HashMap, MapData};
+use aya::programs::ProgramType;
+use aya::sys::{BpfHelper, is_helper_supported};
 use caliper_common::config::{MAX_COUNTERS, window};
 use caliper_common::detail::ThreadCounts;
 
@@ -17,6 +19,13 @@ use crate::sys::perf::{PerfEvent, Sampled};
 use crate::sys::{bpf, clock, cpus};
 
 const _: () = assert!(plan::MAX_COUNTERS == MAX_COUNTERS);
+
+/// Whether a program can read for how long an event has had a counter. Debian's 6.12.122 lacks
+/// that helper. Counts could not be scaled there, so the events are pinned instead of multiplexed.
+pub fn reads_counter_times() -> bool {
+    let helper = BpfHelper::BPF_FUNC_perf_event_read_value;
+    is_helper_supported(ProgramType::RawTracePoint, helper).unwrap_or(true)
+}
 
 pub struct Counting {
     /// Each with the array that holds its events.
@@ -38,7 +47,7 @@ impl Counting {
     /// Replaces the events by new ones on the CPUs that are online now.
     pub fn reopen(&mut self) -> Result<()> {
         self.settle_each_cpu()?;
-        let mut fresh = Vec::new();
+        let (mut fresh, pinned) = (Vec::new(), !reads_counter_times());
         for cpu in cpus::online()? {
             for (event, array) in &self.events {
                 let Some(encoding) = event.encoding_on(cpu) else {
@@ -50,7 +59,7 @@ impl Counting {
                     user: event.user,
                     kernel: event.kernel,
                 };
-                let opened = PerfEvent::sampling(counted, cpu, None).and_then(|opened| {
+                let opened = PerfEvent::counting(counted, cpu, pinned).and_then(|opened| {
                     opened.enable()?;
                     bpf::put_event(array.fd().as_fd(), cpu, opened.as_fd())?;
                     Ok(opened)

@@ -139,6 +139,8 @@ fn configure(plan: &Plan) -> Result<Config> {
         rings,
         ring_bytes: cpus.div_ceil(rings).next_power_of_two().clamp(4, 16) << 20,
         counters: plan.counters.len() as u32,
+        reads_counter_times: (!plan.counters.is_empty() && super::counting::reads_counter_times())
+            .into(),
         data_addresses: data_addresses.into(),
         offsets: kernel_offsets(data_addresses || sweeps(plan))?,
     })

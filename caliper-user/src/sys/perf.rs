@@ -29,13 +29,24 @@ pub struct Reading {
 impl PerfEvent {
     /// A disabled sampling event, which counts only inside `cgroup` if there is one.
     pub fn sampling(sampled: Sampled, cpu: u32, cgroup: Option<BorrowedFd>) -> io::Result<Self> {
+        Self::open(Self::describe(sampled), cpu, cgroup)
+    }
+
+    /// A disabled event that only counts. A `pinned` one never shares its counter.
+    pub fn counting(counted: Sampled, cpu: u32, pinned: bool) -> io::Result<Self> {
+        let mut attr = Self::describe(counted);
+        attr.set_pinned(pinned.into());
+        Self::open(attr, cpu, None)
+    }
+
+    fn describe(sampled: Sampled) -> abi::perf_event_attr {
         let mut attr = attributes(sampled.encoding);
         attr.__bindgen_anon_1.sample_period = sampled.period;
         attr.read_format =
             (abi::PERF_FORMAT_TOTAL_TIME_ENABLED | abi::PERF_FORMAT_TOTAL_TIME_RUNNING).into();
         attr.set_exclude_user((!sampled.user).into());
         attr.set_exclude_kernel((!sampled.kernel).into());
-        Self::open(attr, cpu, cgroup)
+        attr
     }
 
     /// A disabled event that only reports executable mappings and execs, and wakes its reader for
