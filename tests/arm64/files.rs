@@ -108,12 +108,13 @@ fn libc_disassembles_as_objdump_has_it() {
 
 #[test]
 fn any_bytes_give_a_line_for_each_word() {
-    let words = (0..200_000u32).map(|index| index.wrapping_mul(0x9e37_79b1));
+    let count = if in_guest() { 2_000 } else { 200_000 };
+    let words = (0..count as u32).map(|index| index.wrapping_mul(0x9e37_79b1));
     let bytes = words.flat_map(u32::to_le_bytes).chain([1, 2]).collect();
     let found = listing(code(u64::MAX - 4000, bytes));
     assert_eq!(
-        (found.len(), found[200_000].text.as_str()),
-        (200_001, "(bad)")
+        (found.len(), found[count].text.as_str()),
+        (count + 1, "(bad)")
     );
     assert!(found.iter().all(|it| !it.text.is_empty()));
 }

@@ -1,6 +1,7 @@
 //! arm64: its files and databases on any host, and its stacks and counters on a machine of its own.
 //! `cargo xtask vm --arch arm64` provides one, with an emulated PMU.
 
+mod counts;
 mod files;
 mod stacks;
 

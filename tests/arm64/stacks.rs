@@ -19,7 +19,6 @@ fn assert_split(program: &Path) -> Scratch {
     let work = samples.having("function", "work");
     for (caller, share) in [("sixty", 0.6), ("thirty", 0.3), ("ten", 0.1)] {
         let of_caller = |row: &Row| row.stack().contains(&caller);
-        println!("{caller}: {:.3}", work.share(of_caller));
         assert_near(caller, work.share(of_caller), share, 0.02);
         let path = ["_start", "*", "main", caller, "work"];
         assert_path(&[work.filter(of_caller)], &path);

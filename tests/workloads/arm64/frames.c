@@ -26,7 +26,7 @@ LEAF(in_handler)
 LEAF(in_thread)
 
 /* Nearly all of their time is in prologues and epilogues. */
-NAMED void frameless(void) { __asm__ volatile(""); }
+NAMED void frameless(void) { __asm__ volatile("nop; nop; nop; nop; nop"); }
 NAMED void pusher(void) {
     __asm__ volatile("" : : : "x19", "x20", "x21");
     frameless();
