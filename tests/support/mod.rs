@@ -80,6 +80,12 @@ pub fn in_guest() -> bool {
     std::env::var_os("CALIPER_TEST_GUEST").is_some()
 }
 
+/// Whether this machine's clock runs on while the host holds up its CPUs. That time counts as a
+/// thread's, and gets no samples. A guest with one CPU counts instructions instead.
+pub fn clock_outruns_cpus() -> bool {
+    std::env::var("CALIPER_TEST_GUEST").is_ok_and(|name| name.ends_with("-smp"))
+}
+
 pub fn say_skipped(reason: &str) {
     let line = format!(
         "skipped {}: {reason}\n",
@@ -118,6 +124,8 @@ pub fn holds_in_time(mut condition: impl FnMut() -> bool) -> bool {
 
 #[track_caller]
 pub fn assert_near(what: &str, found: f64, expected: f64, tolerance: f64) {
+    // `--nocapture` shows how near it was.
+    println!("{what} is {found}, for {expected} ± {tolerance}");
     assert!(
         (found - expected).abs() <= tolerance,
         "{what} is {found}, not {expected} ± {tolerance}"

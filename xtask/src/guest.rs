@@ -113,8 +113,8 @@ impl Image {
     }
 
     /// Leaves the symbols out, as a guest takes long to unpack them.
-    pub fn copy_stripped(&self, path: &Path) -> Result {
-        command("llvm-strip -o")
+    pub fn copy_stripped(&self, path: &Path, options: &str) -> Result {
+        command(&format!("llvm-strip {options} -o"))
             .arg(self.place(path)?)
             .arg(path)
             .run()?;

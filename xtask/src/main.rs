@@ -27,7 +27,7 @@ Usage: cargo xtask TASK
   ebpf [--check]           rebuild the checked-in eBPF objects, or only compare them
   vm [OPTIONS] [FILTER]    run the smoke and guest tests in QEMU, or the tests that match FILTER
       --arch NAME          x86_64, or arm64: cross-build, and run the smoke and arm64 tests
-      --guest NAME         only in this guest: 6.1, 6.12 or cgroup-v1
+      --guest NAME         only in this guest: 6.1, 6.12, cgroup-v1, 6.1-smp or 6.12-smp
       --run COMMAND        run a shell command in place of the tests
       --add FILE           copy a program or another file into the guest's /bin
   fuzz [TARGET] [SECONDS]  fuzz one target or each in turn, for 60 seconds by default

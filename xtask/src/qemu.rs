@@ -3,6 +3,8 @@
 use std::io::{BufRead, BufReader};
 use std::path::Path;
 use std::process::Stdio;
+use std::sync::Mutex;
+use std::thread;
 use std::time::Instant;
 
 use crate::arch::Arch;
@@ -14,8 +16,11 @@ pub struct Guest {
     pub kernel: Kernel,
     cpu: &'static str,
     /// It runs only the tests with this in their names.
-    pub subject: &'static str,
+    subject: &'static str,
 }
+
+/// Tests with this in their names need a second CPU.
+const HOTPLUG: &str = "online";
 
 const fn guest(arch: Arch, series: &'static str, cpu: &'static str) -> Guest {
     Guest {
@@ -26,13 +31,23 @@ const fn guest(arch: Arch, series: &'static str, cpu: &'static str) -> Guest {
     }
 }
 
-pub const GUESTS: [Guest; 5] = [
+pub const GUESTS: [Guest; 7] = [
     guest(Arch::X86_64, "6.1", "qemu64"),
     guest(Arch::X86_64, "6.12", "qemu64"),
     Guest {
         name: "cgroup-v1",
         subject: "cgroup",
         ..guest(Arch::X86_64, "6.1", "qemu64")
+    },
+    Guest {
+        name: "6.1-smp",
+        subject: HOTPLUG,
+        ..guest(Arch::X86_64, "6.1", "qemu64")
+    },
+    Guest {
+        name: "6.12-smp",
+        subject: HOTPLUG,
+        ..guest(Arch::X86_64, "6.12", "qemu64")
     },
     guest(Arch::Arm64, "6.1", "cortex-a72"),
     // It has pointer authentication. The standard signature and wide vectors are slow to emulate.
@@ -41,35 +56,71 @@ pub const GUESTS: [Guest; 5] = [
 
 /// The guest has no network and no disk. The time limit only ends one that hangs.
 const LIMIT: &str = "timeout --foreground 3600";
-const QEMU_OPTIONS: &str = "-m 3G -nodefaults -nic none -display none -serial stdio -no-reboot";
+const QEMU_OPTIONS: &str = "-m 2G -nodefaults -nic none -display none -serial stdio -no-reboot";
 /// Emulation is too slow for the kernel's watchdogs and its checks of the clock.
 const KERNEL_OPTIONS: &str =
     "quiet loglevel=3 panic=-1 mitigations=off nowatchdog cryptomgr.notests";
+
+/// An instruction takes one cycle and one nanosecond, and idle time is skipped. So the host's load
+/// changes no result, and arm64's PMU counts both. Several CPUs would share that one count.
+const ONE_CPU: &str = "-icount shift=0,sleep=off -smp 1";
+const TWO_CPUS: &str = "-accel tcg,thread=multi -smp 2";
 
 /// QEMU with its machine, and the kernel's options for that.
 fn machine(arch: Arch) -> (&'static str, &'static str) {
     match arch {
         Arch::X86_64 => (
-            "qemu-system-x86_64 -accel tcg,thread=multi -smp 2",
+            "qemu-system-x86_64",
             "console=ttyS0 no_timer_check tsc=reliable",
         ),
-        // With `icount` an instruction takes one cycle and one nanosecond, and the PMU counts both.
-        // It counts those of all CPUs together, so there is only one.
-        Arch::Arm64 => (
-            "qemu-system-aarch64 -M virt -icount shift=0,sleep=off -smp 1",
-            "console=ttyAMA0",
-        ),
+        Arch::Arm64 => ("qemu-system-aarch64 -M virt", "console=ttyAMA0"),
     }
 }
 
+/// Boots as many at a time as there are CPUs.
+pub fn boot_all(guests: &[&Guest], archive: &Path) -> Result {
+    let waiting = Mutex::new(guests.iter());
+    let next = || waiting.lock().ok()?.next();
+    let work = || -> Vec<String> {
+        let failures = std::iter::from_fn(next).filter_map(|guest| guest.boot(archive).err());
+        failures.map(|error| error.to_string()).collect()
+    };
+    let workers = thread::available_parallelism()?.get();
+    let failures: Vec<String> = thread::scope(|scope| {
+        let workers: Vec<_> = (0..workers).map(|_| scope.spawn(work)).collect();
+        let join = |worker: thread::ScopedJoinHandle<_>| worker.join().expect("a worker panicked");
+        workers.into_iter().flat_map(join).collect()
+    });
+    if failures.is_empty() {
+        return Ok(());
+    }
+    Err(failures.join("; ").into())
+}
+
 impl Guest {
+    /// Whether it runs the tests of every subject.
+    pub fn is_general(&self) -> bool {
+        self.subject.is_empty()
+    }
+
+    pub fn suits(&self, test: &str) -> bool {
+        test.contains(self.subject) && test.contains(HOTPLUG) == (self.subject == HOTPLUG)
+    }
+
     /// Runs its job in `archive`, and shows the output.
-    pub fn boot(&self, archive: &Path) -> Result {
+    fn boot(&self, archive: &Path) -> Result {
         let Self {
             name, kernel, cpu, ..
         } = self;
         let (machine, console) = machine(kernel.arch);
-        let mut qemu = command(&format!("{LIMIT} {machine} -cpu {cpu} {QEMU_OPTIONS}"));
+        let clock = if self.subject == HOTPLUG {
+            TWO_CPUS
+        } else {
+            ONE_CPU
+        };
+        let mut qemu = command(&format!(
+            "{LIMIT} {machine} -cpu {cpu} {clock} {QEMU_OPTIONS}"
+        ));
         qemu.arg("-kernel").arg(kernel.fetch()?.join("vmlinuz"));
         qemu.arg("-initrd").arg(archive).arg("-append").arg(format!(
             "{console} {KERNEL_OPTIONS} guest={name} series={}",
@@ -82,11 +133,11 @@ impl Guest {
             let line = String::from_utf8_lossy(&line?).trim_end().to_owned();
             match line.rsplit_once("guest finished: ") {
                 Some((_, status)) => outcome = Some(status.to_owned()),
-                None => println!("{line}"),
+                None => println!("[{name}] {line}"),
             }
         }
         qemu.wait()?;
-        println!("guest {name} took {} s", start.elapsed().as_secs());
+        println!("[{name}] took {} s", start.elapsed().as_secs());
         match outcome.as_deref() {
             Some("0") => Ok(()),
             Some(status) => Err(format!("the job in guest {name} failed ({status})").into()),

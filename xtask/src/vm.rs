@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use crate::arch::Arch;
 use crate::check::{self, Built};
 use crate::guest::Image;
-use crate::qemu::{GUESTS, Guest};
+use crate::qemu::{self, GUESTS, Guest};
 use crate::setup;
 use crate::shell::{Result, Run, program, root, target};
 
@@ -80,7 +80,7 @@ fn boot_all(built: &Built, native: &Built, options: &Options) -> Result {
     };
     let job = |guest: &Guest| match options.command {
         Some(command) => {
-            (guest.subject.is_empty() || options.guest.is_some()).then(|| command.to_owned())
+            (guest.is_general() || options.guest.is_some()).then(|| command.to_owned())
         }
         None => test_job(built, &tests, guest),
     };
@@ -106,9 +106,10 @@ fn boot_all(built: &Built, native: &Built, options: &Options) -> Result {
         image.write(&format!("/jobs/{}", guest.name), job)?;
     }
     let archive = image.pack()?;
-    let results: Vec<Result> = jobs.iter().map(|(guest, _)| guest.boot(&archive)).collect();
+    let guests: Vec<&Guest> = jobs.iter().map(|job| job.0).collect();
+    let outcome = qemu::boot_all(&guests, &archive);
     fs::remove_file(archive)?;
-    results.into_iter().collect()
+    outcome
 }
 
 fn choose_tests(built: &Built, options: &Options) -> Result<Vec<String>> {
@@ -116,7 +117,7 @@ fn choose_tests(built: &Built, options: &Options) -> Result<Vec<String>> {
         .args(["--list", "--format=terse"])
         .args(options.filter)
         .read()?;
-    // An arm64 guest has one CPU, and nothing to add to the tests that change the machine.
+    // An arm64 guest has nothing to add to the tests that change the machine.
     let marks = match options.arch {
         Arch::X86_64 => ["smoke", "guest"],
         Arch::Arm64 => ["smoke", "arm64"],
@@ -140,7 +141,7 @@ fn test_job(built: &Built, tests: &[String], guest: &Guest) -> Option<String> {
     let names: Vec<&str> = tests
         .iter()
         .map(String::as_str)
-        .filter(|name| name.contains(guest.subject))
+        .filter(|name| guest.suits(name))
         .collect();
     let run = |binary: &Path| {
         // Showing each test's time is not stable yet.
@@ -170,7 +171,8 @@ fn unit_tests(built: &Built, arch: Arch) -> impl Iterator<Item = &PathBuf> {
 fn make_image(built: &Built, native: &Built, tests: &[String], options: &Options) -> Result<Image> {
     let arch = options.arch;
     let image = Image::new(target().join("guest").join(arch.name()), arch)?;
-    image.copy_stripped(&built.caliper)?;
+    // With `-w` Caliper samples itself, and under emulation it would take minutes to read this much.
+    image.copy_stripped(&built.caliper, "-R .eh_frame -R .eh_frame_hdr")?;
     image.write(
         "/bin/caliper",
         &format!("#!/bin/sh\nexec '{}' \"$@\"\n", built.caliper.display()),
@@ -194,7 +196,7 @@ fn make_image(built: &Built, native: &Built, tests: &[String], options: &Options
             .args(tests)
             .succeeds();
         for binary in unit_tests(built, arch).chain([&built.end_to_end]) {
-            image.copy_stripped(binary)?;
+            image.copy_stripped(binary, "")?;
         }
         for folder in [workloads, root().join("tests/workloads")] {
             image.copy(&folder, &folder)?;
