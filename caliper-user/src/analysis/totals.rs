@@ -47,63 +47,46 @@ pub struct Total {
     pub cpu_ns: u64,
 }
 
-/// Sums go first into a table small enough for the processor's cache. When that fills, it spills
-/// into a list, which is sorted and merged each time it has doubled. So memory follows the number
-/// of distinct totals, at little more than their own size.
+/// One table of all the sums would miss the processor's cache for nearly every sample. So samples
+/// queue up by their stack, and each queue is then summed into a small table of its own.
 #[derive(Default)]
 pub struct Accumulator {
     contexts: Interner<Context>,
-    recent: FxHashMap<u64, Total>,
-    totals: Vec<Total>,
-    merged_len: usize,
+    /// By thread, its latest context and that one's number. The next is most likely the same.
+    latest: Vec<Option<(Context, u32)>>,
+    shards: Vec<Shard>,
+    queued: usize,
     /// Of all counts, weights and CPU times. While these fit an i64, so does any other sum.
     grand: [u128; 3],
 }
 
-const RECENT_LIMIT: usize = 100_000;
+/// The key is a stack and a context, and the sums are of count, weight and CPU time.
+#[derive(Default)]
+struct Shard {
+    queue: Vec<((u32, u32), [u64; 3])>,
+    sums: FxHashMap<(u32, u32), [u64; 3]>,
+}
+
+const STACKS_IN_SHARD: usize = 64;
+const MOST_QUEUED: usize = 1 << 20;
 
 impl Accumulator {
     pub fn add(&mut self, batch: &SampleBatch) -> Result<()> {
         for i in 0..batch.len() {
-            let (samples, weight, cpu_ns) = (
+            let values = [
                 batch.count[i],
                 batch.weight[i],
                 batch.cpu_ns[i].unwrap_or(0),
-            );
-            self.grand[0] += u128::from(samples);
-            self.grand[1] += u128::from(weight);
-            self.grand[2] += u128::from(cpu_ns);
-            let stack = batch.stack[i];
-            let context = self.contexts.number(Context {
-                event: batch.event[i],
-                thread: batch.thread[i],
-                cgroup: batch.cgroup[i],
-                state: batch.state[i],
-                wait: batch.wait.get(i).copied().flatten().map(|wait| WaitClass {
-                    reason: wait.reason,
-                    waker: wait.waker,
-                    clipped: wait.clipped,
-                    lengths: Lengths::of(weight / samples.max(1)),
-                }),
-                data: batch.data.get(i).copied().flatten(),
-            });
-            let total = Total {
-                stack,
-                context,
-                tally: Tally { samples, weight },
-                cpu_ns,
-            };
-            self.recent
-                .entry(total.key())
-                .and_modify(|sum| sum.absorb(&total))
-                .or_insert(total);
-            if self.recent.len() == RECENT_LIMIT {
-                self.totals
-                    .extend(self.recent.drain().map(|(_, total)| total));
-                if self.totals.len() > 2 * self.merged_len + 10 * RECENT_LIMIT {
-                    self.merge();
-                }
+            ];
+            for (sum, value) in self.grand.iter_mut().zip(values) {
+                *sum += u128::from(value);
             }
+            let key = (batch.stack[i], self.context(batch, i));
+            let shard = key.0 as usize / STACKS_IN_SHARD;
+            if shard >= self.shards.len() {
+                self.shards.resize_with(shard + 1, Shard::default);
+            }
+            self.shards[shard].queue.push((key, values));
         }
         if self.grand.iter().any(|&sum| sum > i64::MAX as u128) {
             return Err(failure(
@@ -111,37 +94,94 @@ impl Accumulator {
                 "choose fewer databases, or a shorter time",
             ));
         }
+        self.queued += batch.len();
+        if self.queued >= MOST_QUEUED {
+            self.shards.iter_mut().for_each(Shard::sum_queue);
+            self.queued = 0;
+        }
         Ok(())
     }
 
     /// The totals are in the order of their stacks.
-    pub fn finish(mut self) -> (Vec<Context>, Vec<Total>) {
-        self.totals.extend(self.recent.values());
-        self.merge();
-        self.totals.shrink_to_fit();
-        (self.contexts.into_values(), self.totals)
+    pub fn finish(self) -> (Vec<Context>, Vec<Total>) {
+        let mut totals = Vec::new();
+        for mut shard in self.shards {
+            shard.sum_queue();
+            let first = totals.len();
+            totals.extend(shard.sums.into_iter().map(
+                |((stack, context), [samples, weight, cpu_ns])| Total {
+                    stack,
+                    context,
+                    tally: Tally { samples, weight },
+                    cpu_ns,
+                },
+            ));
+            totals[first..]
+                .sort_unstable_by_key(|it| u64::from(it.stack) << 32 | u64::from(it.context));
+        }
+        totals.shrink_to_fit();
+        (self.contexts.into_values(), totals)
     }
 
-    fn merge(&mut self) {
-        self.totals.sort_unstable_by_key(Total::key);
-        self.totals.dedup_by(|next, kept| {
-            let same = next.key() == kept.key();
-            if same {
-                kept.absorb(next);
-            }
-            same
-        });
-        self.merged_len = self.totals.len();
+    fn context(&mut self, batch: &SampleBatch, i: usize) -> u32 {
+        let context = Context {
+            event: batch.event[i],
+            thread: batch.thread[i],
+            cgroup: batch.cgroup[i],
+            state: batch.state[i],
+            wait: batch.wait.get(i).copied().flatten().map(|wait| WaitClass {
+                reason: wait.reason,
+                waker: wait.waker,
+                clipped: wait.clipped,
+                lengths: Lengths::of(batch.weight[i] / batch.count[i].max(1)),
+            }),
+            data: batch.data.get(i).copied().flatten(),
+        };
+        let thread = context.thread as usize;
+        if thread >= self.latest.len() {
+            self.latest.resize(thread + 1, None);
+        }
+        match &mut self.latest[thread] {
+            Some((latest, number)) if *latest == context => *number,
+            other => other.insert((context, self.contexts.number(context))).1,
+        }
     }
 }
 
-impl Total {
-    fn key(&self) -> u64 {
-        u64::from(self.stack) << 32 | u64::from(self.context)
+impl Shard {
+    fn sum_queue(&mut self) {
+        for (key, values) in std::mem::take(&mut self.queue) {
+            let sums = self.sums.entry(key).or_default();
+            *sums = [0, 1, 2].map(|i| sums[i] + values[i]);
+        }
     }
+}
 
-    fn absorb(&mut self, other: &Self) {
-        self.tally += other.tally;
-        self.cpu_ns = self.cpu_ns.saturating_add(other.cpu_ns);
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn sums_carry_over_from_queue_to_queue_and_come_in_order() {
+        const ROWS: usize = 600_000;
+        let batch = SampleBatch {
+            event: vec![0; ROWS],
+            count: vec![1; ROWS],
+            weight: vec![7; ROWS],
+            cpu_ns: vec![None; ROWS],
+            state: (0..ROWS).map(|i| ThreadState::ALL[i / 200 % 3]).collect(),
+            thread: vec![5; ROWS],
+            cgroup: vec![None; ROWS],
+            stack: (0..ROWS as u32).map(|i| 199 - i % 200).collect(),
+            ..SampleBatch::default()
+        };
+        let mut accumulator = Accumulator::default();
+        (0..3).for_each(|_| accumulator.add(&batch).unwrap());
+        let (contexts, totals) = accumulator.finish();
+        assert_eq!((contexts.len(), totals.len()), (3, 600));
+        for (index, total) in (0..).zip(totals) {
+            assert_eq!((total.stack, total.context), (index / 3, index % 3));
+            assert_eq!((total.tally.samples, total.tally.weight), (3000, 21_000));
+        }
     }
 }
