@@ -60,7 +60,10 @@ static const unsigned SHALLOW[] = {0xa9bf7bfd, 0x910003fd, 0xd63f0000, 0xa8c17bf
 static const unsigned DEEP[] = {0xa9ba7bfd, 0x910003fd, 0xd63f0000, 0xa8c67bfd, 0xd65f03c0};
 
 NAMED void enter_generated(const unsigned *code, void (*leaf)(void)) {
-    char *page = mmap(0, 4096, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    /* Too large for the gaps that the loader leaves beside a library, which held code for a moment. */
+    static char *page;
+    if (!page) page = mmap(0, 1 << 20, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    page += 64;
     memcpy(page, code, sizeof SHALLOW);
     __builtin___clear_cache(page, page + sizeof SHALLOW);
     ((void (*)(void (*)(void)))page)(leaf);
