@@ -151,10 +151,11 @@ impl Cursor {
         let cfa = match rule.kind() {
             Kind::Sp => {
                 if !self.knows_sp() {
-                    match self.sp_by_frame_pointer(rule) {
-                        Some(sp) => base = sp,
-                        None => reached = Reached::GUESSED,
-                    }
+                    // A stack pointer that is too low would find the return addresses of old calls.
+                    let Some(sp) = self.sp_by_frame_pointer(rule) else {
+                        return Step::Stop(StackStatus::NoUnwindInfo);
+                    };
+                    base = sp;
                 }
                 Some(base.wrapping_add(offset))
             }

@@ -107,7 +107,6 @@ fn frames_of_every_shape_are_crossed_however_they_were_compiled() {
             "main huge_frame above_huge",
             "main sized_frame above_sized",
             "main bare_assembly above_assembly",
-            "main enter_generated * above_generated",
             "main interrupted waiting_leaf * outer_handler * inner_handler in_handler",
             "main calls_library toascii@plt",
         ] {
@@ -116,21 +115,21 @@ fn frames_of_every_shape_are_crossed_however_they_were_compiled() {
         }
         assert_path(&tables, &["worker", "in_thread"]);
 
-        let leaf = "above_deep_generated";
-        if flags.contains(&framed.into()) {
-            assert_path(
-                &tables,
-                &["_start", "*", "main", "enter_generated", "*", leaf],
-            );
-            continue;
-        }
-        // Its caller has no frame pointer to find its own frame by, and nothing may be invented.
-        for row in tables.iter().flat_map(|it| it.having("function", leaf).0) {
-            assert_ne!(row.text("stack_status"), "complete");
-            assert!(
-                matches!(row.stack()[..], ["enter_generated", _, _]),
-                "{row:?}"
-            );
+        for leaf in ["above_generated", "above_deep_generated"] {
+            if flags.contains(&framed.into()) {
+                assert_path(
+                    &tables,
+                    &["_start", "*", "main", "enter_generated", "*", leaf],
+                );
+                continue;
+            }
+            // Its caller has no frame pointer to find its own frame by, and nothing may be invented.
+            for samples in tables.each_ref().map(|it| it.having("function", leaf)) {
+                assert_eq!(samples.distinct("stack_status"), ["no_unwind_info"]);
+                for stack in samples.iter().map(Row::stack) {
+                    assert!(matches!(stack[..], ["enter_generated", _, _]), "{stack:?}");
+                }
+            }
         }
     }
 }
