@@ -309,6 +309,8 @@ impl Recording {
     }
 
     pub fn save(&self, path: &Path) {
+        // A child that another test has forked may still hold the lock of an earlier save.
+        let _ = std::fs::remove_dir_all(path);
         let mut writer = Writer::create(path).unwrap().unlisted();
         writer.commit(&self.run, self.rows.clone()).unwrap();
     }

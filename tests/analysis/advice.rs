@@ -141,29 +141,27 @@ fn generated_code_without_a_frame_pointer_breaks_stacks() {
 
 #[test]
 fn a_profiler_that_falls_behind_loses_samples() {
+    // Deep stacks fill the ring soon.
+    let shapes = Build::c("shapes.c").path();
     let (scratch, busy) = (
         Scratch::new(),
-        Guard::start(args![spinner("spin"), 600_000]),
+        Guard::start(args![shapes, "recursion", 600_000, 900]),
     );
-    let mut caliper = scratch.start(args![
-        "-d",
-        "bad",
-        "--unwind",
-        "copy",
-        "-s",
-        "100us",
-        busy.pid()
-    ]);
+    let mut caliper = scratch.start(args!["-d", "bad", "-r", "none", "-s", "1ms", busy.pid()]);
+    let start = busy.cpu_ms();
+    wait_until("it is walked in the kernel", || {
+        busy.cpu_ms() > start + 1000.0
+    });
     caliper.signal(Signal::SIGSTOP);
     let stopped = busy.cpu_ms();
-    wait_until("the rings are full", || busy.cpu_ms() > stopped + 1500.0);
+    wait_until("the rings are full", || busy.cpu_ms() > stopped + 2000.0);
     busy.signal(Signal::SIGSTOP);
     caliper.signal(Signal::SIGCONT);
     caliper.interrupt();
     scratch.ok(args!["-d", "good", "-s", "2ms", spinner("spin"), 300]);
     let next = assert_tells_apart(&scratch, "lost-samples", "are absent");
     assert!(
-        next.contains("-s 400us -e ") && next.ends_with(&busy.pid().to_string()),
+        next.contains("-s 4000us -e ") && next.ends_with(&busy.pid().to_string()),
         "{next}"
     );
 }
