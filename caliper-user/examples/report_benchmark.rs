@@ -1,6 +1,6 @@
 //! Times `caliper report` on synthetic databases of 1 and 10 million samples.
 //!
-//! `cargo run --release --example report_benchmark -- target/release/caliper [FOLDER]`
+//! `cargo run --example report_benchmark -- target/release/caliper [FOLDER]`
 //!
 //! The databases are kept in FOLDER if one is given. They model a busy host: 200 processes of 10
 //! threads, each of which runs its program's 5,000 stacks, about 30 frames deep, at very uneven
