@@ -122,7 +122,10 @@ fn choose_tests(built: &Built, options: &Options) -> Result<Vec<String>> {
         Arch::X86_64 => ["smoke", "guest"],
         Arch::Arm64 => ["smoke", "arm64"],
     };
-    let is_marked = |name: &str| name.split("::").any(|module| marks.contains(&module));
+    // The workloads of `stacks` have x86 code, and `arm64::stacks` takes their place.
+    let is_replaced = |name: &str| options.arch == Arch::Arm64 && name.starts_with("stacks::");
+    let is_marked =
+        |name: &str| name.split("::").any(|module| marks.contains(&module)) && !is_replaced(name);
     let names = listing
         .lines()
         .filter_map(|line| line.strip_suffix(": test"));
