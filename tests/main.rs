@@ -10,6 +10,7 @@ mod details;
 mod endings;
 mod events;
 mod exports;
+mod formats;
 mod launch;
 mod measurements;
 mod names;

@@ -1,5 +1,6 @@
-/* phases MS: for MS milliseconds of CPU time, is in `early` during the first half of each
-   millisecond on the clock, and in `late` during the second. */
+/* phases MS: MS times over, is in `early` during one half of a millisecond on the clock, and in `late`
+   during the other. Two things would skew that split: a change on the whole millisecond, when the
+   kernel's tick comes, and reading the CPU clock, which lets the scheduler cut in at that very point. */
 #include <stdlib.h>
 
 #include "burn.h"
@@ -7,14 +8,14 @@
 static inline int is_early(void) {
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);
-    return now.tv_nsec % 1000000 < 500000;
+    return (now.tv_nsec + 250000) % 1000000 < 500000;
 }
 
 NAMED void early(void) { while (is_early()) {} }
 NAMED void late(void) { while (!is_early()) {} }
 
 int main(int argc, char **argv) {
-    while (thread_cpu_ns() < atof(argv[argc - 1]) * 1e6) {
+    for (int left = atoi(argv[argc - 1]); left > 0; left--) {
         early();
         late();
     }

@@ -1,0 +1,73 @@
+//! A database of each format opens whole. The fixtures are never made again.
+//!
+//! `format-1` is a merge of runs of `split.c`, `waiter.c` and `toucher.c` under `scgprof`, `offcpu`,
+//! `traps`, `cstack` and `ecount --repeat 2`.
+
+use std::path::{Path, PathBuf};
+
+use crate::support::{Scratch, args};
+
+fn fixture(name: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR"))
+        .with_file_name("tests/fixtures")
+        .join(name)
+}
+
+#[test]
+fn format_1_opens_whole() {
+    let (scratch, database) = (Scratch::new(), fixture("format-1"));
+    let table = |name| scratch.table_of(name, args![database]);
+    for (name, rows) in [
+        ("processes", 6),
+        ("runs", 6),
+        ("cgroups", 4),
+        ("threads", 6),
+        ("modules", 9),
+        ("functions", 175),
+        ("statements", 64),
+        ("instructions", 69),
+        ("calls", 174),
+    ] {
+        assert_eq!(table(name).len(), rows, "{name}");
+    }
+    let samples = table("samples");
+    for (event, count, weight) in [
+        ("cpu-clock", 271, 270_763_575),
+        ("offcpu", 11, 229_846_294),
+        ("page-faults", 1159, 1159),
+        ("wall-clock", 32, 323_660_908),
+    ] {
+        let own = samples.having("event", event);
+        assert_eq!(
+            (own.sum("count"), own.sum("weight")),
+            (count, weight),
+            "{event}"
+        );
+    }
+    let hottest = table("statements")
+        .having("function", "work")
+        .only()
+        .clone();
+    assert_eq!(
+        (
+            hottest.text("file"),
+            hottest.int("line"),
+            hottest.int("self_samples")
+        ),
+        ("/src/split.c", 7, 260)
+    );
+    let locks = table("waits").having("reason", "lock");
+    assert_eq!(
+        Vec::from_iter(locks.iter().map(|row| row.int("waker_tid"))),
+        [22, 36]
+    );
+    assert_eq!(
+        table("data").having("data", "table").sum("self_weight"),
+        100
+    );
+    assert_eq!(table("counters").sum("count"), 6_777_907);
+    scratch
+        .ok(args!["report", "-r", "all", database])
+        .prints("main > sixty > work")
+        .prints("team=example");
+}
