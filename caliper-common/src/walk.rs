@@ -115,6 +115,11 @@ impl Cursor {
                 None => rule,
             });
         }
+        if self.reached == Reached::INTERRUPTED
+            && matches!(rule.kind(), Kind::Sp | Kind::Fp | Kind::Fallback)
+        {
+            return Some(arch::rule_at_return(|| memory.code_word(self.pc)).unwrap_or(rule));
+        }
         if self.reached == Reached::GUESSED
             && rule != Rule::SIGNAL
             && rule != Rule::END

@@ -126,6 +126,26 @@ pub fn strip_return_address(address: u64, main_stack: u64) -> u64 {
 /// `mov x8, #139; svc #0`
 pub const SIGNAL_RETURN: u64 = 0xd400_0001_d280_1168;
 
+/// `ret`, `retaa` or `retab`, or the `autiasp` or `autibsp` before a return.
+#[inline(always)]
+fn returns(word: u32) -> bool {
+    word == 0xd65f_03c0 || word & !0x400 == 0xd65f_0bff || word & !0x40 == 0xd503_23bf
+}
+
+/// The rule at the last instructions of a function, where `code` gives the eight bytes at the
+/// program counter. clang 14's unwind data there still describes the whole frame.
+#[inline(always)]
+pub fn rule_at_return(code: impl FnOnce() -> Option<u64>) -> Option<Rule> {
+    let code = code()?;
+    let (first, second) = (code as u32, (code >> 32) as u32);
+    if returns(first) {
+        return Some(Rule::on_sp(0, 0));
+    }
+    // add sp, sp, #N
+    (first & 0xffc0_03ff == 0x9100_03ff && returns(second))
+        .then(|| Rule::on_sp((first >> 10 & 0xfff) / 8, 0))
+}
+
 /// Recognizes, from the eight bytes at the program counter, the places in code without unwind data
 /// where the frame pointer does not describe the frame. `interrupted` is false at a return address.
 #[inline(always)]
@@ -137,12 +157,10 @@ pub fn rule_from_code(code: u64, interrupted: bool) -> Rule {
         return Rule::UNKNOWN;
     }
     let (first, second) = (code as u32, (code >> 32) as u32);
-    // ret, retaa, retab
-    let returns = |word: u32| word == 0xd65f_03c0 || word & !0x400 == 0xd65f_0bff;
     // stp x29, x30, [sp, #N], with or without writeback
     let saves_pair = |word: u32| word & 0xff40_7fff == 0xa900_7bfd;
-    // paciasp, pacibsp, autiasp, autibsp; bti c
-    let is_at_edge = first & !0xc0 == 0xd503_233f || first == 0xd503_245f;
+    // paciasp, pacibsp; bti c
+    let is_at_edge = first & !0x40 == 0xd503_233f || first == 0xd503_245f;
     // add or sub sp, sp, #N
     let moves_sp = first & 0xbf80_03ff == 0x9100_03ff;
     // add x29, sp, #N, which with 0 is a mov

@@ -95,6 +95,12 @@ pub fn strip_return_address(address: u64, _main_stack: u64) -> u64 {
     address
 }
 
+/// Compilers describe their epilogues, so there is nothing to correct.
+#[inline(always)]
+pub fn rule_at_return(_code: impl FnOnce() -> Option<u64>) -> Option<Rule> {
+    None
+}
+
 /// Recognizes, from the eight bytes at the program counter, the places in code without unwind data
 /// where the frame pointer does not describe the frame. `interrupted` is false at a return address.
 #[inline(always)]

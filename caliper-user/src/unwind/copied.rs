@@ -118,7 +118,7 @@ impl Walker {
         let mut cursor = Cursor::at(&snapshot.context.registers);
         for depth in 0.. {
             stack.missed.set(false);
-            let (rule, evaluated) = match space.code_at(cursor.code_address()) {
+            let (stated, evaluated) = match space.code_at(cursor.code_address()) {
                 Code::Unmapped if depth == 0 => {
                     frames.push(cursor.pc);
                     return StackStatus::UnknownMapping;
@@ -132,14 +132,14 @@ impl Walker {
                     address,
                 } => self.way_out((binary, info, address), &cursor, &registers, stack),
             };
-            let Some(rule) = cursor.confirm(rule, &memory) else {
+            let Some(rule) = cursor.confirm(stated, &memory) else {
                 break;
             };
             if depth == MAX_FRAMES {
                 return StackStatus::TooDeep;
             }
             frames.push(cursor.frame_address(rule));
-            let moved = match evaluated {
+            let moved = match evaluated.filter(|_| rule == stated) {
                 Some(caller) => caller.inspect(|caller| {
                     cursor = caller.cursor(if rule == Rule::SIGNAL {
                         Reached::INTERRUPTED
