@@ -9,7 +9,7 @@ use super::ids::RunIds;
 use super::loader::Loader;
 use super::selection::{Selection, Verdicts};
 use super::tables;
-use super::totals::{Accumulator, Context, Total};
+use super::totals::{self, Context, Total};
 use super::view::View;
 use crate::database::records::{Handling, Note, RunEvent};
 use crate::database::{Database, SampleBatch};
@@ -67,9 +67,7 @@ impl Profile {
                 .notes
                 .push(Note::warning("counters_not_narrowed", message));
         }
-        let mut accumulator = Accumulator::default();
-        profile.scan(false, |batch| accumulator.add(&batch))?;
-        (profile.contexts.0, profile.totals) = accumulator.finish();
+        (profile.contexts.0, profile.totals) = totals::sum(|take| profile.scan(false, take))?;
         Ok(profile)
     }
 

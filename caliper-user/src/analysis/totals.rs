@@ -1,6 +1,6 @@
 //! Summing a stream of samples by ID.
 
-use anyhow::Result;
+use anyhow::{Context as _, Result};
 use rustc_hash::FxHashMap;
 
 use super::interner::Interner;
@@ -50,7 +50,7 @@ pub struct Total {
 /// One table of all the sums would miss the processor's cache for nearly every sample. So samples
 /// queue up by their stack, and each queue is then summed into a small table of its own.
 #[derive(Default)]
-pub struct Accumulator {
+struct Accumulator {
     contexts: Interner<Context>,
     /// By thread, its latest context and that one's number. The next is most likely the same.
     latest: Vec<Option<(Context, u32)>>,
@@ -70,8 +70,33 @@ struct Shard {
 const STACKS_IN_SHARD: usize = 64;
 const MOST_QUEUED: usize = 1 << 20;
 
+/// Sums the batches that `read` hands over, on another thread: that takes as long as reading them.
+pub fn sum(
+    read: impl FnOnce(&mut dyn FnMut(SampleBatch) -> Result<()>) -> Result<()>,
+) -> Result<(Vec<Context>, Vec<Total>)> {
+    let (sender, batches) = crossbeam_channel::bounded::<SampleBatch>(2);
+    std::thread::scope(|scope| {
+        let add_up = move || -> Result<_> {
+            let mut accumulator = Accumulator::default();
+            batches
+                .iter()
+                .try_for_each(|batch| accumulator.add(&batch))?;
+            Ok(accumulator.finish())
+        };
+        let summing = std::thread::Builder::new().spawn_scoped(scope, add_up);
+        let summing = summing.context("cannot start a thread")?;
+        let read = read(&mut |batch| Ok(sender.send(batch)?));
+        drop(sender);
+        // If the summing has failed, that is why the reading did.
+        let sums = summing
+            .join()
+            .unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
+        read.map(|()| sums)
+    })
+}
+
 impl Accumulator {
-    pub fn add(&mut self, batch: &SampleBatch) -> Result<()> {
+    fn add(&mut self, batch: &SampleBatch) -> Result<()> {
         for i in 0..batch.len() {
             let values = [
                 batch.count[i],
@@ -103,7 +128,7 @@ impl Accumulator {
     }
 
     /// The totals are in the order of their stacks.
-    pub fn finish(self) -> (Vec<Context>, Vec<Total>) {
+    fn finish(self) -> (Vec<Context>, Vec<Total>) {
         let mut totals = Vec::new();
         for mut shard in self.shards {
             shard.sum_queue();
