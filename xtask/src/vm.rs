@@ -44,7 +44,7 @@ pub fn run(mut args: &[&str]) -> Result {
     }
     options.marked_only = options.filter.is_none();
     if options.arch == Arch::X86_64 {
-        let built = check::build(Arch::X86_64, "--test e2e")?;
+        let built = with_chosen_binary(check::build(Arch::X86_64, "--test e2e")?)?;
         return boot_all(&built, &built, &options);
     }
     setup::for_arm64_guests()?;
@@ -52,11 +52,19 @@ pub fn run(mut args: &[&str]) -> Result {
         true => "--test e2e --lib",
         false => "--test e2e",
     };
-    let built = check::build(Arch::Arm64, targets)?;
+    let built = with_chosen_binary(check::build(Arch::Arm64, targets)?)?;
     match options.command {
         Some(_) => boot_all(&built, &built, &options),
         None => boot_all(&built, &check::build(Arch::X86_64, "--test e2e")?, &options),
     }
+}
+
+/// `CALIPER_BIN` names another binary for the guests to run, such as a release build.
+fn with_chosen_binary(mut built: Built) -> Result<Built> {
+    if let Some(path) = std::env::var_os("CALIPER_BIN") {
+        built.caliper = std::path::absolute(path)?;
+    }
+    Ok(built)
 }
 
 pub fn run_marked(built: &Built, filter: Option<&str>) -> Result {
@@ -152,7 +160,8 @@ fn test_job(built: &Built, tests: &[String], guest: &Guest) -> Option<String> {
         format!("RUSTC_BOOTSTRAP=1 '{}' {options}", binary.display())
     };
     let mut lines = vec![format!(
-        "export CALIPER_TEST_WORKLOADS='{}'",
+        "export CALIPER_BIN='{}' CALIPER_TEST_WORKLOADS='{}'",
+        built.caliper.display(),
         workloads(guest.kernel.arch).display()
     )];
     let mut add = |line: String| lines.push(format!("{line} || status=$?"));
@@ -194,10 +203,13 @@ fn make_image(built: &Built, native: &Built, tests: &[String], options: &Options
             Arch::X86_64 => "CALIPER_TEST_WORKLOADS",
             Arch::Arm64 => "CALIPER_TEST_ARM64_WORKLOADS",
         };
-        check::as_root(&native.end_to_end, &[(variable, &workloads)])
-            .arg("--exact")
-            .args(tests)
-            .succeeds();
+        check::as_root(
+            &native.end_to_end,
+            &[(variable, &workloads), ("CALIPER_BIN", &native.caliper)],
+        )
+        .arg("--exact")
+        .args(tests)
+        .succeeds();
         for binary in unit_tests(built, arch).chain([&built.end_to_end]) {
             image.copy_stripped(binary, "")?;
         }
