@@ -147,7 +147,12 @@ fn enter(cpu: &mut Cpu, task: Task) -> Option<&'static mut ThreadCounts> {
         return Some(thread);
     }
     cpu.blank.sent_ns = cpu.read_ns;
-    if THREAD_COUNTS.insert(task.0, &cpu.blank, 0).is_err() {
+    #[expect(
+        clippy::needless_borrows_for_generic_args,
+        reason = "a copy would not fit on the stack"
+    )]
+    let inserted = THREAD_COUNTS.insert(task.0, &cpu.blank, 0);
+    if inserted.is_err() {
         count_trouble(trouble::LOST_COUNTS);
     }
     entry(&THREAD_COUNTS, &task.0)

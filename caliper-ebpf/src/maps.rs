@@ -112,6 +112,7 @@ pub fn count_trouble(index: u32) {
 
 /// This CPU's element of an array.
 #[inline(always)]
+#[expect(clippy::mut_from_ref, reason = "the memory is the kernel's")]
 pub fn own_slot<T>(array: &'static PerCpuArray<T>, index: u32) -> Option<&'static mut T> {
     // SAFETY: a program stays on its CPU and is never nested in itself, and each scratch element
     // belongs to one program.
@@ -127,6 +128,7 @@ pub fn lookup<K, V>(map: &'static HashMap<K, V>, key: &K) -> Option<&'static V> 
 
 /// The entry of one thread.
 #[inline(always)]
+#[expect(clippy::mut_from_ref, reason = "the memory is the kernel's")]
 pub fn entry<V>(map: &'static HashMap<u64, V>, task: &u64) -> Option<&'static mut V> {
     // SAFETY: the memory stays valid while the program runs, and the scheduler does one thing at a
     // time to a thread.
