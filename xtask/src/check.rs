@@ -29,7 +29,13 @@ pub fn build(arch: Arch, targets: &str) -> Result<Built> {
             line.split_once("\"executable\":\"")?.1.split_once('"')?.0,
         ))
     };
-    let mut unit: Vec<PathBuf> = messages.lines().filter_map(executable).collect();
+    // `cargo test` builds the examples too, which are benchmarks and no tests.
+    let is_test = |line: &&str| !line.contains("\"kind\":[\"example\"]");
+    let mut unit: Vec<PathBuf> = messages
+        .lines()
+        .filter(is_test)
+        .filter_map(executable)
+        .collect();
     let mut take = |is_it: fn(&str) -> bool| {
         let index = unit.iter().position(|path| {
             path.file_name()
