@@ -1,5 +1,6 @@
 /* storm COUNT PROGRAM MS: runs COUNT copies of PROGRAM with the argument MS, one after another.
-   Each is a new file with bytes of its own, deleted once it has run. A COUNT of 0 has no end. */
+   Each is a new file with bytes of its own, deleted 100 runs later: a file that is gone within a
+   millisecond can escape a reader that is held up. A COUNT of 0 has no end. */
 #include <fcntl.h>
 #include <spawn.h>
 #include <stdio.h>
@@ -21,6 +22,7 @@ int main(int argc, char **argv) {
         int status;
         if (posix_spawn(&child, name, NULL, NULL, (char *[]){name, argv[3], NULL}, NULL)) return 1;
         if (waitpid(child, &status, 0) != child || status != 0) return 1;
+        snprintf(name, sizeof name, "./copy-%d-%ld", getpid(), number - 100);
         unlink(name);
     }
 }
