@@ -41,9 +41,7 @@ pub fn run(check: bool) -> Result {
 }
 
 fn build(arch: Arch) -> Result<Vec<u8>> {
-    let mut build = cargo("build", arch);
-    wrapper::install(&mut build, "RUSTC_WRAPPER", wrapper::EBPF)?;
-    build.run()?;
+    cargo("build", arch)?.run()?;
     let built = folder().join(format!("{}.o", arch.name()));
     // The linker makes BTF out of DWARF, which is not needed after that.
     let linked = folder().join(TARGET).join("release/caliper-ebpf");
@@ -57,7 +55,7 @@ fn build(arch: Arch) -> Result<Vec<u8>> {
 pub fn lint() -> Result {
     command("cargo fmt --check --manifest-path caliper-ebpf/Cargo.toml").run()?;
     let clippy = |arch| {
-        cargo("clippy", arch)
+        cargo("clippy", arch)?
             .args(["--", "--deny", "warnings"])
             .run()
     };
@@ -69,7 +67,8 @@ fn folder() -> PathBuf {
 }
 
 /// Stable Rust ships no `core` for this target, and builds one only when it believes itself nightly.
-fn cargo(verb: &str, arch: Arch) -> Command {
+/// Every verb goes through the wrapper: clippy builds `core` too, and a later build reuses that.
+fn cargo(verb: &str, arch: Arch) -> Result<Command> {
     let mut cargo = command(&format!(
         "cargo {verb} --locked --release --target {TARGET} -Zbuild-std=core"
     ));
@@ -82,7 +81,8 @@ fn cargo(verb: &str, arch: Arch) -> Command {
         "RUSTFLAGS",
         format!("{arch} -Cdebuginfo=2 -Clink-arg=--btf"),
     );
-    cargo
+    wrapper::install(&mut cargo, "RUSTC_WRAPPER", wrapper::EBPF)?;
+    Ok(cargo)
 }
 
 /// Takes the build's place out of a compiler's arguments. Paths reach the object in BTF's line
