@@ -1,0 +1,144 @@
+//! `--max-cpu` and `--max-memory`: what the agent does past them, and the notes that say so.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use super::Settings;
+use crate::database::records::Note;
+use crate::plan::quantity::format_bytes;
+use crate::sys::heap;
+use crate::sys::usage::Meter;
+
+const CHECK_INTERVAL: Duration = Duration::from_secs(10);
+const MOST_SLOWDOWN: u32 = 64;
+/// CPU time that is left unused, or overdrawn, counts for this many seconds' worth.
+const MEMORY_SECONDS: f64 = 60.0;
+
+pub struct Budget {
+    meter: Arc<Meter>,
+    /// When the CPU time was last read, and what it was.
+    checked: (Instant, u64),
+    throttle: Option<Throttle>,
+    /// The most so far in this interval.
+    slowdown: u32,
+    max_memory: u64,
+    /// The memory that the last eviction left.
+    floor: u64,
+    memory_note: Option<Note>,
+}
+
+/// Halves the rate while the agent is in debt and still spends too much, and doubles it again once
+/// the debt is paid and there is room.
+struct Throttle {
+    /// Of one core.
+    share: f64,
+    debt_seconds: f64,
+    factor: u32,
+}
+
+impl Throttle {
+    fn spend(&mut self, cpu_seconds: f64, seconds: f64) {
+        let (allowed, most) = (self.share * seconds, self.share * MEMORY_SECONDS);
+        self.debt_seconds = (self.debt_seconds + cpu_seconds - allowed).clamp(-most, most);
+        if self.debt_seconds > 0.0 && cpu_seconds > allowed {
+            self.factor = (self.factor * 2).min(MOST_SLOWDOWN);
+        } else if self.debt_seconds <= 0.0 && 2.0 * cpu_seconds <= allowed {
+            self.factor = (self.factor / 2).max(1);
+        }
+    }
+}
+
+impl Budget {
+    pub fn new(settings: &Settings, meter: Arc<Meter>) -> Self {
+        Self {
+            checked: (Instant::now(), meter.read().all_cpu_ns()),
+            meter,
+            throttle: settings.max_cpu.map(|share| Throttle {
+                share,
+                debt_seconds: 0.0,
+                factor: 1,
+            }),
+            slowdown: 1,
+            max_memory: settings.continuous.max_memory,
+            floor: 0,
+            memory_note: None,
+        }
+    }
+
+    pub fn is_due(&self) -> bool {
+        self.checked.0.elapsed() >= CHECK_INTERVAL
+    }
+
+    /// Calls `evict` if memory is short. Gives the factor for the periods, if it is to change.
+    pub fn check(&mut self, evict: impl FnOnce()) -> Option<u32> {
+        let usage = self.meter.read();
+        if usage.all_bytes() > self.max_memory {
+            self.make_room(usage.all_bytes(), evict);
+        }
+        let now = (Instant::now(), usage.all_cpu_ns());
+        let (then, throttle) = (
+            std::mem::replace(&mut self.checked, now),
+            self.throttle.as_mut()?,
+        );
+        let (before, cpu_ns) = (throttle.factor, now.1.saturating_sub(then.1));
+        throttle.spend(cpu_ns as f64 / 1e9, (now.0 - then.0).as_secs_f64());
+        self.slowdown = self.slowdown.max(before);
+        (throttle.factor != before).then_some(throttle.factor)
+    }
+
+    fn make_room(&mut self, bytes: u64, evict: impl FnOnce()) {
+        let (used, most) = (format_bytes(bytes), format_bytes(self.max_memory));
+        let over = format!("the agent used {used}, past its --max-memory of {most}");
+        // Where the last eviction was not enough, another would only cost CPU time.
+        if bytes > self.floor + self.floor / 8 {
+            evict();
+            heap::trim();
+            self.floor = Some(self.meter.read().all_bytes())
+                .filter(|&it| it > self.max_memory)
+                .unwrap_or(0);
+            let message = format!("{over}, and gave up its caches; no sample is lost by that");
+            self.memory_note = Some(Note::info("memory_evicted", message));
+        } else if self.memory_note.is_none() {
+            let message = format!("{over}, even without its caches; raise the limit");
+            self.memory_note = Some(Note::warning("memory_over_budget", message));
+        }
+    }
+
+    /// Those of the interval that has just ended.
+    pub fn take_notes(&mut self) -> Vec<Note> {
+        let slowdown = std::mem::replace(&mut self.slowdown, 1);
+        let slowed = self.throttle.as_ref().filter(|_| slowdown > 1).map(|it| {
+            let message = format!(
+                "the period was made up to {slowdown} times as long, to keep the agent within its \
+                 --max-cpu of {}%; weights are true",
+                (it.share * 1e6).round() / 1e4,
+            );
+            Note::info("cpu_throttled", message)
+        });
+        slowed.into_iter().chain(self.memory_note.take()).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_throttle_holds_the_mean_to_the_budget_and_lets_go_afterwards() {
+        let mut throttle = Throttle {
+            share: 0.01,
+            debt_seconds: 0.0,
+            factor: 1,
+        };
+        let mut spend = |share_at_full_rate: f64| {
+            let cpu_seconds = 10.0 * share_at_full_rate / f64::from(throttle.factor);
+            throttle.spend(cpu_seconds, 10.0);
+            (cpu_seconds, throttle.factor)
+        };
+        let hour: f64 = (0..360).map(|_| spend(0.07).0).sum();
+        assert!((0.005..=0.01).contains(&(hour / 3600.0)), "{hour}");
+        assert_eq!((0..10).map(|_| spend(0.001).1).last(), Some(1));
+        // A burst is paid for out of what was saved.
+        assert_eq!(spend(0.05).1, 1);
+    }
+}

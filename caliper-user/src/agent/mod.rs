@@ -1,0 +1,173 @@
+//! `caliper agent`: one run with no end, written to a store an interval at a time.
+//!
+//! This thread takes the collector's batches, has the [`recorder`] make intervals of them, and puts
+//! those in the outbox. The [`courier`] moves them on, so a slow store never holds up sampling.
+
+mod budget;
+mod courier;
+pub mod journal;
+mod metrics;
+mod names;
+mod processes;
+mod recorder;
+mod status;
+mod writer;
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use anyhow::Result;
+use crossbeam_channel::{Receiver, select};
+use log::Level;
+use nix::sys::signal::Signal;
+use serde_json::json;
+
+use self::budget::Budget;
+use self::recorder::Recorder;
+use self::status::Status;
+use self::writer::Writer;
+use crate::collect::{Batch, Boundary, Collector, join, spawn};
+use crate::database::store::{Access, Limits};
+use crate::plan::{Continuous, Plan};
+use crate::sys::signals::{Signals, is_ignored};
+use crate::sys::usage::Meter;
+use crate::sys::{files, heap};
+
+/// If naming falls further behind, the collector waits and counts its losses.
+const MAX_WAITING_BATCHES: usize = 64;
+
+pub struct Settings {
+    pub continuous: Continuous,
+    pub host: String,
+    pub store: PathBuf,
+    pub access: Access,
+    /// Where intervals wait for a bucket, and the most bytes of them.
+    pub spool: PathBuf,
+    pub max_spool: u64,
+    pub limits: Limits,
+    /// As a share of one core.
+    pub max_cpu: Option<f64>,
+    pub listen: Option<SocketAddr>,
+}
+
+struct Agent {
+    recorder: Recorder,
+    writer: Writer,
+    budget: Budget,
+    status: Arc<Status>,
+}
+
+/// Runs until a signal, or for the plan's duration. It must be called before any thread has started.
+pub fn run(mut plan: Plan, settings: &Settings) -> Result<()> {
+    let ending = ending()?;
+    plan.continuous = Some(settings.continuous);
+    crate::binary::limit_copies(settings.continuous.share(16));
+    files::raise_descriptor_limit()?;
+    let listener = settings.listen.map(metrics::bind).transpose()?;
+    let status = Arc::new(Status::default());
+    let writer = Writer::open(settings, status.clone())?;
+
+    let (output, batches) = crossbeam_channel::bounded(MAX_WAITING_BATCHES);
+    let collector = Collector::start(&plan, None, output)?;
+    let time_up = plan
+        .duration
+        .map_or_else(crossbeam_channel::never, crossbeam_channel::after);
+    // Loading the programs took more memory than all that follows.
+    heap::trim();
+    let recorder = Recorder::new(&plan, settings, collector.start);
+    let meter = Arc::new(Meter::of_loaded());
+    let address = listener.map(|it| metrics::serve(it, status.clone(), meter.clone()));
+    let details = json!({
+        "store": settings.store.to_string_lossy(),
+        "host": settings.host,
+        "interval_ms": settings.continuous.interval.as_millis() as u64,
+        "listen": address.transpose()?,
+        "version": env!("CARGO_PKG_VERSION"),
+    });
+    journal::record(Level::Info, "started", "sampling has started", details);
+    let mut agent = Agent {
+        recorder,
+        writer,
+        budget: Budget::new(settings, meter),
+        status,
+    };
+    while !collector.has_failed() && !agent.writer.has_failed() {
+        select! {
+            recv(batches) -> batch => match batch {
+                Ok(batch) => agent.take(batch, Some(&collector)),
+                Err(_) => break,
+            },
+            recv(ending) -> _ => break,
+            recv(time_up) -> _ => break,
+        }
+    }
+    agent.finish(collector, &batches)
+}
+
+impl Agent {
+    fn take(&mut self, batch: Batch, collector: Option<&Collector>) {
+        let boundary = batch.boundary;
+        let whole_stacks = self.recorder.add(batch);
+        self.status.count(self.recorder.totals(), whole_stacks);
+        if let Some(collector) = collector.filter(|_| boundary.is_some() || self.budget.is_due()) {
+            self.keep_to_budget(collector);
+        }
+        boundary.into_iter().for_each(|it| self.close(it));
+    }
+
+    fn keep_to_budget(&mut self, collector: &Collector) {
+        let slowdown = self.budget.check(|| {
+            self.recorder.evict();
+            collector
+                .gauges
+                .short_of_memory
+                .store(true, Ordering::Relaxed);
+            self.status.update(|it| it.evictions += 1);
+        });
+        if let Some(factor) = slowdown {
+            collector.slow_down(factor);
+            self.status.update(|it| it.slowdown = factor);
+        }
+    }
+
+    fn close(&mut self, boundary: Boundary) {
+        let notes = self.budget.take_notes().into_iter();
+        let notes = notes.chain(self.writer.take_note()).chain(boundary.note());
+        if let Some(interval) = self.recorder.close(boundary, notes) {
+            self.writer.write(interval);
+        }
+        heap::trim();
+    }
+
+    fn finish(mut self, collector: Collector, batches: &Receiver<Batch>) -> Result<()> {
+        // Stopping waits for the last batch to be taken.
+        let stopping = spawn("stopping", move || collector.stop())?;
+        batches.iter().for_each(|batch| self.take(batch, None));
+        let stopped = join(stopping)?;
+        self.close(self.recorder.last_boundary(stopped.as_ref().ok().copied()));
+        let written = self.writer.finish();
+        journal::record(Level::Info, "stopped", "sampling has stopped", json!({}));
+        stopped.and(written)
+    }
+}
+
+/// Has a message once a signal has asked for the end.
+fn ending() -> Result<Receiver<()>> {
+    let unless_ignored = [Signal::SIGTERM, Signal::SIGHUP].into_iter();
+    let unless_ignored = unless_ignored.filter(|it| !is_ignored(*it));
+    // With SIGXFSZ held, passing `ulimit -f` is an error of the write, like a full disk.
+    let signals = Signals::hold(unless_ignored.chain([Signal::SIGINT, Signal::SIGXFSZ]))?;
+    let (sender, receiver) = crossbeam_channel::bounded(1);
+    spawn("signals", move || {
+        loop {
+            let next = signals.next(Duration::from_secs(86400));
+            if next.is_some_and(|it| it.signal != Signal::SIGXFSZ) {
+                let _ = sender.try_send(());
+            }
+        }
+    })?;
+    Ok(receiver)
+}

@@ -1,0 +1,129 @@
+//! Encodes intervals and puts them in the outbox. While the disk refuses them, they wait in memory.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use anyhow::Result;
+use log::Level;
+use serde_json::json;
+
+use super::courier::Courier;
+use super::status::Status;
+use super::{Settings, journal};
+use crate::database::records::Note;
+use crate::database::store::layout::FileName;
+use crate::database::store::rows::Interval;
+use crate::database::store::{Outbox, Store, is_remote};
+use crate::error::failure;
+use crate::sys::user::as_invoker;
+
+pub struct Writer {
+    session: u64,
+    outbox: Arc<Outbox>,
+    courier: Courier,
+    status: Arc<Status>,
+    held: VecDeque<(FileName, [Vec<u8>; 3])>,
+    most_held_bytes: usize,
+    /// For the next interval, which is all that can still tell of those that are missing.
+    note: Option<Note>,
+}
+
+impl Writer {
+    pub fn open(settings: &Settings, status: Arc<Status>) -> Result<Self> {
+        let (place, most_bytes) = match is_remote(&settings.store) {
+            true => (&settings.spool, settings.max_spool),
+            false => (&settings.store, u64::MAX),
+        };
+        let store = as_invoker(|| Store::create(&settings.store, &settings.access))?;
+        let outbox = Arc::new(as_invoker(|| {
+            Outbox::open(place, &settings.host, most_bytes)
+        })?);
+        Ok(Self {
+            session: rand::random(),
+            courier: Courier::start(store, outbox.clone(), settings, status.clone())?,
+            outbox,
+            status,
+            held: VecDeque::new(),
+            most_held_bytes: settings.continuous.share(16),
+            note: None,
+        })
+    }
+
+    pub fn write(&mut self, interval: Result<Interval>) {
+        let encoded = interval.and_then(|interval| {
+            let name = FileName::of_interval(self.session, interval.number, interval.time());
+            Ok((name, interval.encode()?))
+        });
+        match encoded {
+            Ok(encoded) => self.held.push_back(encoded),
+            Err(error) => self.count_dropped(None, &format!("{error:#}")),
+        }
+        if let Err(error) = self.flush() {
+            journal::record_error("write_failed", &error);
+        }
+        let bytes = |held: &VecDeque<(_, [Vec<u8>; 3])>| -> usize {
+            held.iter().flat_map(|it| &it.1).map(Vec::len).sum()
+        };
+        while self.held.len() > 1 && bytes(&self.held) > self.most_held_bytes {
+            let name = self.held.pop_front().map(|it| it.0);
+            self.count_dropped(
+                name,
+                "the disk took none, and their share of --max-memory was full",
+            );
+        }
+        let (held, backlog) = (self.held.len(), self.outbox.backlog());
+        (self.status).update(|it| (it.held, it.backlog) = (held, backlog));
+        self.courier.wake();
+    }
+
+    fn flush(&mut self) -> Result<()> {
+        while let Some((name, files)) = self.held.front() {
+            let added = as_invoker(|| self.outbox.add(*name, files));
+            self.status.update(|it| it.write.note(&added));
+            for name in added? {
+                self.count_dropped(Some(name), "the spool had reached --max-spool");
+            }
+            self.held.pop_front();
+        }
+        Ok(())
+    }
+
+    fn count_dropped(&mut self, name: Option<FileName>, why: &str) {
+        let total = self.status.update(|it| {
+            it.dropped += 1;
+            it.dropped
+        });
+        let details = json!({ "file": name.map(|it| it.to_string()), "dropped": total });
+        let message = format!("an interval was dropped: {why}");
+        journal::record(Level::Error, "interval_dropped", &message, details);
+        let message = format!("intervals are missing ({total} since the agent started): {why}");
+        self.note = Some(Note::warning("intervals_dropped", message));
+    }
+
+    pub fn take_note(&mut self) -> Option<Note> {
+        self.note.take()
+    }
+
+    /// Whether no later interval could be stored. [`Self::finish`] then says why.
+    pub fn has_failed(&self) -> bool {
+        self.courier.has_ended() || !self.held.is_empty() && self.outbox.is_gone()
+    }
+
+    /// Fails if an interval is on no disk.
+    pub fn finish(mut self) -> Result<()> {
+        let flushed = self.flush();
+        self.courier.finish()?;
+        if let (waiting @ 1.., bytes) = self.outbox.backlog() {
+            let message = "intervals wait on the disk, for the next start of the agent";
+            let details = json!({ "intervals": waiting, "bytes": bytes });
+            journal::record(Level::Warn, "left_waiting", message, details);
+        }
+        match flushed {
+            Err(_) if self.outbox.is_gone() => Err(failure(
+                "the agent's folder has been deleted",
+                "start the agent again, which makes a new one",
+            )),
+            other => other.map_err(|it| it.context(format!("intervals lost: {}", self.held.len()))),
+        }
+    }
+}

@@ -1,0 +1,32 @@
+//! The agent's store: `TABLE/date=YYYY-MM-DD/host=HOST/*.parquet`, in a folder or in an S3 bucket.
+//!
+//! Each file spells out all that its rows refer to, so any engine can read it by itself. An
+//! interval has one file in each table, and counts once its file in `runs`, the last, is there.
+//! Caliper reads a store by [extracting](Extract) the part that is asked for into a database.
+
+mod compact;
+mod credentials;
+mod extract;
+mod inventory;
+pub mod layout;
+mod local;
+mod outbox;
+mod processes;
+mod retention;
+pub mod rows;
+mod runs;
+mod s3;
+mod sample_decoder;
+mod sample_encoder;
+mod storage;
+
+pub use compact::{Compacted, compact};
+pub use credentials::Access;
+pub use extract::Extract;
+pub use inventory::Scope;
+pub use outbox::Outbox;
+pub use retention::{Limits, Retention};
+pub use storage::{Store, is_remote, is_store};
+
+/// Columns may be added within one version, but never changed.
+pub const FORMAT_VERSION: u64 = 1;
