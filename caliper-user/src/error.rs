@@ -17,6 +17,12 @@ pub struct Problem {
     pub status: u8,
 }
 
+impl Problem {
+    pub fn of(error: &anyhow::Error) -> Option<&Self> {
+        error.chain().find_map(|cause| cause.downcast_ref())
+    }
+}
+
 /// The command line or a settings file is wrong.
 pub fn usage(message: impl Into<String>, hint: impl Into<String>) -> anyhow::Error {
     with_status(USAGE, message, hint)

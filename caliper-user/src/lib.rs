@@ -3,6 +3,7 @@
 //!
 //! Data flows one way: `plan -> collect -> symbolize -> database -> analysis -> report, export`.
 
+pub mod agent;
 pub mod analysis;
 pub mod binary;
 pub mod cli;

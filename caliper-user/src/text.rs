@@ -37,6 +37,17 @@ pub fn is_active(c: char) -> bool {
     c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
+/// Adds a function's name as the `stack` column spells it.
+pub fn push_stack_name(stack: &mut String, function: &str, kernel: bool) {
+    match function.contains(';') {
+        true => stack.push_str(&function.replace(';', ",")),
+        false => stack.push_str(function),
+    }
+    if kernel {
+        stack.push_str("_[k]");
+    }
+}
+
 /// A command as a shell would take it.
 pub fn shell_words(words: &[String]) -> String {
     let quoted = words

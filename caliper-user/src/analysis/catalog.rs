@@ -246,13 +246,8 @@ impl Catalog {
 
     /// Adds a function's name as the `stack` column spells it.
     pub fn push_stack_name(&self, text: &mut String, function: u32) {
-        match &self.functions[function].name {
-            name if name.contains(';') => text.push_str(&name.replace(';', ",")),
-            name => text.push_str(name),
-        }
-        if self.module_of(function).kernel {
-            text.push_str("_[k]");
-        }
+        let kernel = self.module_of(function).kernel;
+        crate::text::push_stack_name(text, &self.functions[function].name, kernel);
     }
 
     /// The value of the `stack` column for functions given root first.

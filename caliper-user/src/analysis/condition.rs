@@ -22,12 +22,13 @@ const EXAMPLE: &str =
 pub struct Condition {
     text: String,
     columns: Vec<&'static str>,
+    hosts: Option<Vec<String>>,
 }
 
 impl Condition {
     pub fn parse(text: &str) -> Result<Self> {
         let text = &sql::with_points(text);
-        check_syntax(text).map_err(|why| invalid(text, &why, EXAMPLE))?;
+        let tree = check_syntax(text).map_err(|why| invalid(text, &why, EXAMPLE))?;
         let expression = contained(|| polars::sql::sql_expr(text))
             .map_err(|error| invalid(text, &error.to_string(), EXAMPLE))?;
         // Samples come in batches, so anything that looks across rows would give a wrong answer.
@@ -60,7 +61,13 @@ impl Condition {
         Ok(Self {
             text: text.to_owned(),
             columns,
+            hosts: sql::named_hosts(&tree),
         })
+    }
+
+    /// The only hosts whose samples can match, if that is plain to see.
+    pub fn hosts(&self) -> Option<&[String]> {
+        self.hosts.as_deref()
     }
 
     /// The columns that [`judge`](Self::judge) needs.
@@ -113,7 +120,7 @@ fn looks_across_rows(node: &Expr) -> bool {
 }
 
 /// Polars opens the files that a subquery names while it translates it, so this must come first.
-fn check_syntax(text: &str) -> Result<(), String> {
+fn check_syntax(text: &str) -> Result<ast::Expr, String> {
     struct Check(Depth);
 
     impl Visitor for Check {
@@ -143,7 +150,7 @@ fn check_syntax(text: &str) -> Result<(), String> {
         Token::EOF => tree
             .visit(&mut Check(Depth::default()))
             .break_value()
-            .map_or(Ok(()), Err),
+            .map_or(Ok(tree), Err),
         extra => Err(format!("it goes on after its end, at `{extra}`")),
     }
 }

@@ -197,6 +197,7 @@ impl Loader {
             for mut image in lineage.into_iter().rev() {
                 let public_id = first_public_id + i64::from(image.id);
                 self.next_public_id = self.next_public_id.max(public_id + 1);
+                let public_id = (database.stored_process_id(index, image.id)).unwrap_or(public_id);
                 image.parent = image.parent.and_then(|parent| ids.get(parent, "").ok());
                 ids.insert(image.id, self.processes.len() as u32);
                 image.id = self.processes.len() as u32;

@@ -38,10 +38,15 @@ struct Source {
 impl Profile {
     /// Reads and checks every row.
     pub fn load(databases: Vec<Database>, selection: Selection) -> Result<Self> {
+        let narrowed = databases
+            .into_iter()
+            .map(|it| it.within(&selection.scope()));
+        let databases = narrowed.collect::<Result<Vec<_>>>()?;
         let mut loader = Loader::default();
         let mut sources = Vec::new();
         for (database, stored) in databases.iter().enumerate() {
-            for index in 0..stored.manifest().runs.len() {
+            let runs = stored.manifest().runs.iter().enumerate();
+            for (index, _) in runs.filter(|(_, it)| selection.hosts.admits(&it.run.host)) {
                 let ids = loader.add_run(stored, index, &selection.modules)?;
                 sources.push(Source {
                     database,
@@ -53,7 +58,9 @@ impl Profile {
         let catalog = loader.finish();
         let mut profile = Self {
             verdicts: Verdicts::new(&selection, &catalog),
-            notes: repeated_runs(&catalog).into_iter().collect(),
+            notes: (databases.iter().flat_map(Database::notes).cloned())
+                .chain(repeated_runs(&catalog))
+                .collect(),
             catalog,
             selection,
             contexts: Items(Vec::new()),
@@ -85,6 +92,9 @@ impl Profile {
         found.map(|(id, _)| id).ok_or_else(|| {
             let names: Vec<_> = events.0.iter().map(|it| it.name.as_str()).collect();
             let hint = match names[..] {
+                [] if self.catalog.runs.is_empty() => {
+                    "check --since, --until and --host".to_owned()
+                }
                 [] => "this run only counted: `caliper export --table counters` has its totals"
                     .to_owned(),
                 _ => format!("the sampled events are: {}", names.join(", ")),

@@ -7,11 +7,13 @@ use super::catalog::Catalog;
 use super::condition::Condition;
 use super::time_range::TimeRange;
 use crate::database::records::{self, Handling, Origin};
+use crate::database::store::Scope;
 use crate::plan::{Candidate, CgroupSelection, ProcessFilter, ThreadFilter, glob};
 
 /// The default selects everything.
 #[derive(Clone, Debug, Default)]
 pub struct Selection {
+    pub hosts: HostFilter,
     pub processes: ProcessFilter,
     pub threads: ThreadFilter,
     /// Readied with `for_saved_data`.
@@ -27,6 +29,37 @@ impl Selection {
     /// Whether it takes processes whole or not at all, which is all that their counters allow.
     pub fn keeps_whole_processes(&self) -> bool {
         self.threads.is_empty() && self.time.is_unbounded() && self.conditions.is_empty()
+    }
+
+    /// The partitions of a store that it can take anything from.
+    pub fn scope(&self) -> Scope<'_> {
+        let named = self.conditions.iter().filter_map(Condition::hosts);
+        let named: Vec<&[String]> = named.chain(self.hosts.needed.as_deref()).collect();
+        let is_named = move |host: &str| named.iter().all(|it| it.iter().any(|it| it == host));
+        Scope {
+            time: self.time.in_any_run(),
+            hosts: Box::new(move |host| self.hosts.admits(host) && is_named(host)),
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct HostFilter {
+    patterns: GlobSet,
+    /// No other host's rows can change the answer, so a store's need not be read.
+    pub needed: Option<Vec<String>>,
+}
+
+impl HostFilter {
+    pub fn parse(patterns: &[String]) -> Result<Self> {
+        Ok(Self {
+            patterns: glob::compile(patterns.iter().map(String::as_str)).context("--host")?,
+            needed: None,
+        })
+    }
+
+    pub fn admits(&self, host: &str) -> bool {
+        self.patterns.is_empty() || self.patterns.is_match(host)
     }
 }
 

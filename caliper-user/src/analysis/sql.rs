@@ -2,6 +2,7 @@
 
 use std::ops::ControlFlow;
 
+use sqlparser::ast::{BinaryOperator, Expr, Value};
 use sqlparser::dialect::GenericDialect;
 use sqlparser::tokenizer::{Token, Tokenizer};
 
@@ -39,6 +40,33 @@ pub fn with_points(text: &str) -> String {
         }
     }
     pointed
+}
+
+/// The only hosts of which a row can meet a condition, if it names them plainly.
+pub fn named_hosts(condition: &Expr) -> Option<Vec<String>> {
+    let is_host = |it: &Expr| matches!(it, Expr::Identifier(name) if name.value == "host");
+    let text = |it: &Expr| match it {
+        Expr::Value(it) => match &it.value {
+            Value::SingleQuotedString(text) => Some(text.clone()),
+            _ => None,
+        },
+        _ => None,
+    };
+    match condition {
+        Expr::Nested(inner) => named_hosts(inner),
+        Expr::InList {
+            expr,
+            list,
+            negated: false,
+        } if is_host(expr) => list.iter().map(text).collect(),
+        Expr::BinaryOp { left, op, right } => match op {
+            BinaryOperator::Eq if is_host(left) => Some(vec![text(right)?]),
+            BinaryOperator::And => named_hosts(left).or_else(|| named_hosts(right)),
+            BinaryOperator::Or => Some([named_hosts(left)?, named_hosts(right)?].concat()),
+            _ => None,
+        },
+        _ => None,
+    }
 }
 
 /// How deep a visitor is in an expression.

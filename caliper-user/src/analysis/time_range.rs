@@ -5,7 +5,7 @@ use std::str::FromStr;
 
 use chrono::{DateTime, Local, NaiveDate, NaiveDateTime, NaiveTime, TimeZone};
 
-use crate::database::records::{Micros, Run};
+use crate::database::records::{Interval, Micros, Run};
 use crate::plan::quantity::Quantity;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -80,6 +80,30 @@ impl TimeRange {
     pub fn in_run(&self, run: &Run) -> Range<Micros> {
         self.since.map_or(Micros::MIN, |moment| moment.in_run(run))
             ..self.until.map_or(Micros::MAX, |moment| moment.in_run(run))
+    }
+
+    /// All that it may take in, whenever the runs started.
+    pub fn in_any_run(&self) -> Range<Micros> {
+        let is_offset = |moment| matches!(moment, Some(Moment::IntoRun(_)));
+        match is_offset(self.since) || is_offset(self.until) {
+            true => Micros::MIN..Micros::MAX,
+            false => self.in_run(&Run::default()),
+        }
+    }
+
+    /// For how much of the time that it takes in a run was measuring. An agent's may have gaps.
+    pub fn measured(&self, run: &Run) -> Micros {
+        let (range, covered) = (self.in_run(run), self.covered(run));
+        let of = |it: &Interval| match it.rolled_up_at {
+            Some(time) if range.contains(&time) => it.end.saturating_sub(it.start),
+            Some(_) => 0,
+            None => it
+                .end
+                .min(range.end)
+                .saturating_sub(it.start.max(range.start)),
+        };
+        let lengths = run.intervals.iter().map(|it| of(it).max(0));
+        (lengths.reduce(Micros::saturating_add)).unwrap_or(covered.end - covered.start)
     }
 
     /// The part of a run that it takes in.

@@ -9,18 +9,26 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, Stdio};
+use std::sync::Mutex;
 use std::time::Duration;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::deadline;
+use super::{deadline, lock};
 use crate::sys::passing;
 
 /// A helper's `argv[0]` and thread name. Its one argument is its role.
 pub const NAME: &str = "caliper-helper";
 
 const LONGEST_MESSAGE: usize = 64 << 20;
+
+static RUNNING: Mutex<Vec<u32>> = Mutex::new(Vec::new());
+
+/// The PIDs of the helpers that have not been reaped.
+pub fn running() -> Vec<u32> {
+    lock(&RUNNING).clone()
+}
 
 /// One end of the socket between Caliper and a helper.
 pub struct Channel {
@@ -127,7 +135,10 @@ impl Helper {
         if let Some((mut child, _)) = self.running.take() {
             let _ = child.kill();
             // It lingers for as long as a FUSE server holds its request.
-            deadline::spawn(move || drop(child.wait()));
+            deadline::spawn(move || {
+                let _ = child.wait();
+                lock(&RUNNING).retain(|&pid| pid != child.id());
+            });
         }
     }
 }
@@ -152,6 +163,7 @@ fn start(role: &str) -> io::Result<(Child, Channel)> {
         .stdout(Stdio::null())
         .stderr(Stdio::null())
         .spawn()?;
+    lock(&RUNNING).push(child.id());
     let patience = 0;
     Ok((child, Channel { socket, patience }))
 }

@@ -25,7 +25,7 @@ pub use go::GoFunction;
 pub use layout::{Section, SectionHeader};
 pub use mapped::MappedFile;
 pub use root::Root;
-pub use source::{Unreadable, read_range};
+pub use source::{Unreadable, limit_copies, read_range};
 pub use stamp::Stamp;
 pub use symbols::{Binding, ElfSymbol, SymbolKind, SymbolTable};
 

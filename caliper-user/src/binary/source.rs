@@ -19,7 +19,12 @@ pub(super) const LONGEST_READ: u64 = 1 << 30;
 /// Shorter reads fetch this much, since the next one tends to be close by.
 const BLOCK: u64 = 32 << 10;
 /// The memory that all private copies may take together.
-const COPY_BUDGET: u64 = 256 << 20;
+static COPY_BUDGET: AtomicU64 = AtomicU64::new(256 << 20);
+
+/// Lowers the memory that private copies may take.
+pub fn limit_copies(bytes: usize) {
+    COPY_BUDGET.fetch_min(bytes as u64, Ordering::Relaxed);
+}
 
 /// Why a file, or a part of it, cannot be used. Reads as the end of a sentence about the file.
 #[derive(Clone, Debug, Error, PartialEq, Eq)]
@@ -109,7 +114,8 @@ impl Version {
     pub fn secure(&self) {
         self.copy.get_or_init(|| {
             let size = self.file.stamp().size();
-            let fits = COPIED.fetch_add(size, Ordering::Relaxed) + size <= COPY_BUDGET;
+            let budget = COPY_BUDGET.load(Ordering::Relaxed);
+            let fits = COPIED.fetch_add(size, Ordering::Relaxed) + size <= budget;
             let copy = fits.then(|| self.read_file(0, size).ok()).flatten();
             if copy.is_none() {
                 COPIED.fetch_sub(size, Ordering::Relaxed);

@@ -5,6 +5,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use log::{Level, LevelFilter, Log, Metadata, Record};
 
+use crate::agent::journal;
 use crate::error::{FAILED, Problem};
 use crate::sys::terminal::Terminal;
 use crate::sys::user::sudo_invoker;
@@ -92,12 +93,13 @@ fn print(label: &str, message: &str) {
 /// Prints an error with its causes and its remedy, and returns its exit status.
 pub fn print_error(error: &anyhow::Error) -> u8 {
     hide_status();
-    let message = format!("{error:#}");
-    print("error", &message);
-    let problem = error
-        .chain()
-        .find_map(|cause| cause.downcast_ref::<Problem>());
+    let (message, problem) = (format!("{error:#}"), Problem::of(error));
     let status = problem.map_or(FAILED, |problem| problem.status);
+    if journal::is_open() {
+        journal::record_error("failed", error);
+        return status;
+    }
+    print("error", &message);
     if let Some(problem) = problem.filter(|problem| !problem.hint.is_empty()) {
         print("hint", &problem.hint);
     }
@@ -147,7 +149,10 @@ impl Log for Logger {
     }
 
     fn log(&self, record: &Record) {
-        if self.enabled(record.metadata()) {
+        if self.enabled(record.metadata()) && journal::is_open() {
+            let details = serde_json::json!({ "source": record.target() });
+            journal::record(record.level(), "log", &record.args().to_string(), details);
+        } else if self.enabled(record.metadata()) {
             let label = match record.level() {
                 Level::Error => "error".to_owned(),
                 Level::Warn => "warning".to_owned(),

@@ -7,7 +7,9 @@ use anyhow::Result;
 use clap::{Args, ValueHint};
 
 use crate::database::manifest::StoredRun;
+use crate::database::store::Scope;
 use crate::database::{self, Database, Writer};
+use crate::error::failure;
 use crate::report::numbers::{counted, date};
 
 const EXAMPLES: &str = "\
@@ -38,9 +40,18 @@ impl MergeArgs {
         // With the lock taken first, no other merge can add a run that this one would drop.
         let writer = Writer::create(out)?;
         let sources = (paths.iter())
-            .map(|path| Database::open(path))
+            .map(|path| Database::open(path)?.within(&Scope::all()))
             .collect::<Result<Vec<_>>>()?;
+        for note in sources.iter().flat_map(Database::notes) {
+            log::warn!("{}", note.message);
+        }
         let runs = distinct_runs(&sources);
+        if runs.is_empty() {
+            return Err(failure(
+                "there is no run to merge",
+                "wait for the agent's first interval",
+            ));
+        }
         writer.merge_runs(runs.iter().copied())?;
         log::info!("saved {} in {}", counted(runs.len(), "run"), out.display());
         Ok(())

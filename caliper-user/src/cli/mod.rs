@@ -2,6 +2,8 @@
 
 mod advise;
 mod afterword;
+mod agent;
+mod compact;
 mod completions;
 pub mod console;
 mod diff;
@@ -16,6 +18,7 @@ mod progress;
 mod query;
 pub mod report;
 pub mod selection;
+mod store_options;
 
 use std::ffi::OsString;
 use std::process::ExitCode;
@@ -61,6 +64,7 @@ Examples:
   caliper report                        print the latest run again
   caliper advise                        what stands out in it
   caliper diff scgprof.old scgprof      what changed since the run before
+  caliper agent --store /srv/profiles   always on, at 19 Hz
   caliper info                          what this host and user can do";
 
 #[derive(Subcommand)]
@@ -77,6 +81,10 @@ enum Commands {
     Query(query::QueryArgs),
     /// Write a run's tables or its profile in the formats of other tools
     Export(export::ExportArgs),
+    /// Sample this host for good, into a store of Parquet files in a folder or in S3
+    Agent(agent::AgentArgs),
+    /// Roll a store's old samples up by the hour
+    Compact(compact::CompactArgs),
     /// List the measurements, the events, and what this host and user can do
     Info(info::InfoArgs),
     /// Print a completion script for a shell
@@ -93,6 +101,8 @@ impl Commands {
             Self::Merge(args) => args.run()?,
             Self::Query(args) => args.run()?,
             Self::Export(args) => args.run()?,
+            Self::Agent(args) => args.run()?,
+            Self::Compact(args) => args.run()?,
             Self::Info(args) => args.run()?,
             Self::Completions(args) => args.run()?,
         }

@@ -9,7 +9,7 @@ use clap::Args;
 
 use super::filters::FilterOptions;
 use crate::analysis::condition::Condition;
-use crate::analysis::selection::{ModuleFilter, candidates};
+use crate::analysis::selection::{HostFilter, ModuleFilter, candidates};
 use crate::analysis::time_range::{Moment, TimeRange};
 use crate::analysis::{Catalog, Profile, Selection};
 use crate::database::Database;
@@ -34,6 +34,14 @@ pub struct SelectionOptions {
     /// Only the samples that match, such as "cpu = 0 AND stack LIKE '%malloc%'" (repeatable)
     #[arg(long = "where", value_name = "SQL", help_heading = "Samples")]
     pub conditions: Vec<String>,
+
+    /// Only the hosts of this name (repeatable)
+    #[arg(long, value_name = "GLOB", help_heading = "Samples")]
+    pub host: Vec<String>,
+
+    /// As [`HostFilter::needed`].
+    #[arg(skip)]
+    pub needed_hosts: Option<Vec<String>>,
 }
 
 #[derive(Args, Clone, Debug, Default)]
@@ -122,6 +130,7 @@ impl SelectionOptions {
             .into_iter()
             .filter_map(|(flag, time)| Some((flag, &time.as_ref()?.0)));
         let rest = times.chain(self.conditions.iter().map(|sql| ("--where", sql)));
+        let rest = rest.chain(self.host.iter().map(|glob| ("--host", glob)));
         let rest = rest.map(|(flag, value)| shell_words(&[flag.to_owned(), value.clone()]));
         self.filters.typed().into_iter().chain(rest).collect()
     }
@@ -153,7 +162,11 @@ impl SelectionOptions {
                 .iter()
                 .map(|sql| format!("--where \"{sql}\"")),
         );
+        typed.extend(self.host.iter().map(|glob| format!("--host {glob}")));
+        let mut hosts = HostFilter::parse(&self.host)?;
+        hosts.needed.clone_from(&self.needed_hosts);
         Ok(Selection {
+            hosts,
             processes: self.filters.processes()?,
             threads: self.filters.threads()?,
             cgroups: self.filters.cgroups()?.for_saved_data(),
@@ -170,6 +183,16 @@ impl SelectionOptions {
 
     fn unmatched(&self, catalog: &Catalog, modules: &ModuleOptions) -> Result<Vec<String>> {
         let mut warnings = Vec::new();
+        for glob in &self.host {
+            let filter = HostFilter::parse(slice::from_ref(glob))?;
+            if !catalog
+                .runs
+                .iter()
+                .any(|(_, it)| filter.admits(&it.run.host))
+            {
+                warnings.push(format!("--host {glob} matches no host"));
+            }
+        }
         for spec in &self.filters.process {
             let filter = ProcessFilter::parse(slice::from_ref(spec))?;
             if !candidates(catalog).any(|(_, candidate)| filter.matches(&candidate)) {

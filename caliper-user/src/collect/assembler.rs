@@ -15,6 +15,7 @@ use super::cgroups::Cgroups;
 use super::event::{Event, What};
 use super::files::CodeFile;
 use super::image::Stage;
+use super::intervals::{Boundary, Intervals, LEISURE};
 use super::kernel::ImageMaps;
 use super::processes::{Context, Processes};
 use super::publish::Publisher;
@@ -44,6 +45,7 @@ pub struct Assembler {
     /// What the last census missed, and when it was taken.
     vanished: Option<(Vec<(u32, ProcessId)>, u64)>,
     kept_up: Instant,
+    intervals: Option<Intervals>,
 }
 
 impl Assembler {
@@ -66,7 +68,7 @@ impl Assembler {
                 exited: FxHashMap::default(),
                 released: Vec::new(),
                 finished_rows: Vec::new(),
-                last_id: 0,
+                ids: Default::default(),
             },
             accounts,
             output,
@@ -74,6 +76,7 @@ impl Assembler {
             census_ns: clock::now_ns() + CENSUS_INTERVAL_NS,
             vanished: None,
             kept_up: Instant::now(),
+            intervals: None,
         })
     }
 
@@ -124,16 +127,23 @@ impl Assembler {
     /// Ends when the reader has, or when nobody takes the batches.
     pub fn run(mut self, queue: &Queue) {
         let (mut sent, mut time_ns) = (Instant::now(), 0);
-        while let Some(events) = queue.take(BATCH_INTERVAL) {
+        let continuous = self.processes.context.plan.continuous;
+        self.intervals = continuous.map(|it| Intervals::new(it, &self.processes));
+        // The agent's reader has a pace of its own, and this thread only follows it.
+        let (pause, patience) = match continuous {
+            Some(_) => (LEISURE, 5 * LEISURE),
+            None => (BATCH_INTERVAL, BATCH_INTERVAL),
+        };
+        while let Some(events) = queue.take(patience) {
             time_ns = events
                 .last()
                 .map_or_else(clock::now_ns, |last| last.time_ns);
             events.into_iter().for_each(|event| self.handle(event));
             self.take_census(time_ns);
             self.update_gauge();
-            if sent.elapsed() >= BATCH_INTERVAL {
+            if sent.elapsed() >= pause {
                 self.keep_up();
-                if !self.send(time_ns, false) {
+                if !self.send(time_ns, false, None) {
                     return;
                 }
                 sent = Instant::now();
@@ -144,20 +154,32 @@ impl Assembler {
             self.processes.live.insert(pid, image);
         }
         self.take_in_released();
-        self.send(time_ns, true);
+        self.send(time_ns, true, None);
     }
 
     fn handle(&mut self, Event { time_ns, what }: Event) {
+        self.close_intervals(time_ns);
         match what {
             What::Sample(sample) => self.samples.take_in(*sample, &mut self.processes),
             What::Lifecycle(record, text) => self.processes.apply(&record, &text),
             What::CgroupMade(made) => self.processes.cgroups.made(&made),
             What::ExecBegan { pid, name } => self.processes.exec_began(pid, &name, time_ns),
             What::Mapped { pid, mapping } => self.processes.mapped(pid, mapping, time_ns),
-            What::Region { .. } => {}
+            What::Region { .. } | What::Tick => {}
             What::Gap => self.bridge_gap(),
         }
         self.take_in_released();
+    }
+
+    /// Those that ended before this time.
+    fn close_intervals(&mut self, time_ns: u64) {
+        if let Some(mut intervals) = self.intervals.take() {
+            while let Some(boundary) = intervals.boundary_before(time_ns, &mut self.processes) {
+                self.send(time_ns, false, Some(boundary));
+                intervals.renew(&mut self.samples, &mut self.processes);
+            }
+            self.intervals = Some(intervals);
+        }
     }
 
     fn take_in_released(&mut self) {
@@ -222,7 +244,7 @@ impl Assembler {
     }
 
     /// Gives false if nobody takes it.
-    fn send(&mut self, time_ns: u64, last: bool) -> bool {
+    fn send(&mut self, time_ns: u64, last: bool, boundary: Option<Boundary>) -> bool {
         let refused = &self.processes.publisher.tables.usage.refused;
         if let files @ 1.. = refused.load(Ordering::Relaxed) {
             let message = format!(
@@ -245,7 +267,9 @@ impl Assembler {
             notes: self.accounts.take_notes(),
             events: self.accounts.events(),
             time: self.processes.context.epoch.micros(time_ns),
+            boundary,
         };
+        self.intervals.iter_mut().for_each(|it| it.weigh(&batch));
         self.output.send(batch).is_ok()
     }
 }

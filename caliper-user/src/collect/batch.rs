@@ -1,5 +1,6 @@
 //! What the collector hands on, about ten times a second.
 
+use super::Boundary;
 use crate::database::records::{FrameId, Micros, Note, RunEvent, Segment};
 use crate::symbolize::Place;
 
@@ -16,4 +17,7 @@ pub struct Batch {
     /// The totals so far.
     pub events: Vec<RunEvent>,
     pub time: Micros,
+    /// It closes an interval. No later batch refers to its frames, stacks or threads, and it holds
+    /// the row of every process that a later one may refer to.
+    pub boundary: Option<Boundary>,
 }

@@ -23,6 +23,8 @@ use crate::text;
 /// The kernel's ID of the root of a hierarchy.
 const ROOT: u64 = 1;
 const MAX_REMEMBERED: NonZero<usize> = NonZero::new(65536).unwrap();
+/// The agent keeps this many that no longer exist.
+const MAX_REMOVED: usize = 1024;
 const RESCAN_INTERVAL: Duration = Duration::from_secs(5);
 
 pub struct Cgroups {
@@ -30,6 +32,8 @@ pub struct Cgroups {
     /// By the kernel's ID: the path, and its row once it has one.
     known: LruCache<u64, (String, Option<CgroupId>)>,
     scanned: Option<Instant>,
+    /// How many the last scan found.
+    existing: usize,
     workloads: Workloads,
     rules: HashMap<MapData, u64, u8>,
     /// The filters by path, which outlasts an ID when a service restarts.
@@ -50,6 +54,7 @@ impl Cgroups {
             hierarchy: filter.hierarchy.clone(),
             known: LruCache::sparse(MAX_REMEMBERED),
             scanned: None,
+            existing: 0,
             workloads: Workloads::new(),
             rules,
             filters: Vec::new(),
@@ -80,9 +85,23 @@ impl Cgroups {
             return;
         }
         self.scanned = Some(Instant::now());
+        self.existing = 0;
         for (id, path) in self.hierarchy.iter().flat_map(Hierarchy::scan) {
             self.known.get_or_insert(id, || (path, None));
+            self.existing += 1;
         }
+    }
+
+    /// Forgets the rows so far, and the cgroups that were removed longest ago.
+    pub fn renew(&mut self) {
+        if self.known.len() > self.existing + 2 * MAX_REMOVED {
+            self.scanned = None;
+            self.scan();
+            while self.known.len() > self.existing + MAX_REMOVED {
+                self.known.pop_lru();
+            }
+        }
+        self.known.iter_mut().for_each(|(_, known)| known.1 = None);
     }
 
     /// The kernel's ID of a running process's cgroup.
@@ -174,7 +193,7 @@ impl Cgroups {
         }
         let (path, row) = self.known.get_mut(&id)?;
         Some(*row.get_or_insert_with(|| {
-            self.last_id += 1;
+            self.last_id = self.last_id.wrapping_add(1);
             let workload = self.workloads.identify(path);
             self.new_rows.push(Cgroup {
                 id: self.last_id,

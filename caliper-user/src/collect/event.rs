@@ -36,6 +36,8 @@ pub enum What {
     },
     /// Records of processes or mappings were lost from here on.
     Gap,
+    /// Nothing but that the time has come.
+    Tick,
 }
 
 pub struct RawSample {

@@ -1,6 +1,7 @@
 //! The files that measured processes have mapped. Each stays open while it is mapped, and a little
 //! longer in case it is run again; then it is let go, so that it does not keep a mount busy.
 
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock, Weak};
 use std::time::{Duration, Instant};
@@ -14,6 +15,8 @@ use crate::binary::{Binary, MappedFile, Root, Unreadable};
 use crate::unwind::UnwindInfo;
 
 const LINGER: Duration = Duration::from_secs(3);
+/// The agent saves itself reading a file again, where that keeps no mount busy but the root's.
+const AGENT_LINGER: Duration = Duration::from_secs(60);
 const MAX_LINGERING: usize = 64;
 const MAX_ROOTS: usize = 16;
 
@@ -69,12 +72,15 @@ pub struct Files {
     own_root: Option<Arc<Root>>,
     recent_roots: Vec<Weak<Root>>,
     capacity: usize,
+    /// The device whose files have [`AGENT_LINGER`].
+    lasting_device: Option<u64>,
     /// Whether a file has been refused for want of descriptors since this was last taken.
     pub overflowed: bool,
 }
 
 impl Files {
-    pub fn new() -> Self {
+    pub fn new(for_agent: bool) -> Self {
+        let root = std::fs::metadata("/").ok().filter(|_| for_agent);
         let limit = getrlimit(Resource::RLIMIT_NOFILE).map_or(1024, |(soft, _)| soft as usize);
         let cpus = crate::sys::cpus::online().map_or(1, |cpus| cpus.len());
         Self {
@@ -83,6 +89,7 @@ impl Files {
             recent_roots: Vec::new(),
             // A file takes up to two; events and the symbolizer need the rest.
             capacity: (limit.saturating_sub(256 + 6 * cpus) / 2).max(32),
+            lasting_device: root.map(|root| root.dev()),
             overflowed: false,
         }
     }
@@ -140,11 +147,15 @@ impl Files {
             }
         }
         idle.sort_unstable();
-        let limit = idle
-            .get(MAX_LINGERING)
-            .map_or(LINGER, |&age| age.min(LINGER));
+        let crowded_out = idle.get(MAX_LINGERING).copied().unwrap_or(Duration::MAX);
+        let linger = |file: &MappedFile| {
+            let root = file.root().zip(self.own_root.as_ref());
+            let lasts = self.lasting_device == Some(file.stamp().device())
+                && root.is_some_and(|(theirs, ours)| Arc::ptr_eq(theirs, ours));
+            crowded_out.min(if lasts { AGENT_LINGER } else { LINGER })
+        };
         let expired = |_: &FileKey, (file, used): &mut (Arc<CodeFile>, Instant)| {
-            Arc::strong_count(file) == 1 && now - *used >= limit
+            Arc::strong_count(file) == 1 && now - *used >= linger(&file.mapped)
         };
         let expired = self.open.extract_if(expired);
         expired.map(|(_, (file, _))| file).collect()

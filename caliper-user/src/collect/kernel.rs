@@ -124,6 +124,11 @@ fn configure(plan: &Plan) -> Result<Config> {
         Some(hierarchy) if follows_tree => hierarchy.has_perf_event(),
         _ => !(filter.include.is_empty() && filter.exclude.is_empty()),
     };
+    // The agent samples slowly, and its rings count twice towards its resident memory.
+    let ring_mib = match plan.continuous {
+        Some(_) => cpus.div_ceil(4 * rings).next_power_of_two().min(4),
+        None => cpus.div_ceil(rings).next_power_of_two().clamp(4, 16),
+    };
     Ok(Config {
         pid_namespace: procfs::pid_namespace(),
         follows_tree: follows_tree.into(),
@@ -137,7 +142,7 @@ fn configure(plan: &Plan) -> Result<Config> {
         },
         args_bytes: args_limit(plan) as u32,
         rings,
-        ring_bytes: cpus.div_ceil(rings).next_power_of_two().clamp(4, 16) << 20,
+        ring_bytes: ring_mib << 20,
         counters: plan.counters.len() as u32,
         reads_counter_times: (!plan.counters.is_empty() && super::counting::reads_counter_times())
             .into(),

@@ -18,6 +18,7 @@ mod event;
 mod files;
 mod identity;
 mod image;
+mod intervals;
 mod kernel;
 mod lifecycle;
 mod opener;
@@ -42,7 +43,7 @@ mod variables;
 mod wait_reasons;
 mod windows;
 
-use std::sync::atomic::{AtomicU64, AtomicUsize};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread::JoinHandle;
 
@@ -50,6 +51,7 @@ use anyhow::{Context, Result, anyhow};
 use crossbeam_channel::Sender;
 
 pub use batch::Batch;
+pub use intervals::{Boundary, next_boundary};
 
 use crate::database::records::Micros;
 use crate::plan::{Plan, Source};
@@ -63,6 +65,8 @@ pub struct Gauges {
     /// Images seen so far, and processes that are alive now.
     pub images: AtomicU64,
     pub live_processes: AtomicUsize,
+    /// Setting it has the collector give up what it can at the end of the interval.
+    pub short_of_memory: AtomicBool,
 }
 
 pub struct Collector {
@@ -86,7 +90,7 @@ impl Collector {
         let opener = Arc::new(opener::Opener::new(&plan));
         let (control, commands) = crossbeam_channel::unbounded();
         let cgroups = cgroups::Cgroups::new(&plan, maps.cgroup_rules, control.clone())?;
-        let (reader, queue) = reader::spawn(maps.rings, opener.clone(), accounts.clone())?;
+        let (reader, queue) = reader::spawn(&plan, maps.rings, opener.clone(), accounts.clone())?;
 
         let context = processes::Context {
             plan: plan.clone(),
@@ -161,7 +165,7 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-fn spawn<T: Send + 'static>(
+pub fn spawn<T: Send + 'static>(
     name: &str,
     work: impl FnOnce() -> T + Send + 'static,
 ) -> Result<JoinHandle<T>> {
@@ -169,7 +173,7 @@ fn spawn<T: Send + 'static>(
     thread.spawn(work).context("cannot start a thread")
 }
 
-fn join<T>(thread: JoinHandle<T>) -> Result<T> {
+pub fn join<T>(thread: JoinHandle<T>) -> Result<T> {
     let name = thread.thread().name().unwrap_or_default().to_owned();
     thread
         .join()

@@ -36,7 +36,7 @@ impl Opener {
         Self {
             followed: (follows_tree || !unfiltered).then(Mutex::default),
             follows_tree,
-            files: Mutex::new(Files::new()),
+            files: Mutex::new(Files::new(plan.continuous.is_some())),
         }
     }
 

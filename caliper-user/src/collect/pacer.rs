@@ -13,12 +13,13 @@ use crossbeam_channel::{Receiver, RecvTimeoutError, Sender};
 use super::accounts::Accounts;
 use super::counting::Counting;
 use super::event::Event;
+use super::intervals::{LEAST_STEP, LEISURE, next_boundary};
 use super::kernel::Counters;
 use super::phases::Rota;
 use super::reader::Signals;
 use super::sampling::{Events, SourceEvents};
 use super::sweeper;
-use crate::database::records::Note;
+use crate::database::records::{Micros, Note};
 use crate::plan::SourceKind;
 use crate::plan::quantity::format_ns;
 use crate::sys::perf::Reading;
@@ -37,6 +38,8 @@ pub enum Command {
     Widen {
         since_ns: u64,
     },
+    /// Make each period this many times as long as the plan's.
+    SlowDown(u32),
     Stop,
 }
 
@@ -49,6 +52,11 @@ pub struct Handle {
 impl Handle {
     pub fn has_ended(&self) -> bool {
         self.thread.as_ref().is_none_or(JoinHandle::is_finished)
+    }
+
+    pub fn slow_down(&self, factor: u32) {
+        // It fails only if the thread has ended already.
+        let _ = self.commands.send(Command::SlowDown(factor));
     }
 
     /// Returns when the events are off and the accounts closed, with the last exact counts.
@@ -87,6 +95,7 @@ struct Pacer {
     states: Vec<State>,
     /// The hotplug steps seen, and those that the events were opened after.
     hotplug: (u64, u64),
+    slowdown: u64,
 }
 
 struct State {
@@ -127,6 +136,7 @@ pub fn spawn(
         reader,
         states,
         hotplug: (0, 0),
+        slowdown: 1,
     };
     pacer.counting.iter_mut().try_for_each(Counting::start)?;
     pacer.begin_turn()?;
@@ -175,26 +185,36 @@ impl Pacer {
     }
 
     fn pace(&mut self, commands: &Receiver<Command>) -> Result<()> {
+        let mut boundary = self.next_boundary();
         while !self
             .sweepers
             .iter()
             .flatten()
             .any(sweeper::Handle::has_ended)
         {
-            match commands.recv_timeout(self.tick().min(self.rota.time_left())) {
+            // A step back of the clock brings another boundary nearer.
+            boundary = boundary.min(self.next_boundary());
+            let left = boundary.map_or(self.rota.time_left(), time_until);
+            match commands.recv_timeout(self.tick().min(left)) {
                 Ok(Command::Stop) | Err(RecvTimeoutError::Disconnected) => break,
                 Ok(Command::Widen { since_ns }) => self.widen(since_ns)?,
+                Ok(Command::SlowDown(factor)) => self.slow_down(factor)?,
                 Err(RecvTimeoutError::Timeout) => {}
             }
+            let is_boundary = boundary.is_some_and(|it| time_until(it).is_zero());
             self.follow_hotplug()?;
             for index in self.rota.sources() {
                 let (events, state) = (&self.events.sources[index], &mut self.states[index]);
-                if state.read_at.elapsed() >= READ_INTERVAL {
+                if is_boundary || boundary.is_none() && state.read_at.elapsed() >= READ_INTERVAL {
                     (state.reading, state.read_at) = (events.read(), Instant::now());
                 }
                 let ledgers = self.report(index)?;
                 let slowed = self.limit_rate(index, &ledgers);
                 redraw(&mut self.events.sources[index], &ledgers, slowed);
+            }
+            if is_boundary {
+                self.reader.tick();
+                boundary = self.next_boundary();
             }
             if self.rota.time_left().is_zero() {
                 self.end_turn();
@@ -203,6 +223,11 @@ impl Pacer {
             }
         }
         Ok(())
+    }
+
+    /// When the assembler, whose clock may lag a little, is sure to close the agent's interval.
+    fn next_boundary(&self) -> Option<Micros> {
+        Some(next_boundary(clock::utc_now() - LEAST_STEP, self.events.interval?) + LEAST_STEP)
     }
 
     fn tick(&self) -> Duration {
@@ -219,7 +244,21 @@ impl Pacer {
                 };
                 needed.max(events.on_cpus.len() as f64 / MAX_DRAWS_PER_SECOND)
             });
-        Duration::from_secs_f64(seconds.fold(0.2, f64::min).max(0.02))
+        let longest = self.events.interval.map_or(0.2, |_| LEISURE.as_secs_f64());
+        Duration::from_secs_f64(seconds.fold(longest, f64::min).max(0.02))
+    }
+
+    fn slow_down(&mut self, factor: u32) -> Result<()> {
+        self.slowdown = factor.into();
+        for index in self.rota.sources() {
+            let ledgers = self.ledgers(index as u32)?;
+            let events = &mut self.events.sources[index];
+            events.mean_period = events.source.period.saturating_mul(self.slowdown);
+            // The agent has its own note for this.
+            self.states[index].longest_period = events.mean_period;
+            redraw(events, &ledgers, true);
+        }
+        Ok(())
     }
 
     /// By CPU.
@@ -264,7 +303,7 @@ impl Pacer {
             if !(0.4..=1.05).contains(&load) {
                 // It speeds up again in steps, in case the lull is short.
                 let period = (events.mean_period as f64 * load.max(0.5)) as u64;
-                let period = period.max(events.source.period);
+                let period = period.max(events.source.period.saturating_mul(self.slowdown));
                 changed = std::mem::replace(&mut events.mean_period, period) != period;
             }
         }
@@ -301,8 +340,10 @@ impl Pacer {
             self.reader.cpus_changed();
             self.events.reopen()?;
             self.counting.iter_mut().try_for_each(Counting::reopen)?;
-            let message =
-                "a CPU went offline or came online; a new one is unsampled for up to 0.4 s";
+            let message = format!(
+                "a CPU went offline or came online; a new one is unsampled for up to {}",
+                format_ns(2e9 * self.tick().as_secs_f64()),
+            );
             self.accounts.note(Note::info("cpu_hotplug", message));
         }
         Ok(())
@@ -322,6 +363,10 @@ impl Pacer {
             self.accounts.note(Note::warning("multiplexed", message));
         }
     }
+}
+
+fn time_until(time: Micros) -> Duration {
+    Duration::from_micros((time - clock::utc_now()).max(0) as u64)
 }
 
 fn samples_taken(ledger: &Ledger) -> u64 {

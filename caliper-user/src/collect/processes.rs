@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering;
 
 use aya::maps::{HashMap, MapData};
 use caliper_common::record::ImageKey;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Gauges;
 use super::cgroups::Cgroups;
@@ -18,6 +18,7 @@ use super::publish::Publisher;
 use crate::database::records::{Handling, Origin, Process, ProcessId};
 use crate::plan::Plan;
 use crate::sys::clock::{self, Epoch};
+use crate::sys::procfs;
 
 /// How long an exited process is kept for its last samples and its final CPU time.
 const KEEP_EXITED_NS: u64 = 2_000_000_000;
@@ -43,7 +44,28 @@ pub struct Processes {
     /// Samples whose image has finished its exec, to be handled again.
     pub released: Vec<RawSample>,
     pub finished_rows: Vec<Process>,
-    pub last_id: ProcessId,
+    pub ids: Ids,
+}
+
+/// An agent can outlast its IDs. It then starts again, around those that are still in use.
+#[derive(Default)]
+pub struct Ids {
+    last: ProcessId,
+    in_use: FxHashSet<ProcessId>,
+}
+
+impl Ids {
+    fn next(&mut self, in_use: impl Fn() -> FxHashSet<ProcessId>) -> ProcessId {
+        loop {
+            self.last = self.last.checked_add(1).unwrap_or_else(|| {
+                self.in_use = in_use();
+                1
+            });
+            if !self.in_use.contains(&self.last) {
+                return self.last;
+            }
+        }
+    }
 }
 
 impl Processes {
@@ -64,9 +86,15 @@ impl Processes {
         } else {
             Origin::Root
         };
-        self.last_id += 1;
+        let in_use = || {
+            self.live
+                .values()
+                .chain(parent)
+                .map(|it| it.row.id)
+                .collect()
+        };
         let row = Process {
-            id: self.last_id,
+            id: self.ids.next(in_use),
             parent: parent.map(|parent| parent.row.id),
             pid,
             ppid: 0,
@@ -176,8 +204,7 @@ impl Processes {
         for image in self.live.values_mut().chain(exited) {
             if last && let Some(cpu_ns) = clock::process_cpu_ns(image.row.pid) {
                 image.set_cpu_ns(cpu_ns);
-                let peak_kib = crate::sys::procfs::status_numbers(image.row.pid, "VmHWM");
-                image.row.max_rss = peak_kib.first().map(|kib| kib << 10);
+                image.row.max_rss = procfs::peak_resident_bytes(image.row.pid);
             }
             if std::mem::take(&mut image.is_dirty) && !matches!(image.stage, Stage::Launcher) {
                 rows.push(image.row.clone());
@@ -196,4 +223,19 @@ pub struct Sighting {
     pub name: [u8; 16],
     pub cgroup: u64,
     pub in_exec: bool,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn ids_start_again_around_those_in_use() {
+        let mut ids = Ids {
+            last: ProcessId::MAX - 1,
+            ..Ids::default()
+        };
+        let drawn = [(); 3].map(|()| ids.next(|| [1, 3].into_iter().collect()));
+        assert_eq!(drawn, [ProcessId::MAX, 2, 4]);
+    }
 }

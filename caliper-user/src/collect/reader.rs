@@ -19,10 +19,12 @@ use rustc_hash::FxHashMap;
 use super::accounts::Accounts;
 use super::copies::Copies;
 use super::event::{Event, What, split};
+use super::intervals::LEISURE;
 use super::kernel::Rings;
 use super::lock;
 use super::opener::Opener;
 use super::side_band::SideBand;
+use crate::plan::Plan;
 use crate::sys::{clock, priority};
 
 const POLL_MS: u16 = 50;
@@ -59,12 +61,18 @@ pub struct Signals {
     wake: EventFd,
     stop: AtomicBool,
     cpus_changed: AtomicBool,
+    tick: AtomicBool,
     last_events: Mutex<Vec<Event>>,
 }
 
 impl Signals {
     pub fn cpus_changed(&self) {
         self.raise(&self.cpus_changed);
+    }
+
+    /// Has all records so far passed on at once, and a [`What::Tick`] after them.
+    pub fn tick(&self) {
+        self.raise(&self.tick);
     }
 
     fn raise(&self, flag: &AtomicBool) {
@@ -115,6 +123,7 @@ struct Reader {
 }
 
 pub fn spawn(
+    plan: &Plan,
     rings: Rings,
     opener: Arc<Opener>,
     accounts: Arc<Accounts>,
@@ -125,6 +134,7 @@ pub fn spawn(
         wake: EventFd::from_flags(EfdFlags::EFD_CLOEXEC | EfdFlags::EFD_NONBLOCK)?,
         stop: AtomicBool::new(false),
         cpus_changed: AtomicBool::new(false),
+        tick: AtomicBool::new(false),
         last_events: Mutex::default(),
     });
     let (output, batches) = crossbeam_channel::unbounded();
@@ -144,17 +154,22 @@ pub fn spawn(
         dropped_records: false,
         dropped_counts: 0,
     };
-    let thread = Some(super::spawn("reader", move || reader.run())?);
+    let poll_ms = (plan.continuous).map_or(POLL_MS, |_| LEISURE.as_millis() as u16);
+    let thread = Some(super::spawn("reader", move || reader.run(poll_ms))?);
     Ok((Handle { signals, thread }, Queue { batches, bytes }))
 }
 
 impl Reader {
-    fn run(mut self) -> Result<()> {
+    fn run(mut self, poll_ms: u16) -> Result<()> {
         log::debug!("reading at {} priority", priority::run_promptly());
         while !self.signals.stop.load(Ordering::Acquire) {
-            self.wait(if self.pending.is_empty() { POLL_MS } else { 1 });
+            self.wait(if self.pending.is_empty() { poll_ms } else { 1 });
             if self.signals.cpus_changed.swap(false, Ordering::Acquire) {
                 self.reopen_side_band()?;
+            }
+            if self.signals.tick.swap(false, Ordering::Acquire) {
+                let (time_ns, what) = (clock::now_ns(), What::Tick);
+                self.pending.push(Event { time_ns, what });
             }
             self.pass(u64::MAX);
         }
@@ -322,7 +337,7 @@ impl Reader {
                 event.what = What::Mapped { pid, mapping };
                 true
             }
-            What::CgroupMade(_) | What::Mapped { .. } | What::Gap => true,
+            What::CgroupMade(_) | What::Mapped { .. } | What::Gap | What::Tick => true,
         }
     }
 }

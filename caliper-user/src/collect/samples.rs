@@ -64,6 +64,11 @@ impl Samples {
         }
     }
 
+    /// Forgets the frames, stacks and threads so far. Their IDs will be given out again.
+    pub fn renew(&mut self) {
+        (self.interner, self.last_thread) = (Interner::new(), REJECTED);
+    }
+
     pub fn take_in(&mut self, sample: RawSample, processes: &mut Processes) {
         let head = sample.head;
         let exited_key = (head.image.pid, head.image.start_ns);

@@ -4,6 +4,7 @@
 
 use std::fs::File;
 use std::os::fd::{AsFd, OwnedFd};
+use std::time::Duration;
 
 use anyhow::Result;
 use caliper_common::config::cookie;
@@ -22,6 +23,8 @@ pub struct Events {
     /// A cgroup that covers the target, so that others are not interrupted.
     scope: Option<File>,
     pub sources: Vec<SourceEvents>,
+    /// The length of the agent's intervals.
+    pub interval: Option<Duration>,
 }
 
 pub struct SourceEvents {
@@ -69,6 +72,7 @@ impl Events {
             program,
             scope,
             sources: sources.collect(),
+            interval: plan.continuous.map(|it| it.interval),
         };
         if let Err(error) = events.reopen() {
             if events.scope.take().is_none() {

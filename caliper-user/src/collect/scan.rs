@@ -190,7 +190,7 @@ impl Processes {
         let gone = self
             .live
             .iter()
-            .filter(|(pid, _)| procfs::stat(**pid).is_none());
+            .filter(|(pid, _)| clock::process_cpu_ns(**pid).is_none());
         gone.map(|(&pid, image)| (pid, image.row.id)).collect()
     }
 

@@ -58,6 +58,8 @@ pub struct Usage {
     pub nodes: AtomicU32,
     /// Files whose table is too large, or did not fit.
     pub refused: AtomicU32,
+    /// Nodes that the map has room for, but that may not be used.
+    withheld: AtomicU32,
 }
 
 pub struct Tables {
@@ -79,6 +81,12 @@ impl Tables {
         };
         super::spawn("tables", move || builder.run(&waiting))?;
         Ok(Self { jobs, usage })
+    }
+
+    /// Keeps the tables within this much of the kernel's memory.
+    pub fn limit(&self, bytes: usize) {
+        let withheld = (MAX_NODES as usize).saturating_sub(bytes / size_of::<Node>());
+        (self.usage.withheld).store(withheld as u32, Ordering::Relaxed);
     }
 
     pub fn request(&self, file: &Arc<CodeFile>) {
@@ -150,7 +158,8 @@ impl Builder {
         if let Some(table) = self.loaded.get(&digest).and_then(Weak::upgrade) {
             return Some(table);
         }
-        let free = MAX_NODES - self.usage.nodes.load(Ordering::Relaxed);
+        let usable = MAX_NODES - self.usage.withheld.load(Ordering::Relaxed);
+        let free = usable.saturating_sub(self.usage.nodes.load(Ordering::Relaxed));
         if rows.len() / ROWS_PER_NODE >= free as usize {
             return None;
         }

@@ -2,6 +2,7 @@
 
 use std::fs::{File, OpenOptions, TryLockError};
 use std::io::{self, Read, Write};
+use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
@@ -18,6 +19,12 @@ use crate::text;
 pub struct Folder {
     handle: File,
     pub path: PathBuf,
+}
+
+impl AsFd for Folder {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.handle.as_fd()
+    }
 }
 
 impl Folder {
@@ -38,6 +45,14 @@ impl Folder {
         Ok(Self {
             handle,
             path: path.to_owned(),
+        })
+    }
+
+    /// A folder in this one.
+    pub fn child(&self, name: &str) -> io::Result<Self> {
+        Ok(Self {
+            handle: self.open_file(name, OFlag::O_DIRECTORY)?,
+            path: self.path.join(name),
         })
     }
 

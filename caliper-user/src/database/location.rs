@@ -5,7 +5,7 @@ use std::{env, fs, io};
 
 use anyhow::Result;
 
-use super::manifest;
+use super::{manifest, store};
 use crate::error::failure;
 
 const LATEST: &str = "latest";
@@ -20,12 +20,13 @@ pub fn default_path(measurement: &str) -> PathBuf {
     databases_folder().join(measurement)
 }
 
-/// Finds the folder that a DB argument means: a path, else a name in the databases folder.
+/// Finds the database or the store that a DB argument means: a path, else a name in the databases folder.
 pub fn resolve(name: Option<&Path>) -> Result<PathBuf> {
     let folder = databases_folder();
     let named = folder.join(name.unwrap_or(Path::new(LATEST)));
     // A program or a source folder often has the name of the database that was made from it.
-    let is_database = |path: &Path| path.join(manifest::FILE).symlink_metadata().is_ok();
+    let is_database =
+        |path: &Path| path.join(manifest::FILE).symlink_metadata().is_ok() || store::is_store(path);
     match name {
         Some(path) if is_database(path) => return Ok(path.to_owned()),
         _ if is_database(&named) => return Ok(named),

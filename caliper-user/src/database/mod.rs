@@ -13,6 +13,7 @@ pub mod records;
 mod run;
 mod sample_batch;
 mod schema;
+pub mod store;
 #[cfg(test)]
 mod tests;
 mod writer;

@@ -5,10 +5,14 @@ use std::io::Cursor;
 
 use anyhow::{Result, anyhow, ensure};
 use polars::prelude::*;
-use polars_parquet::write::{self, CompressionOptions, Encoding, FileWriter, WriteOptions};
+use polars_parquet::write::{
+    self, CompressionOptions, Encoding, FileWriter, KeyValue, WriteOptions,
+};
 
-use super::containment::contained;
+use super::columns::Fields;
+use super::containment::{contained, with_last_words};
 use super::manifest::Table;
+use crate::text::inert;
 
 const MAX_GROUP_ROWS: usize = 1 << 20;
 /// For the columns of one row group together, list items included.
@@ -25,7 +29,8 @@ pub fn group_rows(table: Table) -> usize {
 }
 
 pub struct Encoder {
-    table: Table,
+    group_rows: usize,
+    label: Option<KeyValue>,
     file: Option<FileWriter<Vec<u8>>>,
     pending: Option<DataFrame>,
 }
@@ -33,7 +38,18 @@ pub struct Encoder {
 impl Encoder {
     pub fn new(table: Table) -> Self {
         Self {
-            table,
+            group_rows: group_rows(table),
+            label: None,
+            file: None,
+            pending: None,
+        }
+    }
+
+    /// For other programs to read: it has a label in its footer, and a row group for each push.
+    pub fn labelled(key: &str, value: String) -> Self {
+        Self {
+            group_rows: 0,
+            label: Some(KeyValue::new(key.to_owned(), value)),
             file: None,
             pending: None,
         }
@@ -41,12 +57,15 @@ impl Encoder {
 
     pub fn push(&mut self, rows: DataFrame) -> Result<()> {
         let height = self.pending.as_ref().map_or(0, DataFrame::height);
-        if height + rows.height() > group_rows(self.table) {
+        if height + rows.height() > self.group_rows {
             self.flush()?;
         }
         match &mut self.pending {
             Some(pending) => drop(pending.vstack_mut_owned(rows)?),
             None => self.pending = Some(rows),
+        }
+        if self.group_rows == 0 {
+            self.flush()?;
         }
         Ok(())
     }
@@ -54,7 +73,7 @@ impl Encoder {
     pub fn finish(mut self) -> Result<Vec<u8>> {
         self.flush()?;
         let mut file = self.file.ok_or_else(|| anyhow!("a table has no rows"))?;
-        file.end(None)?;
+        file.end(self.label.map(|label| vec![label]))?;
         Ok(file.into_inner())
     }
 
@@ -90,10 +109,31 @@ impl Encoder {
     }
 }
 
-/// The row groups of a file that should have `rows` rows, with all columns or the given ones.
+/// Streams a file from anywhere through `parse` and into `take`. Whatever shows it to be damaged
+/// goes through `blame`.
+pub fn each_group<T>(
+    bytes: &[u8],
+    rows: Option<u64>,
+    columns: Option<&[&str]>,
+    blame: impl Fn(anyhow::Error) -> anyhow::Error,
+    mut parse: impl FnMut(Fields) -> Result<T>,
+    mut take: impl FnMut(T) -> Result<()>,
+) -> Result<()> {
+    let last_words = blame(anyhow!("it takes more memory than there is"));
+    let last_words = format!("error: {}\n", inert(&last_words.to_string()));
+    let groups = with_last_words(&last_words, || decode(bytes, rows, columns));
+    let mut groups = groups.map_err(&blame)?;
+    let mut next = || groups.next().map(|group| parse(Fields(group?))).transpose();
+    while let Some(rows) = with_last_words(&last_words, || contained(&mut next)).map_err(&blame)? {
+        take(rows)?;
+    }
+    Ok(())
+}
+
+/// The row groups of a file, with all columns or the given ones. It must have `rows` rows.
 pub fn decode<'a>(
     bytes: &'a [u8],
-    rows: u64,
+    rows: Option<u64>,
     columns: Option<&'a [&str]>,
 ) -> Result<impl Iterator<Item = Result<DataFrame>> + 'a> {
     let mut metadata = contained(|| polars_parquet::read::read_metadata(&mut Cursor::new(bytes)))?;
@@ -114,6 +154,7 @@ pub fn decode<'a>(
         );
     }
     let found: usize = groups.iter().map(|group| group.num_rows()).sum();
+    let rows = rows.unwrap_or(found as u64);
     ensure!(
         found as u64 == rows,
         "it has {found} rows, and the manifest says {rows}"

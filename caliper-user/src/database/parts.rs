@@ -89,7 +89,7 @@ impl Parts {
         let mut rows = 0;
         for &index in indices {
             let part = &self.files[index].0;
-            for group in parquet::decode(&read(folder, 0, part)?, part.rows, None)? {
+            for group in parquet::decode(&read(folder, 0, part)?, Some(part.rows), None)? {
                 encoder.push(group?)?;
             }
             rows += part.rows;

@@ -4,26 +4,34 @@ use std::borrow::Cow;
 use std::collections::HashMap;
 use std::fmt::Display;
 use std::io::ErrorKind;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, bail};
 
 use super::columns::Fields;
-use super::containment::{contained, with_last_words};
 use super::folder::Folder;
 use super::manifest::{self, Manifest, ManifestError, Part, Table};
+use super::records::{Note, ProcessId};
 use super::sample_batch::{SampleBatch, Wanted};
 use super::schema::Loaded;
+use super::store::{self, Extract, Scope};
 use super::{location, parquet, parts};
 use crate::error::failure;
-use crate::text::inert;
 
 /// One commit of a database. Commits made after it was opened do not show.
 pub struct Database {
-    folder: Folder,
+    path: PathBuf,
+    files: Files,
     manifest: Manifest,
     /// The files of unfinished runs that their writer may yet replace, by name.
     held: HashMap<String, Vec<u8>>,
+}
+
+enum Files {
+    Folder(Folder),
+    /// A store has no runs until [`Database::within`] has said which are wanted.
+    Unread,
+    Extract(Extract),
 }
 
 impl Database {
@@ -44,30 +52,61 @@ impl Database {
     }
 
     pub fn open(path: &Path) -> Result<Self> {
+        let mut database = Self {
+            path: path.to_owned(),
+            files: Files::Unread,
+            manifest: Manifest::new(Vec::new()),
+            held: HashMap::new(),
+        };
+        if store::is_store(path) {
+            return Ok(database);
+        }
         let folder = Folder::open(path).map_err(|error| {
             failure(
                 format!("cannot open the database {}: {error}", path.display()),
                 "a database is a folder, which at first only its owner may read",
             )
         })?;
-        let mut database = Self {
-            manifest: read_manifest(&folder)?,
-            folder,
-            held: HashMap::new(),
-        };
+        database.manifest = read_manifest(&folder)?;
+        database.files = Files::Folder(folder.child(".")?);
         // A commit can delete a file between our reading the manifest and reading that file.
         for _ in 0..3 {
             if database.hold_unsettled().is_ok() {
                 return Ok(database);
             }
-            database.manifest = read_manifest(&database.folder)?;
+            database.manifest = read_manifest(&folder)?;
         }
         database.hold_unsettled()?;
         Ok(database)
     }
 
+    /// Reads that part of a store. Any other database stays whole.
+    pub fn within(mut self, scope: &Scope) -> Result<Self> {
+        if matches!(self.files, Files::Unread) {
+            let (extract, runs) = Extract::new(&self.path, scope)?;
+            (self.files, self.manifest) = (Files::Extract(extract), Manifest::new(runs));
+        }
+        Ok(self)
+    }
+
+    /// What the user should know about the reading of a store.
+    pub fn notes(&self) -> &[Note] {
+        match &self.files {
+            Files::Extract(extract) => &extract.notes,
+            _ => &[],
+        }
+    }
+
+    /// The key that a process has in the files of a store.
+    pub fn stored_process_id(&self, run: usize, process: ProcessId) -> Option<i64> {
+        match &self.files {
+            Files::Extract(extract) => extract.process_id(run, process),
+            _ => None,
+        }
+    }
+
     pub fn path(&self) -> &Path {
-        &self.folder.path
+        &self.path
     }
 
     pub fn manifest(&self) -> &Manifest {
@@ -108,9 +147,13 @@ impl Database {
         if let Some(bytes) = self.held.get(&name) {
             return Ok(bytes.into());
         }
-        let bytes = parts::read(&self.folder, run, part);
+        let bytes = match &self.files {
+            Files::Folder(folder) => parts::read(folder, run, part),
+            Files::Extract(extract) => extract.read(part),
+            Files::Unread => bail!("the store has not been read"),
+        };
         Ok(bytes
-            .map_err(|error| damaged(&self.folder, &name, error))?
+            .map_err(|error| damaged(&self.path, &name, error))?
             .into())
     }
 
@@ -127,24 +170,9 @@ impl Database {
             .iter()
             .filter(|part| part.table == table)
         {
-            let blame = |error| damaged(&self.folder, &part.file_name(run), error);
-            let bytes = self.part_bytes(run, part)?;
-            let last_words = blame(anyhow!("it takes more memory than there is"));
-            let last_words = format!("error: {}\n", inert(&last_words.to_string()));
-            let groups =
-                with_last_words(&last_words, || parquet::decode(&bytes, part.rows, columns));
-            let mut groups = groups.map_err(blame)?;
-            let mut next = || {
-                groups
-                    .next()
-                    .map(|group| decode(Fields(group?)))
-                    .transpose()
-            };
-            while let Some(rows) =
-                with_last_words(&last_words, || contained(&mut next)).map_err(blame)?
-            {
-                take(rows)?;
-            }
+            let blame = |error| damaged(&self.path, &part.file_name(run), error);
+            let (bytes, rows) = (self.part_bytes(run, part)?, Some(part.rows));
+            parquet::each_group(&bytes, rows, columns, blame, &mut decode, &mut take)?;
         }
         Ok(())
     }
@@ -183,7 +211,7 @@ fn read_manifest(folder: &Folder) -> Result<Manifest> {
         .read(manifest::FILE, manifest::MAX_BYTES)
         .map_err(|error| match error.kind() {
             ErrorKind::NotFound => foreign("is missing"),
-            _ => damaged(folder, manifest::FILE, error),
+            _ => damaged(&folder.path, manifest::FILE, error),
         })?;
     Manifest::parse(&bytes).map_err(|error| match error {
         ManifestError::Foreign => foreign("is not Caliper's"),
@@ -191,15 +219,15 @@ fn read_manifest(folder: &Folder) -> Result<Manifest> {
             format!("{} was written by a newer Caliper: {error}", file.display()),
             "upgrade Caliper to read it",
         ),
-        ManifestError::Damaged(_) => damaged(folder, manifest::FILE, error),
+        ManifestError::Damaged(_) => damaged(&folder.path, manifest::FILE, error),
     })
 }
 
-fn damaged(folder: &Folder, name: &str, why: impl Display) -> anyhow::Error {
+fn damaged(folder: &Path, name: &str, why: impl Display) -> anyhow::Error {
     failure(
         format!(
             "{} is damaged or unreadable: {why}",
-            folder.path.join(name).display()
+            folder.join(name).display()
         ),
         "copy the whole database again, or measure again; NAME.old holds the run before",
     )

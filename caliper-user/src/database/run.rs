@@ -29,6 +29,20 @@ pub struct Run {
     #[serde(default)]
     pub repeat: Option<Repeat>,
     pub notes: Vec<Note>,
+    /// For a run that was read from a store: what it is the sum of.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub intervals: Vec<Interval>,
+}
+
+/// One of an agent's intervals.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Interval {
+    pub start: Micros,
+    pub end: Micros,
+    /// The time that all of its samples have, if they were rolled up.
+    pub rolled_up_at: Option<Micros>,
+    pub events: Vec<RunEvent>,
+    pub notes: Vec<Note>,
 }
 
 /// An event that was counted exactly.

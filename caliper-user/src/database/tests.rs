@@ -300,7 +300,7 @@ proptest! {
             *at.get_mut(&mut bytes) = byte;
         }
         let read = super::contained(|| {
-            let groups = parquet::decode(&bytes, 4, None)?;
+            let groups = parquet::decode(&bytes, Some(4), None)?;
             groups.map(|group| Ok(Frame::decode(&Fields(group?))?.len())).sum::<anyhow::Result<usize>>()
         });
         prop_assert_eq!(read.unwrap_or(4), 4);

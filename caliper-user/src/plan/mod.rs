@@ -66,6 +66,22 @@ pub struct Plan {
     /// The filters as they were typed.
     pub filters: Vec<String>,
     pub notes: Vec<Note>,
+    pub continuous: Option<Continuous>,
+}
+
+/// Makes a run the agent's: it has no end, so it is cut into intervals and keeps little.
+#[derive(Clone, Copy, Debug)]
+pub struct Continuous {
+    pub interval: Duration,
+    /// In bytes.
+    pub max_memory: u64,
+}
+
+impl Continuous {
+    /// What a cache may take that is due one in so many parts of the memory.
+    pub fn share(self, parts: u64) -> usize {
+        (self.max_memory / parts) as usize
+    }
 }
 
 /// With `system_wide`, a program only sets how long the run lasts. `pids` excludes the other two.

@@ -123,6 +123,15 @@ pub fn format_ns(ns: f64) -> String {
     format!("{}{unit}", (value * scale).round() / scale)
 }
 
+/// A size in the largest unit that keeps it at 1 or more.
+pub fn format_bytes(bytes: u64) -> String {
+    let units = [("TB", 1e12), ("GB", 1e9), ("MB", 1e6), ("kB", 1e3)];
+    match units.into_iter().find(|(_, size)| bytes as f64 >= *size) {
+        Some((unit, size)) => format!("{:.1} {unit}", bytes as f64 / size),
+        None => format!("{bytes} bytes"),
+    }
+}
+
 pub(super) fn check_length(value: &str) -> Result<()> {
     if value.len() > LONGEST_VALUE {
         return Err(usage(

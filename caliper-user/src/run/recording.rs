@@ -4,13 +4,13 @@ use std::sync::atomic::Ordering;
 use std::thread::JoinHandle;
 
 use anyhow::{Context, Result, anyhow};
-use nix::sys::resource::{Resource, getrlimit, setrlimit};
 
 use super::store::{Ending, Store};
 use crate::collect::Collector;
 use crate::database::Writer;
 use crate::database::records::{Note, RunCounter};
 use crate::plan::Plan;
+use crate::sys::files;
 
 /// A minute of batches. If storing falls further behind, the collector waits and counts its losses.
 const MAX_WAITING_BATCHES: usize = 600;
@@ -32,8 +32,7 @@ pub struct Progress {
 impl Recording {
     /// Sampling is on when this returns. `launched` is our child, held just before its exec.
     pub fn start(plan: &Plan, launched: Option<u32>, writer: Writer) -> Result<Self> {
-        let (_, hard_limit) = getrlimit(Resource::RLIMIT_NOFILE)?;
-        setrlimit(Resource::RLIMIT_NOFILE, hard_limit, hard_limit)?;
+        files::raise_descriptor_limit()?;
         let (output, batches) = crossbeam_channel::bounded(MAX_WAITING_BATCHES);
         let collector = Collector::start(plan, launched, output)?;
         let mut run = plan.describe();

@@ -22,7 +22,7 @@ pub fn elf(bytes: &[u8]) {
         debug_file::embedded(&binary),
         debug_file::supplement_link(&binary),
     );
-    let _ = dwarf::image::of(&binary);
+    let _ = dwarf::image::of(&binary, dwarf::image::LARGEST_IMAGE);
     let starts = binary.function_starts();
     assert!(starts.is_sorted());
 

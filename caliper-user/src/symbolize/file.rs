@@ -27,7 +27,7 @@ struct Heat {
 
 pub(super) struct FileState {
     file: Arc<MappedFile>,
-    module: ModuleId,
+    pub module: ModuleId,
     record: Record,
     names: Option<Names>,
     pub last_used: Instant,

@@ -65,7 +65,7 @@ impl Output {
     /// Gives the module its ID.
     pub fn module(&mut self, module: Module) -> ModuleId {
         let id = self.modules;
-        self.modules += 1;
+        self.modules = id.wrapping_add(1);
         self.rows.modules.push(Module { id, ..module });
         id
     }
@@ -84,6 +84,10 @@ impl Output {
         });
         self.special.push((name.to_owned(), id));
         id
+    }
+
+    pub fn special_modules(&self) -> impl Iterator<Item = ModuleId> {
+        self.special.iter().map(|(_, id)| *id)
     }
 
     pub fn move_to(&mut self, segment: &mut Segment) {

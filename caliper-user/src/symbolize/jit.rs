@@ -129,6 +129,11 @@ impl JitState {
         });
     }
 
+    /// The frames so far keep the names that they have.
+    pub fn forget_frames(&mut self) {
+        self.frames = Vec::new();
+    }
+
     pub fn has_ended(&self) -> bool {
         Arc::strong_count(&self.process) == 1
     }

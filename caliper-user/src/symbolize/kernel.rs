@@ -4,7 +4,7 @@
 //! lies in the same piece of code as the address, and the file is read again when the pieces change.
 
 use std::fs::File;
-use std::io::{self, Write};
+use std::io::{self, BufReader, Write};
 use std::ops::Range;
 use std::os::fd::AsFd;
 use std::time::{Duration, Instant};
@@ -16,6 +16,7 @@ use blazesym::symbolize::{Input, Sym, Symbolizer};
 use super::demangle::{demangle, plain};
 use super::frame::{Naming, Output};
 use super::hex;
+use super::kallsyms::Kallsyms;
 use crate::binary::number;
 use crate::database::records::{FrameId, Note};
 use crate::sys::{bpf_code, files};
@@ -66,33 +67,23 @@ fn piece_at(pieces: &[Piece], address: u64) -> Option<&Piece> {
 
 /// The kernel's code at one moment.
 struct Snapshot {
-    /// With lines, and without: asking for those of a BPF program fails once it is unloaded.
+    /// For all but the core kernel. With lines, and without: asking for those of a BPF program fails
+    /// once it is unloaded.
     symbolizers: [Symbolizer; 2],
     source: Source<'static>,
     /// What `source` refers to.
     _copy: File,
-    core: Range<u64>,
+    table: Kallsyms,
     pieces: Vec<Piece>,
 }
 
 impl Snapshot {
     fn take() -> io::Result<Self> {
         let pieces = pieces();
-        let mut text = Vec::with_capacity(16 << 20);
-        io::Read::read_to_end(&mut File::open("/proc/kallsyms")?, &mut text)?;
-        let address_of = |name: &[u8]| {
-            let line = text[..memchr::memmem::find(&text, name)?]
-                .rsplit(|&byte| byte == b'\n')
-                .next()?;
-            u64::from_str_radix(str::from_utf8(line).ok()?.split(' ').next()?, 16).ok()
-        };
-        let (Some(start @ 1..), Some(end)) = (address_of(b" _stext\n"), address_of(b" _etext\n"))
-        else {
-            return Err(io::Error::other("it hides its addresses"));
-        };
+        let mut table = Kallsyms::read(BufReader::new(File::open("/proc/kallsyms")?))?;
         let mut copy = files::memory_file()?;
-        copy.write_all(&text)?;
-        let snapshot = Self {
+        copy.write_all(&std::mem::take(&mut table.others))?;
+        Ok(Self {
             symbolizers: [true, false].map(|lines| {
                 Symbolizer::builder()
                     .enable_code_info(lines)
@@ -104,13 +95,10 @@ impl Snapshot {
                 vmlinux: MaybeDefault::None,
                 ..source::Kernel::default()
             }),
-            core: start..end,
+            table,
             pieces,
             _copy: copy,
-        };
-        // The first look-up does the parsing.
-        snapshot.symbol(start).ok_or(io::ErrorKind::InvalidData)?;
-        Ok(snapshot)
+        })
     }
 
     fn symbol(&self, address: u64) -> Option<Sym<'_>> {
@@ -124,6 +112,9 @@ impl Snapshot {
     }
 
     fn name(&self, address: u64) -> (&str, Naming) {
+        if let Some((start, name)) = self.table.find(address) {
+            return (CORE, Naming::named(address, start, demangle(name)));
+        }
         let symbol = self.symbol(address);
         let trampoline = symbol.as_ref().filter(|symbol| {
             let kinds = ["bpf_trampoline", "bpf_dispatcher", "ftrace_trampoline"];
@@ -131,7 +122,6 @@ impl Snapshot {
                 && kinds.iter().any(|it| symbol.name.starts_with(it))
         });
         let (module, start) = match (piece_at(&self.pieces, address), trampoline) {
-            _ if self.core.contains(&address) => (CORE, self.core.start),
             (Some(piece), _) if piece.program != 0 => (BPF, piece.range.start),
             (_, Some(symbol)) if symbol.name.starts_with("bpf") => (BPF, symbol.addr),
             (_, Some(symbol)) => (CORE, symbol.addr),
@@ -196,7 +186,7 @@ impl Kernel {
             || self
                 .last_check
                 .is_none_or(|at| at.elapsed() > CHECK_INTERVAL);
-        let core = snapshot.core.clone();
+        let core = snapshot.table.core.clone();
         if due && self.pending.iter().any(|frame| !core.contains(&frame.1)) {
             self.last_check = Some(Instant::now());
             let now = pieces();
@@ -216,6 +206,15 @@ impl Kernel {
             let module = output.special(name, true, build_id.filter(|_| name == CORE));
             output.frame(id, module, naming);
         }
+    }
+
+    pub fn is_core(&self, address: u64) -> bool {
+        matches!(&self.snapshot, Some(Ok(snapshot)) if snapshot.table.core.contains(&address))
+    }
+
+    /// Has the next frame that hidden symbols leave unnamed bring the note again.
+    pub fn forget_note(&mut self) {
+        self.note = None;
     }
 
     pub fn take_note(&mut self) -> Option<Note> {

@@ -11,6 +11,7 @@ mod file;
 mod frame;
 mod functions;
 mod jit;
+mod kallsyms;
 mod kernel;
 mod names;
 pub mod perf_map;

@@ -136,7 +136,11 @@ impl Names {
                 .dwarf
                 .load(holder, supplement.as_ref().map(|it| &it.binary));
             record.bad_dwarf = loaded.is_err();
-            dwarf = record.salvage(loaded.map(Some), &mut sources.troubles);
+            if sources.dwarf.budget.is_some() && matches!(loaded, Err(Unreadable::TooLarge(..))) {
+                sources.troubles.add(Trouble::OverBudget, &record.path);
+            } else {
+                dwarf = record.salvage(loaded.map(Some), &mut sources.troubles);
+            }
         }
         Self {
             functions,

@@ -16,12 +16,15 @@ use super::kernel::Kernel;
 use super::names::Sources;
 use super::troubles::{Trouble, Troubles};
 use crate::binary::Root;
-use crate::database::records::{FrameId, Note, Segment};
+use crate::database::records::{FrameId, ModuleId, Note, Segment};
 
 /// Past these, the tables of the files that were used longest ago are dropped.
 const TABLE_MEMORY: usize = 1 << 30;
 const MOST_TABLES: usize = 512;
 const TABLE_IDLE_LIFE: Duration = Duration::from_secs(60);
+
+/// Reading the tables again would be most of an agent's cost.
+const AGENT_TABLE_IDLE_LIFE: Duration = Duration::from_secs(900);
 
 /// A function's code is stored once it has one in this many of the samples so far.
 const HOT_ONE_IN: u64 = 1000;
@@ -44,6 +47,8 @@ pub struct Symbolizer {
     functions: FxHashMap<FrameId, (u64, u64)>,
     samples: u64,
     code_room: usize,
+    table_memory: usize,
+    table_idle_life: Duration,
 }
 
 impl Default for Symbolizer {
@@ -68,7 +73,48 @@ impl Symbolizer {
             functions: FxHashMap::default(),
             samples: 0,
             code_room: CODE_BUDGET,
+            table_memory: TABLE_MEMORY,
+            table_idle_life: TABLE_IDLE_LIFE,
         }
+    }
+
+    /// For the agent: it stores no code, and keeps its tables within so many bytes.
+    pub fn continuous(table_memory: usize) -> Self {
+        let mut symbolizer = Self {
+            code_room: 0,
+            table_memory,
+            table_idle_life: AGENT_TABLE_IDLE_LIFE,
+            ..Self::new()
+        };
+        symbolizer.sources.dwarf.budget = Some(table_memory as u64);
+        symbolizer
+    }
+
+    /// Whether an address in the kernel will always have the same name.
+    pub fn is_core_kernel(&self, address: u64) -> bool {
+        self.kernel.is_core(address)
+    }
+
+    /// Call it after a drain. It gives the notes since the last call, and renames no generated
+    /// code from before it.
+    pub fn end_interval(&mut self) -> Vec<Note> {
+        self.processes
+            .values_mut()
+            .for_each(JitState::forget_frames);
+        self.kernel.forget_note();
+        self.sources.troubles.take_notes()
+    }
+
+    /// The modules that later frames may refer to without a new row.
+    pub fn modules(&self) -> impl Iterator<Item = ModuleId> {
+        let of_files = self.files.values().map(|state| state.module);
+        of_files.chain(self.output.special_modules())
+    }
+
+    /// Drops all that can be read again.
+    pub fn evict(&mut self) {
+        self.sources.dwarf.stop();
+        self.files.values_mut().for_each(FileState::drop_tables);
     }
 
     /// Reads the kernel's symbols now, so that the first kernel frame need not wait for them.
@@ -167,8 +213,10 @@ impl Symbolizer {
         };
         let was_loaded = state.memory().is_some();
         let starts = state.name(frames, &mut self.sources, &mut self.output);
-        self.functions
-            .extend(starts.into_iter().map(|(id, start)| (id, (file, start))));
+        if self.code_room > 0 {
+            self.functions
+                .extend(starts.into_iter().map(|(id, start)| (id, (file, start))));
+        }
         if !was_loaded {
             self.trim_tables();
         }
@@ -184,8 +232,8 @@ impl Symbolizer {
         let mut memory = 0;
         for (rank, state) in loaded.into_iter().enumerate() {
             memory += state.memory().unwrap_or(0);
-            let crowded = rank >= MOST_TABLES || (rank > 0 && memory > TABLE_MEMORY);
-            if crowded || state.last_used.elapsed() > TABLE_IDLE_LIFE {
+            let crowded = rank >= MOST_TABLES || (rank > 0 && memory > self.table_memory);
+            if crowded || state.last_used.elapsed() > self.table_idle_life {
                 state.drop_tables();
             }
         }

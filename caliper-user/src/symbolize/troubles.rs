@@ -17,6 +17,7 @@ pub(super) enum Trouble {
     DebugFileMismatch,
     DebugFileMissing,
     NoSymbols,
+    OverBudget,
     Debuginfod,
     PerfMapRefused,
     PerfMapDamaged,
@@ -57,6 +58,12 @@ impl Trouble {
                 "some functions have no symbol in",
                 "they appear as MODULE+0xSTART; install the debug package, set DEBUGINFOD_URLS, or \
                  profile a build that is not stripped",
+            ),
+            Self::OverBudget => (
+                "debug_info_over_budget",
+                true,
+                "no lines or inlined calls for",
+                "the debug information is too large for --max-memory",
             ),
             Self::Debuginfod => (
                 "debuginfod_failed",

@@ -42,6 +42,12 @@ pub struct Epoch {
 
 impl Epoch {
     pub fn now() -> Self {
+        // Losing the CPU between two clocks can only make a reading too early.
+        let later = |a, b| std::cmp::max_by_key(a, b, |it: &Self| it.utc_at_zero_ns);
+        later(Self::read(), later(Self::read(), Self::read()))
+    }
+
+    fn read() -> Self {
         let utc = read_ns(ClockId::CLOCK_REALTIME).unwrap_or(0) as i64;
         Self {
             utc_at_zero_ns: utc - now_ns() as i64,
@@ -57,6 +63,10 @@ impl Epoch {
     pub fn micros_of_ticks(self, ticks: u64) -> Micros {
         self.utc_at_boot_ns / 1000 + ticks as i64 * 10_000
     }
+}
+
+pub fn utc_now() -> Micros {
+    read_ns(ClockId::CLOCK_REALTIME).unwrap_or(0) as Micros / 1000
 }
 
 pub fn system_time(time: Micros) -> SystemTime {

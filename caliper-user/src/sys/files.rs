@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 
 use nix::fcntl::{OFlag, OpenHow, ResolveFlag, openat2};
 use nix::sys::memfd::{MFdFlags, memfd_create};
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
 
 /// The attributes that the kernel has cached. It asks no server, so it does not block.
 pub fn cached_status(fd: BorrowedFd) -> io::Result<libc::statx> {
@@ -51,6 +52,12 @@ pub fn reopen(handle: BorrowedFd) -> io::Result<File> {
         .read(true)
         .custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY)
         .open(path_of(handle))
+}
+
+/// Each file that a measured process maps takes a descriptor.
+pub fn raise_descriptor_limit() -> io::Result<()> {
+    let (_, hard_limit) = getrlimit(Resource::RLIMIT_NOFILE)?;
+    Ok(setrlimit(Resource::RLIMIT_NOFILE, hard_limit, hard_limit)?)
 }
 
 /// An empty file in memory.

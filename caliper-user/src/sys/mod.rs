@@ -23,4 +23,5 @@ pub mod procfs;
 pub mod signals;
 pub mod spawn;
 pub mod terminal;
+pub mod usage;
 pub mod user;

@@ -162,6 +162,10 @@ pub fn status_numbers(tid: u32, key: &str) -> Vec<u64> {
     words.filter_map(|word| word.parse().ok()).collect()
 }
 
+pub fn peak_resident_bytes(pid: u32) -> Option<u64> {
+    Some(status_numbers(pid, "VmHWM").first()? << 10)
+}
+
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;

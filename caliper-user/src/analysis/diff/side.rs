@@ -39,7 +39,7 @@ pub fn runs<'a>(profile: &'a Profile, event: u32, terms: &Terms) -> (Vec<RunPart
     let (mut parts, mut spread) = (Vec::new(), Spread::default());
     for (id, entry) in catalog.runs.iter() {
         let view = views.remove(&Some(id));
-        let is_out = view.is_none() && profile.selection.time.covered(&entry.run).is_empty();
+        let is_out = view.is_none() && profile.selection.time.measured(&entry.run) == 0;
         let Some(sampled) = entry.sampled(event).filter(|_| !is_out) else {
             continue;
         };

@@ -26,13 +26,10 @@ pub enum Per {
 impl Per {
     /// What one run adds to its side's divisor.
     pub(super) fn exposure(self, profile: &Profile, run: u32) -> f64 {
-        let covered = profile
-            .selection
-            .time
-            .covered(&profile.catalog.runs[run].run);
+        let run = &profile.catalog.runs[run].run;
         match self {
             Self::Run => 1.0,
-            Self::Second => (covered.end - covered.start).max(1) as f64 / 1e6,
+            Self::Second => profile.selection.time.measured(run).max(1) as f64 / 1e6,
         }
     }
 }

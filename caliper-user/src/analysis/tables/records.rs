@@ -11,13 +11,16 @@ use crate::text::shell_words;
 
 /// A run that sampled nothing has one row, with nulls for all that is an event's.
 pub fn runs(profile: &Profile) -> Result<DataFrame> {
-    let rows: Vec<_> = (profile.runs())
+    let intervals: Vec<_> = (profile.runs())
+        .flat_map(|entry| (entry.run.by_interval()).map(|run| (run, entry.format_version)))
+        .collect();
+    let rows: Vec<_> = (intervals.iter())
         .flat_map(|entry| {
-            let events = &entry.run.events;
+            let events = &entry.0.events;
             (0..events.len().max(1)).map(move |index| (entry, events.get(index)))
         })
         .collect();
-    let runs = || rows.iter().map(|(entry, _)| &entry.run);
+    let runs = || rows.iter().map(|(entry, _)| &entry.0);
     let events = || rows.iter().map(|&(_, event)| event);
     let number = |name: &str, of: &dyn Fn(&RunEvent) -> u64| {
         integers(name, events().map(|event| event.map(of)))
@@ -64,10 +67,7 @@ pub fn runs(profile: &Profile) -> Result<DataFrame> {
         booleans("finished", runs().map(|run| run.finished)),
         texts("labels", labels?),
         texts("notes", notes?),
-        integers(
-            "format_version",
-            rows.iter().map(|(entry, _)| entry.format_version),
-        ),
+        integers("format_version", rows.iter().map(|(entry, _)| entry.1)),
         maybe_texts("phase", events().map(|event| event?.phase.as_ref())),
         maybe_texts("rate_of", events().map(|event| event?.rate_of.as_ref())),
         number("precise", &|it| it.precise.into()),

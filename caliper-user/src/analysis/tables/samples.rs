@@ -9,6 +9,7 @@ use crate::analysis::catalog::{Catalog, Position};
 use crate::analysis::interner::Interner;
 use crate::database::SampleBatch;
 use crate::database::columns::{booleans, integers, lists, maybe_texts, structs, texts, times};
+use crate::database::store::rows::NO_CPU;
 
 pub const SAMPLE_COLUMNS: [&str; 29] = [
     "time",
@@ -112,7 +113,10 @@ fn column(
         "unit" => texts(name, events.map(|event| event.unit.name())),
         "cpu_ns" => integers(name, rows.map(|i| batch.cpu_ns[i])),
         "state" => texts(name, rows.map(|i| batch.state[i].name())),
-        "cpu" => integers(name, rows.map(|i| batch.cpu[i])),
+        "cpu" => integers(
+            name,
+            rows.map(|i| Some(batch.cpu[i]).filter(|&cpu| cpu != NO_CPU)),
+        ),
         "process_id" | "pid" | "tid" | "process" | "thread" => {
             thread_column(catalog, name, threads)
         }

@@ -138,6 +138,7 @@ impl MeasureOptions {
             labels,
             filters: self.selection.filters.typed(),
             notes,
+            continuous: None,
         })
     }
 

@@ -50,7 +50,7 @@ fn each<T>(fields: &Fields, row: impl FnMut(usize) -> Result<T>) -> Result<Vec<T
     (0..fields.0.height()).map(row).collect()
 }
 
-fn by_name<T: Copy>(all: &[T], name: fn(T) -> &'static str, wanted: &str) -> Result<T> {
+pub fn by_name<T: Copy>(all: &[T], name: fn(T) -> &'static str, wanted: &str) -> Result<T> {
     let found = all.iter().copied().find(|&value| name(value) == wanted);
     found.with_context(|| format!("`{wanted:.40}` is not a value of its column"))
 }

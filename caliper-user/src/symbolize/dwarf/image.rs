@@ -10,7 +10,7 @@ use crate::binary::{Binary, Unreadable};
 use crate::sys::files;
 
 /// For all the sections of one file.
-const LARGEST_IMAGE: u64 = 1 << 30;
+pub const LARGEST_IMAGE: u64 = 1 << 30;
 
 /// Names and lines need no locations, macros or type units.
 const SECTIONS: [&str; 10] = [
@@ -34,8 +34,8 @@ struct Image {
     names: Vec<u8>,
 }
 
-pub fn of(binary: &Binary) -> Result<File, Unreadable> {
-    let mut image = Image::with_sections_of(binary)?;
+pub fn of(binary: &Binary, most_bytes: u64) -> Result<File, Unreadable> {
+    let mut image = Image::with_sections_of(binary, most_bytes)?;
     // blazesym gives a line only for an address in a function, and assembly often declares none.
     // One symbol with no name covers everything.
     let mut symbols = [0; 48];
@@ -49,7 +49,7 @@ pub fn of(binary: &Binary) -> Result<File, Unreadable> {
 }
 
 impl Image {
-    fn with_sections_of(binary: &Binary) -> Result<Self, Unreadable> {
+    fn with_sections_of(binary: &Binary, most_bytes: u64) -> Result<Self, Unreadable> {
         let mut image = Self {
             file: files::memory_file()?,
             headers: vec![0; HEADER_SIZE],
@@ -61,7 +61,7 @@ impl Image {
                 continue;
             };
             image.add(name, elf::SHT_PROGBITS, |file| {
-                let room = LARGEST_IMAGE.saturating_sub(file.stream_position()?);
+                let room = most_bytes.saturating_sub(file.stream_position()?);
                 binary.copy_section(section, room, file)
             })?;
         }

@@ -76,22 +76,38 @@ impl Session {
     }
 }
 
-pub(super) struct DwarfReader(Rc<RefCell<Session>>);
+pub(super) struct DwarfReader {
+    session: Rc<RefCell<Session>>,
+    /// The most bytes of one file's debug information, if memory is short.
+    pub budget: Option<u64>,
+}
 
 impl DwarfReader {
     pub fn new() -> Self {
         let helper = Helper::new(ROLE);
-        Self(Rc::new(RefCell::new(Session {
+        let session = Rc::new(RefCell::new(Session {
             helper,
             generation: 0,
             next_key: 0,
-        })))
+        }));
+        Self {
+            session,
+            budget: None,
+        }
+    }
+
+    /// Ends the helper, which is the only way to get all of its memory back.
+    pub fn stop(&self) {
+        let session = &mut *self.session.borrow_mut();
+        session.helper.stop();
+        session.generation += 1;
     }
 
     pub fn load(&self, binary: &Binary, supplement: Option<&Binary>) -> Result<Dwarf, Unreadable> {
-        let shared = supplement.map(image::of).transpose()?;
-        let main = image::of(binary)?;
-        let session = &mut *self.0.borrow_mut();
+        let most_bytes = image::LARGEST_IMAGE.min(self.budget.unwrap_or(u64::MAX));
+        let shared = supplement.map(|it| image::of(it, most_bytes)).transpose()?;
+        let main = image::of(binary, most_bytes)?;
+        let session = &mut *self.session.borrow_mut();
         session.next_key += 1;
         let key = session.next_key;
         let (parsed, _): (bool, _) = session.ask(|channel| {
@@ -111,7 +127,7 @@ impl DwarfReader {
             .chain([&main])
             .flat_map(std::fs::File::metadata);
         Ok(Dwarf {
-            session: Rc::clone(&self.0),
+            session: Rc::clone(&self.session),
             generation: session.generation,
             key,
             size: sizes.map(|metadata| metadata.len() as usize).sum(),
