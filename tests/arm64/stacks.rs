@@ -98,11 +98,14 @@ fn frames_of_every_shape_are_crossed_however_they_were_compiled() {
     let mut command = args!["sh", "-c", "for program; do $program 50; done", "sh"];
     command.extend(programs.map(Into::into));
     let all = walks(command);
-    for (compiler, name, flags) in builds {
+    for (_, name, flags) in builds {
         println!("{name}");
         let tables = all.each_ref().map(|table| table.having("process", name));
         for path in [
             "main looper pusher frameless",
+            "main looper pusher",
+            "main looper tail_caller",
+            "main looper early_exit",
             "main huge_frame above_huge",
             "main sized_frame above_sized",
             "main bare_assembly above_assembly",
@@ -111,10 +114,6 @@ fn frames_of_every_shape_are_crossed_however_they_were_compiled() {
         ] {
             let path: Vec<&str> = ["_start", "*"].into_iter().chain(path.split(' ')).collect();
             assert_path(&tables, &path);
-        }
-        // Debian 12's clang describes a prologue only once it is over.
-        if compiler != "clang" {
-            assert_path(&tables, &["_start", "*", "main", "looper", "pusher"]);
         }
         assert_path(&tables, &["worker", "in_thread"]);
 

@@ -176,6 +176,11 @@ impl Walker {
         let Some(function) = info.cfi.function_at(address) else {
             return (info.derived_rule(binary, address), None);
         };
+        if cursor.reached == Reached::INTERRUPTED
+            && let Some(rule) = info.correction(binary, function, &mut self.context, address)
+        {
+            return (rule, None);
+        }
         let way = info.cfi.find_in_rows(function, &mut self.context, |row| {
             row.rules.contains(address).then(|| {
                 // Only a compact rule can find a lost stack pointer again.

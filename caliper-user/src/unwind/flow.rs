@@ -14,7 +14,7 @@ use super::{Span, covering};
 /// The most instructions followed in one file: about 4 MiB of code.
 const MAX_INSTRUCTIONS: usize = 1 << 20;
 
-type Read<'a> = &'a dyn Fn(&Range<u64>) -> Option<Vec<u8>>;
+pub type Read<'a> = &'a dyn Fn(&Range<u64>) -> Option<Vec<u8>>;
 
 /// Where an instruction passes control.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -1,12 +1,14 @@
 //! All that is known about unwinding through one file.
 
 use std::ops::Range;
-use std::sync::OnceLock;
+use std::sync::{Mutex, OnceLock, PoisonError};
 
 use caliper_common::rule::Rule;
 use caliper_common::table::Row;
+use rustc_hash::FxHashMap;
 
-use super::cfi::{Cfi, Context};
+use super::cfi::{Cfi, Context, Function};
+use super::flow::Read;
 use super::{Span, arch, covering, go};
 use crate::binary::Binary;
 
@@ -19,6 +21,8 @@ pub struct UnwindInfo {
     code: Vec<Range<u64>>,
     /// Rules for the code that the call frame information leaves out. Most walks never need them.
     derived: OnceLock<Vec<Span>>,
+    /// By start, for each function that a copied stack was interrupted in.
+    corrections: Mutex<FxHashMap<u64, Vec<Span>>>,
 }
 
 impl UnwindInfo {
@@ -36,6 +40,7 @@ impl UnwindInfo {
             cfi,
             code,
             derived: OnceLock::new(),
+            corrections: Mutex::default(),
         }
     }
 
@@ -46,24 +51,29 @@ impl UnwindInfo {
 
     /// The table for the kernel, or `None` if the code spans 4 GiB or has too many rows.
     pub fn rows(&self, binary: &Binary) -> Option<Vec<Row>> {
-        self.rows_with(self.derived(binary))
+        self.rows_with(self.derived(binary), &reader(binary))
     }
 
-    pub(super) fn rows_with(&self, derived: &[Span]) -> Option<Vec<Row>> {
+    pub(super) fn rows_with(&self, derived: &[Span], read: Read) -> Option<Vec<Row>> {
         let end = self.code.iter().map(|range| range.end).max().unwrap_or(0);
         u32::try_from(end.saturating_sub(self.base())).ok()?;
         let mut table = TableBuilder::new(self.base()..end);
         let mut derived = derived.iter().peekable();
-        let mut context = Context::new();
+        let (mut context, mut stated) = (Context::new(), Vec::new());
         for function in self.cfi.functions() {
             while let Some(span) = derived.next_if(|span| span.range.start < function.range.start) {
                 table.add(span.range.clone(), span.rule);
             }
-            let _: Option<()> = self.cfi.find_in_rows(function, &mut context, |row| {
-                let end = row.rules.end_address().min(function.range.end);
-                table.add(row.rules.start_address()..end, arch::compact_rule(row));
-                None
-            });
+            self.stated_rules(function, &mut context, &mut stated);
+            let corrections = arch::corrections(&stated, || read(&function.range));
+            let mut corrections = corrections.into_iter().peekable();
+            for Span { range, rule } in stated.drain(..) {
+                while let Some(span) = corrections.next_if(|span| span.range.start < range.end) {
+                    table.add(range.start..span.range.start, rule);
+                    table.add(span.range, span.rule);
+                }
+                table.add(range, rule);
+            }
             // Whatever a malformed entry left uncovered.
             table.add(function.range.clone(), Rule::FALLBACK);
             if table.rows.len() > MAX_ROWS {
@@ -72,6 +82,39 @@ impl UnwindInfo {
         }
         derived.for_each(|span| table.add(span.range.clone(), span.rule));
         Some(table.finish()).filter(|rows| rows.len() <= MAX_ROWS)
+    }
+
+    /// Adds the rules of a function's call frame information, with equal neighbours joined.
+    fn stated_rules(&self, function: &Function, context: &mut Context, spans: &mut Vec<Span>) {
+        let _: Option<()> = self.cfi.find_in_rows(function, context, |row| {
+            let range = row.rules.start_address()..row.rules.end_address().min(function.range.end);
+            let rule = arch::compact_rule(row);
+            match spans.last_mut() {
+                _ if range.is_empty() => {}
+                Some(last) if last.rule == rule && last.range.end == range.start => {
+                    last.range.end = range.end
+                }
+                _ => spans.push(Span { range, rule }),
+            }
+            None
+        });
+    }
+
+    /// The rule at an address where the function's call frame information is wrong.
+    pub(super) fn correction(
+        &self,
+        binary: &Binary,
+        function: &Function,
+        context: &mut Context,
+        address: u64,
+    ) -> Option<Rule> {
+        let mut known = (self.corrections.lock()).unwrap_or_else(PoisonError::into_inner);
+        let spans = known.entry(function.range.start).or_insert_with(|| {
+            let mut stated = Vec::new();
+            self.stated_rules(function, context, &mut stated);
+            arch::corrections(&stated, || reader(binary)(&function.range))
+        });
+        covering(spans, address, |span| &span.range).map(|span| span.rule)
     }
 
     /// The rule at an address that has no call frame information.
@@ -92,6 +135,10 @@ impl UnwindInfo {
             spans
         })
     }
+}
+
+fn reader(binary: &Binary) -> impl Fn(&Range<u64>) -> Option<Vec<u8>> {
+    |range| binary.read(range.start, range.end - range.start)
 }
 
 /// The parts of `code` outside `covered`.
@@ -161,8 +208,9 @@ pub fn exercise(bytes: &[u8]) {
         Cfi::new(0x1000, bytes.to_vec(), bytes.to_vec()),
         std::iter::once(0..1 << 31).collect(),
     );
-    let derived = super::flow::follow_code(&|_| Some(bytes.to_vec()), &[code], [0x1000].into());
-    let rows = info.rows_with(&derived).unwrap_or_default();
+    let read = |_: &Range<u64>| Some(bytes.to_vec());
+    let derived = super::flow::follow_code(&read, &[code], [0x1000].into());
+    let rows = info.rows_with(&derived, &read).unwrap_or_default();
     assert!(rows.is_sorted_by(|a, b| a.address < b.address));
     let stack = super::copied::StackCopy::of_bytes(0, bytes);
     let mut context = Context::new();

@@ -147,14 +147,14 @@ proptest! {
     fn any_rules_are_packed_faithfully_or_fall_back(steps in prop::collection::vec(instruction(), 0..60)) {
         thread_local!(static MEMORY: StackCopy = stack());
         let info = info_of(debug_frame(&steps.concat()));
-        let rows = info.rows_with(&[]).unwrap();
+        let rows = info.rows_with(&[], &|_| None).unwrap();
         let (places, _) = MEMORY.with(|stack| compare_with_gimli(&info, &rows, stack));
         prop_assert!(places >= 2);
     }
 
     #[test]
     fn malformed_rules_still_give_an_ordered_table_that_covers_the_function(bytes: Vec<u8>) {
-        let rows = info_of(debug_frame(&bytes)).rows_with(&[]).unwrap();
+        let rows = info_of(debug_frame(&bytes)).rows_with(&[], &|_| None).unwrap();
         prop_assert!(rows.is_sorted_by(|a, b| a.address < b.address));
         prop_assert_eq!((rows[0].address, rows.last()), (0, Some(&Row { address: 0x1000, rule: Rule::UNKNOWN })));
         super::exercise(&bytes);

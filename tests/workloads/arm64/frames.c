@@ -32,7 +32,17 @@ NAMED void pusher(void) {
     frameless();
     NO_TAIL_CALL();
 }
-NAMED void looper(void) { FOR_MS for (int turn = 0; turn < 20000; turn++) pusher(); }
+NAMED void tail_callee(void) { __asm__ volatile(""); }
+NAMED void tail_caller(void) { tail_callee(); tail_callee(); }
+/* The path that makes no frame comes after the one that does. */
+NAMED void early_exit(int turn) {
+    if (__builtin_expect(turn < 0, 1)) { tail_callee(); NO_TAIL_CALL(); }
+    else __asm__ volatile("nop; nop; nop; nop; nop; nop");
+}
+NAMED void looper(void) {
+    FOR_MS for (int turn = 0; turn < 20000; turn++) pusher();
+    FOR_MS for (int turn = 0; turn < 20000; turn++) { tail_caller(); early_exit(turn); }
+}
 
 NAMED void huge_frame(void) {
     char bytes[200 << 10];

@@ -1,4 +1,4 @@
-//! The parts of unwinding in user space that depend on the processor. Each has the same files.
+//! The parts of unwinding in user space that depend on the processor.
 
 #[cfg(target_arch = "aarch64")]
 mod arm64;

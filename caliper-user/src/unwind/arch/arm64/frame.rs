@@ -41,6 +41,12 @@ impl Frame {
         pack(kind, depth, self.saved_link, self.saved_fp)
     }
 
+    /// Whether a rule describes it, from either register.
+    pub fn fits(&self, rule: Rule) -> bool {
+        let from_sp = Self { fp: None, ..*self };
+        self.rule() == Some(rule) || from_sp.rule() == Some(rule)
+    }
+
     /// The frame after an instruction, or `None` if the caller's frame pointer or the return
     /// address is lost.
     pub fn after(mut self, op: &Instruction) -> Option<Self> {

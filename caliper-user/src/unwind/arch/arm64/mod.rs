@@ -1,5 +1,6 @@
 mod compact;
 mod decoder;
+mod edges;
 mod frame;
 pub mod go;
 mod plt;
@@ -14,6 +15,7 @@ use caliper_common::arch::SIGNAL_RETURN;
 use caliper_common::rule::Rule;
 pub use compact::{compact_rule, return_address_rule};
 pub use decoder::Decoder;
+pub use edges::corrections;
 pub use frame::Frame;
 pub use registers::{PC, RegisterFile, SP, VENDOR};
 

@@ -48,3 +48,8 @@ pub fn rules_from_code(binary: &Binary, gaps: &[Range<u64>]) -> Vec<Span> {
     spans.extend(follow_code(&read, gaps, entries));
     spans
 }
+
+/// The rules that replace some of a function's stated ones. Compilers get x86-64's right.
+pub fn corrections(_stated: &[Span], _read: impl FnOnce() -> Option<Vec<u8>>) -> Vec<Span> {
+    Vec::new()
+}
