@@ -52,7 +52,8 @@ pub mod window {
     pub const WALL_CLOCK: u32 = 0;
     pub const WAITS: u32 = 1;
     pub const COUNTS: u32 = 2;
-    pub const COUNT: u32 = 3;
+    pub const PROBES: u32 = 3;
+    pub const COUNT: u32 = 4;
 }
 
 /// Turns on and off what no perf event drives.
@@ -91,6 +92,10 @@ pub struct Config {
     pub reads_counter_times: u32,
     /// 1 if any source wants them.
     pub data_addresses: u32,
+    /// 1 to keep the hits of a probe apart by return address.
+    pub counts_callers: u32,
+    /// 1 if user space removes a probe once it has been hit, and so must hear of that at once.
+    pub retires_probes: u32,
     pub offsets: Offsets,
 }
 
@@ -179,6 +184,9 @@ offsets! {
     task_preemptions = "task_struct.nivcsw",
     task_last_queued = "task_struct.sched_info.last_queued",
     task_last_arrival = "task_struct.sched_info.last_arrival",
+    task_probing = "task_struct.utask",
+    probing_active = "uprobe_task.active_uprobe",
+    probing_address = "uprobe_task.vaddr",
     mm_heap_start = "mm_struct.start_brk",
     mm_heap_end = "mm_struct.brk",
     area_start = "vm_area_struct.vm_start",

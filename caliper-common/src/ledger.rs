@@ -100,7 +100,11 @@ pub mod trouble {
     pub const UNTRACKED_PROCESS: u32 = 1;
     /// What a thread had counted found no room, in the map or in the ring buffer.
     pub const LOST_COUNTS: u32 = 2;
-    pub const COUNT: u32 = 3;
+    /// The first hit of a tally found no room, in the map or in the ring buffer.
+    pub const LOST_HIT: u32 = 3;
+    /// A process that is not measured ran into a probe.
+    pub const FOREIGN_HIT: u32 = 4;
+    pub const COUNT: u32 = 5;
 }
 
 #[cfg(test)]

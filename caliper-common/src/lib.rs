@@ -9,6 +9,7 @@ pub mod arch;
 pub mod config;
 pub mod detail;
 pub mod ledger;
+pub mod probe;
 pub mod record;
 pub mod rule;
 pub mod status;

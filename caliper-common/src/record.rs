@@ -74,6 +74,8 @@ pub mod flag {
     pub const CONTINUED: u16 = 1 << 11;
     /// No sample either: what the thread has counted.
     pub const COUNTS: u16 = 1 << 12;
+    /// With `COUNTS`: the record is a [`FirstHit`](crate::probe::FirstHit).
+    pub const FIRST_HIT: u16 = 1 << 13;
 }
 
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]

@@ -13,8 +13,7 @@ use caliper_common::detail::{Count, Counts, ThreadCounts};
 use caliper_common::ledger::{Fate, trouble};
 use caliper_common::record::{flag, kind};
 
-use crate::helpers::now_ns;
-use crate::kernel::{Loop, config, fresh, header, read_into};
+use crate::kernel::{Loop, config, fresh, header, now_ns, read_into};
 use crate::maps::{WINDOWS, count_trouble, entry, own_slot, sample_ring, send};
 use crate::schedule::state;
 use crate::target::identify;

@@ -65,14 +65,21 @@ pub fn read_user(bytes: &mut [u8], address: u64) -> bool {
 }
 
 #[inline(always)]
+pub fn now_ns() -> u64 {
+    // SAFETY: the helper takes no argument.
+    unsafe { helper::bpf_ktime_get_ns() }
+}
+
+/// A pointer as a number, of which the verifier knows nothing and so allows any use.
+#[inline(always)]
+pub fn plain_address(pointer: *mut c_void) -> u64 {
+    read(&raw const pointer as u64)
+}
+
+#[inline(always)]
 pub fn header(kind: u32) -> caliper_common::record::Header {
-    // SAFETY: neither helper takes an argument.
-    let (cpu, time_ns) = unsafe {
-        (
-            helper::bpf_get_smp_processor_id(),
-            helper::bpf_ktime_get_ns(),
-        )
-    };
+    // SAFETY: the helper takes no argument.
+    let (cpu, time_ns) = (unsafe { helper::bpf_get_smp_processor_id() }, now_ns());
     caliper_common::record::Header { kind, cpu, time_ns }
 }
 

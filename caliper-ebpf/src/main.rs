@@ -1,4 +1,4 @@
-//! Caliper's kernel programs: they sample, time waits, count, and follow processes, cgroups and CPUs.
+//! Caliper's kernel programs: they sample, time waits, count events and hits, and follow processes, cgroups and CPUs.
 
 #![no_std]
 #![no_main]
@@ -6,11 +6,11 @@
 mod cgroup;
 mod copy;
 mod counts;
-mod helpers;
 mod hotplug;
 mod kernel;
 mod lifecycle;
 mod maps;
+mod probe;
 mod sample;
 mod schedule;
 mod stack;

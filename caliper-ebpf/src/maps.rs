@@ -129,8 +129,8 @@ pub fn lookup<K, V>(map: &'static HashMap<K, V>, key: &K) -> Option<&'static V> 
 /// The entry of one thread.
 #[inline(always)]
 #[expect(clippy::mut_from_ref, reason = "the memory is the kernel's")]
-pub fn entry<V>(map: &'static HashMap<u64, V>, task: &u64) -> Option<&'static mut V> {
-    // SAFETY: the memory stays valid while the program runs, and the scheduler does one thing at a
-    // time to a thread.
-    map.get_ptr_mut(task).map(|value| unsafe { &mut *value })
+pub fn entry<K, V>(map: &'static HashMap<K, V>, key: &K) -> Option<&'static mut V> {
+    // SAFETY: the memory stays valid while the program runs. A thread does one thing at a time, and
+    // so does the scheduler to it.
+    map.get_ptr_mut(key).map(|value| unsafe { &mut *value })
 }

@@ -11,14 +11,13 @@ use caliper_common::ledger::{Due, Fate, Ledger};
 use caliper_common::record::MAX_KERNEL_FRAMES;
 use caliper_common::status::StackStatus;
 
-use crate::helpers::plain_address;
-use crate::kernel::{config, field, read_into};
+use crate::kernel::{config, field, plain_address, read_into};
 use crate::maps::{LEDGERS, own_slot};
 use crate::stack::{SCRATCH, Scratch, capture_user, submit};
 use crate::target::identify;
 use crate::task::Task;
-use crate::touched;
 use crate::user::{Current, User};
+use crate::{probe, touched};
 
 #[perf_event]
 pub fn sample(context: PerfEventContext) -> u32 {
@@ -43,6 +42,10 @@ pub fn sample(context: PerfEventContext) -> u32 {
         };
         if cookie & unwanted != 0 {
             fate = Fate::Filtered;
+        } else if scratch.user.registers.in_user_mode()
+            && let Some(pc) = probe::displaced_pc(Task::current())
+        {
+            scratch.user.registers.pc = pc;
         }
     }
     if fate == Fate::Sent {

@@ -1,6 +1,6 @@
 //! What the scheduler knows of a thread.
 
-use crate::kernel::{config, field, read};
+use crate::kernel::{config, field};
 use crate::task::Task;
 
 /// The bits of `task_struct.__state`.
@@ -46,8 +46,7 @@ impl Task {
 
     #[inline(always)]
     pub fn waits_for_io(self) -> bool {
-        let bit = config!(offsets.task_in_iowait_bit);
-        read::<u8>(self.0 + u64::from(bit / 8)) >> (bit % 8) & 1 == 1
+        self.has_bit(config!(offsets.task_in_iowait_bit))
     }
 
     /// How often it has left a CPU.

@@ -87,7 +87,12 @@ impl Task {
 
     #[inline(always)]
     pub fn is_in_execve(self) -> bool {
-        let bit = config!(offsets.task_in_execve_bit);
+        self.has_bit(config!(offsets.task_in_execve_bit))
+    }
+
+    /// A bit field, by its offset in bits.
+    #[inline(always)]
+    pub fn has_bit(self, bit: u32) -> bool {
         read::<u8>(self.0 + u64::from(bit / 8)) >> (bit % 8) & 1 == 1
     }
 

@@ -8,8 +8,7 @@ use bytemuck::Zeroable;
 use caliper_common::arch::Registers;
 use caliper_common::detail::{Touched, memory};
 
-use crate::helpers::plain_address;
-use crate::kernel::{field, read, read_string};
+use crate::kernel::{field, plain_address, read, read_string};
 use crate::stack::Record;
 use crate::task::Task;
 use crate::user::{Current, User};

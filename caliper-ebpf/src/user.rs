@@ -4,8 +4,7 @@ use aya_ebpf::bindings::task_struct;
 use aya_ebpf::helpers::generated as helper;
 use caliper_common::walk::Memory;
 
-use crate::helpers::plain_address;
-use crate::kernel::read_user;
+use crate::kernel::{plain_address, read_user};
 use crate::task::Task;
 
 pub trait User: Copy {

@@ -14,8 +14,7 @@ use caliper_common::ledger::{Fate, Ledger};
 use caliper_common::record::{MAX_KERNEL_FRAMES, Sample, flag, kind};
 use caliper_common::status::StackStatus;
 
-use crate::helpers::now_ns;
-use crate::kernel::{fresh, header, read_into};
+use crate::kernel::{fresh, header, now_ns, read_into};
 use crate::maps::{LEDGERS, WINDOWS, entry, own_slot};
 use crate::schedule::state;
 use crate::stack::{SCRATCH, Scratch, submit};

@@ -5,8 +5,7 @@ use aya_ebpf::helpers::generated as helper;
 use aya_ebpf::programs::RawTracePointContext;
 use caliper_common::detail::OffCpu;
 
-use crate::helpers::plain_address;
-use crate::kernel::field;
+use crate::kernel::{field, plain_address};
 use crate::task::Task;
 use crate::user::{Current, User};
 

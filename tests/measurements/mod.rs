@@ -2,6 +2,7 @@
 
 mod counts;
 mod overview;
+mod precise;
 mod traps;
 mod waits;
 mod wall_clock;

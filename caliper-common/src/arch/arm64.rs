@@ -57,6 +57,26 @@ impl Registers {
         self.pstate & 0x10 == 0
     }
 
+    /// Whether the flags meet the condition of a `b.cond`, up to `le`.
+    #[inline(always)]
+    pub fn meets(&self, condition: u8) -> bool {
+        let flag = |bit: u32| self.pstate >> bit & 1;
+        let (not_zero, carry, not_less) = (flag(30) ^ 1, flag(29), flag(31) ^ flag(28) ^ 1);
+        let tests = flag(30)
+            | carry << 1
+            | flag(31) << 2
+            | flag(28) << 3
+            | (carry & not_zero) << 4
+            | not_less << 5
+            | (not_less & not_zero) << 6;
+        (tests >> (condition >> 1 & 7) ^ u64::from(condition)) & 1 == 1
+    }
+
+    #[inline(always)]
+    pub fn return_address_at_entry(&self, _: impl FnOnce(u64) -> Option<u64>) -> u64 {
+        self.lr
+    }
+
     /// Whether these are a child's registers on its first way out of `clone` or `clone3`.
     #[inline(always)]
     pub fn is_new_child(&self) -> bool {

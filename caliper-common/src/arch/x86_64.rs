@@ -66,6 +66,28 @@ impl Registers {
         matches!(self.cs & 0xffff, 0x33 | 0xe033)
     }
 
+    /// Whether the flags meet the condition in the low four bits of a `jcc`.
+    #[inline(always)]
+    pub fn meets(&self, condition: u8) -> bool {
+        let flag = |bit: u32| self.flags >> bit & 1;
+        let (carry, zero, less) = (flag(0), flag(6), flag(7) ^ flag(11));
+        let tests = flag(11)
+            | carry << 1
+            | zero << 2
+            | (carry | zero) << 3
+            | flag(7) << 4
+            | flag(2) << 5
+            | less << 6
+            | (less | zero) << 7;
+        (tests >> (condition >> 1 & 7) ^ u64::from(condition)) & 1 == 1
+    }
+
+    /// 0 if the stack cannot be read.
+    #[inline(always)]
+    pub fn return_address_at_entry(&self, word: impl FnOnce(u64) -> Option<u64>) -> u64 {
+        word(self.sp).unwrap_or(0)
+    }
+
     /// Whether these are a child's registers on its first way out of `clone` or `clone3`.
     #[inline(always)]
     pub fn is_new_child(&self) -> bool {

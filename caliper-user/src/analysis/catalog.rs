@@ -2,6 +2,7 @@
 
 use std::ops::Index;
 
+use super::probes::Probed;
 use super::totals::Context;
 use crate::binary::InstructionSet;
 use crate::database::records::{
@@ -11,6 +12,12 @@ use crate::database::records::{
 /// A list that is indexed by the IDs of a [`Catalog`].
 #[derive(Debug)]
 pub struct Items<T>(pub Vec<T>);
+
+impl<T> Default for Items<T> {
+    fn default() -> Self {
+        Self(Vec::new())
+    }
+}
 
 impl<T> Index<u32> for Items<T> {
     type Output = T;
@@ -59,6 +66,7 @@ pub struct Catalog {
     pub counters: Items<Event>,
     /// In the order of processes, and then of counters.
     pub counts: Vec<Count>,
+    pub probed: Probed,
 }
 
 #[derive(Debug)]

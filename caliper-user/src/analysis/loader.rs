@@ -8,6 +8,7 @@ use rustc_hash::FxHashMap;
 use super::catalog::*;
 use super::ids::{IdMap, RunIds};
 use super::interner::Interner;
+use super::probes::Probed;
 use super::selection::ModuleFilter;
 use crate::binary::InstructionSet;
 use crate::database::Database;
@@ -35,6 +36,7 @@ pub struct Loader {
     data: Interner<Datum>,
     counters: Interner<Event>,
     counts: Vec<Count>,
+    probed: Probed,
 }
 
 impl Loader {
@@ -95,6 +97,16 @@ impl Loader {
             ids.stacks.insert(row.id, self.stacks.number(stack));
             Ok(())
         })?;
+        let mut probed = std::mem::take(&mut self.probed);
+        probed.add_run(
+            (database, index),
+            (&frames, &ids.threads),
+            |frame, symbol| {
+                let module = self.frame_modules[frame as usize];
+                (!self.modules[module as usize].folded).then(|| self.position(module, symbol))
+            },
+        )?;
+        self.probed = probed;
         self.runs.push(RunEntry {
             run: run.clone(),
             format_version: database.manifest().format_version,
@@ -135,6 +147,7 @@ impl Loader {
             data: Items(self.data.into_values()),
             counters: Items(self.counters.into_values()),
             counts: self.counts,
+            probed: self.probed,
         };
         mark_32_bit_code(&mut catalog);
         catalog
@@ -286,20 +299,28 @@ impl Loader {
                 line: None,
             }];
         }
-        let positions = row.symbols.into_iter().map(|symbol| Position {
-            function: self.functions.number(Function {
-                module,
-                name: symbol.function,
-            }),
-            file: symbol.file.map(|file| self.files.number(file)),
-            line: symbol.line,
-        });
+        let folded = *folded;
+        let positions = row
+            .symbols
+            .into_iter()
+            .map(|symbol| self.position(module, symbol));
         Frame {
             module,
             address: (!folded).then_some(row.address),
             named: row.named,
             code: code.filter(|_| !folded),
             positions: positions.collect(),
+        }
+    }
+
+    fn position(&mut self, module: u32, symbol: records::Symbol) -> Position {
+        Position {
+            function: self.functions.number(Function {
+                module,
+                name: symbol.function,
+            }),
+            file: symbol.file.map(|file| self.files.number(file)),
+            line: symbol.line,
         }
     }
 }

@@ -15,6 +15,7 @@ pub mod group;
 mod ids;
 pub mod interner;
 mod loader;
+pub mod probes;
 pub mod process_tree;
 mod profile;
 pub mod query;

@@ -11,7 +11,7 @@ use super::selection::{Selection, Verdicts};
 use super::tables;
 use super::totals::{self, Context, Total};
 use super::view::View;
-use crate::database::records::{Handling, Note, RunEvent};
+use crate::database::records::{Handling, Note, ProbeMode, RunEvent};
 use crate::database::{Database, SampleBatch};
 use crate::error::usage;
 
@@ -74,6 +74,7 @@ impl Profile {
                 .notes
                 .push(Note::warning("counters_not_narrowed", message));
         }
+        profile.notes.extend(profile.undivided_hits());
         (profile.contexts.0, profile.totals) = totals::sum(|take| profile.scan(false, take))?;
         Ok(profile)
     }
@@ -95,6 +96,7 @@ impl Profile {
                 [] if self.catalog.runs.is_empty() => {
                     "check --since, --until and --host".to_owned()
                 }
+                [] if !self.catalog.probed.sites.is_empty() => "this run only counted: `caliper export --table functions`, `coverage` or `blocks` has its counts".to_owned(),
                 [] => "this run only counted: `caliper export --table counters` has its totals"
                     .to_owned(),
                 _ => format!("the sampled events are: {}", names.join(", ")),
@@ -195,6 +197,27 @@ impl Profile {
             sampled.contains(&process.image.id) || !by_sample_only && self.admits(process)
         };
         self.catalog.processes.0.iter().filter(selected).collect()
+    }
+
+    /// Whether a thread passes the filters that can do without samples.
+    pub(super) fn admits_thread(&self, thread: u32) -> bool {
+        self.verdicts.threads[thread as usize] && self.admits(self.catalog.process_of(thread))
+    }
+
+    fn undivided_hits(&self) -> Option<Note> {
+        let (selection, mut probes) = (&self.selection, self.runs().flat_map(|it| &it.run.probes));
+        let message = if probes.clone().any(|it| it.mode == ProbeMode::Coverage)
+            && !selection.typed.is_empty()
+        {
+            "coverage is of the whole run, as a probe is removed at its first hit; give the filters when measuring"
+        } else if probes.next().is_some()
+            && !(selection.time.is_unbounded() && selection.conditions.is_empty())
+        {
+            "a probe's count is one total for each thread, so --since, --until and --where cannot divide it"
+        } else {
+            return None;
+        };
+        Some(Note::warning("hits_not_narrowed", message))
     }
 
     fn admits(&self, Process { image, run, .. }: &Process) -> bool {

@@ -155,6 +155,11 @@ impl Binary {
             .or_else(|| search(false, 1))
     }
 
+    /// The file offset of the byte at an address.
+    pub fn offset_of(&self, address: u64) -> Option<u64> {
+        Some(self.layout.extent_at(address)?.0)
+    }
+
     pub fn section(&self, name: &str) -> Option<Section> {
         let &SectionHeader { address, size, .. } = self.section_header(name)?;
         Some(Section { address, size })

@@ -105,7 +105,7 @@ impl Layer {
 
     /// Drops what was set for all measurements and cannot be meant for this one.
     pub fn keep_to(&mut self, measurement: &Measurement) {
-        self.0.retain(|(long, _)| measurement.kind.takes(long));
+        self.0.retain(|(long, _)| measurement.takes(long));
         for (_, words) in self
             .0
             .iter_mut()

@@ -58,7 +58,7 @@ pub struct ReportOptions {
     thread: Threads,
 
     #[command(flatten)]
-    modules: ModuleOptions,
+    pub modules: ModuleOptions,
 
     /// The order of rows
     #[arg(long, value_name = "KEY", default_value = "self")]
@@ -110,7 +110,7 @@ impl ReportOptions {
     }
 
     fn write(&self, profile: &Profile) -> Result<()> {
-        if self.sort_by == SortBy::Calls {
+        if self.sort_by == SortBy::Calls && profile.catalog.probed.sites.is_empty() {
             log::warn!("sampling does not count calls, so the rows are sorted by self");
         }
         let style = Style {

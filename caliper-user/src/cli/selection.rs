@@ -103,6 +103,7 @@ impl SelectionOptions {
         let mut profile = Profile::load(databases, self.selection(modules)?)?;
         let mut warnings = self.unmatched(&profile.catalog, modules)?;
         let is_empty = profile.totals.is_empty()
+            && profile.hit_counts().total() == 0
             && (!profile.catalog.events.is_empty() || profile.counts().next().is_none());
         if warnings.is_empty() && is_empty && !profile.selection.typed.is_empty() {
             warnings.push(format!(

@@ -17,6 +17,7 @@ use super::files::CodeFile;
 use super::image::Stage;
 use super::intervals::{Boundary, Intervals, LEISURE};
 use super::kernel::ImageMaps;
+use super::probes::{self, Probes};
 use super::processes::{Context, Processes};
 use super::publish::Publisher;
 use super::reader::Queue;
@@ -38,6 +39,7 @@ const CENSUS_INTERVAL_NS: u64 = 30_000_000_000;
 pub struct Assembler {
     processes: Processes,
     samples: Samples,
+    probes: Option<Probes>,
     accounts: Arc<Accounts>,
     output: Sender<Batch>,
     gaps: u64,
@@ -70,6 +72,7 @@ impl Assembler {
                 finished_rows: Vec::new(),
                 ids: Default::default(),
             },
+            probes: None,
             accounts,
             output,
             gaps: 0,
@@ -80,14 +83,17 @@ impl Assembler {
         })
     }
 
-    /// Learns what is running already. Gives the cgroup to scope the events to.
-    pub fn prepare(&mut self) -> Result<Option<File>> {
+    /// Learns what is running already, and places any probes. Gives the cgroup to scope the events to.
+    pub fn prepare(&mut self, loaded: Option<probes::Loaded>) -> Result<Option<File>> {
         let scope = self.processes.survey()?;
         self.update_gauge();
         let plan = &self.processes.context.plan;
         let takes_stacks = plan.sources().any(|source| source.stacks);
         if takes_stacks && plan.unwind == Unwind::Auto && !plan.target.system_wide {
             self.preload();
+        }
+        if let Some((probing, loaded)) = plan.probing.as_ref().zip(loaded) {
+            self.probes = Some(Probes::start(probing, loaded, &self.processes)?);
         }
         Ok(scope)
     }
@@ -164,7 +170,12 @@ impl Assembler {
             What::Lifecycle(record, text) => self.processes.apply(&record, &text),
             What::CgroupMade(made) => self.processes.cgroups.made(&made),
             What::ExecBegan { pid, name } => self.processes.exec_began(pid, &name, time_ns),
-            What::Mapped { pid, mapping } => self.processes.mapped(pid, mapping, time_ns),
+            What::Mapped { pid, mapping } => {
+                if let Some((probes, file)) = self.probes.as_mut().zip(mapping.file.as_ref()) {
+                    probes.on_mapping(file);
+                }
+                self.processes.mapped(pid, mapping, time_ns);
+            }
             What::Region { .. } | What::Tick => {}
             What::Gap => self.bridge_gap(),
         }
@@ -185,6 +196,10 @@ impl Assembler {
     fn take_in_released(&mut self) {
         for sample in std::mem::take(&mut self.processes.released) {
             self.samples.take_in(sample, &mut self.processes);
+        }
+        if let Some(probes) = &mut self.probes {
+            let first_hits = self.samples.first_hits.drain(..);
+            first_hits.for_each(|(key, owner)| probes.on_first_hit(key, owner));
         }
     }
 
@@ -260,15 +275,24 @@ impl Assembler {
         rows.cgroups = std::mem::take(&mut self.processes.cgroups.new_rows);
         rows.data = std::mem::take(&mut self.samples.data.new_rows);
         rows.counters = self.samples.totals.take_rows();
-        let batch = Batch {
+        let mut batch = Batch {
             rows,
-            places: std::mem::take(&mut self.samples.interner.new_places),
             leaves: self.samples.leaves.drain().collect(),
             notes: self.accounts.take_notes(),
             events: self.accounts.events(),
             time: self.processes.context.epoch.micros(time_ns),
             boundary,
+            ..Batch::default()
         };
+        if let Some(probes) = &mut self.probes {
+            probes.fill(
+                &mut batch,
+                &self.processes,
+                &mut self.samples.interner,
+                last,
+            );
+        }
+        batch.places = std::mem::take(&mut self.samples.interner.new_places);
         self.intervals.iter_mut().for_each(|it| it.weigh(&batch));
         self.output.send(batch).is_ok()
     }

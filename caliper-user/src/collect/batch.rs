@@ -1,7 +1,7 @@
 //! What the collector hands on, about ten times a second.
 
 use super::Boundary;
-use crate::database::records::{FrameId, Micros, Note, RunEvent, Segment};
+use crate::database::records::{FrameId, Micros, Note, RunEvent, RunProbes, Segment};
 use crate::symbolize::Place;
 
 #[derive(Default)]
@@ -12,6 +12,9 @@ pub struct Batch {
     pub places: Vec<(FrameId, Place)>,
     /// How many samples had each frame as their leaf, or as their topmost user frame.
     pub leaves: Vec<(FrameId, u32)>,
+    /// Frames whose functions' machine code is to be saved, hot or not.
+    pub listed: Vec<FrameId>,
+    pub probes: Option<RunProbes>,
     /// A note replaces any earlier one of its kind.
     pub notes: Vec<Note>,
     /// The totals so far.

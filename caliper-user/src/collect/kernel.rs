@@ -1,6 +1,8 @@
 //! Loads the eBPF object for a plan, and hands out its maps.
 
-use anyhow::{Context, Result};
+use std::os::fd::AsFd;
+
+use anyhow::{Context, Result, bail};
 use aya::maps::{Array, HashMap, Map, MapData, MapError, PerCpuArray, RingBuf};
 use aya::{Ebpf, EbpfLoader, VerifierLogLevel};
 use aya_log::EbpfLogger;
@@ -9,16 +11,18 @@ use caliper_common::ledger::Ledger;
 use caliper_common::record::{ImageKey, MAX_ARGS_BYTES, MAX_PATH_BYTES};
 use caliper_common::table::{Mappings, Node, NodeKey};
 
+use super::probes;
 use super::programs::{self, Programs};
+use crate::database::records::ProbeMode;
 use crate::error::failure;
 use crate::plan::{Plan, SourceKind, Unwind};
 use crate::sys::btf::{Btf, KERNEL_BTF};
 use crate::sys::{cpus, procfs};
 
 #[cfg(target_arch = "aarch64")]
-static OBJECT: &[u8] = aya::include_bytes_aligned!("../../ebpf/arm64.o");
+pub static OBJECT: &[u8] = aya::include_bytes_aligned!("../../ebpf/arm64.o");
 #[cfg(target_arch = "x86_64")]
-static OBJECT: &[u8] = aya::include_bytes_aligned!("../../ebpf/x86_64.o");
+pub static OBJECT: &[u8] = aya::include_bytes_aligned!("../../ebpf/x86_64.o");
 
 /// A shared layout as a map's key or value.
 #[derive(Clone, Copy)]
@@ -34,6 +38,7 @@ pub struct Maps {
     pub images: ImageMaps,
     pub cgroup_rules: HashMap<MapData, u64, u8>,
     pub windows: Array<MapData, Plain<Window>>,
+    pub probes: Option<probes::Loaded>,
 }
 
 pub struct Rings {
@@ -76,6 +81,9 @@ pub fn load(plan: &Plan) -> Result<(Programs, Maps)> {
     if plan.counters.is_empty() {
         loader.map_max_entries("THREAD_COUNTS", 1);
     }
+    if plan.probing.is_none() {
+        loader.map_max_entries("TALLIES", 1);
+    }
     let mut ebpf = loader.load(OBJECT).map_err(|error| {
         let cause = anyhow::Error::new(error);
         failure(
@@ -86,6 +94,7 @@ pub fn load(plan: &Plan) -> Result<(Programs, Maps)> {
 
     programs::attach_all(&mut ebpf, plan)?;
 
+    let probes = (plan.probing.as_ref().map(|_| load_probes(&mut ebpf))).transpose()?;
     let samples = ring_names.iter().map(|name| take(&mut ebpf, name));
     let maps = Maps {
         rings: Rings {
@@ -106,8 +115,23 @@ pub fn load(plan: &Plan) -> Result<(Programs, Maps)> {
         },
         cgroup_rules: take(&mut ebpf, "CGROUP_RULES")?,
         windows: take(&mut ebpf, "WINDOWS")?,
+        probes,
     };
     Ok((Programs(ebpf), maps))
+}
+
+fn load_probes(ebpf: &mut Ebpf) -> Result<probes::Loaded> {
+    let program = probes::Program::load(ebpf)?;
+    // The reader takes this map too.
+    let Some(Map::PerCpuArray(troubles)) = ebpf.map("TROUBLES") else {
+        bail!("no map TROUBLES");
+    };
+    let troubles = MapData::from_fd(troubles.fd().as_fd().try_clone_to_owned()?)?;
+    Ok(probes::Loaded {
+        program,
+        troubles: Map::PerCpuArray(troubles).try_into()?,
+        tallies: take(ebpf, "TALLIES")?,
+    })
 }
 
 fn sweeps(plan: &Plan) -> bool {
@@ -116,6 +140,7 @@ fn sweeps(plan: &Plan) -> bool {
 
 fn configure(plan: &Plan) -> Result<Config> {
     let data_addresses = plan.sources().any(|source| source.data_addresses);
+    let mode = plan.probing.as_ref().map(|probing| probing.mode);
     let cpus = cpus::online()?.len() as u32;
     let rings = cpus.next_power_of_two().min(MAX_RINGS);
     let (filter, follows_tree) = (&plan.cgroups, !plan.target.system_wide);
@@ -147,7 +172,9 @@ fn configure(plan: &Plan) -> Result<Config> {
         reads_counter_times: (!plan.counters.is_empty() && super::counting::reads_counter_times())
             .into(),
         data_addresses: data_addresses.into(),
-        offsets: kernel_offsets(data_addresses || sweeps(plan))?,
+        counts_callers: (mode == Some(ProbeMode::Arcs)).into(),
+        retires_probes: (mode == Some(ProbeMode::Coverage)).into(),
+        offsets: kernel_offsets(data_addresses || mode.is_some() || sweeps(plan))?,
     })
 }
 
@@ -165,8 +192,14 @@ fn kernel_offsets(with_extras: bool) -> Result<Offsets> {
         let file = std::fs::read(KERNEL_BTF)?;
         let btf = Btf::parse(&file)?;
         Offsets::resolve(with_extras, |path| match btf.bit_offset(path) {
-            // Only a kernel that keeps scheduler statistics has it.
-            Err(_) if path.contains(".sched_info.") => Ok(0),
+            // Only a kernel that keeps scheduler statistics, or has uprobes, has these.
+            Err(_)
+                if [".sched_info.", ".utask", "uprobe_"]
+                    .iter()
+                    .any(|it| path.contains(it)) =>
+            {
+                Ok(0)
+            }
             found => found,
         })
     };

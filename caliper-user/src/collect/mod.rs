@@ -6,7 +6,8 @@
 //! - the [`sweeper`] looks at waiting threads, in the measurements that do;
 //! - the [`reader`] drains the rings, orders the records by time and opens each file as it is mapped;
 //! - the [`assembler`] follows processes and mappings, walks copied stacks and interns frames;
-//! - the builder in [`tables`] compiles unwind tables and loads them into the kernel.
+//! - the builder in [`tables`] compiles unwind tables and loads them into the kernel;
+//! - the lister in [`probes`] instruments files, in the precise measurements.
 
 mod accounts;
 mod assembler;
@@ -24,6 +25,7 @@ mod lifecycle;
 mod opener;
 mod pacer;
 mod phases;
+mod probes;
 mod processes;
 mod programs;
 mod publish;
@@ -48,6 +50,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread::JoinHandle;
 
 use anyhow::{Context, Result, anyhow};
+use caliper_common::config::window;
 use crossbeam_channel::Sender;
 
 pub use batch::Batch;
@@ -73,6 +76,7 @@ pub struct Collector {
     pub start: Micros,
     pub gauges: Arc<Gauges>,
     epoch: Epoch,
+    windows: Arc<windows::Windows>,
     pacer: pacer::Handle,
     reader: reader::Handle,
     assembler: JoinHandle<()>,
@@ -101,7 +105,7 @@ impl Collector {
         };
         let mut assembler =
             assembler::Assembler::new(context, cgroups, maps.images, accounts.clone(), output)?;
-        let scope = assembler.prepare()?;
+        let scope = assembler.prepare(maps.probes)?;
         let events = sampling::Events::open(&plan, kernel.descriptor("sample")?, scope)?;
         let assembler = spawn("assembler", move || assembler.run(&queue))?;
         let start = epoch.micros(clock::now_ns());
@@ -127,11 +131,13 @@ impl Collector {
                 .enumerate()
                 .map(sweeper)
                 .collect::<Result<_>>()?,
-            counting: kernel.counting(&plan, windows)?,
+            counting: kernel.counting(&plan, windows.clone())?,
             rota: phases::Rota::new(&plan),
         };
         let pacer = pacer::spawn(instruments, maps.counters, accounts, channel, signals)?;
+        windows.open(window::PROBES, 0, 0)?;
         Ok(Self {
+            windows,
             start,
             gauges,
             epoch,
@@ -149,6 +155,7 @@ impl Collector {
 
     /// Ends the sampling. Gives the time of that, once the last batch has been sent.
     pub fn stop(self) -> Result<Micros> {
+        let closed = self.windows.close(window::PROBES);
         let mut paced = self.pacer.stop();
         let end = self.epoch.micros(clock::now_ns());
         let read = self
@@ -156,7 +163,7 @@ impl Collector {
             .stop(paced.as_mut().map(std::mem::take).unwrap_or_default());
         drop(self.kernel);
         join(self.assembler)?;
-        paced.and(read)?;
+        paced.and(read).and(closed)?;
         Ok(end)
     }
 }

@@ -137,8 +137,11 @@ fn refused(name: &str, error: ProgramError) -> anyhow::Error {
         ProgramError::LoadError { io_error, .. } => io_error.to_string(),
         other => other.to_string(),
     };
-    let full = error.to_string();
-    full.lines().for_each(|line| log::debug!("{line}"));
+    refusal(name, &cause, &error.to_string())
+}
+
+pub fn refusal(name: &str, cause: &str, reasons: &str) -> anyhow::Error {
+    reasons.lines().for_each(|line| log::debug!("{line}"));
     failure(
         format!("the kernel refused the eBPF program {name}: {cause}"),
         "-v shows the verifier's reasons; a kernel in confidentiality lockdown refuses all profilers",

@@ -1,6 +1,7 @@
 //! Turns the kernel's samples into rows.
 
 use caliper_common::detail::OffCpu;
+use caliper_common::probe::TallyKey;
 use caliper_common::record::{MAX_KERNEL_FRAMES, flag};
 use caliper_common::status::StackStatus;
 use rustc_hash::FxHashMap;
@@ -9,6 +10,7 @@ use super::accounts::Received;
 use super::event::{RawSample, c_string};
 use super::identity;
 use super::image::{BegunWait, Image, Stage};
+use super::probes;
 use super::processes::{Processes, Sighting};
 use super::stacks::{Interner, Owner};
 use super::totals::Totals;
@@ -38,6 +40,7 @@ pub struct Samples {
     pub received: Vec<Received>,
     pub data: DataNames,
     pub totals: Totals,
+    pub first_hits: Vec<(TallyKey, probes::Owner)>,
     sources: Vec<Source>,
     reasons: Option<Reasons>,
     last_thread: ThreadId,
@@ -55,6 +58,7 @@ impl Samples {
             received: plan.sources().map(|_| Received::default()).collect(),
             data: DataNames::default(),
             totals: Totals::new(plan.counters.len()),
+            first_hits: Vec::new(),
             sources: plan.sources().cloned().collect(),
             reasons: None,
             last_thread: REJECTED,
@@ -112,7 +116,9 @@ impl Samples {
             }
             _ => REJECTED,
         };
-        if thread == REJECTED {
+        if sample.has(flag::FIRST_HIT) {
+            self.note_first_hit(&sample, thread, image, processes);
+        } else if thread == REJECTED {
             if sample.is_counted() {
                 self.received[source].filtered.add(1, head.weight);
             }
@@ -180,6 +186,30 @@ impl Samples {
             }),
             data: touched.map(|touched| self.data.identify(touched, &image.space)),
         });
+    }
+
+    fn note_first_hit(
+        &mut self,
+        sample: &RawSample,
+        thread: ThreadId,
+        image: &mut Image,
+        processes: &mut Processes,
+    ) {
+        let Some(&key) = sample.detail::<TallyKey>() else {
+            return;
+        };
+        let thread = Some(thread).filter(|&thread| thread != REJECTED);
+        let mut caller = None;
+        if thread.is_some() && key.caller != 0 {
+            self.user_frames(sample, image, processes);
+            let address = self
+                .addresses
+                .first()
+                .filter(|&&at| image.space.at(at).is_some());
+            caller = address.map(|&at| user_frame(&mut self.interner, image, at));
+        }
+        self.first_hits
+            .push((key, probes::Owner { thread, caller }));
     }
 
     fn begin_wait(&mut self, sample: &RawSample, image: &mut Image, processes: &mut Processes) {

@@ -55,6 +55,9 @@ pub enum Table {
     Cgroups,
     Data,
     Counters,
+    Sites,
+    Hits,
+    Inlined,
 }
 
 #[derive(Debug, Error, PartialEq, Eq)]
@@ -68,7 +71,7 @@ pub enum ManifestError {
 }
 
 impl Table {
-    pub const ALL: [Self; 10] = [
+    pub const ALL: [Self; 13] = [
         Self::Samples,
         Self::Stacks,
         Self::Frames,
@@ -79,6 +82,9 @@ impl Table {
         Self::Cgroups,
         Self::Data,
         Self::Counters,
+        Self::Sites,
+        Self::Hits,
+        Self::Inlined,
     ];
 
     pub fn name(self) -> &'static str {
@@ -93,6 +99,9 @@ impl Table {
             Self::Cgroups => "cgroups",
             Self::Data => "data",
             Self::Counters => "counters",
+            Self::Sites => "sites",
+            Self::Hits => "hits",
+            Self::Inlined => "inlined",
         }
     }
 }

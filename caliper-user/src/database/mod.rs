@@ -8,6 +8,7 @@ pub mod manifest;
 mod parquet;
 mod parts;
 mod place;
+mod probes;
 mod reader;
 pub mod records;
 mod run;

@@ -7,6 +7,7 @@
 
 pub use caliper_common::status::StackStatus;
 
+pub use super::probes::*;
 pub use super::run::*;
 
 pub type CgroupId = u32;
@@ -34,6 +35,7 @@ macro_rules! named_values {
         }
     };
 }
+pub(super) use named_values;
 
 named_values!(ThreadState: Running = "running", Runnable = "runnable", Blocked = "blocked");
 named_values!(Origin: Root = "root", Fork = "fork", Exec = "exec");
@@ -57,6 +59,9 @@ pub struct Segment {
     pub cgroups: Vec<Cgroup>,
     pub data: Vec<Data>,
     pub counters: Vec<Counter>,
+    pub sites: Vec<Site>,
+    pub hits: Vec<Hits>,
+    pub inlined: Vec<Inlined>,
 }
 
 #[derive(Clone, Copy, Debug)]

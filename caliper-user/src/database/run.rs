@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::records::Micros;
+use super::records::{Micros, RunProbes};
 
 /// The run so far. Each commit replaces the previous description.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -28,6 +28,9 @@ pub struct Run {
     pub counters: Vec<RunCounter>,
     #[serde(default)]
     pub repeat: Option<Repeat>,
+    /// `None` unless the measurement is a precise one.
+    #[serde(default)]
+    pub probes: Option<RunProbes>,
     pub notes: Vec<Note>,
     /// For a run that was read from a store: what it is the sum of.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]

@@ -54,6 +54,24 @@ fn segment(id: u32) -> Segment {
             count: 1 << 40,
             running_share: 0.25,
         }],
+        sites: vec![Site {
+            id,
+            frame: id + 1,
+            role: SiteRole::Reentry,
+            entry: id + 2,
+            caveat: some.map(|()| Caveat::Late),
+        }],
+        hits: vec![Hits {
+            thread: id,
+            site: id + 1,
+            caller: line,
+            count: 1 << 40,
+        }],
+        inlined: vec![Inlined {
+            frame: id,
+            symbol: symbol("inner", line),
+            copy: line,
+        }],
         stacks: vec![Stack {
             id,
             frames: vec![id, u32::MAX],
@@ -146,6 +164,9 @@ fn assert_whole(database: &Database, commits: u32) {
     assert_holds(database, commits, |segment| segment.cgroups);
     assert_holds(database, commits, |segment| segment.data);
     assert_holds(database, commits, |segment| segment.counters);
+    assert_holds(database, commits, |segment| segment.sites);
+    assert_holds(database, commits, |segment| segment.hits);
+    assert_holds(database, commits, |segment| segment.inlined);
     let mut found = Vec::new();
     database
         .each_batch(

@@ -77,6 +77,9 @@ impl Writer {
             parts.append(folder, &segment.cgroups)?;
             parts.append(folder, &segment.data)?;
             parts.append(folder, &segment.counters)?;
+            parts.append(folder, &segment.sites)?;
+            parts.append(folder, &segment.hits)?;
+            parts.append(folder, &segment.inlined)?;
             drop(segment);
             let replaced = parts.compact(folder, run.finished);
             let stored = StoredRun {

@@ -11,6 +11,7 @@ pub mod measurement;
 mod misses;
 mod period;
 pub mod phases;
+pub mod probes;
 mod process_filter;
 pub mod quantity;
 pub mod requirements;
@@ -54,6 +55,8 @@ pub struct Plan {
     pub switch_interval: Duration,
     /// Counted exactly over the whole run, whatever the phase. At most [`MAX_COUNTERS`].
     pub counters: Vec<Event>,
+    /// What a precise measurement instruments.
+    pub probing: Option<probes::Probing>,
     /// Which run of `--repeat` this is.
     pub repeat: Option<Repeat>,
     pub unwind: Unwind,

@@ -111,6 +111,16 @@ fn procfs() -> Result<()> {
     ))
 }
 
+/// What the precise measurements need besides.
+pub fn uprobes() -> Result<()> {
+    crate::sys::uprobe::event_type().map(drop).ok_or_else(|| {
+        failure(
+            "cannot place probes: this kernel has no uprobe events",
+            "boot a kernel built with CONFIG_UPROBE_EVENTS=y; in a container, mount /sys",
+        )
+    })
+}
+
 fn capabilities() -> Result<()> {
     let held = Capabilities::current();
     let needed = [Capability::Bpf, Capability::Perfmon];

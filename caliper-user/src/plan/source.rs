@@ -48,6 +48,16 @@ impl Machine {
         } else if !has_pmu && !system_wide && !period_given && spec.event.is_none() {
             notes.push(Note::info("no_pmu", "this host has no hardware counters, so the CPU clock was sampled instead of cycles"));
         }
+        // Most kernel time would be the probes' traps, in which a thread's registers are in flux.
+        if measurement.probes.is_some() {
+            if !event.user {
+                return Err(usage(
+                    format!("{} samples only user mode", measurement.name),
+                    "leave out `:k`; `caliper scgprof` samples the kernel",
+                ));
+            }
+            event.kernel = false;
+        }
         if measurement.data_addresses && !event.definition.is_page_fault() {
             return Err(usage(
                 format!(

@@ -113,7 +113,7 @@ pub fn print(
 }
 
 /// Lists the code, and takes the tallies that it shows out of `tallies`.
-fn list(
+pub fn list(
     grid: &mut Grid,
     sources: &mut Sources,
     entry: &CodeEntry,

@@ -13,6 +13,7 @@ mod instructions;
 pub mod numbers;
 pub mod page;
 mod phases;
+mod probes;
 pub mod quality;
 mod rates;
 mod section;
@@ -64,6 +65,7 @@ impl<'a> Report<'a> {
 
     pub fn whole(&mut self, page: &mut Page) -> Result<()> {
         self.overview(page)?;
+        self.print_counts(page, None)?;
         for event in self.subjects() {
             let mut sections: Vec<_> = self
                 .sections(event, |_| None)
@@ -120,6 +122,7 @@ impl<'a> Report<'a> {
             page.gap();
             page.paragraph(text, Tone::Warm);
         }
+        probes::overview::print(page, style, profile);
         counters::summary(page, profile, None);
         counters::by_process(page, style, profile);
         // On a whole host the tree is long, and the summaries say more.
@@ -185,6 +188,7 @@ impl<'a> Report<'a> {
         page.field("Program", name, Tone::Strong);
         quality::notes(page, self.profile);
         counters::summary(page, self.profile, Some(name));
+        self.print_counts(page, Some(name))?;
         if sections.is_empty() && !self.profile.catalog.events.is_empty() {
             page.gap();
             page.paragraph(

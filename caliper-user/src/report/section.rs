@@ -26,7 +26,44 @@ pub struct Section<'a> {
     whole: u64,
 }
 
+/// A group of processes; and with `--thread all`, a process and one of its thread IDs.
+pub(super) type Division<'a> = (Group<'a>, Option<(u32, u32)>);
+
 impl<'a> Report<'a> {
+    pub(super) fn group_by(&self) -> GroupBy {
+        let default = if self.system_wide {
+            GroupBy::None
+        } else {
+            GroupBy::Executable
+        };
+        self.style.group_by.unwrap_or(default)
+    }
+
+    pub(super) fn division(&self, thread: u32, cgroup: Option<u32>) -> Division<'a> {
+        let catalog = &self.profile.catalog;
+        let thread = &catalog.threads[thread];
+        let group = self
+            .group_by()
+            .group_of_process(catalog, thread.process, cgroup);
+        (
+            group,
+            (self.style.threads == Threads::All).then_some((thread.process, thread.tid)),
+        )
+    }
+
+    pub(super) fn title_of(&self, (group, thread): Division, thread_name: &str) -> Option<String> {
+        let catalog = &self.profile.catalog;
+        let (title, Some((process, tid))) = (group.title(catalog), thread) else {
+            return group.title(catalog);
+        };
+        let cgroup = title.filter(|_| self.group_by() == GroupBy::Cgroup);
+        let cgroup = cgroup.map_or(String::new(), |path| path + ": ");
+        let process = Group::Process(process).title(catalog).unwrap_or_default();
+        Some(format!(
+            "{cgroup}{process}, thread {thread_name} (TID {tid})"
+        ))
+    }
+
     /// Heaviest first. Samples of different `program`s never share a section.
     pub(super) fn sections(
         &self,
@@ -34,20 +71,10 @@ impl<'a> Report<'a> {
         program: impl Fn(&Context) -> Option<&'a str>,
     ) -> Vec<(Option<&'a str>, Section<'a>)> {
         let catalog = &self.profile.catalog;
-        let default = if self.system_wide {
-            GroupBy::None
-        } else {
-            GroupBy::Executable
-        };
-        let group_by = self.style.group_by.unwrap_or(default);
         let key = |context: &Context| {
-            let thread = &catalog.threads[context.thread];
-            let thread =
-                (self.style.threads == Threads::All).then_some((thread.process, thread.tid));
             (
                 program(context),
-                group_by.group_of(catalog, context),
-                thread,
+                self.division(context.thread, context.cgroup),
             )
         };
         let (parts, base) = (
@@ -59,22 +86,12 @@ impl<'a> Report<'a> {
             .flat_map(|&base| self.profile.split(base, key))
             .collect();
         let whole = parts.iter().map(|(_, view)| view.total.weight).sum();
-        let section = |((program, group, thread), view): ((_, Group<'a>, _), View<'a>)| {
-            let mut title = group.title(catalog);
-            if let Some((process, tid)) = thread {
-                // A thread that was renamed goes by the name under which it did the most.
-                let busiest = view.contexts.iter().max_by_key(|(_, tally)| tally.weight);
-                let name = busiest.map_or("", |(context, _)| &catalog.threads[context.thread].name);
-                let cgroup = title
-                    .filter(|_| group_by == GroupBy::Cgroup)
-                    .map(|path| path + ": ");
-                let process = Group::Process(process).title(catalog).unwrap_or_default();
-                title = Some(format!(
-                    "{}{process}, thread {name} (TID {tid})",
-                    cgroup.unwrap_or_default()
-                ));
-            }
-            let own_base = bases.remove(&(program, group, thread));
+        let section = |((program, division), view): ((_, Division<'a>), View<'a>)| {
+            // A thread that was renamed goes by the name under which it did the most.
+            let busiest = view.contexts.iter().max_by_key(|(_, tally)| tally.weight);
+            let name = busiest.map_or("", |(context, _)| &catalog.threads[context.thread].name);
+            let title = self.title_of(division, name);
+            let own_base = bases.remove(&(program, division));
             let base = base.map(|base| own_base.unwrap_or_else(|| View::empty(self.profile, base)));
             (
                 program,

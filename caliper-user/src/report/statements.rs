@@ -149,7 +149,7 @@ pub fn heat(tally: Option<&Tally>, whole: u64) -> [Cell; 2] {
     })
 }
 
-fn annotate(
+pub fn annotate(
     page: &mut Page,
     sources: &mut Sources,
     file: &str,

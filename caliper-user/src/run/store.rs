@@ -71,12 +71,17 @@ impl Store {
 
     fn add(&mut self, mut batch: Batch) {
         self.symbolizer.add(batch.places, &batch.leaves);
+        self.symbolizer.list(&batch.listed);
         self.segment.samples.append(&mut batch.rows.samples);
         self.segment.stacks.append(&mut batch.rows.stacks);
         self.segment.processes.append(&mut batch.rows.processes);
         self.segment.threads.append(&mut batch.rows.threads);
         self.segment.cgroups.append(&mut batch.rows.cgroups);
         self.segment.data.append(&mut batch.rows.data);
+        self.segment.sites.append(&mut batch.rows.sites);
+        self.segment.hits.append(&mut batch.rows.hits);
+        self.segment.inlined.append(&mut batch.rows.inlined);
+        self.run.probes = batch.probes;
         let counters = batch.rows.counters.into_iter();
         self.counters
             .extend(counters.map(|row| ((row.process, row.event), row)));

@@ -22,6 +22,8 @@ const MOST_WAITING: usize = 1 << 18;
 #[derive(Default)]
 struct Heat {
     samples: u64,
+    /// Its code is wanted in any case.
+    listed: bool,
     stored: bool,
 }
 
@@ -159,6 +161,10 @@ impl FileState {
         self.heat.entry(function_start).or_default().samples += u64::from(samples);
     }
 
+    pub fn list(&mut self, function_start: u64) {
+        self.heat.entry(function_start).or_default().listed = true;
+    }
+
     /// Stores the code of the hottest functions that have `least` samples, while `room` bytes last.
     pub fn store_code(
         &mut self,
@@ -172,7 +178,11 @@ impl FileState {
             .map(|(start, heat)| (heat.samples, *start, heat.stored))
             .collect();
         hot.sort_unstable_by(|a, b| b.cmp(a));
-        for (_, start, stored) in hot.into_iter().take(HOTTEST) {
+        hot.truncate(HOTTEST);
+        hot.retain(|(_, start, _)| !self.heat[start].listed);
+        let listed = self.heat.iter().filter(|(_, heat)| heat.listed);
+        hot.extend(listed.map(|(start, heat)| (heat.samples, *start, heat.stored)));
+        for (_, start, stored) in hot {
             if stored || *room == 0 {
                 continue;
             }

@@ -10,6 +10,7 @@ pub mod exercise;
 mod file;
 mod frame;
 mod functions;
+pub mod inventory;
 mod jit;
 mod kallsyms;
 mod kernel;

@@ -72,7 +72,7 @@ pub(super) struct Names {
     demangler: Demangler,
 }
 
-fn has_dwarf(binary: &Binary) -> bool {
+pub(super) fn has_dwarf(binary: &Binary) -> bool {
     binary
         .section_header(".debug_info")
         .is_some_and(|section| section.has_bytes())

@@ -156,6 +156,15 @@ impl Symbolizer {
         self.release();
     }
 
+    /// Has the machine code of these frames' functions stored, however cold they are.
+    pub fn list(&mut self, frames: &[FrameId]) {
+        for (file, start) in frames.iter().filter_map(|id| self.functions.get(id)) {
+            if let Some(state) = self.files.get_mut(file) {
+                state.list(*start);
+            }
+        }
+    }
+
     /// Counts the samples that each frame was the leaf or the topmost user frame of.
     fn count_leaves(&mut self, hits: &[(FrameId, u32)]) {
         for (id, samples) in hits {

@@ -23,5 +23,6 @@ pub mod procfs;
 pub mod signals;
 pub mod spawn;
 pub mod terminal;
+pub mod uprobe;
 pub mod usage;
 pub mod user;

@@ -1,5 +1,6 @@
 //! Perf events that watch one CPU.
 
+use std::ffi::CStr;
 use std::fs::File;
 use std::io::{self, Read};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd};
@@ -64,6 +65,14 @@ impl PerfEvent {
         // Less than the shortest mapping record.
         attr.__bindgen_anon_2.wakeup_watermark = 88;
         Self::open(attr, cpu, None)
+    }
+
+    /// A probe in a file. Its program runs on every CPU, whichever the event is on.
+    pub fn uprobe(kind: u32, path: &CStr, offset: u64) -> io::Result<Self> {
+        let mut attr = attributes(Encoding::new(kind, 0));
+        attr.__bindgen_anon_3.uprobe_path = path.as_ptr() as u64;
+        attr.__bindgen_anon_4.probe_offset = offset;
+        Self::open(attr, nix::sched::sched_getcpu()? as u32, None)
     }
 
     fn open(

@@ -100,6 +100,16 @@ impl UnwindInfo {
         });
     }
 
+    /// Whether the call frame information that begins here is of code that has just been called.
+    pub fn is_entry(&self, address: u64) -> bool {
+        let first_rule = self.cfi.function_at(address).and_then(|function| {
+            (self.cfi).find_in_rows(function, &mut Context::new(), |row| {
+                Some(arch::compact_rule(row))
+            })
+        });
+        first_rule == arch::Frame::AT_ENTRY.rule()
+    }
+
     /// The rule at an address where the function's call frame information is wrong.
     pub(super) fn correction(
         &self,

@@ -1,8 +1,11 @@
 //! The public tables. Their columns are fixed for good: add, but never change.
 
+mod probes;
 mod records;
 mod samples;
 mod summaries;
+
+use std::cell::LazyCell;
 
 use anyhow::Result;
 use clap::ValueEnum;
@@ -13,6 +16,7 @@ pub use samples::{SAMPLE_COLUMNS, WAIT_COLUMNS, sample_rows};
 use super::catalog::Event;
 use super::{Profile, View};
 use crate::database::SampleBatch;
+use crate::database::records::Unit;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
 pub enum Table {
@@ -29,6 +33,9 @@ pub enum Table {
     Instructions,
     Calls,
     Data,
+    Coverage,
+    Blocks,
+    Uncounted,
 }
 
 impl Table {
@@ -44,25 +51,31 @@ impl Table {
         wanted: impl Fn(&str) -> bool,
         mut take: impl FnMut(DataFrame) -> Result<()>,
     ) -> Result<()> {
-        let summary = match self {
+        let counts = LazyCell::new(|| profile.hit_counts());
+        let summary: &dyn Fn(&View) -> Result<DataFrame> = match self {
             Self::Samples | Self::Waits => return self.each_sample_piece(profile, wanted, take),
             Self::Runs => return take(records::runs(profile)?),
             Self::Processes => return take(records::processes(profile)?),
             Self::Counters => return take(records::counters(profile)?),
-            Self::Cgroups => summaries::cgroups,
-            Self::Threads => summaries::threads,
-            Self::Modules => summaries::modules,
-            Self::Functions => summaries::functions,
-            Self::Statements => summaries::statements,
-            Self::Instructions => summaries::instructions,
-            Self::Calls => summaries::calls,
-            Self::Data => summaries::data,
+            Self::Coverage => return take(probes::coverage(&counts)?),
+            Self::Blocks => return take(probes::blocks(&counts)?),
+            Self::Uncounted => return take(probes::uncounted(&counts)?),
+            Self::Cgroups => &summaries::cgroups,
+            Self::Threads => &summaries::threads,
+            Self::Modules => &summaries::modules,
+            Self::Functions => &|view| summaries::functions(view, &counts),
+            Self::Statements => &summaries::statements,
+            Self::Instructions => &summaries::instructions,
+            Self::Calls => &|view| summaries::calls(view, &counts),
+            Self::Data => &summaries::data,
         };
         if profile.catalog.events.is_empty() {
-            return take(summary(&View::of_nothing(
-                &profile.catalog,
-                &Event::default(),
-            ))?);
+            let calls = Event {
+                name: "calls".to_owned(),
+                unit: Unit::Events,
+                ..Event::default()
+            };
+            return take(summary(&View::of_nothing(&profile.catalog, &calls))?);
         }
         (profile.catalog.events.iter())
             .try_for_each(|(event, _)| take(summary(&profile.view(event))?))

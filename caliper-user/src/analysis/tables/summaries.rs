@@ -4,16 +4,19 @@ use std::iter::repeat_n;
 
 use anyhow::Result;
 use polars::prelude::*;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::probes::caveats;
 use super::samples::{cgroup_column, data_column, position_column, thread_column};
 use crate::analysis::View;
 use crate::analysis::catalog::Position;
 use crate::analysis::disassembly::disassemble;
+use crate::analysis::graph::{Call, FunctionTotal};
+use crate::analysis::probes::Counts;
 use crate::database::columns::{integers, maybe_texts, texts};
 use crate::database::records::Tally;
 
-const POSITION: [&str; 5] = ["module", "build_id", "function", "file", "line"];
+pub const POSITION: [&str; 5] = ["module", "build_id", "function", "file", "line"];
 
 pub fn cgroups(view: &View) -> Result<DataFrame> {
     let rows = view.by_context(|context| context.cgroup)?;
@@ -48,8 +51,18 @@ pub fn modules(view: &View) -> Result<DataFrame> {
     flat(view, keys, &rows)
 }
 
-pub fn functions(view: &View) -> Result<DataFrame> {
-    let rows = view.functions();
+/// The sampled functions, and then those that were only counted.
+pub fn functions(view: &View, counts: &Counts) -> Result<DataFrame> {
+    let (mut rows, counted) = (view.functions(), counts.calls_by_name());
+    let sampled: FxHashSet<_> = rows.iter().map(|row| row.function).collect();
+    let unsampled = counted.iter().filter(|it| !sampled.contains(&it.0));
+    rows.extend(unsampled.map(|it| FunctionTotal {
+        function: it.0,
+        own: Tally::default(),
+        total: Tally::default(),
+    }));
+    let counted: FxHashMap<_, _> = counted.into_iter().map(|it| (it.0, it)).collect();
+    let counted = rows.iter().map(|row| counted.get(&row.function));
     let positions = rows.iter().map(|row| Position {
         function: row.function,
         file: None,
@@ -61,7 +74,10 @@ pub fn functions(view: &View) -> Result<DataFrame> {
     let columns = (keys.chain(event(view, rows.len())))
         .chain(tallies("self_", rows.iter().map(|row| row.own)))
         .chain(tallies("total_", rows.iter().map(|row| row.total)))
-        .chain([uncounted_calls(rows.len())]);
+        .chain([
+            integers("calls", counted.clone().map(|it| Some(it?.1))),
+            caveats(counted.map(|it| it?.2)),
+        ]);
     Ok(DataFrame::new_infer_height(columns.collect())?)
 }
 
@@ -102,8 +118,21 @@ pub fn instructions(view: &View) -> Result<DataFrame> {
     flat(view, keys, &rows)
 }
 
-pub fn calls(view: &View) -> Result<DataFrame> {
-    let (catalog, rows) = (view.catalog, view.calls(|_| true));
+/// The sampled calls, and then those that were only counted.
+pub fn calls(view: &View, counts: &Counts) -> Result<DataFrame> {
+    let (catalog, mut rows) = (view.catalog, view.calls(|_| true));
+    let arcs = counts
+        .arcs()
+        .into_iter()
+        .filter_map(|it| Some(((it.caller?, it.callee), it.calls)));
+    let sampled: FxHashSet<_> = rows.iter().map(|row| (row.caller, row.callee)).collect();
+    let unsampled = arcs.clone().filter(|it| !sampled.contains(&it.0));
+    rows.extend(unsampled.map(|((caller, callee), _)| Call {
+        caller,
+        callee,
+        tally: Tally::default(),
+    }));
+    let counted: FxHashMap<_, _> = arcs.collect();
     let keys = [
         texts(
             "caller",
@@ -124,7 +153,11 @@ pub fn calls(view: &View) -> Result<DataFrame> {
     ];
     let columns = (keys.into_iter().chain(event(view, rows.len())))
         .chain(tallies("", rows.iter().map(|call| call.tally)))
-        .chain([uncounted_calls(rows.len())]);
+        .chain([integers(
+            "calls",
+            rows.iter()
+                .map(|it| counted.get(&(it.caller, it.callee)).copied()),
+        )]);
     Ok(DataFrame::new_infer_height(columns.collect())?)
 }
 
@@ -156,9 +189,4 @@ fn tallies(prefix: &str, tallies: impl Iterator<Item = Tally> + Clone) -> [Colum
             tallies.map(|tally| tally.weight),
         ),
     ]
-}
-
-/// Sampling cannot tell how often a call was made.
-fn uncounted_calls(height: usize) -> Column {
-    integers("calls", repeat_n(None::<i64>, height))
 }

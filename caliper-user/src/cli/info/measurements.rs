@@ -6,7 +6,7 @@ use crate::database::records::Unit;
 use crate::plan::measurement::Measurement;
 use crate::plan::phases::Request;
 use crate::plan::quantity::format_ns;
-use crate::plan::{Machine, Phase, Source, SourceKind};
+use crate::plan::{Machine, Phase, Source, SourceKind, requirements};
 
 pub fn details(machine: &Machine, measurement: &Measurement) -> Vec<String> {
     let describe = |system_wide| -> Result<String> {
@@ -23,6 +23,10 @@ pub fn details(machine: &Machine, measurement: &Measurement) -> Vec<String> {
         }
         if !counters.is_empty() {
             parts.push(format!("counts {}", counters.join(", ")));
+        }
+        if let Some(mode) = measurement.probes {
+            requirements::uprobes()?;
+            parts.push(format!("counts {} with uprobes", mode.name()));
         }
         Ok(parts.join("; "))
     };

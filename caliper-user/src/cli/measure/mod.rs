@@ -35,13 +35,17 @@ pub fn run(words: &[OsString]) -> Result<u8> {
             (Measurement::built_in(measurement::DEFAULT)?, words)
         }
     };
-    let options = gather(&measurement, rest)?;
+    let mut options = gather(&measurement, rest)?;
     let plan = options.plan(&measurement)?;
     // The other filters have their effect while measuring.
     let shown = SelectionOptions {
         filters: Default::default(),
         ..options.selection.clone()
     };
+    if plan.probing.is_some() {
+        // They chose what to probe. Folding the rest would hide the callers.
+        options.report.modules = Default::default();
+    }
     shown.check()?;
     options.report.check_output()?;
 

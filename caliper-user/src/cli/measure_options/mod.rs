@@ -15,6 +15,7 @@ use super::selection::SelectionOptions;
 use crate::database;
 use crate::error::usage;
 use crate::plan::measurement::Measurement;
+use crate::plan::probes::Probing;
 use crate::plan::quantity::parse_duration;
 use crate::plan::{CgroupFilter, Machine, Plan, Target, requirements, target};
 
@@ -63,6 +64,10 @@ pub struct MeasureOptions {
     #[command(flatten)]
     pub sampling: SamplingOptions,
 
+    /// Probe only these functions, of the main executable or of --module-include (repeatable)
+    #[arg(long, value_name = "GLOB", help_heading = "Precise measurements")]
+    function: Vec<String>,
+
     /// Where to save the run [default: .caliper_databases/MEASUREMENT]
     #[arg(short, long, value_name = "DIR", value_hint = ValueHint::DirPath, help_heading = "Database")]
     database: Option<PathBuf>,
@@ -104,12 +109,20 @@ impl MeasureOptions {
         let system_wide = self.is_system_wide()?;
         let request = self.sampling.request(system_wide)?;
         self.check_target(system_wide)?;
+        let modules = &self.report.modules;
+        let patterns = [
+            &modules.module_include[..],
+            &modules.module_exclude,
+            &self.function,
+        ];
+        let probing = Probing::new(measurement, patterns, system_wide)?;
 
         let launches = !self.target.is_empty();
         let program = launches
             .then(|| target::program(self.target.clone(), self.user.as_deref()))
             .transpose()?;
         requirements::check_all()?;
+        probing.iter().try_for_each(|_| requirements::uprobes())?;
         let collection = Machine::this().collection(measurement, &request)?;
         let mut notes = collection.notes;
         let pids = target::processes(&self.attach, &mut notes)?;
@@ -125,6 +138,7 @@ impl MeasureOptions {
             phases: collection.phases,
             switch_interval: request.switch_interval,
             counters: collection.counters,
+            probing,
             repeat: None,
             unwind: self.sampling.unwind,
             cgroups: CgroupFilter::resolve(&selection)?,

@@ -99,7 +99,7 @@ impl SamplingOptions {
 
 /// Refuses an option of the command line, by its long name, that would have no effect.
 pub fn check_applies(option: &str, measurement: &Measurement, system_wide: bool) -> Result<()> {
-    if !measurement.kind.takes(option) {
+    if !measurement.takes(option) {
         return Err(measurement.kind.refuse(&measurement.name, option));
     }
     let has = |phase: &str, system_wide| {

@@ -158,7 +158,7 @@ impl Loaded for Code {
     }
 }
 
-fn encode_symbols<'a>(symbols: impl Iterator<Item = &'a Symbol> + Clone) -> Vec<Column> {
+pub(super) fn encode_symbols<'a>(symbols: impl Iterator<Item = &'a Symbol> + Clone) -> Vec<Column> {
     vec![
         texts("function", symbols.clone().map(|s| &s.function)),
         maybe_texts("file", symbols.clone().map(|s| s.file.as_ref())),
@@ -166,7 +166,7 @@ fn encode_symbols<'a>(symbols: impl Iterator<Item = &'a Symbol> + Clone) -> Vec<
     ]
 }
 
-fn decode_symbols(fields: &Fields) -> Result<Vec<Symbol>> {
+pub(super) fn decode_symbols(fields: &Fields) -> Result<Vec<Symbol>> {
     let (function, file) = (fields.texts("function")?, fields.maybe_texts("file")?);
     let line = fields.maybe_integers("line")?;
     each(fields, |i| {

@@ -2,6 +2,7 @@
 
 mod code;
 mod measures;
+mod probes;
 mod tasks;
 
 use anyhow::{Context, Result};

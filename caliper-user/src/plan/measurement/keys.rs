@@ -3,6 +3,7 @@
 use anyhow::Result;
 
 use super::Measurement;
+use crate::database::records::ProbeMode;
 use crate::error::usage;
 use crate::plan::event::{EventName, split_list};
 use crate::plan::kind::Kind;
@@ -23,6 +24,8 @@ pub const OWN: &[&str] = &[
     "precise",
     "rate",
     "data-addresses",
+    "probes",
+    "function",
     "metrics",
     "optional-metrics",
     "phases",
@@ -57,6 +60,12 @@ impl Measurement {
             "precise" => self.precise = flag(&setting)?,
             "rate" => self.rate = flag(&setting)?,
             "data-addresses" => self.data_addresses = flag(&setting)?,
+            "probes" => {
+                let name = setting.single()?;
+                let mode = ProbeMode::ALL.iter().find(|mode| mode.name() == name);
+                self.probes =
+                    Some(*mode.ok_or_else(|| wrong(&setting, "calls, arcs, blocks or coverage"))?);
+            }
             "hint" => self.hint = Some(setting.single()?.to_owned()),
             "max-rate" => {
                 let expected = "a number of samples a second, or 0 for no limit";
@@ -96,6 +105,7 @@ impl Measurement {
                 stacks: true,
                 name: old.name,
                 description: old.description,
+                probes: old.probes.filter(|_| kind.takes("probes")),
                 metrics: old.metrics,
                 optional_metrics: old.optional_metrics,
                 settings: old.settings,
@@ -150,7 +160,7 @@ fn phases(setting: &Setting) -> Result<Vec<Measurement>> {
     let phase = |name: &String| {
         let phase = Measurement::built_in(name)?;
         match phase.kind {
-            Kind::Event | Kind::WallClock => Ok(phase),
+            Kind::Event | Kind::WallClock if phase.probes.is_none() => Ok(phase),
             _ => Err(usage(
                 format!("{name} cannot be a phase"),
                 "a phase samples an event or the wall clock; `metrics` counts events beside them",

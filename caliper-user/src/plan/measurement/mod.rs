@@ -8,6 +8,7 @@ use super::event::{Class, EventName};
 use super::kind::Kind;
 use super::sampling::{Amount, Spec};
 use super::settings::{self, SAMPLING_KEYS, STYLE_KEYS, Setting};
+use crate::database::records::ProbeMode;
 use crate::error::usage;
 use crate::suggest;
 
@@ -23,7 +24,7 @@ macro_rules! files {
 
 const BUILT_IN: &[(&str, &str)] = files!(
     "scgprof", "fprof", "cstack", "offcpu", "ecount", "overview", "traps", "dcache", "icache",
-    "dtlb", "itlb", "branch", "stalls"
+    "dtlb", "itlb", "branch", "stalls", "fcount", "cgprof", "acount", "fcover"
 );
 
 #[derive(Clone, Debug, Default)]
@@ -47,6 +48,8 @@ pub struct Measurement {
     /// Also sample the event that gives the rate.
     pub rate: bool,
     pub data_addresses: bool,
+    /// What its probes count, if it is a precise one.
+    pub probes: Option<ProbeMode>,
     /// Counted in every run.
     pub metrics: Vec<EventName>,
     /// Counted where the host has them. It may not know their names.
@@ -170,6 +173,11 @@ impl Measurement {
             (false, false) => self.no_pmu_sampling.over(&self.sampling),
             (false, true) => self.sampling.clone(),
         }
+    }
+
+    /// Whether an option, by its long name, has an effect.
+    pub fn takes(&self, option: &str) -> bool {
+        self.kind.takes(option) && (option != "function" || self.probes.is_some())
     }
 
     pub fn phases_for(&self, system_wide: bool) -> &[Self] {

@@ -59,7 +59,7 @@ impl Machine {
             _ => vec![self.phase(measurement, &request.specs, request, &mut notes)?],
         };
         let counters = self.counters(measurement, &request.metrics, &mut notes)?;
-        if phases.is_empty() && counters.is_empty() {
+        if phases.is_empty() && counters.is_empty() && measurement.probes.is_none() {
             return Err(usage(
                 format!("{} has nothing to sample or count here", measurement.name),
                 "set `metrics` or `phases` in its file, or give -m",

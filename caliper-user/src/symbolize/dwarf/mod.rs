@@ -5,6 +5,7 @@
 //! only the debug sections.
 
 pub(super) mod image;
+mod inlined;
 mod parser;
 mod server;
 
@@ -37,6 +38,8 @@ enum Request {
     Unload(u64),
     /// The reply is [`Answers`].
     Find(u64, Vec<u64>),
+    /// With an image. The reply is its inlined functions, if it can be parsed.
+    Inlined,
 }
 
 /// One call at an address, with indexes into [`Answers::strings`].
@@ -103,8 +106,23 @@ impl DwarfReader {
         session.generation += 1;
     }
 
+    fn most_bytes(&self) -> u64 {
+        image::LARGEST_IMAGE.min(self.budget.unwrap_or(u64::MAX))
+    }
+
+    pub fn inlined(&self, binary: &Binary) -> Result<Vec<inlined::Inlined>, Unreadable> {
+        let image = image::of(binary, self.most_bytes())?;
+        let (functions, _): (Option<_>, _) = self.session.borrow_mut().ask(|channel| {
+            channel.send(&Request::Inlined, Some(image.as_fd()))?;
+            channel.receive()
+        })?;
+        functions.ok_or(Unreadable::Malformed(
+            "its debug information cannot be parsed",
+        ))
+    }
+
     pub fn load(&self, binary: &Binary, supplement: Option<&Binary>) -> Result<Dwarf, Unreadable> {
-        let most_bytes = image::LARGEST_IMAGE.min(self.budget.unwrap_or(u64::MAX));
+        let most_bytes = self.most_bytes();
         let shared = supplement.map(|it| image::of(it, most_bytes)).transpose()?;
         let main = image::of(binary, most_bytes)?;
         let session = &mut *self.session.borrow_mut();

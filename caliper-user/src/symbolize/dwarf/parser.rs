@@ -11,7 +11,7 @@ use gimli::{EndianRcSlice, LittleEndian, Reader};
 use crate::binary::Binary;
 use crate::sys::files;
 
-type Bytes = EndianRcSlice<LittleEndian>;
+pub(super) type Bytes = EndianRcSlice<LittleEndian>;
 
 pub(super) enum Parser {
     Whole(ElfResolver),
@@ -89,7 +89,7 @@ impl Parser {
     }
 }
 
-fn sections(image: OwnedFd) -> Option<gimli::Dwarf<Bytes>> {
+pub(super) fn sections(image: OwnedFd) -> Option<gimli::Dwarf<Bytes>> {
     let image = Binary::open(image).ok()?;
     let section = |id: gimli::SectionId| image.section_bytes(id.name());
     gimli::Dwarf::load(|id| section(id).map(|bytes| Bytes::new(Rc::from(bytes), LittleEndian))).ok()

@@ -46,6 +46,12 @@ pub(in crate::symbolize) fn serve(channel: &mut Channel) -> io::Result<()> {
                 alarm::cancel();
                 channel.send(&loaded.contains_key(&key), None)?;
             }
+            Request::Inlined => {
+                let dwarf = image.and_then(super::parser::sections);
+                let functions = dwarf.and_then(|dwarf| super::inlined::list(&dwarf).ok());
+                alarm::cancel();
+                channel.send(&functions, None)?;
+            }
             Request::Unload(key) => drop(loaded.remove(&key)),
             Request::Find(key, addresses) => {
                 let answers = answer(loaded.get(&key).ok_or(io::ErrorKind::NotFound)?, &addresses);

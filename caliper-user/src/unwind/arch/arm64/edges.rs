@@ -22,8 +22,15 @@ pub fn corrections(stated: &[Span], read: impl FnOnce() -> Option<Vec<u8>>) -> V
     let code = (head.rule == Rule::on_sp(0, 0) && has_frame).then(read);
     let frames = code.flatten().and_then(|code| frames(&code, head, body));
     let mut spans: Vec<Span> = Vec::new();
-    for (address, frame) in (head.range.start..).step_by(4).zip(frames.unwrap_or_default()) {
-        let stated = if address < body.range.start { head } else { body };
+    for (address, frame) in (head.range.start..)
+        .step_by(4)
+        .zip(frames.unwrap_or_default())
+    {
+        let stated = if address < body.range.start {
+            head
+        } else {
+            body
+        };
         let Some(frame) = frame.filter(|frame| !frame.fits(stated.rule)) else {
             continue;
         };
@@ -50,8 +57,9 @@ fn frames(code: &[u8], head: &Span, body: &Span) -> Option<Vec<Option<Frame>>> {
         decoder: Decoder::new(),
     };
     let prologue = (body.range.start - head.range.start) as usize / 4;
-    let whole = (0..prologue.min(count))
-        .try_fold(Frame::AT_ENTRY, |frame, index| paths.effect(index, frame).frame)?;
+    let whole = (0..prologue.min(count)).try_fold(Frame::AT_ENTRY, |frame, index| {
+        paths.effect(index, frame).frame
+    })?;
     whole.fits(body.rule).then_some(())?;
     // What no branch leads to is a case of a jump table, or a landing pad.
     for index in 0..=count {

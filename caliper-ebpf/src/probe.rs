@@ -1,0 +1,102 @@
+//! The program that runs at each hit of a probe. It can be preempted, so it has no scratch space.
+
+use aya_ebpf::EbpfContext;
+use aya_ebpf::bindings::BPF_F_NO_PREALLOC;
+use aya_ebpf::helpers::generated as helper;
+use aya_ebpf::macros::{map, uprobe};
+use aya_ebpf::maps::HashMap;
+use aya_ebpf::programs::ProbeContext;
+use bytemuck::Zeroable;
+use caliper_common::arch::{self, Registers};
+use caliper_common::config::window;
+use caliper_common::ledger::{Fate, trouble};
+use caliper_common::probe::{Cookie, FirstHit, MAX_TALLIES, Tally, TallyKey, condition};
+use caliper_common::record::flag;
+use caliper_common::status::StackStatus;
+
+use crate::kernel::{config, field};
+use crate::maps::{WINDOWS, count_trouble, entry, sample_ring, send};
+use crate::target::identify;
+use crate::task::Task;
+use crate::user::{Current, User};
+
+#[map]
+static TALLIES: HashMap<TallyKey, Tally> =
+    HashMap::with_max_entries(MAX_TALLIES, BPF_F_NO_PREALLOC);
+
+#[uprobe]
+pub fn count_hit(context: ProbeContext) -> u32 {
+    // SAFETY: the helper is given the program's context.
+    let cookie = Cookie::from_bits(unsafe { helper::bpf_get_attach_cookie(context.as_ptr()) });
+    // SAFETY: the context is the thread's registers, and only those of the ABI are read.
+    let registers = unsafe { &*context.as_ptr().cast::<Registers>() };
+    let window = WINDOWS.get(window::PROBES);
+    let is_open = window.is_some_and(|it| it.start_ns != 0 && it.end_ns == 0);
+    let counts = match cookie.condition {
+        condition::ALWAYS => true,
+        condition::NEVER => false,
+        code => registers.meets(code),
+    };
+    if !is_open || !counts {
+        return 0;
+    }
+    let mut first = FirstHit::zeroed();
+    if identify(&mut first.sample, Task::current()) != Fate::Sent {
+        count_trouble(trouble::FOREIGN_HIT);
+        return 0;
+    }
+    first.key = TallyKey {
+        image: first.sample.image,
+        thread_name: first.sample.thread_name,
+        tid: first.sample.tid,
+        site: cookie.site,
+        pc: registers.pc,
+        caller: 0,
+    };
+    if config!(counts_callers) != 0 {
+        let address = registers.return_address_at_entry(|address| Current.word(address));
+        first.key.caller = arch::strip_return_address(address, first.sample.main_stack);
+    }
+    match entry(&TALLIES, &first.key) {
+        Some(tally) if tally.copy == u64::from(cookie.copy) => tally.hits += 1,
+        Some(_) => {}
+        None => begin(&mut first, cookie.copy),
+    }
+    // Anything else would have perf write a sample of its own.
+    0
+}
+
+#[inline(always)]
+fn begin(first: &mut FirstHit, copy: u16) {
+    first.caller_frame = first.key.caller.wrapping_sub(1);
+    first.sample.flags |= flag::COUNTS | flag::FIRST_HIT;
+    first.sample.user_frames = 1;
+    first.sample.detail_words = (size_of::<TallyKey>() / 8) as u16;
+    first.sample.status = StackStatus::NotWalked as u8;
+    let tally = Tally {
+        hits: 1,
+        copy: copy.into(),
+    };
+    let (ring, record) = (
+        sample_ring(first.sample.header.cpu),
+        bytemuck::bytes_of(first),
+    );
+    let urgent = config!(retires_probes) != 0;
+    if TALLIES.insert(&first.key, tally, 0).is_err() {
+        count_trouble(trouble::LOST_HIT);
+    } else if !send(ring, config!(ring_bytes), record, urgent) {
+        let _ = TALLIES.remove(&first.key);
+        count_trouble(trouble::LOST_HIT);
+    }
+}
+
+/// The kernel runs a probed instruction from a copy. Gives its real address, if the thread is there.
+#[inline(always)]
+pub fn displaced_pc(task: Task) -> Option<u64> {
+    if config!(offsets.task_probing) == 0 {
+        return None;
+    }
+    let probing: u64 = field!(task.0, task_probing);
+    let active: u64 = field!(probing, probing_active);
+    (active != 0).then(|| field!(probing, probing_address))
+}

@@ -1,0 +1,70 @@
+//! Probes in the code of a file. They hit in every process that maps it, for as long as their
+//! descriptor is open.
+
+use std::ffi::{CStr, c_void};
+use std::io;
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+
+use super::perf::PerfEvent;
+use super::{bpf, files, host};
+
+const EVENT_TYPE: &str = "/sys/bus/event_source/devices/uprobe/type";
+
+#[derive(Clone, Copy, Debug)]
+pub struct Probe {
+    /// Into the file. Anything but the start of an instruction breaks the program.
+    pub offset: u64,
+    pub cookie: u64,
+}
+
+/// The type of the perf events that are probes, if the kernel has them.
+pub fn event_type() -> Option<u32> {
+    host::read_number(EVENT_TYPE)
+}
+
+/// Whether the kernel takes many probes in one link, as it does from Linux 6.6. It then finds fault
+/// with the file, where an older one does not know the request.
+pub fn has_multi_links(program: BorrowedFd) -> bool {
+    let attempt = bpf::link_to_uprobes(program, c"/", &[0], &[0]);
+    attempt.is_err_and(|error| error.raw_os_error() == Some(libc::EBADF))
+}
+
+pub fn link_many(program: BorrowedFd, path: &CStr, probes: &[Probe]) -> io::Result<OwnedFd> {
+    let (offsets, cookies): (Vec<_>, Vec<_>) =
+        probes.iter().map(|it| (it.offset, it.cookie)).unzip();
+    bpf::link_to_uprobes(program, path, &offsets, &cookies)
+}
+
+/// The link keeps the event alive.
+pub fn link_one(program: BorrowedFd, path: &CStr, probe: Probe) -> io::Result<OwnedFd> {
+    let kind = event_type().ok_or(io::ErrorKind::Unsupported)?;
+    let event = PerfEvent::uprobe(kind, path, probe.offset)?;
+    bpf::link_to_event(program, event.as_fd(), probe.cookie)
+}
+
+/// The kernel looks at an instruction only when it finds a mapping to put the probe in. If that is
+/// later, in the target, a refusal goes unreported and the probe never hits. This mapping brings
+/// the refusal forward. Nothing reads it, so a file that shrinks does no harm.
+pub struct Bait {
+    start: *mut c_void,
+    length: usize,
+}
+
+impl Bait {
+    pub fn map(handle: BorrowedFd, length: u64) -> io::Result<Self> {
+        let (file, length) = (files::reopen(handle)?, length as usize);
+        let (null, fd) = (std::ptr::null_mut(), file.as_raw_fd());
+        // SAFETY: the kernel chooses the place, so no memory of ours is replaced.
+        match unsafe { libc::mmap(null, length, libc::PROT_READ, libc::MAP_PRIVATE, fd, 0) } {
+            libc::MAP_FAILED => Err(io::Error::last_os_error()),
+            start => Ok(Self { start, length }),
+        }
+    }
+}
+
+impl Drop for Bait {
+    fn drop(&mut self) {
+        // SAFETY: the mapping is ours, and nothing points into it.
+        unsafe { libc::munmap(self.start, self.length) };
+    }
+}
