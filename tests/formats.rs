@@ -1,7 +1,8 @@
 //! A database of each format opens whole. The fixtures are never made again.
 //!
 //! `format-1` is a merge of runs of `split.c`, `waiter.c` and `toucher.c` under `scgprof`, `offcpu`,
-//! `traps`, `cstack` and `ecount --repeat 2`.
+//! `traps`, `cstack` and `ecount --repeat 2`. `format-1-probes` is one of `precise/entries.c` under
+//! `cgprof` and `precise/branches.c` under `acount`.
 
 use std::path::{Path, PathBuf};
 
@@ -70,4 +71,24 @@ fn format_1_opens_whole() {
         .ok(args!["report", "-r", "all", database])
         .prints("main > sixty > work")
         .prints("team=example");
+}
+
+#[test]
+fn format_1_with_probes_opens_whole() {
+    let (scratch, database) = (Scratch::new(), fixture("format-1-probes"));
+    let table = |name| scratch.table_of(name, args![database]);
+    let arc = table("calls").having("callee", "flag_loop");
+    assert_eq!(
+        (arc.only().text("caller"), arc.only().int("calls")),
+        ("main", 7)
+    );
+    assert_eq!(
+        table("uncounted").distinct("function"),
+        ["only_inlined", "unprobeable"]
+    );
+    let in_pattern = table("blocks").filter(|row| row.int("line") == 9);
+    assert_eq!(in_pattern.only().int("count"), 334);
+    scratch
+        .ok(args!["report", "-r", "all", database])
+        .prints("Basic Blocks");
 }

@@ -1,6 +1,9 @@
 //! What the collector hands on, about ten times a second.
 
+use std::sync::Arc;
+
 use super::Boundary;
+use crate::binary::MappedFile;
 use crate::database::records::{FrameId, Micros, Note, RunEvent, RunProbes, Segment};
 use crate::symbolize::Place;
 
@@ -12,8 +15,9 @@ pub struct Batch {
     pub places: Vec<(FrameId, Place)>,
     /// How many samples had each frame as their leaf, or as their topmost user frame.
     pub leaves: Vec<(FrameId, u32)>,
-    /// Frames whose functions' machine code is to be saved, hot or not.
-    pub listed: Vec<FrameId>,
+    /// Frames whose functions' machine code is to be saved, hot or not. Each keeps its file
+    /// from being released before then.
+    pub listed: Vec<(FrameId, Arc<MappedFile>)>,
     pub probes: Option<RunProbes>,
     /// A note replaces any earlier one of its kind.
     pub notes: Vec<Note>,

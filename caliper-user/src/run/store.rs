@@ -71,7 +71,8 @@ impl Store {
 
     fn add(&mut self, mut batch: Batch) {
         self.symbolizer.add(batch.places, &batch.leaves);
-        self.symbolizer.list(&batch.listed);
+        self.symbolizer
+            .list(&Vec::from_iter(batch.listed.iter().map(|it| it.0)));
         self.segment.samples.append(&mut batch.rows.samples);
         self.segment.stacks.append(&mut batch.rows.stacks);
         self.segment.processes.append(&mut batch.rows.processes);

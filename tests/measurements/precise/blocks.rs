@@ -72,6 +72,19 @@ fn blocks_follow_a_known_pattern_a_jump_table_and_a_call_that_never_returns() {
 }
 
 #[test]
+fn a_jump_from_another_function_begins_a_block() {
+    let scratch = Scratch::new();
+    let program = own_copy(&scratch, Build::c("precise/entries.c"));
+    scratch.ok(args!["acount", "--function", "shared", program]);
+    let blocks = scratch.table("blocks");
+    assert_eq!(
+        Vec::from_iter(blocks.iter().map(|row| row.int("count"))),
+        [7, 14]
+    );
+    assert_eq!(calls(&scratch, "shared"), 7);
+}
+
+#[test]
 fn a_cold_piece_belongs_to_its_function() {
     let scratch = Scratch::new();
     let program = own_copy(&scratch, Build::c("precise/entries.c"));

@@ -44,6 +44,38 @@ fn go_grows_its_stacks_as_it_does_unmeasured_and_no_restart_is_a_call() {
 }
 
 #[test]
+fn a_copy_of_libc_works_with_a_probe_on_each_block_of_its_string_and_heap_code() {
+    let scratch = Scratch::new();
+    scratch.install("/lib/x86_64-linux-gnu/libc.so.6".as_ref(), "own/libc.so.6");
+    let numbers = (0..100).map(|number| format!("{:02}\n", number * 37 % 100));
+    scratch.write("input", String::from_iter(numbers));
+    let probes = args![
+        "--module-include",
+        "own/libc.so.6",
+        "--function",
+        "{__str*,__mem*,*malloc*,*free*}"
+    ];
+    let command = args![
+        "-r",
+        "none",
+        "-o",
+        "report",
+        "env",
+        "LD_LIBRARY_PATH=own",
+        "sort",
+        "input"
+    ];
+    let sorted = scratch
+        .ok([args!["acount"], probes, command].concat())
+        .stdout;
+    assert_eq!(
+        sorted,
+        String::from_iter((0..100).map(|number| format!("{number:02}\n")))
+    );
+    assert!(calls(&scratch, "malloc") > 0);
+}
+
+#[test]
 fn killing_caliper_leaves_the_target_running_with_no_probes() {
     let scratch = Scratch::new();
     let program = fib(&scratch);

@@ -1,5 +1,6 @@
 //! The sites of one file: those of the functions that `--function` chooses.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
@@ -10,10 +11,10 @@ use super::is_native;
 use super::sites::{Body, LONGEST_FUNCTION, Planned};
 use crate::binary::{Binary, MappedFile};
 use crate::collect::files::CodeFile;
-use crate::database::records::{Caveat, Note, SiteId, SiteRole};
+use crate::database::records::{Caveat, Note, ProbeMode, SiteId, SiteRole};
 use crate::error::failure;
 use crate::plan::probes::Probing;
-use crate::symbolize::inventory::{InlinedFunction, Inventory, Shape};
+use crate::symbolize::inventory::{InlinedFunction, Inventory, Listed, Shape};
 
 pub struct Listing {
     pub file: Arc<MappedFile>,
@@ -64,7 +65,18 @@ impl Listing {
         };
         let begins_function = |at| file.unwind().is_some_and(|(_, info)| info.is_entry(at));
         // Symbols that overlap could have the same code decoded any number of times.
-        let mut budget = 4 * binary.file_size();
+        let mut budget = 8 * binary.file_size();
+        let mut decode = |function: &Listed| {
+            let pieces = function.cold.iter().chain([&function.range]);
+            let size = pieces.fold(0u64, |sum, it| sum.saturating_add(it.end - it.start));
+            budget = budget.checked_sub(size)?;
+            Some(Body::decode(&function.range, &function.cold, read))
+        };
+        let mut entrances = BTreeSet::new();
+        if matcher.probing.mode == ProbeMode::Blocks {
+            let bodies = self.inventory.functions.iter().filter_map(&mut decode);
+            bodies.for_each(|body| entrances.extend(body.exits()));
+        }
         for function in &self.inventory.functions {
             let start = function.range.start;
             if (function.shape == Shape::Unnamed && !begins_function(start))
@@ -78,8 +90,6 @@ impl Listing {
             } else {
                 SiteRole::Entry
             };
-            let pieces = function.cold.iter().chain([&function.range]);
-            let size = pieces.fold(0u64, |sum, it| sum.saturating_add(it.end - it.start));
             let unprobed = |caveat| {
                 vec![Planned {
                     address: start,
@@ -88,16 +98,12 @@ impl Listing {
                     caveat: Some(caveat),
                 }]
             };
-            let sites = match budget.checked_sub(size) {
+            let sites = match decode(function) {
                 _ if function.shape == Shape::Resolver => unprobed(Caveat::Resolver),
                 None => unprobed(Caveat::Unprobeable),
-                Some(left) => {
-                    budget = left;
-                    Body::decode(&function.range, &function.cold, read).sites(
-                        start,
-                        role,
-                        matcher.probing.mode,
-                    )
+                Some(mut body) => {
+                    body.add_entrances(&entrances);
+                    body.sites(start, role, matcher.probing.mode)
                 }
             };
             self.sites

@@ -190,9 +190,9 @@ impl Probes {
                         entry,
                         caveat: planned.caveat,
                     };
-                    batch
-                        .listed
-                        .extend((site.role == SiteRole::Block).then_some(site.frame));
+                    if site.role == SiteRole::Block {
+                        batch.listed.push((site.frame, listing.file.clone()));
+                    }
                     batch.rows.sites.push(site);
                     self.sites.push(site);
                 }

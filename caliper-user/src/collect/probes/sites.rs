@@ -76,6 +76,19 @@ impl Body {
         }
     }
 
+    /// Where its jumps to other functions lead.
+    pub fn exits(&self) -> impl Iterator<Item = u64> {
+        let all = self.pieces.iter().flat_map(|piece| targets(piece));
+        all.filter(|target| !self.targets.contains(target))
+    }
+
+    /// Takes the places to which other functions jump, as those in assembly do to share code.
+    pub fn add_entrances(&mut self, entrances: &BTreeSet<u64>) {
+        let addresses = self.pieces.iter().flatten().map(|it| it.address);
+        self.targets
+            .extend(addresses.filter(|at| entrances.contains(at)));
+    }
+
     /// The site of its start, which has this role, and then any others.
     pub fn sites(&self, start: u64, role: SiteRole, mode: ProbeMode) -> Vec<Planned> {
         let first = self.runs(&self.pieces[0]).next().unwrap_or_default();

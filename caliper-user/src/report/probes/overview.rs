@@ -127,17 +127,19 @@ fn caveats(page: &mut Page, profile: &Profile, functions: &[CountedFunction]) {
                 .push(name);
         }
     }
-    for ((has_count, caveat), names) in groups {
+    for ((has_count, caveat), mut names) in groups {
+        let mut seen = BTreeSet::new();
+        names.retain(|name| seen.insert(*name));
         let why = match (caveat, has_count) {
             (Caveat::Inlined, false) => "inlined everywhere",
             (Caveat::Inlined, true) => "also inlined, where no probe sees the calls",
-            (Caveat::Unprobeable, false) => "the kernel cannot probe the first instructions",
-            (Caveat::Resolver, false) => "the symbol only chooses an implementation",
-            (Caveat::Unprobeable | Caveat::Resolver, true) => "a copy of the code has no probe",
-            (Caveat::Loop, _) => "a jump back to the start counts as a call",
-            (Caveat::Late, _) => "probed after the file had been loaded",
-            (Caveat::Rewritten, _) => "the file was overwritten",
-            (Caveat::Lost, _) => "the run lost hits",
+            (Caveat::Unprobeable, false) => "unprobeable at the start",
+            (Caveat::Resolver, false) => "only a resolver, which chooses an implementation",
+            (Caveat::Unprobeable | Caveat::Resolver, true) => "with a copy that is unprobeable",
+            (Caveat::Loop, _) => "with a loop at the start, whose turns count as calls",
+            (Caveat::Late, _) => "probed late, once the file had been loaded",
+            (Caveat::Rewritten, _) => "in a file that was rewritten",
+            (Caveat::Lost, _) => "in a run that lost hits",
         };
         let (label, tone) = if has_count {
             ("Not exact", Tone::Warm)
@@ -145,9 +147,8 @@ fn caveats(page: &mut Page, profile: &Profile, functions: &[CountedFunction]) {
             ("Not counted", Tone::Plain)
         };
         let text = format!(
-            "{} ({}: {why}): {}",
+            "{}, {why}: {}",
             counted(names.len(), "function"),
-            caveat.name(),
             list(names.into_iter())
         );
         page.field(label, &text, tone);
