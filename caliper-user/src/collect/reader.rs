@@ -161,7 +161,8 @@ pub fn spawn(
 
 impl Reader {
     fn run(mut self, poll_ms: u16) -> Result<()> {
-        log::debug!("reading at {} priority", priority::run_promptly());
+        let priority = priority::run_promptly();
+        log::debug!("reading at {priority} priority");
         while !self.signals.stop.load(Ordering::Acquire) {
             self.wait(if self.pending.is_empty() { poll_ms } else { 1 });
             if self.signals.cpus_changed.swap(false, Ordering::Acquire) {
