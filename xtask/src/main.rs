@@ -5,6 +5,7 @@ mod check;
 mod cross;
 mod debian;
 mod ebpf;
+mod engines;
 mod fuzz;
 mod guest;
 mod javascript;
@@ -30,6 +31,7 @@ Usage: cargo xtask TASK
       --guest NAME         only in this guest: 6.1, 6.12, cgroup-v1, 6.1-smp or 6.12-smp
       --run COMMAND        run a shell command in place of the tests
       --add FILE           copy a program or another file into the guest's /bin
+  engines                  check the manual's queries on 100 hosts, in DuckDB, ClickHouse and Spark
   fuzz [TARGET] [SECONDS]  fuzz one target or each in turn, for 60 seconds by default
 ";
 
@@ -53,6 +55,7 @@ fn dispatch(args: &[&str]) -> Result {
         ["test", filter] => check::test(Some(filter)),
         ["ebpf"] => ebpf::run(false),
         ["ebpf", "--check"] => ebpf::run(true),
+        ["engines"] => engines::run(),
         ["lint"] => check::lint(),
         ["vm", options @ ..] => vm::run(options),
         ["fuzz", options @ ..] => fuzz::run(options),

@@ -45,9 +45,15 @@ pub fn for_tests() -> Result {
             guest.kernel.fetch()?;
         }
     }
-    data_readers()?;
+    python_environment("venv", &["duckdb", "pyarrow", "pytz"])?;
+    seaweedfs()?;
     other_go_versions()?;
     recent_python()
+}
+
+pub fn for_engines() -> Result {
+    for_tests()?;
+    python_environment("engines", &["chdb", "pyspark"])
 }
 
 fn for_ebpf() -> Result {
@@ -97,20 +103,28 @@ fn packages(wanted: &str) -> Result {
     apt("install --no-install-recommends").args(missing).run()
 }
 
-/// pyarrow and DuckDB, which check the exports.
-fn data_readers() -> Result {
-    let folder = tools().join("venv");
+/// A Python environment with these packages, each of which has a module of its name.
+fn python_environment(name: &str, packages: &[&str]) -> Result {
+    let folder = tools().join(name);
     let python = folder.join("bin/python");
-    if program(&python)
-        .args(["-c", "import duckdb, pyarrow, pytz"])
-        .succeeds()
-    {
+    let import = format!("import {}", packages.join(", "));
+    if program(&python).args(["-c", &import]).succeeds() {
         return Ok(());
     }
     command("python3 -m venv").arg(&folder).run()?;
     program(&python)
-        .args("-m pip install --quiet duckdb pyarrow pytz".split(' '))
+        .args("-m pip install --quiet".split(' '))
+        .args(packages)
         .run()
+}
+
+/// The S3 server of the agent's tests. Debian has none.
+fn seaweedfs() -> Result {
+    let folder = tools().join("seaweedfs");
+    if folder.join("bin/weed").exists() || !is_installed("micromamba") {
+        return Ok(());
+    }
+    conda_forge(&folder).arg("seaweedfs=4.18").run()
 }
 
 /// Python writes perf maps from 3.12 on, and Debian 12 has 3.11.

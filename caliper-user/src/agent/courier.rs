@@ -115,12 +115,12 @@ impl Route {
 
     fn deliver(&mut self) -> Result<()> {
         while let Some((name, bytes)) = self.outbox.deliver(&self.store)? {
-            let backlog = self.outbox.backlog();
-            self.status.update(|it| {
+            let waiting = self.status.update(|it| {
                 (it.stored, it.stored_bytes) = (it.stored + 1, it.stored_bytes + bytes);
-                it.backlog = backlog;
+                it.backlog = self.outbox.backlog();
+                it.backlog.0
             });
-            let details = json!({ "file": name.to_string(), "bytes": bytes, "waiting": backlog.0 });
+            let details = json!({ "file": name.to_string(), "bytes": bytes, "waiting": waiting });
             journal::record(
                 Level::Info,
                 "interval_stored",

@@ -38,6 +38,7 @@ impl Writer {
         let outbox = Arc::new(as_invoker(|| {
             Outbox::open(place, &settings.host, most_bytes)
         })?);
+        status.update(|it| it.backlog = outbox.backlog());
         Ok(Self {
             session: rand::random(),
             courier: Courier::start(store, outbox.clone(), settings, status.clone())?,
@@ -71,8 +72,7 @@ impl Writer {
                 "the disk took none, and their share of --max-memory was full",
             );
         }
-        let (held, backlog) = (self.held.len(), self.outbox.backlog());
-        (self.status).update(|it| (it.held, it.backlog) = (held, backlog));
+        (self.status).update(|it| (it.held, it.backlog) = (self.held.len(), self.outbox.backlog()));
         self.courier.wake();
     }
 

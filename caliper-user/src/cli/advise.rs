@@ -1,10 +1,9 @@
 //! `caliper advise`.
 
-use std::path::PathBuf;
-
 use anyhow::Result;
 use clap::{Args, ValueEnum};
 
+use super::common::Files;
 use super::export::extension;
 use super::selection::{ModuleOptions, SelectionOptions};
 use crate::database::Database;
@@ -22,13 +21,8 @@ Examples:
 #[derive(Args, Clone, Debug)]
 #[command(after_help = EXAMPLES, args_override_self = true)]
 pub struct AdviseArgs {
-    /// Paths, or names in the databases folder; several are summed [default: latest]
-    #[arg(value_name = "DB")]
-    databases: Vec<PathBuf>,
-
-    /// Where to write
-    #[arg(short, long, value_name = "FILE", default_value = "-")]
-    output_file: PathBuf,
+    #[command(flatten)]
+    files: Files,
 
     /// [default: json for FILE.json, else text]
     #[arg(long, value_name = "FORMAT")]
@@ -46,13 +40,14 @@ enum Format {
 
 impl AdviseArgs {
     pub fn run(self) -> Result<()> {
-        let path = &self.output_file;
+        let path = &self.files.output_file;
         output::check(path)?;
         let profile = self.selection.load(
-            Database::find_all(&self.databases)?,
+            Database::find_all(&self.files.databases)?,
             &ModuleOptions::default(),
         )?;
         let names = self
+            .files
             .databases
             .iter()
             .map(|it| shell_words(&[it.to_string_lossy().into_owned()]));

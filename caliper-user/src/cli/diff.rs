@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use clap::{Args, ValueEnum};
 
+use super::common::RowOptions;
 use super::export::extension;
 use super::selection::{ModuleOptions, SelectionOptions, TypedMoment};
 use crate::analysis::Profile;
@@ -15,7 +16,7 @@ use crate::export::flamegraph;
 use crate::output;
 use crate::report::diff::DiffReport;
 use crate::report::page::{Layout, Page};
-use crate::report::style::{Cutoff, SortBy};
+use crate::report::style::SortBy;
 
 /// Exit status when `--fail-above` trips.
 const REGRESSION: u8 = 1;
@@ -28,13 +29,14 @@ Examples:
   caliper diff base new -p cc1 --format json        one program, for a script
   caliper diff base new -o change.svg               a flame graph, coloured by change
   caliper diff db db --base-until +1m --since +1m   one long run's start against its rest
+  caliper diff s s --base-until 1h --since 1h       a store's last hour, per host-second
 
 Exit status: 1 if --fail-above trips; 125 if it was given and a run failed, is empty or cannot be compared.";
 
 #[derive(Args, Clone, Debug)]
 #[command(after_help = EXAMPLES, args_override_self = true)]
 pub struct DiffArgs {
-    /// The database from before the change: a path, or a name in the databases folder
+    /// The database from before the change: a path, a name in the databases folder, or a store
     base: PathBuf,
 
     /// The database from after it
@@ -60,21 +62,8 @@ pub struct DiffArgs {
     #[arg(long, value_name = "FORMAT")]
     format: Option<Format>,
 
-    /// The order of rows; self and total go by the size of the change
-    #[arg(long, value_name = "KEY", default_value = "self")]
-    sort_by: SortBy,
-
-    /// End a table at a change under PCT% of the total or past CUM% of all change, but show MIN rows
-    #[arg(long, value_name = "PCT[,CUM[,MIN]]", default_value = "0.1,100,5")]
-    summary_cutoff: Cutoff,
-
-    /// Show at most N call paths, and N rows of a table that are only noise
-    #[arg(long, value_name = "N", default_value_t = 10)]
-    top: usize,
-
-    /// Shorten names to fit this many columns; 0 never does [default: the terminal's, else 160]
-    #[arg(long, value_name = "COLUMNS")]
-    width: Option<usize>,
+    #[command(flatten)]
+    rows: RowOptions,
 
     /// As --since, for BASE. With this or --base-until, --since and --until narrow only NEW
     #[arg(long, value_name = "TIME", help_heading = "Samples")]
@@ -106,7 +95,8 @@ impl DiffArgs {
             Database::find(Some(&self.base))?,
             Database::find(Some(&self.new))?,
         ];
-        let paths = databases.each_ref().map(|it| it.path().canonicalize().ok());
+        let real = |path: &Path| path.canonicalize().unwrap_or_else(|_| path.to_owned());
+        let paths = databases.each_ref().map(|it| real(it.path()));
         let mut base_selection = self.selection.clone();
         let own_range = self.base_since.is_some() || self.base_until.is_some();
         if own_range {
@@ -132,8 +122,8 @@ impl DiffArgs {
         let report = DiffReport {
             comparison: &comparison,
             sides: [(&self.base, &base), (&self.new, &new)],
-            sort_by: self.sort_by,
-            cutoff: self.summary_cutoff,
+            sort_by: self.rows.sort_by,
+            cutoff: self.rows.summary_cutoff,
             gate: self
                 .fail_above
                 .map(|limit| (limit, comparison.verdict(limit))),
@@ -176,15 +166,15 @@ impl DiffArgs {
     }
 
     fn write(&self, report: &DiffReport) -> Result<()> {
-        if self.sort_by == SortBy::Calls {
+        if self.rows.sort_by == SortBy::Calls {
             log::warn!("sampling does not count calls, so the rows are sorted by self");
         }
         let path = &self.output_file;
         output::write(path, |out| {
             match self.format.unwrap_or(Format::of_file(path)) {
                 Format::Text => {
-                    let mut page = Page::new(Layout::for_output(path, self.width));
-                    report.print(&mut page, self.top);
+                    let mut page = Page::new(Layout::for_output(path, self.rows.width));
+                    report.print(&mut page, self.rows.top);
                     page.write_to(out)
                 }
                 Format::Json => report.write_json(out),

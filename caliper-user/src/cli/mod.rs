@@ -3,6 +3,7 @@
 mod advise;
 mod afterword;
 mod agent;
+mod common;
 mod compact;
 mod completions;
 pub mod console;

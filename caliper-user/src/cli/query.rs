@@ -1,12 +1,14 @@
 //! `caliper query`.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::Result;
 use clap::{Args, ValueEnum};
 
+use super::common::Files;
 use super::export::{extension, refuse_terminal};
 use super::selection::{ModuleOptions, SelectionOptions};
+use super::store_options::parse_size;
 use crate::analysis::query::Query;
 use crate::export::csv::CsvWriter;
 use crate::export::json::JsonWriter;
@@ -30,17 +32,16 @@ pub struct QueryArgs {
     /// One SELECT, in the SQL of Polars
     sql: String,
 
-    /// Paths, or names in the databases folder; several are summed [default: latest]
-    #[arg(value_name = "DB")]
-    databases: Vec<PathBuf>,
-
-    /// Where to write
-    #[arg(short, long, value_name = "FILE", default_value = "-")]
-    output_file: PathBuf,
+    #[command(flatten)]
+    files: Files,
 
     /// [default: what FILE's extension says, else text]
     #[arg(long, value_name = "FORMAT")]
     format: Option<Format>,
+
+    /// A table that is larger is streamed from a temporary file
+    #[arg(long, value_name = "SIZE", default_value = "256MB", value_parser = parse_size)]
+    max_memory: u64,
 
     #[command(flatten)]
     modules: ModuleOptions,
@@ -69,18 +70,16 @@ impl Format {
 }
 
 impl QueryArgs {
-    pub fn run(self) -> Result<()> {
-        let (query, path) = (Query::parse(&self.sql)?, &self.output_file);
+    pub fn run(mut self) -> Result<()> {
+        let (query, path) = (Query::parse(&self.sql)?, &self.files.output_file);
         let format = self.format.unwrap_or(Format::of_file(path));
         if format == Format::Parquet {
             refuse_terminal(path)?;
         }
         output::check(path)?;
-        let table = query.run(
-            &self
-                .selection
-                .load_for_data(&self.databases, &self.modules)?,
-        )?;
+        self.selection.needed_hosts = query.hosts.clone();
+        let profile = (self.selection).load_for_data(&self.files.databases, &self.modules)?;
+        let table = query.run(&profile, self.max_memory as usize)?;
         output::write(path, |out| match format {
             Format::Text => text::write(out, &table),
             Format::Csv => CsvWriter::new(out).write(&table),

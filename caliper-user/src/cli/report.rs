@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use clap::Args;
 
+use super::common::RowOptions;
 use super::selection::{ModuleOptions, SelectionOptions};
 use crate::analysis::Profile;
 use crate::analysis::group::GroupBy;
@@ -13,7 +14,7 @@ use crate::output;
 use crate::report::Report;
 use crate::report::file_names::{self, FileNames};
 use crate::report::page::{Layout, Page};
-use crate::report::style::{Cutoff, Details, Output, PathMap, SortBy, Style, Threads};
+use crate::report::style::{Details, Output, PathMap, SortBy, Style, Threads};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -27,7 +28,7 @@ Examples:
 #[derive(Args, Clone, Debug)]
 #[command(after_help = EXAMPLES)]
 pub struct ReportArgs {
-    /// Paths, or names in the databases folder; several are summed [default: latest]
+    /// Paths, names in the databases folder, or stores; several are summed [default: latest]
     #[arg(value_name = "DB")]
     databases: Vec<PathBuf>,
 
@@ -60,21 +61,8 @@ pub struct ReportOptions {
     #[command(flatten)]
     pub modules: ModuleOptions,
 
-    /// The order of rows
-    #[arg(long, value_name = "KEY", default_value = "self")]
-    sort_by: SortBy,
-
-    /// End a summary at a row under PCT% or past CUM% in all, but show MIN rows
-    #[arg(long, value_name = "PCT[,CUM[,MIN]]", default_value = "0.1,100,5")]
-    summary_cutoff: Cutoff,
-
-    /// Show at most N call paths, callers, callees and detailed functions
-    #[arg(long, value_name = "N", default_value_t = 10)]
-    top: usize,
-
-    /// Shorten names to fit this many columns; 0 never does [default: the terminal's, else 160]
-    #[arg(long, value_name = "COLUMNS")]
-    width: Option<usize>,
+    #[command(flatten)]
+    rows: RowOptions,
 
     /// Look under TO for source that was compiled under FROM (repeatable)
     #[arg(long, value_name = "FROM=TO")]
@@ -110,23 +98,23 @@ impl ReportOptions {
     }
 
     fn write(&self, profile: &Profile) -> Result<()> {
-        if self.sort_by == SortBy::Calls && profile.catalog.probed.sites.is_empty() {
+        if self.rows.sort_by == SortBy::Calls && profile.catalog.probed.sites.is_empty() {
             log::warn!("sampling does not count calls, so the rows are sorted by self");
         }
         let style = Style {
             details: self.report_details,
             group_by: self.group_by,
             threads: self.thread,
-            sort_by: self.sort_by,
-            cutoff: self.summary_cutoff,
-            top: self.top,
+            sort_by: self.rows.sort_by,
+            cutoff: self.rows.summary_cutoff,
+            top: self.rows.top,
             path_maps: self.source_path_map.clone(),
         };
         let path = self
             .output_file
             .as_ref()
             .map_or(Path::new("-"), |output| &output.path);
-        let layout = Layout::for_output(path, self.width);
+        let layout = Layout::for_output(path, self.rows.width);
         let (mut report, mut page) = (Report::new(profile, &style), Page::new(layout));
         if self
             .output_file

@@ -1,6 +1,7 @@
 //! `caliper query`: one SQL statement over the public tables.
 
 mod guard;
+mod held;
 #[cfg(test)]
 mod tests;
 
@@ -9,16 +10,17 @@ use std::ops::ControlFlow;
 
 use anyhow::Result;
 use clap::ValueEnum;
-use polars::prelude::{DataFrame, IntoLazy};
+use polars::prelude::{DataFrame, Engine, IntoLazy};
 use polars::sql::SQLContext;
 use regex::Regex;
-use sqlparser::ast::{Statement, Visit};
+use sqlparser::ast::{SetExpr, Statement, TableFactor, Visit};
 use sqlparser::dialect::GenericDialect;
 use sqlparser::keywords::Keyword;
 use sqlparser::parser::{Parser, ParserOptions};
 use sqlparser::tokenizer::Token;
 
 use self::guard::Guard;
+use self::held::Held;
 use super::Profile;
 use super::sql::{self, MAX_DEPTH};
 use super::tables::Table;
@@ -40,6 +42,8 @@ pub struct Query {
     lists_tables: bool,
     /// It only looks at so many of a table's first rows.
     first_rows: Option<usize>,
+    /// It only looks at the rows of these hosts.
+    pub hosts: Option<Vec<String>>,
 }
 
 impl Query {
@@ -91,42 +95,46 @@ impl Query {
             words: words.collect(),
             every_column: guard.renames_columns || takes_unnamed_columns(&significant),
             first_rows: first_rows(statement),
+            hosts: hosts(statement, &significant),
             lists_tables: matches!(statement, Statement::ShowTables { .. }),
         })
     }
 
-    pub fn run(&self, profile: &Profile) -> Result<DataFrame> {
-        let mut context = SQLContext::new();
+    /// It holds about `most_bytes` of each table in memory.
+    pub fn run(&self, profile: &Profile, most_bytes: usize) -> Result<DataFrame> {
+        let (mut context, mut engine) = (SQLContext::new(), Engine::InMemory);
         for table in Table::value_variants() {
             if self.words.contains(&table.name()) {
-                context.register(&table.name(), self.build(*table, profile)?.lazy());
+                let held = self.build(*table, profile, Held::new(most_bytes))?;
+                if held.is_in_file() {
+                    log::debug!("streaming {} rows of {}", held.rows, table.name());
+                    engine = Engine::Streaming;
+                }
+                context.register(&table.name(), held.finish()?);
             } else if self.lists_tables {
                 context.register(&table.name(), DataFrame::default().lazy());
             }
         }
-        contained(|| context.execute(&self.text)?.collect())
-            .map_err(|error| self.explain(&error.to_string(), profile))
+        let answer = contained(|| context.execute(&self.text)?.collect_with_engine(engine));
+        let answer = answer.map_err(|error| self.explain(&error.to_string(), profile))?;
+        Ok(answer.unwrap_single())
     }
 
-    fn build(&self, table: Table, profile: &Profile) -> Result<DataFrame> {
+    fn build(&self, table: Table, profile: &Profile, mut held: Held) -> Result<Held> {
         // `count` gives the rows something to be counted by. `frames` is large, and has to be named.
         let wanted = |name: &str| {
             name == "count" || self.words.contains(name) || self.every_column && name != "frames"
         };
-        let mut whole: Option<DataFrame> = None;
         let outcome = table.each_piece(profile, wanted, |piece| {
-            match &mut whole {
-                Some(whole) => drop(whole.vstack_mut_owned(piece)?),
-                None => whole = Some(piece),
-            }
-            match self.first_rows.zip(whole.as_ref()) {
-                Some((rows, whole)) if whole.height() >= rows => Err(Enough.into()),
+            held.push(piece)?;
+            match self.first_rows {
+                Some(rows) if held.rows >= rows => Err(Enough.into()),
                 _ => Ok(()),
             }
         });
         match outcome {
             Err(error) if !error.is::<Enough>() => Err(error),
-            _ => Ok(whole.unwrap_or_default()),
+            _ => Ok(held),
         }
     }
 
@@ -170,6 +178,26 @@ struct Enough;
 fn first_rows(statement: &Statement) -> Option<usize> {
     let look = Regex::new(r"^SELECT (?:\*|\w+(?:, \w+)*) FROM \w+ LIMIT (\d+)$").ok()?;
     look.captures(&statement.to_string())?[1].parse().ok()
+}
+
+/// Those that the `WHERE` names, if the statement is one `SELECT` from one table.
+fn hosts(statement: &Statement, tokens: &[Token]) -> Option<Vec<String>> {
+    let reads = [Keyword::FROM, Keyword::JOIN, Keyword::TABLE, Keyword::WITH];
+    let reads_once = tokens.iter().filter(|it| is_keyword(it, &reads)).count() == 1;
+    let Statement::Query(query) = statement else {
+        return None;
+    };
+    let SetExpr::Select(select) = &*query.body else {
+        return None;
+    };
+    let is_plain = matches!(&select.from[..], [only]
+        if matches!(only.relation, TableFactor::Table { alias: None, .. }));
+    sql::named_hosts(
+        select
+            .selection
+            .as_ref()
+            .filter(|_| reads_once && is_plain)?,
+    )
 }
 
 fn invalid(why: &str, hint: &str) -> anyhow::Error {

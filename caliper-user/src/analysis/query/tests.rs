@@ -55,3 +55,32 @@ fn columns_are_left_out_only_when_nothing_can_need_them() {
         );
     }
 }
+
+#[test]
+fn hosts_are_left_out_only_when_nothing_can_need_them() {
+    for (rest, hosts) in [
+        ("WHERE host = 'a'", Some("a")),
+        (
+            "WHERE pid > 1 AND (host IN ('a', 'b') OR host = 'c')",
+            Some("a b c"),
+        ),
+        ("WHERE host = 'a' OR pid > 1", None),
+        ("WHERE NOT host = 'a'", None),
+        ("WHERE host NOT IN ('a')", None),
+        ("WHERE host IN ('a', process)", None),
+        (
+            "WHERE host = 'a' AND pid IN (SELECT pid FROM processes)",
+            None,
+        ),
+        ("WHERE host = 'a' UNION SELECT pid FROM samples", None),
+        ("JOIN processes USING (pid) WHERE host = 'a'", None),
+        ("AS s (a, b, host) WHERE host = 'a'", None),
+    ] {
+        let query = Query::parse(&format!("SELECT pid FROM samples {rest}")).unwrap();
+        assert_eq!(
+            query.hosts.map(|it| it.join(" ")).as_deref(),
+            hosts,
+            "{rest}"
+        );
+    }
+}

@@ -132,7 +132,11 @@ impl Store {
                     _ => self.cannot("read", path, &error),
                 })?;
                 let mut groups = Vec::new();
-                let (blame, keep) = (|why| damaged(&whole, why), |it| Ok(groups.push(it)));
+                let keep = |group| {
+                    groups.push(group);
+                    Ok(())
+                };
+                let blame = |why| damaged(&whole, why);
                 parquet::each_group(&bytes, None, columns, blame, |it| decode(&it), keep)?;
                 take(groups)?;
             }

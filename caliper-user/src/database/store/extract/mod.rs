@@ -19,7 +19,7 @@ use super::layout::{HOUR, Table};
 use super::storage::{Store, Vanished};
 use crate::database::manifest::{self, Part, StoredRun};
 use crate::database::records::{Micros, Note, ProcessId};
-use crate::error::failure;
+use crate::sys::files::no_temporary_file;
 
 const MOST_THREADS: usize = 8;
 /// How often to start again because `compact` or the agent took a file away.
@@ -60,7 +60,7 @@ impl Extract {
     fn attempt(store: &Store, scope: &Scope) -> Result<(Self, Vec<StoredRun>)> {
         let mut inventory = store.inventory(scope, None)?;
         let mut extract = Self {
-            file: tempfile::tempfile().map_err(no_room)?,
+            file: tempfile::tempfile().map_err(no_temporary_file)?,
             length: AtomicU64::new(0),
             process_ids: Vec::new(),
             notes: notes(store, scope, &inventory)?,
@@ -91,7 +91,9 @@ impl Extract {
 
     fn append(&self, table: manifest::Table, rows: usize, bytes: &[u8]) -> Result<Part> {
         let offset = self.length.fetch_add(bytes.len() as u64, Ordering::Relaxed);
-        self.file.write_all_at(bytes, offset).map_err(no_room)?;
+        self.file
+            .write_all_at(bytes, offset)
+            .map_err(no_temporary_file)?;
         Ok(Part {
             table,
             number: offset,
@@ -100,17 +102,6 @@ impl Extract {
             checksum: Part::checksum_of(bytes),
         })
     }
-}
-
-fn no_room(error: std::io::Error) -> anyhow::Error {
-    let folder = std::env::temp_dir();
-    failure(
-        format!(
-            "cannot write a temporary file in {}: {error}",
-            folder.display()
-        ),
-        "name a folder with room in TMPDIR, or read less with --since, --until or --host",
-    )
 }
 
 /// The results come in any order. The first error ends it.

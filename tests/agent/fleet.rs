@@ -1,0 +1,183 @@
+//! The queries of docs/fleet.md give the same answers in every engine.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::Instant;
+
+use super::server::Server;
+use super::{Agent, STORE, duckdb, files, query};
+use crate::support::{
+    Build, Cgroup, Scratch, Table, args, assert_near, run, tools, workload_source,
+};
+
+/// Those that are marked as for every engine.
+fn manuals_queries(scratch: &Scratch) -> Vec<String> {
+    let manual = Path::new(env!("CARGO_MANIFEST_DIR")).with_file_name("docs/fleet.md");
+    let manual = fs::read_to_string(manual).unwrap();
+    let section = manual
+        .split("\n## ")
+        .find(|it| it.starts_with("Queries"))
+        .unwrap();
+    let sql = "SELECT DISTINCT host, build_id FROM samples WHERE module = 'service' ORDER BY host";
+    let builds = query(scratch, sql, args![STORE]);
+    let build = |host| {
+        builds
+            .having("host", host)
+            .only()
+            .text("build_id")
+            .to_owned()
+    };
+    let blocks = section
+        .split("```sql\n")
+        .skip(1)
+        .map(|it| it.split("```").next().unwrap());
+    let queries = blocks.map(|it| {
+        it.replace("OLD", &build("h000"))
+            .replace("NEW", &build("h001"))
+    });
+    queries.collect()
+}
+
+/// Two builds of `two_steps.c`. The first spends a third of its time in `second`, the other half.
+fn service(host: usize) -> (PathBuf, u32) {
+    let build = Build::c("two_steps.c").flag(["-O2", "-O1"][host % 2]);
+    (build.named("service").path(), [100, 200][host % 2])
+}
+
+/// Each host is an agent of its own, which records a service and a compiler in their containers.
+/// Every third host is then rolled up.
+fn record(scratch: &Scratch, hosts: usize) {
+    let example = "/usr/share/doc/zlib1g-dev/examples/zpipe.c";
+    let record = |host: usize| {
+        let top = Cgroup::new();
+        let container = |id: usize| top.child(&format!("docker/{id:064x}"));
+        let (program, second) = service(host);
+        let mut agent = Agent::start(
+            scratch,
+            &top,
+            &format!("--host h{host:03} --interval 500ms"),
+        );
+        container(host % 7)
+            .start(args![program, 200, second])
+            .wait()
+            .exits(0);
+        let level = format!("-O{}", host % 3);
+        container(7 + host % 5)
+            .start(args!["gcc", level, "-c", example, "-o", "/dev/null"])
+            .wait()
+            .exits(0);
+        agent.interrupt();
+    };
+    std::thread::scope(|scope| {
+        for first in 0..2 {
+            scope.spawn(move || (first..hosts).step_by(2).for_each(record));
+        }
+    });
+    let rolled_up = (0..hosts)
+        .step_by(3)
+        .map(|host| format!("--host=h{host:03}").into());
+    scratch.ok([
+        args!["compact", STORE, "--older-than", 0],
+        rolled_up.collect(),
+    ]
+    .concat());
+}
+
+#[track_caller]
+fn assert_same(engine: &str, found: &Table, expected: &Table) {
+    assert!(
+        found.len() == expected.len() && found.len() >= 2,
+        "{engine}: {found:?}\n{expected:?}"
+    );
+    for (found, expected) in found.iter().zip(expected.iter()) {
+        for (column, value) in expected.0.as_object().unwrap() {
+            let is_near = |other: f64| (other - value.as_f64().unwrap()).abs() < 1e-9;
+            let is_same = found.get(column) == value
+                || value.is_f64() && found.get(column).as_f64().is_some_and(is_near);
+            assert!(is_same, "{engine}: {found:?} for {expected:?}");
+        }
+    }
+}
+
+/// Gives the queries, with Caliper's answers.
+fn ask_caliper_and_duckdb(scratch: &Scratch) -> (Vec<String>, Vec<Table>) {
+    let queries = manuals_queries(scratch);
+    let answers: Vec<_> = queries
+        .iter()
+        .map(|sql| query(scratch, sql, args![STORE]))
+        .collect();
+    for (sql, answer) in queries.iter().zip(&answers) {
+        assert_same("DuckDB", &duckdb(&scratch.join(STORE), sql), answer);
+    }
+    let [functions, _containers, builds] = &answers[..] else {
+        panic!("the manual has {} queries", answers.len());
+    };
+    assert_eq!(functions[0].text("function"), "first");
+    let second = builds.having("function", "second");
+    for (column, share) in [("old_share", 100.0 / 3.0), ("new_share", 50.0)] {
+        assert_near(
+            column,
+            second.only().get(column).as_f64().unwrap(),
+            share,
+            12.0,
+        );
+    }
+    (queries, answers)
+}
+
+#[test]
+fn duckdb_agrees_on_four_hosts() {
+    let scratch = Scratch::new();
+    record(&scratch, 4);
+    ask_caliper_and_duckdb(&scratch);
+}
+
+#[test]
+#[ignore = "it needs ClickHouse and Spark: `cargo xtask engines` runs it"]
+fn every_engine_agrees_on_100_hosts() {
+    let (scratch, mut server) = (Scratch::new(), Server::new());
+    record(&scratch, 100);
+    let (queries, answers) = ask_caliper_and_duckdb(&scratch);
+    let sql = "SELECT COUNT(DISTINCT host) AS hosts, COUNT(*) AS rows, SUM(count) AS samples FROM samples";
+    let size = query(&scratch, sql, args![STORE]);
+    println!(
+        "{} in {} files",
+        size.only().0,
+        files(&scratch.join(STORE)).len()
+    );
+    assert_eq!(size.sum("hosts"), 100);
+
+    server.start();
+    server.upload(&scratch.join(STORE), STORE);
+    let url = "s3://profiles/store";
+    for (sql, answer) in queries.iter().zip(&answers) {
+        let found = server.caliper(&scratch, args!["query", "--format", "json", sql, url]);
+        assert_same(
+            "Caliper over S3",
+            &Table::from_json(&found.exits(0).stdout),
+            answer,
+        );
+    }
+    for (engine, store) in [
+        ("clickhouse", PathBuf::from(url)),
+        ("spark", scratch.join(STORE)),
+    ] {
+        let mut command: Command = scratch.program(tools().join("engines/bin/python"));
+        command
+            .arg(workload_source("engines.py"))
+            .arg(engine)
+            .arg(store)
+            .args(&queries);
+        let began = Instant::now();
+        let output = run(server.admit(&mut command)).exits(0).stdout;
+        let found: Vec<_> = output.lines().map(Table::from_json).collect();
+        assert_eq!(found.len(), answers.len());
+        (found.iter().zip(&answers)).for_each(|(found, answer)| assert_same(engine, found, answer));
+        let rows = Vec::from_iter(found.iter().map(|it| it.len()));
+        println!(
+            "{engine} agrees on {rows:?} rows, in {:.0?}",
+            began.elapsed()
+        );
+    }
+}

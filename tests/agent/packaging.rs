@@ -1,0 +1,111 @@
+//! The files in `packaging`, as far as they can be tried without systemd and Kubernetes running.
+
+use std::fs;
+use std::path::Path;
+
+use super::{Agent, table, words};
+use crate::support::{Build, Cgroup, Scratch, args, assert_path, binary, run, skip, tool};
+
+fn packaged(name: &str) -> String {
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).with_file_name("packaging");
+    fs::read_to_string(folder.join(name)).unwrap()
+}
+
+fn setting(name: &str) -> String {
+    let (unit, start) = (packaged("caliper-agent.service"), format!("{name}="));
+    let value = unit.lines().find_map(|line| line.strip_prefix(&start));
+    value.unwrap().trim_matches('"').to_owned()
+}
+
+#[test]
+fn the_units_capabilities_suffice_to_name_another_users_deleted_program() {
+    let paranoid = fs::read_to_string("/proc/sys/kernel/perf_event_paranoid").unwrap();
+    if paranoid.trim().parse::<i32>().unwrap() > 2 {
+        skip!("this kernel reserves perf events for CAP_SYS_ADMIN");
+    }
+    let (scratch, cgroup) = (Scratch::new(), Cgroup::new());
+    assert_eq!(
+        setting("AmbientCapabilities"),
+        setting("CapabilityBoundingSet")
+    );
+    let granted = setting("AmbientCapabilities")
+        .to_lowercase()
+        .replace("cap_", "+")
+        .replace(' ', ",");
+    let program = scratch.install(&Build::c("split.c").path(), "private/split");
+    tool("chmod", args!["-R", "700", scratch.join("private")]);
+    tool(
+        "install",
+        args!["-d", "-o", "nobody", scratch.join("store")],
+    );
+    let running = cgroup.start(args![program, 1e9]);
+    fs::remove_file(program).unwrap();
+    let _in_the_kernel = cgroup.start(args!["dd", "if=/dev/zero", "of=/dev/null", "bs=1M"]);
+
+    let mut command = scratch.program("setpriv");
+    command.args([
+        "--reuid=nobody",
+        "--regid=nogroup",
+        "--clear-groups",
+        "--no-new-privs",
+    ]);
+    command.args(
+        ["inh-caps", "ambient-caps", "bounding-set"].map(|it| format!("--{it}=-all,{granted}")),
+    );
+    command.arg(scratch.install(&binary(), "caliper"));
+    let mut agent = Agent::spawn(command.args(words(&cgroup, "")));
+    let before = running.cpu_ms();
+    crate::support::wait_until("it has worked", || running.cpu_ms() > before + 300.0);
+    agent.interrupt();
+    let samples = table(&scratch, "samples");
+    let kernel = samples.having("process", "dd").having("module", "[kernel]");
+    assert!(
+        kernel
+            .iter()
+            .any(|row| row.stack().contains(&"vfs_read_[k]"))
+    );
+    assert_path(&[samples], &["main", "*", "work"]);
+}
+
+#[test]
+fn systemd_accepts_the_unit() {
+    if !Path::new("/usr/bin/systemd-analyze").exists() {
+        skip!("systemd is not installed");
+    }
+    let scratch = Scratch::new();
+    let unit = packaged("caliper-agent.service")
+        .replace("/usr/local/bin/caliper", binary().to_str().unwrap());
+    let unit = scratch.write("caliper-agent.service", unit);
+    let output = run(scratch.program("systemd-analyze").arg("verify").arg(unit)).exits(0);
+    assert!(
+        !output.stderr.contains("caliper-agent"),
+        "{}",
+        output.stderr
+    );
+}
+
+#[test]
+fn the_agent_takes_the_options_of_the_unit_and_of_the_daemonset() {
+    let (scratch, cgroup) = (Scratch::new(), Cgroup::new());
+    let unit = setting("Environment").replace("CALIPER_AGENT_OPTS=", "");
+    let daemonset = packaged("daemonset.yaml");
+    let daemonset = daemonset
+        .lines()
+        .map(str::trim)
+        .filter_map(|it| it.strip_prefix("- --"));
+    let daemonset: String = daemonset.map(|option| format!("--{option} ")).collect();
+    // With no keys, it gets as far as it can without a bucket.
+    let server = super::server::Server::new();
+    for (options, status, text) in [
+        (unit, 0, "interval_stored"),
+        (daemonset, 125, "no credentials"),
+    ] {
+        let options = (options
+            .replace("/var/lib/caliper", "state")
+            .replace("$(STORE)", "s3://profiles"))
+        .replace("$(NODE)", "node-1.example")
+        .replace("$(POD_IP):9464", "127.0.0.1:0");
+        let mut command = scratch.command(words(&cgroup, &format!("{options} -e 100ms")));
+        run(server.aim(&mut command)).exits(status).says(text);
+    }
+}
