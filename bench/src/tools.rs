@@ -29,7 +29,7 @@ pub struct Yield {
 impl Yield {
     /// A stack is whole if it reaches the code that starts a program or a thread.
     fn add(&mut self, stack: &str, samples: f64) {
-        let starts = ["__libc_start_main", "_dl_start", "start_thread"];
+        let starts = ["__libc_start_", "_dl_start", "start_thread"];
         self.samples += samples;
         self.whole += if starts.iter().any(|it| stack.contains(it)) {
             samples

@@ -63,10 +63,12 @@ pub fn watch(bench: &Bench, command: &mut Command) -> Result<Cost> {
             break;
         }
         if turn % 8 == 0 {
-            map_bytes = maps_of(child.id());
+            map_bytes = maps_of(child.id()) as i64 - mapped_rings(child.id()) as i64;
             cost.sampler = cost.sampler.or_else(|| bpf::sampler_of(child.id()));
         }
-        cost.peak_bytes = cost.peak_bytes.max(resident(child.id()) + map_bytes);
+        cost.peak_bytes = cost
+            .peak_bytes
+            .max(resident(child.id()).saturating_add_signed(map_bytes));
         thread::sleep(POLL);
     }
     // SAFETY: a null pointer asks for no status.
@@ -79,6 +81,13 @@ fn maps_of(pid: u32) -> u64 {
     let maps =
         bpf::descriptors(pid).filter_map(|it| field(&it, "map_id:").zip(field(&it, "memlock:")));
     BTreeMap::from_iter(maps).values().sum()
+}
+
+/// A ring buffer is mapped twice, and each mapping counts as resident beside the map itself.
+fn mapped_rings(pid: u32) -> u64 {
+    let maps = fs::read_to_string(format!("/proc/{pid}/smaps")).unwrap_or_default();
+    let rings = maps.split("anon_inode:bpf-map\n").skip(1);
+    rings.filter_map(|it| field(it, "Rss:")).sum::<u64>() << 10
 }
 
 /// A process's peak, and what its helpers hold now apart from mapped files.

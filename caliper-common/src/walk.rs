@@ -194,14 +194,15 @@ impl Cursor {
             return Step::Stop(StackStatus::UnreadableStack);
         };
         let places = arch::places(rule.saved(), base, cfa);
+        // By rising address, so that the kernel need not go back to a block that it has left.
+        let fp = match places.fp.or(saved_fp) {
+            Some(address) => memory.stack_word(address),
+            None => Some(self.fp),
+        };
         let pc = match places.pc {
             Some(address) if cfa > self.sp => memory.stack_word(address),
             None if cfa >= self.sp && self.link != 0 => Some(self.link),
             _ => return Step::Stop(StackStatus::BadUnwindInfo),
-        };
-        let fp = match places.fp.or(saved_fp) {
-            Some(address) => memory.stack_word(address),
-            None => Some(self.fp),
         };
         self.move_to(pc, Some(cfa), fp, reached)
     }

@@ -8,10 +8,13 @@ use caliper_common::config::unwind as mode;
 use caliper_common::detail;
 use caliper_common::record::{CopyContext, MAX_KERNEL_FRAMES, Sample, flag};
 use caliper_common::status::StackStatus;
+use caliper_common::table::Mapping;
 use caliper_common::walk::{Cursor, MAX_FRAMES, StackTops};
 
+use crate::block::Block;
 use crate::kernel::{config, field, fresh};
 use crate::maps::{sample_ring, send};
+use crate::unwind::RuleCache;
 use crate::user::User;
 use crate::{copy, unwind};
 
@@ -36,6 +39,8 @@ pub struct Scratch {
     pub tops: StackTops,
     pub needs_copy: u64,
     woken_ns: u64,
+    pub block: Block,
+    pub rules: RuleCache,
 }
 
 /// By [`slot`](caliper_common::config::slot). User space adds those that the run needs.
@@ -132,6 +137,8 @@ pub fn capture_user(scratch: &mut Scratch, thread: impl User) {
         thread: user.thread_pointer,
     };
     scratch.needs_copy = 0;
+    scratch.block.forget();
+    scratch.rules.mapping = Mapping::PADDING;
     match config!(unwind) {
         mode::AUTO => unwind::with_tables(scratch, thread),
         mode::FRAME_POINTER => unwind::with_frame_pointers(scratch, thread),

@@ -4,16 +4,29 @@
 use caliper_common::record::flag;
 use caliper_common::rule::Rule;
 use caliper_common::status::StackStatus;
-use caliper_common::table::{Mappings, NO_TABLE, find_rule};
+use caliper_common::table::{Mapping, Mappings, NO_TABLE, find_rule};
 use caliper_common::walk::{MAX_FRAMES, Reached, Step};
 
+use crate::block::Live;
 use crate::kernel::{Loop, fresh};
 use crate::maps::{MAPPINGS, NODES, lookup};
 use crate::stack::Scratch;
-use crate::user::{Live, User};
+use crate::user::User;
 
 /// One round more than there is room for, to tell a stack that is too deep from one that just fits.
 const ROUNDS: u32 = MAX_FRAMES as u32 + 1;
+
+const CACHED_RULES: usize = 1024;
+
+/// The rules that this CPU has looked up lately. A table's number is never reused, so an entry
+/// stays true for good.
+#[repr(C)]
+pub struct RuleCache {
+    /// That of the previous frame of this walk.
+    pub mapping: Mapping,
+    /// Each is a table's number and a row address in one word, and then the rule's bits.
+    entries: [[u64; 2]; CACHED_RULES],
+}
 
 #[inline(always)]
 pub fn with_tables(scratch: &mut Scratch, user: impl User) {
@@ -25,8 +38,9 @@ pub fn with_tables(scratch: &mut Scratch, user: impl User) {
     impl<U: User> Loop for Walk<'_, U> {
         #[inline(always)]
         fn round(&mut self, _: u32) -> bool {
-            let rule = rule_at(self.mappings, self.scratch.cursor.code_address());
-            advance(self.scratch, Rule::from_bits(rule), self.user)
+            let address = self.scratch.cursor.code_address();
+            let rule = self.scratch.rules.rule_at(self.mappings, address);
+            advance(self.scratch, rule, self.user)
         }
     }
     let Some(mappings) = lookup(&MAPPINGS, &scratch.record.sample.image) else {
@@ -68,29 +82,68 @@ pub fn with_frame_pointers(scratch: &mut Scratch, user: impl User) {
     Walk(scratch, user).repeat(ROUNDS);
 }
 
-/// The bits of the rule. What the kernel lacks is left to the fallback.
-#[inline(never)]
-fn rule_at(mappings: &Mappings, address: u64) -> u32 {
-    let rule = mappings.find(address).and_then(|mapping| {
-        if mapping.table == NO_TABLE {
-            return Some(Rule::UNKNOWN);
+impl RuleCache {
+    /// What the kernel lacks is left to the fallback.
+    #[inline(always)]
+    fn rule_at(&mut self, mappings: &Mappings, address: u64) -> Rule {
+        let is_near = (self.mapping.start..self.mapping.end).contains(&address);
+        if !is_near && !find_mapping(mappings, address, &mut self.mapping) {
+            return Rule::FALLBACK;
         }
-        let offset = (address - mapping.start) as u32;
-        let row_address = mapping.row_address.wrapping_add(offset);
-        find_rule(mapping.table, row_address, |key| lookup(&NODES, key))
-    });
+        let Mapping {
+            start,
+            row_address,
+            table,
+            ..
+        } = self.mapping;
+        if table == NO_TABLE {
+            return Rule::UNKNOWN;
+        }
+        let row_address = row_address.wrapping_add(address.wrapping_sub(start) as u32);
+        let key = u64::from(table) << 32 | u64::from(row_address);
+        let index = key.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - CACHED_RULES.ilog2());
+        let entry = &mut self.entries[index as usize];
+        if entry[0] != key {
+            let rule = search_table(table, row_address);
+            if rule == Rule::FALLBACK.bits() {
+                return Rule::FALLBACK;
+            }
+            *entry = [key, rule.into()];
+        }
+        Rule::from_bits(entry[1] as u32)
+    }
+}
+
+#[inline(never)]
+fn find_mapping(mappings: &Mappings, address: u64, found: &mut Mapping) -> bool {
+    mappings
+        .find(address)
+        .map(|mapping| *found = *mapping)
+        .is_some()
+}
+
+/// The bits of the rule.
+#[inline(never)]
+fn search_table(table: u32, row_address: u32) -> u32 {
+    let rule = find_rule(table, row_address, |key| lookup(&NODES, key));
     rule.unwrap_or(Rule::FALLBACK).bits()
 }
 
 /// Records the cursor's frame and moves to its caller. Gives false when the walk is over.
 #[inline(never)]
 fn advance(scratch: &mut Scratch, rule: Rule, user: impl User) -> bool {
-    let Scratch { record, cursor, .. } = scratch;
+    let Scratch {
+        record,
+        cursor,
+        block,
+        ..
+    } = scratch;
+    let memory = Live(user, block);
     if rule == Rule::FALLBACK {
         scratch.needs_copy = 1;
         return false;
     }
-    let Some(rule) = cursor.confirm(rule, &Live(user)) else {
+    let Some(rule) = cursor.confirm(rule, &memory) else {
         record.stop(StackStatus::NoUnwindInfo);
         return false;
     };
@@ -98,7 +151,7 @@ fn advance(scratch: &mut Scratch, rule: Rule, user: impl User) -> bool {
         record.stop(StackStatus::TooDeep);
         return false;
     }
-    match cursor.step(rule, &scratch.tops, &Live(user)) {
+    match cursor.step(rule, &scratch.tops, &memory) {
         Step::Caller => return true,
         Step::Stop(status) => record.stop(status),
         Step::NeedsCopy => scratch.needs_copy = 1,

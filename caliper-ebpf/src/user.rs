@@ -2,7 +2,6 @@
 
 use aya_ebpf::bindings::task_struct;
 use aya_ebpf::helpers::generated as helper;
-use caliper_common::walk::Memory;
 
 use crate::kernel::{plain_address, read_user};
 use crate::task::Task;
@@ -66,20 +65,5 @@ impl User for Other {
     fn saved_registers(self) -> u64 {
         // SAFETY: the verifier vouches for the task.
         plain_address(unsafe { helper::bpf_task_pt_regs(self.0) } as _)
-    }
-}
-
-/// What a walk reads through.
-pub struct Live<U>(pub U);
-
-impl<U: User> Memory for Live<U> {
-    #[inline(always)]
-    fn stack_word(&self, address: u64) -> Option<u64> {
-        self.0.word(address)
-    }
-
-    #[inline(always)]
-    fn code_word(&self, address: u64) -> Option<u64> {
-        self.0.word(address)
     }
 }

@@ -59,6 +59,7 @@ pub use intervals::{Boundary, next_boundary};
 use crate::database::records::Micros;
 use crate::plan::{Plan, Source};
 use crate::sys::clock::{self, Epoch};
+use crate::sys::heap;
 
 /// Figures that other threads may read while the run lasts.
 #[derive(Debug, Default)]
@@ -88,6 +89,8 @@ impl Collector {
     pub fn start(plan: &Plan, launched: Option<u32>, output: Sender<Batch>) -> Result<Self> {
         let plan = Arc::new(plan.clone());
         let (mut kernel, maps) = kernel::load(&plan)?;
+        // Reading the kernel's types took much of the heap.
+        heap::trim();
         let epoch = Epoch::now();
         let gauges = Arc::new(Gauges::default());
         let accounts = Arc::new(accounts::Accounts::new(&plan, gauges.clone()));

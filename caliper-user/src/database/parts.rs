@@ -10,6 +10,8 @@ use super::schema::Stored;
 
 /// How many files of like size are joined into one.
 const FAN_IN: usize = 8;
+/// At the end of a run, fewer than this are not worth the time and memory of rewriting them.
+const LAST_FAN_IN: usize = 4;
 /// A file with this many rows or bytes is never rewritten, which bounds the work of one commit.
 const SETTLED_ROWS: u64 = 1 << 19;
 const SETTLED_BYTES: u64 = 2 << 20;
@@ -47,14 +49,14 @@ impl Parts {
         Ok(())
     }
 
-    /// Joins small files: all of a table's if this is the `last` commit. Returns the parts that
+    /// Joins small files: of any generation if this is the `last` commit. Returns the parts that
     /// were replaced, to be deleted once no manifest lists them.
     pub fn compact(&mut self, folder: &Folder, last: bool) -> Vec<Part> {
         let mut replaced = Vec::new();
         for table in Table::ALL {
             loop {
                 let tail = self.tail(table, last);
-                if tail.len() < if last { 2 } else { FAN_IN } {
+                if tail.len() < if last { LAST_FAN_IN } else { FAN_IN } {
                     break;
                 }
                 // With no room to join them, the files are still good as they are.

@@ -219,13 +219,13 @@ fn many_commits_make_few_files_and_keep_every_row_in_order() {
     for id in 0..19 {
         writer.commit(&run, segment(id)).unwrap();
     }
-    // Two joined files and three single ones for each of ten tables, and the manifest.
-    assert_eq!(files(), 10 * 5 + 1);
+    // Two joined files and three single ones for each table, and the manifest.
+    assert_eq!(files(), Table::ALL.len() * 5 + 1);
     let opened_meanwhile = Database::open(&path).unwrap();
 
     run.finished = true;
     writer.commit(&run, segment(19)).unwrap();
-    assert_eq!(files(), 10 + 1);
+    assert_eq!(files(), Table::ALL.len() + 1);
     assert_whole(&Database::open(&path).unwrap(), 20);
     assert_whole(&opened_meanwhile, 19);
 }

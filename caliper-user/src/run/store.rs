@@ -10,6 +10,7 @@ use crate::collect::Batch;
 use crate::database::Writer;
 use crate::database::records::{Counter, Micros, Note, ProcessId, Run, Segment};
 use crate::symbolize::Symbolizer;
+use crate::sys::heap;
 
 /// Twice this is the most that `kill -9` may cost.
 const COMMIT_INTERVAL: Duration = Duration::from_secs(5);
@@ -110,6 +111,8 @@ impl Store {
         for note in self.symbolizer.drain(&mut segment, last) {
             self.note(note);
         }
-        self.writer.commit(&self.run, segment)
+        self.writer.commit(&self.run, segment)?;
+        heap::trim();
+        Ok(())
     }
 }

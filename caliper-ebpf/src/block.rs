@@ -1,0 +1,66 @@
+//! Reads a stack in blocks. A read costs about the same for a block as for a word.
+
+use core::cell::Cell;
+
+use caliper_common::walk::Memory;
+
+use crate::kernel::fresh;
+use crate::user::User;
+
+const WORDS: usize = 128;
+/// The bits of an address that choose a word within its block.
+const WITHIN: u64 = (WORDS as u64 - 1) * 8;
+/// No address gives this without its [`WITHIN`] bits.
+const NOWHERE: u64 = WITHIN;
+
+/// It lies on a multiple of its size, and so within one page.
+#[repr(C)]
+pub struct Block {
+    start: Cell<u64>,
+    words: Cell<[u64; WORDS]>,
+}
+
+// SAFETY: each CPU has its own for each program.
+unsafe impl Sync for Block {}
+
+impl Block {
+    #[inline(always)]
+    pub fn forget(&self) {
+        self.start.set(NOWHERE);
+    }
+}
+
+/// What a walk reads through.
+pub struct Live<'a, U>(pub U, pub &'a Block);
+
+impl<U: User> Memory for Live<'_, U> {
+    #[inline(always)]
+    fn stack_word(&self, address: u64) -> Option<u64> {
+        let Self(user, block) = *self;
+        let is_there = address & !WITHIN == block.start.get() || fetch(block, user, address);
+        let word = &block.words.as_array_of_cells()[(address & WITHIN) as usize / 8];
+        is_there.then(|| word.get())
+    }
+
+    #[inline(always)]
+    fn code_word(&self, address: u64) -> Option<u64> {
+        self.0.word(address)
+    }
+}
+
+/// A word that is not aligned is read alone, into the place where it will be sought.
+#[inline(never)]
+fn fetch(block: &Block, user: impl User, address: u64) -> bool {
+    block.forget();
+    // SAFETY: no other reference to the words is in use until this returns.
+    let words = unsafe { &mut *block.words.as_ptr() };
+    if address & 7 != 0 {
+        let word = &mut words[(fresh(&address) & WITHIN) as usize / 8];
+        return user.read(bytemuck::bytes_of_mut(word), address);
+    }
+    let is_read = user.read(bytemuck::bytes_of_mut(words), address & !WITHIN);
+    if is_read {
+        block.start.set(address & !WITHIN);
+    }
+    is_read
+}
