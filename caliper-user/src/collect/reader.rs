@@ -128,7 +128,7 @@ pub fn spawn(
     opener: Arc<Opener>,
     accounts: Arc<Accounts>,
 ) -> Result<(Handle, Queue)> {
-    let side_band = SideBand::open()?;
+    let side_band = SideBand::open(plan)?;
     side_band.enable()?;
     let signals = Arc::new(Signals {
         wake: EventFd::from_flags(EfdFlags::EFD_CLOEXEC | EfdFlags::EFD_NONBLOCK)?,
@@ -208,7 +208,7 @@ impl Reader {
 
     fn reopen_side_band(&mut self) -> Result<()> {
         let (time_ns, what) = (clock::now_ns(), What::Gap);
-        let fresh = SideBand::open()?;
+        let fresh = self.side_band.open_anew()?;
         self.side_band.drain(&mut self.pending);
         self.side_band = fresh;
         self.pending.push(Event { time_ns, what });

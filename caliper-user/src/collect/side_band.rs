@@ -9,6 +9,7 @@ use anyhow::{Context, Result};
 use perf_event_open_sys::bindings as abi;
 
 use super::event::{Event, What, c_string, split};
+use crate::plan::{Plan, Unwind};
 use crate::sys::cpus;
 use crate::sys::perf::PerfEvent;
 use crate::sys::perf_buffer::PerfBuffer;
@@ -16,23 +17,44 @@ use crate::sys::procfs::Region;
 
 /// About 2,000 mappings for each CPU, and within what an unprivileged user may lock.
 const BUFFER_BYTES: usize = 256 << 10;
+/// Less than the shortest record of a mapping.
+const ONE_MAPPING: u32 = 88;
 
 pub struct SideBand {
     pub buffers: Vec<PerfBuffer>,
+    wake_bytes: u32,
 }
 
 impl SideBand {
     /// The events are disabled.
-    pub fn open() -> Result<Self> {
+    pub fn open(plan: &Plan) -> Result<Self> {
+        // Most processes never get one of the agent's few samples. The first that one does get is a
+        // copy, which wakes the reader in time to open its files.
+        match plan.continuous.is_some() && plan.unwind == Unwind::Auto {
+            true => Self::waking_for(BUFFER_BYTES as u32 / 4),
+            false => Self::waking_for(ONE_MAPPING),
+        }
+    }
+
+    /// For the CPUs that are online now.
+    pub fn open_anew(&self) -> Result<Self> {
+        Self::waking_for(self.wake_bytes)
+    }
+
+    fn waking_for(wake_bytes: u32) -> Result<Self> {
         let mut buffers = Vec::new();
         for cpu in cpus::online()? {
-            match PerfEvent::side_band(cpu).and_then(|event| PerfBuffer::map(event, BUFFER_BYTES)) {
+            let event = PerfEvent::side_band(cpu, wake_bytes);
+            match event.and_then(|event| PerfBuffer::map(event, BUFFER_BYTES)) {
                 Err(error) if error.raw_os_error() == Some(libc::ENODEV) => {}
                 buffer => buffers
                     .push(buffer.with_context(|| format!("cannot follow mappings on CPU {cpu}"))?),
             }
         }
-        Ok(Self { buffers })
+        Ok(Self {
+            buffers,
+            wake_bytes,
+        })
     }
 
     pub fn enable(&self) -> Result<()> {

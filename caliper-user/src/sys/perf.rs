@@ -51,8 +51,8 @@ impl PerfEvent {
     }
 
     /// A disabled event that only reports executable mappings and execs, and wakes its reader for
-    /// each mapping. Its records end in their process, thread and time.
-    pub fn side_band(cpu: u32) -> io::Result<Self> {
+    /// each `wake_bytes`. Its records end in their process, thread and time.
+    pub fn side_band(cpu: u32, wake_bytes: u32) -> io::Result<Self> {
         let dummy = Encoding::new(abi::PERF_TYPE_SOFTWARE, abi::PERF_COUNT_SW_DUMMY.into());
         let mut attr = attributes(dummy);
         attr.sample_type = (abi::PERF_SAMPLE_TID | abi::PERF_SAMPLE_TIME).into();
@@ -62,8 +62,7 @@ impl PerfEvent {
         attr.set_comm(1);
         attr.set_comm_exec(1);
         attr.set_watermark(1);
-        // Less than the shortest mapping record.
-        attr.__bindgen_anon_2.wakeup_watermark = 88;
+        attr.__bindgen_anon_2.wakeup_watermark = wake_bytes;
         Self::open(attr, cpu, None)
     }
 
