@@ -62,6 +62,7 @@ struct Agent {
 
 /// Runs until a signal, or for the plan's duration. It must be called before any thread has started.
 pub fn run(mut plan: Plan, settings: &Settings) -> Result<()> {
+    heap::keep_small();
     let ending = ending()?;
     plan.continuous = Some(settings.continuous);
     crate::binary::limit_copies(settings.continuous.share(16));
@@ -75,9 +76,10 @@ pub fn run(mut plan: Plan, settings: &Settings) -> Result<()> {
     let time_up = plan
         .duration
         .map_or_else(crossbeam_channel::never, crossbeam_channel::after);
-    // Loading the programs took more memory than all that follows.
-    heap::trim();
     let recorder = Recorder::new(&plan, settings, collector.start);
+    // Most of what it took to start is never needed again.
+    heap::trim();
+    heap::release_code();
     let meter = Arc::new(Meter::of_loaded());
     let address = listener.map(|it| metrics::serve(it, status.clone(), meter.clone()));
     let details = json!({

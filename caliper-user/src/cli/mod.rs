@@ -19,7 +19,7 @@ mod progress;
 mod query;
 pub mod report;
 pub mod selection;
-mod store_options;
+pub mod store_options;
 
 use std::ffi::OsString;
 use std::process::ExitCode;

@@ -27,6 +27,13 @@ const MAX_REMEMBERED: NonZero<usize> = NonZero::new(65536).unwrap();
 const MAX_REMOVED: usize = 1024;
 const RESCAN_INTERVAL: Duration = Duration::from_secs(5);
 
+struct Filter {
+    path: String,
+    verdict: u8,
+    /// The cgroup that had the path last.
+    id: u64,
+}
+
 pub struct Cgroups {
     hierarchy: Option<Hierarchy>,
     /// By the kernel's ID: the path, and its row once it has one.
@@ -37,7 +44,7 @@ pub struct Cgroups {
     workloads: Workloads,
     rules: HashMap<MapData, u64, u8>,
     /// The filters by path, which outlasts an ID when a service restarts.
-    filters: Vec<(String, u8)>,
+    filters: Vec<Filter>,
     pacer: Sender<Command>,
     last_id: CgroupId,
     pub new_rows: Vec<Cgroup>,
@@ -72,7 +79,9 @@ impl Cgroups {
                 usage(message, "name a cgroup above them")
             })?;
             let path = cgroups.known.get(&id).map(|(path, _)| path.clone());
-            cgroups.filters.extend(path.map(|path| (path, verdict)));
+            cgroups
+                .filters
+                .extend(path.map(|path| Filter { path, verdict, id }));
         }
         Ok(cgroups)
     }
@@ -117,17 +126,20 @@ impl Cgroups {
     pub fn admits(&mut self, id: Option<u64>) -> bool {
         let path = id.and_then(|id| self.known.get(&id)).map(|(path, _)| path);
         let under = |verdict| {
-            let mut tops = self.filters.iter().filter(|filter| filter.1 == verdict);
-            tops.any(|(top, _)| path.is_some_and(|path| Path::new(path).starts_with(top)))
+            let mut tops = self
+                .filters
+                .iter()
+                .filter(|filter| filter.verdict == verdict);
+            tops.any(|top| path.is_some_and(|path| Path::new(path).starts_with(&top.path)))
         };
-        (under(1) || self.filters.iter().all(|filter| filter.1 == 0)) && !under(0)
+        (under(1) || self.filters.iter().all(|filter| filter.verdict == 0)) && !under(0)
     }
 
     /// The lowest cgroup that covers a system-wide run, if events can be scoped to it.
     pub fn scope_of_filters(&self) -> Option<File> {
-        let included = self.filters.iter().filter(|filter| filter.1 == 1);
+        let included = self.filters.iter().filter(|filter| filter.verdict == 1);
         Some(
-            self.common_ancestor(included.map(|(path, _)| path.as_str()))?
+            self.common_ancestor(included.map(|filter| filter.path.as_str()))?
                 .1,
         )
     }
@@ -175,7 +187,12 @@ impl Cgroups {
         };
         let name = text::from_bytes(c_string(&made.name));
         let path = format!("{}/{name}", parent.trim_end_matches('/'));
-        if let Some(&(_, verdict)) = self.filters.iter().find(|filter| filter.0 == path) {
+        if let Some(filter) = self.filters.iter_mut().find(|filter| filter.path == path) {
+            // An agent sees a service restart more often than the kernel's map has room for.
+            let _ = self
+                .rules
+                .remove(&std::mem::replace(&mut filter.id, made.id));
+            let verdict = filter.verdict;
             if let Err(error) = self.rules.insert(made.id, verdict, 0) {
                 log::warn!("cannot follow the new cgroup {path}: {error}");
             }

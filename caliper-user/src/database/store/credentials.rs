@@ -93,7 +93,7 @@ impl CredentialProvider for CredentialsFile {
 }
 
 /// AWS's format: `KEY = VALUE` lines under `[PROFILE]`. Those before any heading are the default's.
-fn parse(text: &str, profile: &str) -> Option<AwsCredential> {
+pub(super) fn parse(text: &str, profile: &str) -> Option<AwsCredential> {
     let value = |wanted: &str| {
         let mut section = "default";
         text.lines().map(str::trim).find_map(|line| {

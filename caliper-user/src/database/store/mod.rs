@@ -30,3 +30,12 @@ pub use storage::{Store, is_remote, is_store};
 
 /// Columns may be added within one version, but never changed.
 pub const FORMAT_VERSION: u64 = 1;
+
+/// For fuzzing: whatever is taken for a name in a store is spelt back the same.
+pub fn exercise(data: &[u8]) {
+    let text = String::from_utf8_lossy(data);
+    assert!(layout::FileName::parse(&text).is_none_or(|name| name.to_string() == text));
+    assert!(layout::parse_date(&text).is_none_or(|(date, _)| format!("date={date}") == text));
+    let keys = credentials::parse(&text, "default");
+    assert!(keys.is_none_or(|it| text.contains(&it.key_id) && text.contains(&it.secret_key)));
+}

@@ -95,7 +95,7 @@ impl Interval {
     /// Its files, by [`Table`].
     pub fn encode(mut self) -> Result<[Vec<u8>; Table::ALL.len()]> {
         /// Few enough for the agent's memory.
-        const FRAMES_IN_GROUP: usize = 1 << 16;
+        const FRAMES_IN_GROUP: usize = 1 << 15;
         let (Run { host, start, .. }, names) = (&self.run, &self.names);
         Ok([
             sample_encoder::encode(host, names, &mut self.samples, FRAMES_IN_GROUP)?,
