@@ -16,7 +16,7 @@ use crate::export::csv::CsvWriter;
 use crate::export::folded::{self, Value};
 use crate::export::json::JsonWriter;
 use crate::export::parquet::ParquetWriter;
-use crate::export::{firefox, flamegraph, pprof};
+use crate::export::{firefox, flamegraph, lcov, pprof};
 use crate::output;
 
 const EXAMPLES: &str = "\
@@ -27,6 +27,7 @@ Examples:
   caliper export -o flame.svg                        a flame graph, for a browser
   caliper export -o cpu.pprof                        for `go tool pprof`
   caliper export -o run.firefox.json                 a timeline, for the Firefox Profiler
+  caliper export fcover -o coverage.info             coverage, for lcov's genhtml
   caliper export --group-by executable -o x.folded   stacks for other flame graph tools";
 
 #[derive(Args, Clone, Debug)]
@@ -76,6 +77,7 @@ enum Format {
     Flamegraph,
     Pprof,
     Firefox,
+    Lcov,
 }
 
 impl Format {
@@ -88,6 +90,7 @@ impl Format {
             "gz" if inner == "pb" || inner == "pprof" => Ok(Self::Pprof),
             "gz" if inner == "json" => Ok(Self::Firefox),
             "json" if inner == "firefox" => Ok(Self::Firefox),
+            "info" | "lcov" => Ok(Self::Lcov),
             "csv" => Ok(Self::Csv),
             "parquet" | "pq" => Ok(Self::Parquet),
             "json" => Ok(Self::Json),
@@ -149,6 +152,12 @@ impl ExportArgs {
             }
             true if self.group_by.is_some() => {
                 Some(("--group-by", "choose a summary with --table"))
+            }
+            false if format == Format::Lcov && self.event.is_some() => {
+                Some(("--event", "it holds counts, not samples"))
+            }
+            false if format == Format::Lcov && self.group_by.is_some() => {
+                Some(("--group-by", "it is divided by source file"))
             }
             false if self.table.is_some() => Some(("--table", "tables go to csv, parquet or json")),
             false
@@ -221,6 +230,7 @@ impl ExportArgs {
                     &self.views(profile, event),
                 )
             }
+            Format::Lcov => lcov::write(out, profile),
             Format::Pprof => pprof::write(out, profile, self.event(profile)?),
             Format::Firefox => firefox::write(
                 out,

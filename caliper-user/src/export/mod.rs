@@ -5,6 +5,7 @@ pub mod firefox;
 pub mod flamegraph;
 pub mod folded;
 pub mod json;
+pub mod lcov;
 pub mod parquet;
 pub mod pprof;
 pub mod text;
