@@ -1,5 +1,6 @@
 //! End-to-end tests: the real binary, with real eBPF, on real processes.
 
+mod agent;
 mod analysis;
 mod arm64;
 mod attach;
