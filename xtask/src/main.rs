@@ -1,9 +1,11 @@
 //! Development tasks. It depends on nothing, so that it builds at once on a fresh machine.
 
 mod arch;
+mod bench;
 mod check;
 mod cross;
 mod debian;
+mod dist;
 mod ebpf;
 mod engines;
 mod fuzz;
@@ -32,6 +34,9 @@ Usage: cargo xtask TASK
       --run COMMAND        run a shell command in place of the tests
       --add FILE           copy a program or another file into the guest's /bin
   engines                  check the manual's queries on 100 hosts, in DuckDB, ClickHouse and Spark
+  bench [ROUNDS] [PART...] time a release build beside perf and bpftrace: overhead, walk, start,
+                           rate, replay and probes
+  dist                     make a tarball and a .deb of a release build, in target/dist
   fuzz [TARGET] [SECONDS]  fuzz one target or each in turn, for 60 seconds by default
 ";
 
@@ -56,6 +61,8 @@ fn dispatch(args: &[&str]) -> Result {
         ["ebpf"] => ebpf::run(false),
         ["ebpf", "--check"] => ebpf::run(true),
         ["engines"] => engines::run(),
+        ["bench", options @ ..] => bench::run(options),
+        ["dist"] => dist::run(),
         ["lint"] => check::lint(),
         ["vm", options @ ..] => vm::run(options),
         ["fuzz", options @ ..] => fuzz::run(options),

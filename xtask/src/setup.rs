@@ -78,7 +78,7 @@ pub fn update_package_lists() -> Result {
     apt("update").run()
 }
 
-fn packages(wanted: &str) -> Result {
+pub fn packages(wanted: &str) -> Result {
     let listed = program("dpkg-query")
         .args(["--show", "--showformat=${Package} ${db:Status-Status}\n"])
         .read()?;

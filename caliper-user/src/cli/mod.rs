@@ -12,6 +12,7 @@ pub mod export;
 pub mod filters;
 mod info;
 mod layers;
+mod manual;
 mod measure;
 mod measure_options;
 mod merge;
@@ -50,6 +51,9 @@ Measurements:
   traps      page faults, by code and by the data touched
   dcache, icache, dtlb, itlb, branch, stalls
              where misses, mispredictions and stalls happen (need hardware counters)
+  fcount     exact calls of each function; cgprof adds callers and sampled time
+  acount     exact runs of each basic block of the functions that --function names
+  fcover     which functions ran, and which did not
   FILE.toml  one of your own
 
 Examples:
@@ -62,6 +66,7 @@ Examples:
   caliper overview -o rpt ./server      CPU time, cache misses and waits in one report
   caliper offcpu --min-wait 5ms 1234    what a process waits for
   caliper ecount --repeat 5 ./bench     exact totals, with their mean and spread
+  caliper fcount ./server               how often each function is called
   caliper report                        print the latest run again
   caliper advise                        what stands out in it
   caliper diff scgprof.old scgprof      what changed since the run before
@@ -90,6 +95,8 @@ enum Commands {
     Info(info::InfoArgs),
     /// Print a completion script for a shell
     Completions(completions::CompletionsArgs),
+    /// Write the man pages
+    Manual(manual::ManualArgs),
 }
 
 impl Commands {
@@ -106,6 +113,7 @@ impl Commands {
             Self::Compact(args) => args.run()?,
             Self::Info(args) => args.run()?,
             Self::Completions(args) => args.run()?,
+            Self::Manual(args) => args.run()?,
         }
         Ok(0)
     }

@@ -1,0 +1,24 @@
+//! `bench`: runs the benchmarks in `bench/` on a release build.
+
+use std::path::PathBuf;
+
+use crate::check::as_root;
+use crate::setup;
+use crate::shell::{Result, Run, command, target};
+
+/// The one that `CALIPER_BIN` names, or else a new build.
+pub fn release_binary() -> Result<PathBuf> {
+    if let Some(path) = std::env::var_os("CALIPER_BIN") {
+        return Ok(std::path::absolute(path)?);
+    }
+    command("cargo build --locked --release").run()?;
+    Ok(target().join("release/caliper"))
+}
+
+pub fn run(options: &[&str]) -> Result {
+    setup::packages("bpftrace gcc libc6-dbg linux-perf postgresql python3 util-linux zlib1g-dev")?;
+    let caliper = release_binary()?;
+    command("cargo build --locked --release --package caliper-bench").run()?;
+    let bench = target().join("release/caliper-bench");
+    as_root(&bench, &[]).arg(caliper).args(options).run()
+}

@@ -1,0 +1,112 @@
+//! `dist`: a tarball and a Debian package, in `target/dist`.
+
+use std::collections::BTreeMap;
+use std::fmt::Write;
+use std::fs;
+use std::path::Path;
+
+use crate::shell::{Result, Run, command, fresh, program, root, target};
+use crate::{bench, setup};
+
+const VERSION: &str = env!("CARGO_PKG_VERSION");
+const COMPLETIONS: [(&str, &str); 3] = [
+    ("bash", "share/bash-completion/completions/caliper"),
+    ("fish", "share/fish/vendor_completions.d/caliper.fish"),
+    ("zsh", "share/zsh/site-functions/_caliper"),
+];
+const UNIT: &str = "lib/systemd/system/caliper-agent.service";
+const DOCS: &str = "share/doc/caliper";
+
+pub fn run() -> Result {
+    setup::packages("binutils dpkg-dev xz-utils")?;
+    let (binary, folder) = (bench::release_binary()?, target().join("dist"));
+    fresh(&folder)?;
+    let name = format!("caliper-{VERSION}-{}-linux", std::env::consts::ARCH);
+    stage(&binary, &folder.join(&name))?;
+    // No entry for the top folder, so that unpacking into /usr/local leaves that one's mode alone.
+    let parts = ["bin", "lib", "share"].map(|part| format!("{name}/{part}"));
+    let mut tar = command(&format!("tar --owner=0 --group=0 --sort=name -caf {name}.tar.xz"));
+    tar.args(parts).env("XZ_OPT", "-T0 -3").current_dir(&folder).run()?;
+    package(&folder.join(&name), &folder)?;
+    command("sh -c").arg("sha256sum *.tar.xz *.deb | tee SHA256SUMS").current_dir(&folder).run()
+}
+
+fn write(path: &Path, contents: impl AsRef<[u8]>) -> Result {
+    fs::create_dir_all(path.parent().ok_or("a file has no folder")?)?;
+    Ok(fs::write(path, contents)?)
+}
+
+/// Lays the files out as they go under `/usr/local`.
+fn stage(binary: &Path, tree: &Path) -> Result {
+    let (caliper, pages) = (tree.join("bin/caliper"), tree.join("share/man/man1"));
+    for folder in [&tree.join("bin"), &pages, &tree.join(DOCS)] {
+        fs::create_dir_all(folder)?;
+    }
+    command("strip -o").arg(&caliper).arg(binary).run()?;
+    program(&caliper).arg("manual").arg(&pages).run()?;
+    command("gzip -9 --no-name --recursive").arg(&pages).run()?;
+    for (shell, path) in COMPLETIONS {
+        write(&tree.join(path), program(&caliper).args(["completions", shell]).read()?)?;
+    }
+    for (from, to) in [("caliper-agent.service", UNIT), ("caliper.sysusers", "lib/sysusers.d/caliper.conf")] {
+        write(&tree.join(to), fs::read(root().join("packaging").join(from))?)?;
+    }
+    command("cp -r README.md LICENSE-APACHE LICENSE-MIT docs packaging").arg(tree.join(DOCS)).run()?;
+    write(&tree.join(DOCS).join("THIRD-PARTY"), notices()?)?;
+    command("chmod -R u=rwX,go=rX").arg(tree).run()
+}
+
+/// The licences of the crates in the binary, and each distinct text that comes with them.
+fn notices() -> Result<String> {
+    let metadata = command("cargo metadata --locked --format-version 1").read()?;
+    let manifests = metadata.split("\"manifest_path\":\"").filter_map(|it| it.split('"').next());
+    let folders: Vec<&Path> = manifests.filter_map(|it| Path::new(it).parent()).collect();
+    let mut tree = command("cargo tree --locked --package caliper-user --edges normal,no-proc-macro --prefix none --format");
+    let tree = tree.arg("{p}\t{l}").read()?;
+    let crates = tree.lines().filter_map(|line| line.trim_end_matches(" (*)").split_once('\t'));
+    let (mut list, mut texts) = (String::new(), BTreeMap::<String, Vec<&str>>::new());
+    for (package, licence) in BTreeMap::from_iter(crates) {
+        let name = package.replacen(" v", "-", 1);
+        let Some(folder) = folders.iter().find(|it| it.ends_with(&name)) else { continue };
+        writeln!(list, "{package}: {licence}")?;
+        for entry in fs::read_dir(folder)?.flatten() {
+            let file = entry.file_name().to_string_lossy().to_uppercase();
+            if ["LICEN", "COPYING", "NOTICE"].iter().any(|start| file.starts_with(start))
+                && let Ok(text) = fs::read_to_string(entry.path())
+            {
+                texts.entry(text).or_default().push(package);
+            }
+        }
+    }
+    for (text, packages) in texts {
+        write!(list, "\n==== {} ====\n\n{text}", packages.join(", "))?;
+    }
+    Ok(list)
+}
+
+/// Moves the staged files under `/usr`, and packs them.
+fn package(tree: &Path, folder: &Path) -> Result {
+    let contents = folder.join("package");
+    let usr = contents.join("usr");
+    fs::create_dir_all(&contents)?;
+    fs::rename(tree, &usr)?;
+    write(&usr.join(UNIT), fs::read_to_string(usr.join(UNIT))?.replace("/usr/local/bin/", "/usr/bin/"))?;
+    fs::rename(usr.join("share/zsh/site-functions"), usr.join("share/zsh/vendor-completions"))?;
+
+    // dpkg-shlibdeps insists on this file.
+    write(&folder.join("debian/control"), "")?;
+    let depends = command("dpkg-shlibdeps -O").arg(usr.join("bin/caliper")).current_dir(folder).read()?;
+    let size = command("du -sk").arg(&usr).read()?;
+    let control = fs::read_to_string(root().join("packaging/debian/control"))?;
+    let control = format!(
+        "{control}Version: {VERSION}\nArchitecture: {}\nInstalled-Size: {}\nDepends: {}\n",
+        command("dpkg --print-architecture").read()?.trim(),
+        size.split('\t').next().unwrap_or_default(),
+        depends.trim().trim_start_matches("shlibs:Depends="),
+    );
+    write(&contents.join("DEBIAN/control"), control)?;
+    command("cp packaging/debian/postinst packaging/debian/prerm").arg(contents.join("DEBIAN")).run()?;
+    command("chmod -R u=rwX,go=rX").arg(&contents).run()?;
+    command("dpkg-deb --root-owner-group -z3 --build").arg(&contents).arg(folder).run()?;
+    command("rm -r debian package").current_dir(folder).run()
+}
