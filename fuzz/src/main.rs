@@ -31,9 +31,11 @@ const TARGETS: &[(&str, &[Parser])] = &[
             saved::report_options,
             saved::condition,
             saved::query,
+            saved::store_options,
         ],
     ),
     ("perf-map", &[exercise::perf_map, exercise::symbol]),
+    ("store", &[caliper::database::store::exercise]),
     ("unwind", &[caliper::unwind::exercise]),
 ];
 

@@ -4,6 +4,7 @@ use caliper::analysis::condition::Condition;
 use caliper::analysis::query::Query;
 use caliper::analysis::tables::{SAMPLE_COLUMNS, WAIT_COLUMNS};
 use caliper::analysis::time_range::Moment;
+use caliper::cli::store_options::{parse_age, parse_size};
 use caliper::database::manifest::{MAX_PART_BYTES, Manifest, Part};
 use caliper::report::file_names::FileNames;
 use caliper::report::shorten;
@@ -42,6 +43,11 @@ pub fn report_options(data: &[u8]) {
     let file = FileNames::new("out/report".as_ref()).next(&text);
     assert!(file.parent().is_some_and(|folder| folder == "out"));
     assert!(text.len() <= 20 || !shorten::function(&text, 20).is_empty());
+}
+
+pub fn store_options(data: &[u8]) {
+    let text = String::from_utf8_lossy(data);
+    assert!(parse_size(&text) != Ok(0) && !matches!(parse_age(&text), Ok(..0)));
 }
 
 pub fn condition(data: &[u8]) {

@@ -30,6 +30,8 @@ pub struct Usage {
     pub ebpf_ns: u64,
     /// The helpers' pages of the executable are the agent's too, and count once.
     pub resident: u64,
+    /// The part of that which the kernel cannot take back.
+    pub heaps: u64,
     /// The agent's own peak so far, with what its helpers have now.
     pub peak: u64,
     pub maps: u64,
@@ -81,6 +83,7 @@ impl Usage {
             cpu_ns,
             ebpf_ns: once_each("prog_id:", "run_time_ns:"),
             resident: bytes(&status, "VmRSS:") + of_helpers,
+            heaps: bytes(&status, "RssAnon:") + of_helpers,
             peak: bytes(&status, "VmHWM:") + of_helpers,
             maps: once_each("map_id:", "memlock:"),
             descriptors: infos.len() as u64,
@@ -195,22 +198,25 @@ fn memory_stays_level_while_programs_and_cgroups_come_and_go() {
     trickle.args(args!["-c", script, spinner("brief"), cgroup.folder()]);
     let trickle = Guard::spawn(cgroup.holding(&mut trickle));
 
-    println!("minute  resident MB  maps MB  descriptors   (the median of each minute)");
+    println!(
+        "minute  resident MB  of it heaps  maps MB  descriptors   (the median of each minute)"
+    );
     let minute = |minute| {
         let second = |_| {
             sleep(Duration::from_secs(2));
             let usage = Usage::of(agent.pid());
-            [usage.resident, usage.maps, usage.descriptors]
+            [usage.resident, usage.heaps, usage.maps, usage.descriptors]
         };
         let mut readings: Vec<_> = (0..30).map(second).collect();
-        let median = [0, 1, 2].map(|part| {
+        let median = [0, 1, 2, 3].map(|part| {
             readings.sort_by_key(|reading| reading[part]);
             readings[15][part] as f64
         });
-        let [resident, maps, descriptors] = median;
+        let [resident, heaps, maps, descriptors] = median;
         println!(
-            "{minute:6}  {:11.1}  {:7.1}  {descriptors:11}",
+            "{minute:6}  {:11.1}  {:11.1}  {:7.1}  {descriptors:11}",
             resident / MB,
+            heaps / MB,
             maps / MB
         );
         median
@@ -229,8 +235,8 @@ fn memory_stays_level_while_programs_and_cgroups_come_and_go() {
         runs.sum("lost")
     );
     assert!(gaps(&runs).is_empty() && !notes(&runs).contains(&"memory_evicted".into()));
-    for part in 0..3 {
-        let peak = |minutes: &[[f64; 3]]| minutes.iter().map(|it| it[part]).fold(0.0, f64::max);
+    for part in 0..4 {
+        let peak = |minutes: &[[f64; 4]]| minutes.iter().map(|it| it[part]).fold(0.0, f64::max);
         let (early, late) = minutes.split_at(MINUTES / 2);
         assert!(
             peak(late) <= 1.05 * peak(early),

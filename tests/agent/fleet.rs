@@ -2,14 +2,11 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::process::Command;
 use std::time::Instant;
 
 use super::server::Server;
 use super::{Agent, STORE, duckdb, files, query};
-use crate::support::{
-    Build, Cgroup, Scratch, Table, args, assert_near, run, tools, workload_source,
-};
+use crate::support::{Build, Cgroup, Scratch, Table, args, assert_near, tools, workload_source};
 
 /// Those that are marked as for every engine.
 fn manuals_queries(scratch: &Scratch) -> Vec<String> {
@@ -163,14 +160,18 @@ fn every_engine_agrees_on_100_hosts() {
         ("clickhouse", PathBuf::from(url)),
         ("spark", scratch.join(STORE)),
     ] {
-        let mut command: Command = scratch.program(tools().join("engines/bin/python"));
+        let mut command = scratch.program(tools().join("engines/bin/python"));
         command
             .arg(workload_source("engines.py"))
             .arg(engine)
             .arg(store)
             .args(&queries);
         let began = Instant::now();
-        let output = run(server.admit(&mut command)).exits(0).stdout;
+        // Spark may take longer than `run` waits.
+        let output = server.admit(&mut command).output().unwrap();
+        let errors = String::from_utf8_lossy(&output.stderr);
+        assert!(output.status.success(), "{errors}");
+        let output = String::from_utf8(output.stdout).unwrap();
         let found: Vec<_> = output.lines().map(Table::from_json).collect();
         assert_eq!(found.len(), answers.len());
         (found.iter().zip(&answers)).for_each(|(found, answer)| assert_same(engine, found, answer));

@@ -4,7 +4,9 @@ use std::fs;
 use std::os::unix::fs::PermissionsExt;
 
 use super::{Agent, STORE, duckdb, files, gaps, micros, notes, query, table, words};
-use crate::support::{Build, Cgroup, Scratch, args, assert_near, assert_path, spinner};
+use crate::support::{
+    Build, Cgroup, Scratch, args, assert_near, assert_path, binary, run, spinner,
+};
 
 #[test]
 fn intervals_join_without_a_gap_and_each_stands_by_itself() {
@@ -93,6 +95,39 @@ fn by_default_it_samples_at_19_hz_into_the_databases_folder() {
         (runs[0].int("period"), runs[0].text("measurement")),
         (52_631_579, "agent")
     );
+}
+
+#[test]
+fn with_no_filter_it_samples_all_that_it_can_see() {
+    let scratch = Scratch::new();
+    let script = r#""$0" agent --store store -s 2ms 2>log & until grep -q started log; do sleep 0.05; done
+        "$1" 300; kill $!; wait $!"#;
+    let mut command = scratch.program("unshare");
+    command.args(args![
+        "--pid",
+        "--fork",
+        "--mount-proc",
+        "sh",
+        "-c",
+        script,
+        binary(),
+        spinner("anyone")
+    ]);
+    run(&mut command).exits(0);
+    table(&scratch, "samples").assert_burned("anyone", 300.0);
+    let shells = table(&scratch, "processes").having("process", "sh");
+    assert!(shells.iter().any(|it| it.int("pid") == 1));
+}
+
+#[test]
+fn short_programs_that_are_deleted_at_once_keep_their_names() {
+    let (scratch, cgroup) = (Scratch::new(), Cgroup::new());
+    let mut agent = Agent::start(&scratch, &cgroup, "--interval 1h");
+    let script = r#"for n in $(seq 20); do cp "$0" p$n; ./p$n 20; rm p$n; done"#;
+    let mut command = scratch.program("sh");
+    run(cgroup.holding(command.args(args!["-c", script, spinner("brief")]))).exits(0);
+    agent.interrupt();
+    table(&scratch, "samples").assert_burned("brief", 400.0);
 }
 
 #[test]

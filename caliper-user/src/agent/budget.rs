@@ -24,6 +24,8 @@ pub struct Budget {
     max_memory: u64,
     /// The memory that the last eviction left.
     floor: u64,
+    /// At the last check.
+    resident_bytes: u64,
     memory_note: Option<Note>,
 }
 
@@ -61,6 +63,7 @@ impl Budget {
             slowdown: 1,
             max_memory: settings.continuous.max_memory,
             floor: 0,
+            resident_bytes: 0,
             memory_note: None,
         }
     }
@@ -72,6 +75,7 @@ impl Budget {
     /// Calls `evict` if memory is short. Gives the factor for the periods, if it is to change.
     pub fn check(&mut self, evict: impl FnOnce()) -> Option<u32> {
         let usage = self.meter.read();
+        self.resident_bytes = usage.resident_bytes;
         if usage.all_bytes() > self.max_memory {
             self.make_room(usage.all_bytes(), evict);
         }
@@ -101,6 +105,15 @@ impl Budget {
         } else if self.memory_note.is_none() {
             let message = format!("{over}, even without its caches; raise the limit");
             self.memory_note = Some(Note::warning("memory_over_budget", message));
+        }
+    }
+
+    /// Encoding an interval is the agent's peak. Where that may be high, this first lets go of the
+    /// pages that it does not need.
+    pub fn lower_peak(&self) {
+        if self.resident_bytes > self.max_memory / 5 * 2 {
+            heap::trim();
+            heap::release_code();
         }
     }
 

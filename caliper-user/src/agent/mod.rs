@@ -31,7 +31,8 @@ use self::status::Status;
 use self::writer::Writer;
 use crate::collect::{Batch, Boundary, Collector, join, spawn};
 use crate::database::store::{Access, Limits};
-use crate::plan::{Continuous, Plan};
+use crate::plan::{CgroupFilter, Continuous, Plan};
+use crate::run::note_removal;
 use crate::sys::signals::{Signals, is_ignored};
 use crate::sys::usage::Meter;
 use crate::sys::{files, heap};
@@ -58,6 +59,7 @@ struct Agent {
     writer: Writer,
     budget: Budget,
     status: Arc<Status>,
+    cgroups: CgroupFilter,
 }
 
 /// Runs until a signal, or for the plan's duration. It must be called before any thread has started.
@@ -65,7 +67,7 @@ pub fn run(mut plan: Plan, settings: &Settings) -> Result<()> {
     heap::keep_small();
     let ending = ending()?;
     plan.continuous = Some(settings.continuous);
-    crate::binary::limit_copies(settings.continuous.share(16));
+    crate::binary::limit_copies(settings.continuous.share(32));
     files::raise_descriptor_limit()?;
     let listener = settings.listen.map(metrics::bind).transpose()?;
     let status = Arc::new(Status::default());
@@ -95,6 +97,7 @@ pub fn run(mut plan: Plan, settings: &Settings) -> Result<()> {
         writer,
         budget: Budget::new(settings, meter),
         status,
+        cgroups: plan.cgroups,
     };
     while !collector.has_failed() && !agent.writer.has_failed() {
         select! {
@@ -138,7 +141,9 @@ impl Agent {
     fn close(&mut self, boundary: Boundary) {
         let notes = self.budget.take_notes().into_iter();
         let notes = notes.chain(self.writer.take_note()).chain(boundary.note());
+        let notes = notes.chain(self.cgroups.removed().map(note_removal));
         if let Some(interval) = self.recorder.close(boundary, notes) {
+            self.budget.lower_peak();
             self.writer.write(interval);
         }
         heap::trim();

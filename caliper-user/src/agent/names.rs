@@ -46,7 +46,7 @@ impl FrameNames {
             entries: FxHashMap::default(),
             modules: FxHashMap::default(),
             of_interval: FxHashMap::default(),
-            most_bytes: continuous.share(16),
+            most_bytes: continuous.share(32),
             is_evicting: false,
         }
     }

@@ -8,6 +8,7 @@ use polars::prelude::*;
 use polars_parquet::write::{
     self, CompressionOptions, Encoding, FileWriter, KeyValue, WriteOptions,
 };
+use polars_utils::compression::ZstdLevel;
 
 use super::columns::Fields;
 use super::containment::{contained, with_last_words};
@@ -31,6 +32,7 @@ pub fn group_rows(table: Table) -> usize {
 pub struct Encoder {
     group_rows: usize,
     label: Option<KeyValue>,
+    level: Option<ZstdLevel>,
     file: Option<FileWriter<Vec<u8>>>,
     pending: Option<DataFrame>,
 }
@@ -40,16 +42,19 @@ impl Encoder {
         Self {
             group_rows: group_rows(table),
             label: None,
+            level: None,
             file: None,
             pending: None,
         }
     }
 
     /// For other programs to read: it has a label in its footer, and a row group for each push.
-    pub fn labelled(key: &str, value: String) -> Self {
+    /// `level` is Zstandard's.
+    pub fn labelled(key: &str, value: String, level: i32) -> Self {
         Self {
             group_rows: 0,
             label: Some(KeyValue::new(key.to_owned(), value)),
+            level: ZstdLevel::try_new(level).ok(),
             file: None,
             pending: None,
         }
@@ -83,16 +88,19 @@ impl Encoder {
         };
         let options = WriteOptions {
             statistics: StatisticsOptions::empty(),
-            compression: CompressionOptions::Zstd(None),
+            compression: CompressionOptions::Zstd(self.level),
             version: write::Version::V1,
             data_page_size: None,
         };
         let schema = rows.schema().to_arrow(CompatLevel::newest());
+        let is_small = rows.height() < 16;
         let encodings: Vec<_> = schema
             .iter_values()
             .map(|field| match field.name.as_str() {
                 // These rise in small steps.
                 "time" | "id" => vec![Encoding::DeltaBinaryPacked],
+                // A dictionary is a page of its own, which a few rows do not repay.
+                _ if is_small && !field.dtype.is_nested() => vec![Encoding::Plain],
                 _ => write::get_dtype_encoding(&field.dtype),
             })
             .collect();

@@ -100,7 +100,7 @@ pub fn execute_holding(plan: &Plan, signals: &Signals, observer: &mut dyn Observ
     })
 }
 
-fn note_removal(path: &str) -> Note {
+pub fn note_removal(path: &str) -> Note {
     let message = format!(
         "the cgroup {path} was removed during the run; the filter covered any new one at that path, but a restarted container gets another"
     );

@@ -11,16 +11,13 @@ use rustc_hash::FxHashMap;
 
 use super::inventory::{File, Hour, Scope};
 use super::layout::{FileName, Table};
-use super::rows::{NO_CPU, Row, Subject};
+use super::rows::{Effort, NO_CPU, Row, Subject};
 use super::sample_decoder::{self, Decoder};
 use super::storage::{Store, Vanished};
 use super::{processes, runs, sample_encoder};
 use crate::database::manifest::MAX_PART_BYTES;
 use crate::database::records::Micros;
 use crate::sys::clock;
-
-/// Larger row groups than the agent's compress better, and are quicker to scan.
-const FRAMES_IN_GROUP: usize = 1 << 20;
 
 #[derive(Default)]
 pub struct Compacted {
@@ -107,7 +104,7 @@ fn rollup(
             };
             store.read(paths, Some(&columns), decode, |_| Ok(()))?;
             let mut rows: Vec<_> = sums.into_values().collect();
-            sample_encoder::encode(host, &decoder.names, &mut rows, FRAMES_IN_GROUP)?
+            sample_encoder::encode(host, &decoder.names, &mut rows, Effort::MOST)?
         }
         Table::Processes => {
             let mut images = BTreeMap::new();

@@ -6,7 +6,7 @@ use std::iter::repeat_n;
 use anyhow::Result;
 use polars::prelude::*;
 
-use super::rows::{Image, Names, encoder};
+use super::rows::{Effort, Image, Names};
 use super::sample_decoder::Decoder;
 use super::sample_encoder::cgroup_columns;
 use crate::database::columns::{Fields, integers, maybe_texts, texts, times};
@@ -18,7 +18,7 @@ const GROUP_ROWS: usize = 1 << 14;
 
 /// `time` is the start of the interval or the hour that the rows are about.
 pub fn encode(host: &str, time: Micros, names: &Names, images: &[Image]) -> Result<Vec<u8>> {
-    let mut file = encoder();
+    let mut file = Effort::LEAST.encoder();
     let none = images.is_empty().then_some(images);
     for images in images.chunks(GROUP_ROWS).chain(none) {
         let rows = || images.iter().map(|image| &image.process);

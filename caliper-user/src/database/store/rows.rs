@@ -94,18 +94,41 @@ impl Interval {
 
     /// Its files, by [`Table`].
     pub fn encode(mut self) -> Result<[Vec<u8>; Table::ALL.len()]> {
-        /// Few enough for the agent's memory.
-        const FRAMES_IN_GROUP: usize = 1 << 15;
         let (Run { host, start, .. }, names) = (&self.run, &self.names);
         Ok([
-            sample_encoder::encode(host, names, &mut self.samples, FRAMES_IN_GROUP)?,
+            sample_encoder::encode(host, names, &mut self.samples, Effort::LEAST)?,
             processes::encode(host, *start, names, &self.images)?,
             runs::encode(&[(self.number, self.run)])?,
         ])
     }
 }
 
-/// Each push becomes a row group.
-pub(super) fn encoder() -> Encoder {
-    Encoder::labelled("caliper.store_format", FORMAT_VERSION.to_string())
+/// How much time and memory go into making a file small.
+#[derive(Clone, Copy)]
+pub(super) struct Effort {
+    /// For `samples`: the frames of all the stacks in a row group.
+    pub frames_in_group: usize,
+    level: i32,
+}
+
+impl Effort {
+    /// The agent's.
+    pub const LEAST: Self = Self {
+        frames_in_group: 1 << 15,
+        level: 1,
+    };
+    /// For a rollup, which is kept for long.
+    pub const MOST: Self = Self {
+        frames_in_group: 1 << 20,
+        level: 6,
+    };
+
+    /// Each push becomes a row group.
+    pub fn encoder(self) -> Encoder {
+        Encoder::labelled(
+            "caliper.store_format",
+            FORMAT_VERSION.to_string(),
+            self.level,
+        )
+    }
 }

@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 use polars::prelude::*;
 
 use super::FORMAT_VERSION;
-use super::rows::encoder;
+use super::rows::Effort;
 use crate::database::columns::{Fields, integers, maybe_texts, texts, times};
 use crate::database::records::{Interval, Run, RunEvent, RunTarget, Unit};
 use crate::database::schema::by_name;
@@ -101,7 +101,7 @@ pub fn encode(intervals: &[(u64, Run)]) -> Result<Vec<u8>> {
         maybe_texts("unwind", runs().map(|run| run.unwind.as_ref())),
         json("filters", |run| serde_json::to_string(&run.target.filters))?,
     ]);
-    let mut file = encoder();
+    let mut file = Effort::LEAST.encoder();
     file.push(DataFrame::new_infer_height(columns)?)?;
     file.finish()
 }

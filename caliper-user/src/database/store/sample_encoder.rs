@@ -10,17 +10,17 @@ use std::ops::Range;
 use anyhow::Result;
 use polars::prelude::*;
 
-use super::rows::{NO_CPU, Names, Row, encoder};
+use super::rows::{Effort, NO_CPU, Names, Row};
 use crate::database::columns::{booleans, integers, lists, maybe_texts, structs, texts, times};
 use crate::database::records::{Cgroup, Frame, Stack};
 use crate::text;
 
 /// It sorts the rows by stack, since like neighbours compress to next to nothing.
-pub fn encode(
+pub(super) fn encode(
     host: &str,
     names: &Names,
     rows: &mut [Row],
-    frames_in_group: usize,
+    effort: Effort,
 ) -> Result<Vec<u8>> {
     let mut order: Vec<&Stack> = names.stacks.iter().collect();
     order.sort_unstable_by(|a, b| a.frames.iter().rev().cmp(b.frames.iter().rev()));
@@ -30,11 +30,11 @@ pub fn encode(
     }
     rows.sort_unstable_by_key(|row| (rank[row.subject.stack as usize], row.subject, row.time));
 
-    let (speller, mut file, mut rest) = (Speller::new(host, names), encoder(), &*rows);
+    let (speller, mut file, mut rest) = (Speller::new(host, names), effort.encoder(), &*rows);
     loop {
         let mut frames = 0;
         let fitting = rest.iter().take_while(|row| {
-            let has_room = frames < frames_in_group;
+            let has_room = frames < effort.frames_in_group;
             frames += speller.stack(row).frames.len();
             has_room
         });

@@ -10,7 +10,7 @@ use super::parser::{Parser, SourceCall};
 use super::{Answers, Call, LIMIT, Request};
 use crate::binary::helper::Channel;
 use crate::symbolize::demangle::LONGEST_NAME;
-use crate::sys::confine;
+use crate::sys::{confine, heap};
 use crate::text;
 
 /// For the heap. The images are not part of it.
@@ -28,6 +28,7 @@ pub(in crate::symbolize) fn serve(channel: &mut Channel) -> io::Result<()> {
     let _ = nix::unistd::setuid(Uid::from_raw(NOBODY));
     confine::drop_capabilities()?;
 
+    heap::keep_small();
     let mut loaded = FxHashMap::default();
     let mut supplement = None;
     loop {
