@@ -11,9 +11,9 @@ use crate::{cross, javascript, qemu};
 
 /// Debian's packages for the tests and the guests. `gcc-multilib` would remove the cross compiler.
 const PACKAGES: &str = "\
-    binutils busybox-static clang cpio debuginfod dwz elfutils fuse3 g++ gcc gcc-12-multilib \
+    binutils busybox-static chromium clang cpio debuginfod dwz elfutils fuse3 g++ gcc gcc-12-multilib \
     gcc-aarch64-linux-gnu golang-go libc6-dbg libc6-dev-arm64-cross libcap2-bin libpfm4 linux-perf lld \
-    llvm make postgresql procps python3 python3-venv qemu-system-x86 tmux util-linux xz-utils zlib1g-dev";
+    llvm make openssl postgresql procps python3 python3-venv qemu-system-x86 tmux util-linux xz-utils zlib1g-dev";
 
 /// Programs that often come from elsewhere, each with the package to install if it is missing.
 const PROGRAMS: [(&str, &str); 3] = [
