@@ -2,18 +2,22 @@ import js from "@eslint/js";
 import globals from "globals";
 
 export default [
+  js.configs.recommended,
   {
-    // Caliper embeds these in pages, where they show names that any user may have chosen.
-    files: ["caliper-user/src/**/*.js"],
-    languageOptions: { sourceType: "script", globals: globals.browser },
     rules: {
-      ...js.configs.recommended.rules,
       eqeqeq: "error",
       "no-eval": "error",
       "no-implied-eval": "error",
       "no-new-func": "error",
       "no-var": "error",
       "prefer-const": "error",
+    },
+  },
+  {
+    // Caliper embeds these in pages, where they show names that any user may have chosen.
+    files: ["caliper-user/src/**/*.js"],
+    languageOptions: { globals: globals.browser },
+    rules: {
       "no-restricted-properties": [
         "error",
         ...["innerHTML", "outerHTML", "insertAdjacentHTML"].map((property) => ({
@@ -23,4 +27,7 @@ export default [
       ],
     },
   },
+  { files: ["caliper-user/src/export/flamegraph/script.js"], languageOptions: { sourceType: "script" } },
+  // They run in Node, and hand some of their functions to the browser.
+  { files: ["tests/**/*.{js,mjs}", "bench/**/*.mjs"], languageOptions: { globals: { ...globals.node, ...globals.browser } } },
 ];

@@ -12,6 +12,7 @@ mod endings;
 mod events;
 mod exports;
 mod formats;
+mod gui;
 mod launch;
 mod measurements;
 mod names;

@@ -110,7 +110,15 @@ fn write(path: &Path, samples: u64) -> Result<()> {
     while !run.finished {
         let weight = PERIOD_NS + random.random_range(0..PERIOD_NS / 20);
         for _ in 0..SAMPLES_IN_COMMIT {
-            let thread = random.random_range(0..THREADS);
+            // Each stack is sampled at least once.
+            let number = run.events[0].kept.samples as u32;
+            let (thread, stack) = match number < PROGRAMS * STACKS_EACH {
+                true => (number % THREADS, number / PROGRAMS),
+                false => (
+                    random.random_range(0..THREADS),
+                    zipf(&mut random, STACKS_EACH),
+                ),
+            };
             let program = thread % PROGRAMS;
             run.end += random.random_range(0..100);
             run.events[0].kept += Tally { samples: 1, weight };
@@ -123,7 +131,7 @@ fn write(path: &Path, samples: u64) -> Result<()> {
                 cpu: random.random_range(0..200),
                 thread,
                 cgroup: Some(program),
-                stack: program * STACKS_EACH + zipf(&mut random, STACKS_EACH),
+                stack: program * STACKS_EACH + stack,
                 wait: None,
                 data: None,
             });

@@ -11,6 +11,7 @@ pub mod collect;
 pub mod database;
 pub mod error;
 pub mod export;
+pub mod gui;
 pub mod output;
 pub mod plan;
 pub mod report;

@@ -25,10 +25,18 @@ pub fn run() -> Result {
     stage(&binary, &folder.join(&name))?;
     // No entry for the top folder, so that unpacking into /usr/local leaves that one's mode alone.
     let parts = ["bin", "lib", "share"].map(|part| format!("{name}/{part}"));
-    let mut tar = command(&format!("tar --owner=0 --group=0 --sort=name -caf {name}.tar.xz"));
-    tar.args(parts).env("XZ_OPT", "-T0 -3").current_dir(&folder).run()?;
+    let mut tar = command(&format!(
+        "tar --owner=0 --group=0 --sort=name -caf {name}.tar.xz"
+    ));
+    tar.args(parts)
+        .env("XZ_OPT", "-T0 -3")
+        .current_dir(&folder)
+        .run()?;
     package(&folder.join(&name), &folder)?;
-    command("sh -c").arg("sha256sum *.tar.xz *.deb | tee SHA256SUMS").current_dir(&folder).run()
+    command("sh -c")
+        .arg("sha256sum *.tar.xz *.deb | tee SHA256SUMS")
+        .current_dir(&folder)
+        .run()
 }
 
 fn write(path: &Path, contents: impl AsRef<[u8]>) -> Result {
@@ -46,12 +54,23 @@ fn stage(binary: &Path, tree: &Path) -> Result {
     program(&caliper).arg("manual").arg(&pages).run()?;
     command("gzip -9 --no-name --recursive").arg(&pages).run()?;
     for (shell, path) in COMPLETIONS {
-        write(&tree.join(path), program(&caliper).args(["completions", shell]).read()?)?;
+        write(
+            &tree.join(path),
+            program(&caliper).args(["completions", shell]).read()?,
+        )?;
     }
-    for (from, to) in [("caliper-agent.service", UNIT), ("caliper.sysusers", "lib/sysusers.d/caliper.conf")] {
-        write(&tree.join(to), fs::read(root().join("packaging").join(from))?)?;
+    for (from, to) in [
+        ("caliper-agent.service", UNIT),
+        ("caliper.sysusers", "lib/sysusers.d/caliper.conf"),
+    ] {
+        write(
+            &tree.join(to),
+            fs::read(root().join("packaging").join(from))?,
+        )?;
     }
-    command("cp -r README.md LICENSE-APACHE LICENSE-MIT docs packaging").arg(tree.join(DOCS)).run()?;
+    command("cp -r README.md LICENSE-APACHE LICENSE-MIT docs packaging")
+        .arg(tree.join(DOCS))
+        .run()?;
     write(&tree.join(DOCS).join("THIRD-PARTY"), notices()?)?;
     command("chmod -R u=rwX,go=rX").arg(tree).run()
 }
@@ -59,19 +78,29 @@ fn stage(binary: &Path, tree: &Path) -> Result {
 /// The licences of the crates in the binary, and each distinct text that comes with them.
 fn notices() -> Result<String> {
     let metadata = command("cargo metadata --locked --format-version 1").read()?;
-    let manifests = metadata.split("\"manifest_path\":\"").filter_map(|it| it.split('"').next());
+    let manifests = metadata
+        .split("\"manifest_path\":\"")
+        .filter_map(|it| it.split('"').next());
     let folders: Vec<&Path> = manifests.filter_map(|it| Path::new(it).parent()).collect();
-    let mut tree = command("cargo tree --locked --package caliper-user --edges normal,no-proc-macro --prefix none --format");
+    let mut tree = command(
+        "cargo tree --locked --package caliper-user --edges normal,no-proc-macro --prefix none --format",
+    );
     let tree = tree.arg("{p}\t{l}").read()?;
-    let crates = tree.lines().filter_map(|line| line.trim_end_matches(" (*)").split_once('\t'));
+    let crates = tree
+        .lines()
+        .filter_map(|line| line.trim_end_matches(" (*)").split_once('\t'));
     let (mut list, mut texts) = (String::new(), BTreeMap::<String, Vec<&str>>::new());
     for (package, licence) in BTreeMap::from_iter(crates) {
         let name = package.replacen(" v", "-", 1);
-        let Some(folder) = folders.iter().find(|it| it.ends_with(&name)) else { continue };
+        let Some(folder) = folders.iter().find(|it| it.ends_with(&name)) else {
+            continue;
+        };
         writeln!(list, "{package}: {licence}")?;
         for entry in fs::read_dir(folder)?.flatten() {
             let file = entry.file_name().to_string_lossy().to_uppercase();
-            if ["LICEN", "COPYING", "NOTICE"].iter().any(|start| file.starts_with(start))
+            if ["LICEN", "COPYING", "NOTICE"]
+                .iter()
+                .any(|start| file.starts_with(start))
                 && let Ok(text) = fs::read_to_string(entry.path())
             {
                 texts.entry(text).or_default().push(package);
@@ -90,12 +119,21 @@ fn package(tree: &Path, folder: &Path) -> Result {
     let usr = contents.join("usr");
     fs::create_dir_all(&contents)?;
     fs::rename(tree, &usr)?;
-    write(&usr.join(UNIT), fs::read_to_string(usr.join(UNIT))?.replace("/usr/local/bin/", "/usr/bin/"))?;
-    fs::rename(usr.join("share/zsh/site-functions"), usr.join("share/zsh/vendor-completions"))?;
+    write(
+        &usr.join(UNIT),
+        fs::read_to_string(usr.join(UNIT))?.replace("/usr/local/bin/", "/usr/bin/"),
+    )?;
+    fs::rename(
+        usr.join("share/zsh/site-functions"),
+        usr.join("share/zsh/vendor-completions"),
+    )?;
 
     // dpkg-shlibdeps insists on this file.
     write(&folder.join("debian/control"), "")?;
-    let depends = command("dpkg-shlibdeps -O").arg(usr.join("bin/caliper")).current_dir(folder).read()?;
+    let depends = command("dpkg-shlibdeps -O")
+        .arg(usr.join("bin/caliper"))
+        .current_dir(folder)
+        .read()?;
     let size = command("du -sk").arg(&usr).read()?;
     let control = fs::read_to_string(root().join("packaging/debian/control"))?;
     let control = format!(
@@ -105,8 +143,13 @@ fn package(tree: &Path, folder: &Path) -> Result {
         depends.trim().trim_start_matches("shlibs:Depends="),
     );
     write(&contents.join("DEBIAN/control"), control)?;
-    command("cp packaging/debian/postinst packaging/debian/prerm").arg(contents.join("DEBIAN")).run()?;
+    command("cp packaging/debian/postinst packaging/debian/prerm")
+        .arg(contents.join("DEBIAN"))
+        .run()?;
     command("chmod -R u=rwX,go=rX").arg(&contents).run()?;
-    command("dpkg-deb --root-owner-group -z3 --build").arg(&contents).arg(folder).run()?;
+    command("dpkg-deb --root-owner-group -z3 --build")
+        .arg(&contents)
+        .arg(folder)
+        .run()?;
     command("rm -r debian package").current_dir(folder).run()
 }

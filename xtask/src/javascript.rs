@@ -1,4 +1,4 @@
-//! ESLint and the type checker, for the scripts that Caliper embeds. Nothing is compiled.
+//! Prettier, ESLint and the type checker, for the web UI and its tests. Nothing is compiled.
 
 use std::fs;
 
@@ -18,6 +18,7 @@ pub fn install() -> Result {
 
 pub fn lint() -> Result {
     install()?;
-    command("node node_modules/.bin/eslint --max-warnings 0 caliper-user/src").run()?;
+    command("npm run --silent format -- --check").run()?;
+    command("node node_modules/.bin/eslint --max-warnings 0 bench caliper-user/src tests").run()?;
     command("node node_modules/.bin/tsc").run()
 }

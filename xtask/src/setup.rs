@@ -28,7 +28,6 @@ const BPF_LINKER: &str = "0.10.3";
 pub fn run() -> Result {
     for_tests()?;
     for_ebpf()?;
-    javascript::install()?;
     arm64_standard_library()
 }
 
@@ -46,6 +45,7 @@ pub fn for_tests() -> Result {
         }
     }
     python_environment("venv", &["duckdb", "pyarrow", "pytz"])?;
+    javascript::install()?;
     seaweedfs()?;
     other_go_versions()?;
     recent_python()

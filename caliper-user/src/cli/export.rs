@@ -13,10 +13,11 @@ use crate::analysis::{Profile, View};
 use crate::database::records::EventKind;
 use crate::error::usage;
 use crate::export::csv::CsvWriter;
+use crate::export::flamegraph::tree::Flames;
 use crate::export::folded::{self, Value};
 use crate::export::json::JsonWriter;
 use crate::export::parquet::ParquetWriter;
-use crate::export::{firefox, flamegraph, lcov, pprof};
+use crate::export::{firefox, flamegraph, html, lcov, pprof};
 use crate::output;
 
 const EXAMPLES: &str = "\
@@ -25,6 +26,7 @@ Examples:
   caliper export --table functions -o -              the function summary, as CSV
   caliper export fprof -p cc1 --since +5s -o c.json  one program, without its start
   caliper export -o flame.svg                        a flame graph, for a browser
+  caliper export -o run.html                         the report and the flame graph, as one page
   caliper export -o cpu.pprof                        for `go tool pprof`
   caliper export -o run.firefox.json                 a timeline, for the Firefox Profiler
   caliper export fcover -o coverage.info             coverage, for lcov's genhtml
@@ -53,7 +55,7 @@ pub struct ExportArgs {
     #[arg(long, value_name = "NAME")]
     event: Option<String>,
 
-    /// Put each stack under a root frame that names this, for folded and flamegraph [default: none]
+    /// Put each stack under a root frame that names this, for folded, flamegraph and html [default: none]
     #[arg(long, value_name = "KEY")]
     group_by: Option<GroupBy>,
 
@@ -75,6 +77,7 @@ enum Format {
     Json,
     Folded,
     Flamegraph,
+    Html,
     Pprof,
     Firefox,
     Lcov,
@@ -86,6 +89,7 @@ impl Format {
         match extension(path).as_str() {
             _ if output::is_stdout(path) => Ok(Self::Csv),
             "svg" => Ok(Self::Flamegraph),
+            "html" | "htm" => Ok(Self::Html),
             "pprof" | "prof" | "pb" => Ok(Self::Pprof),
             "gz" if inner == "pb" || inner == "pprof" => Ok(Self::Pprof),
             "gz" if inner == "json" => Ok(Self::Firefox),
@@ -231,6 +235,18 @@ impl ExportArgs {
                 )
             }
             Format::Lcov => lcov::write(out, profile),
+            Format::Html => {
+                let events = match &self.event {
+                    Some(_) => vec![self.event(profile)?],
+                    None => profile.catalog.events.iter().map(|(id, _)| id).collect(),
+                };
+                html::write(
+                    out,
+                    profile,
+                    &events,
+                    self.group_by.unwrap_or(GroupBy::None),
+                )
+            }
             Format::Pprof => pprof::write(out, profile, self.event(profile)?),
             Format::Firefox => firefox::write(
                 out,
@@ -256,13 +272,7 @@ impl ExportArgs {
         Ok(event)
     }
 
-    /// The stacks of one event, divided as `--group-by` says, each part with its title.
     fn views<'a>(&self, profile: &'a Profile, event: u32) -> Vec<(Option<String>, View<'a>)> {
-        let (catalog, group_by) = (&profile.catalog, self.group_by.unwrap_or(GroupBy::None));
-        let parts = profile.split(event, |context| group_by.group_of(catalog, context));
-        parts
-            .into_iter()
-            .map(|(group, view)| (group.title(catalog), view))
-            .collect()
+        Flames::parts(profile, event, self.group_by.unwrap_or(GroupBy::None))
     }
 }

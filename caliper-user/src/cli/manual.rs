@@ -30,13 +30,20 @@ impl ManualArgs {
     fn write(&self, command: &Command) -> Result<()> {
         // The lists and examples after the options are laid out by hand, so they must not be filled.
         let after = command.get_after_help().map(ToString::to_string);
-        let page = Man::new(command.clone().after_help(None)).source(concat!("Caliper ", env!("CARGO_PKG_VERSION")));
+        let page = Man::new(command.clone().after_help(None))
+            .source(concat!("Caliper ", env!("CARGO_PKG_VERSION")));
         output::write(&self.folder.join(page.get_filename()), |out| {
             page.render(out)?;
             for line in after.iter().flat_map(|text| text.lines()) {
                 match line.strip_suffix(':').filter(|_| !line.starts_with(' ')) {
                     Some(heading) => writeln!(out, ".SH \"{}\"\n.nf", heading.to_uppercase())?,
-                    None => writeln!(out, "\\&{}", line.replace('\\', "\\e").replace('-', "\\-").replace('\'', "\\(aq"))?,
+                    None => writeln!(
+                        out,
+                        "\\&{}",
+                        line.replace('\\', "\\e")
+                            .replace('-', "\\-")
+                            .replace('\'', "\\(aq")
+                    )?,
                 }
             }
             Ok(())

@@ -10,6 +10,7 @@ pub mod console;
 mod diff;
 pub mod export;
 pub mod filters;
+mod gui;
 mod info;
 mod layers;
 mod manual;
@@ -71,6 +72,7 @@ Examples:
   caliper advise                        what stands out in it
   caliper diff scgprof.old scgprof      what changed since the run before
   caliper agent --store /srv/profiles   always on, at 19 Hz
+  caliper gui                           do all this in a browser
   caliper info                          what this host and user can do";
 
 #[derive(Subcommand)]
@@ -91,6 +93,8 @@ enum Commands {
     Agent(agent::AgentArgs),
     /// Roll a store's old samples up by the hour
     Compact(compact::CompactArgs),
+    /// Collect and explore in a browser
+    Gui(gui::GuiArgs),
     /// List the measurements, the events, and what this host and user can do
     Info(info::InfoArgs),
     /// Print a completion script for a shell
@@ -111,6 +115,7 @@ impl Commands {
             Self::Export(args) => args.run()?,
             Self::Agent(args) => args.run()?,
             Self::Compact(args) => args.run()?,
+            Self::Gui(args) => args.run()?,
             Self::Info(args) => args.run()?,
             Self::Completions(args) => args.run()?,
             Self::Manual(args) => args.run()?,

@@ -5,6 +5,7 @@ use std::time::Duration;
 use indicatif::HumanCount;
 
 use super::console;
+use crate::gui::feed::Feed;
 use crate::plan::{Plan, SourceKind};
 use crate::run::{Observer, Stage};
 
@@ -15,6 +16,8 @@ pub struct ProgressLine<'a> {
     plan: &'a Plan,
     enabled: bool,
     drawn: String,
+    /// Set if the GUI started this run.
+    feed: Option<&'static Feed>,
 }
 
 impl<'a> ProgressLine<'a> {
@@ -23,12 +26,16 @@ impl<'a> ProgressLine<'a> {
             plan,
             enabled,
             drawn: String::new(),
+            feed: Feed::inherited(),
         }
     }
 }
 
 impl Observer for ProgressLine<'_> {
     fn show(&mut self, stage: Stage) {
+        if let Some(feed) = self.feed {
+            feed.tell(self.plan, &stage);
+        }
         let launched = self.plan.target.program.is_some();
         let line = match stage {
             _ if !self.enabled => return,

@@ -4,6 +4,7 @@ pub mod csv;
 pub mod firefox;
 pub mod flamegraph;
 pub mod folded;
+pub mod html;
 pub mod json;
 pub mod lcov;
 pub mod parquet;

@@ -1,7 +1,9 @@
 //! Rows and columns that fit the page.
 
+use serde::Serialize;
 use unicode_width::UnicodeWidthStr;
 
+use super::outline::Block;
 use super::page::{INDENT, Page, Tone};
 use super::{numbers, shorten};
 use crate::text::inert;
@@ -10,7 +12,8 @@ use crate::text::inert;
 const LEAST_WIDTH: usize = 12;
 
 /// How a column is aligned, and how it gives way on a narrow page.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
 pub enum Kind {
     /// To the right, and never cut.
     Number,
@@ -19,7 +22,7 @@ pub enum Kind {
     Function,
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize)]
 pub struct Cell {
     text: String,
     tone: Tone,
@@ -99,6 +102,10 @@ impl Grid {
     }
 
     pub fn print(&self, page: &mut Page) {
+        if let Some(outline) = &mut page.outline {
+            let (columns, rows) = (self.columns.clone(), self.rows.clone());
+            return outline.add(Block::Grid { columns, rows });
+        }
         let widths = self.widths(page.layout.width);
         let titles: Vec<_> = self
             .columns

@@ -3,8 +3,10 @@
 use std::io::{self, IsTerminal};
 use std::path::Path;
 
+use serde::Serialize;
 use unicode_width::UnicodeWidthStr;
 
+use super::outline::{Block, Outline};
 use crate::database::records::Note;
 use crate::output;
 use crate::text::inert;
@@ -23,7 +25,8 @@ pub struct Layout {
     pub color: bool,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
 pub enum Tone {
     #[default]
     Plain,
@@ -36,6 +39,8 @@ pub enum Tone {
 pub struct Page {
     pub layout: Layout,
     text: String,
+    /// If there is one, it takes the place of the text.
+    pub(super) outline: Option<Outline>,
 }
 
 impl Layout {
@@ -47,7 +52,7 @@ impl Layout {
         }
     }
 
-    fn for_file(width: Option<usize>) -> Self {
+    pub fn for_file(width: Option<usize>) -> Self {
         let width = match width {
             Some(0) => usize::MAX,
             _ => width.unwrap_or(FILE_WIDTH).max(LEAST_WIDTH),
@@ -88,7 +93,20 @@ impl Page {
         Self {
             layout,
             text: String::new(),
+            outline: None,
         }
+    }
+
+    /// A page that keeps blocks, and lays nothing out.
+    pub fn outlined() -> Self {
+        Self {
+            outline: Some(Outline::default()),
+            ..Self::new(Layout::for_file(Some(0)))
+        }
+    }
+
+    pub fn into_blocks(self) -> Vec<Block> {
+        self.outline.unwrap_or_default().blocks
     }
 
     pub fn write_to(&self, out: &mut dyn io::Write) -> anyhow::Result<()> {
@@ -97,6 +115,9 @@ impl Page {
 
     /// Opens the report, or a major part of it.
     pub fn title(&mut self, title: &str) {
+        if let Some(outline) = &mut self.outline {
+            return outline.add(Block::Title { text: title.into() });
+        }
         self.gap();
         self.wrap("", title.split(' '), Tone::Strong);
         self.push(&"=".repeat(self.prose_width()), Tone::Faint);
@@ -104,6 +125,10 @@ impl Page {
     }
 
     pub fn heading(&mut self, heading: &str) {
+        if let Some(outline) = &mut self.outline {
+            let text = heading.into();
+            return outline.add(Block::Heading { text });
+        }
         self.gap();
         self.push(heading, Tone::Strong);
         self.end_line();
@@ -113,6 +138,10 @@ impl Page {
 
     /// A labelled value. With no label it continues the previous one.
     pub fn field(&mut self, label: &str, value: &str, tone: Tone) {
+        if let Some(outline) = &mut self.outline {
+            let (label, text) = (label.into(), value.into());
+            return outline.add(Block::Field { label, text, tone });
+        }
         self.wrap(
             &format!("{INDENT}{label:LABEL_WIDTH$}"),
             value.split(' '),
@@ -137,6 +166,10 @@ impl Page {
     }
 
     pub fn paragraph(&mut self, text: &str, tone: Tone) {
+        if let Some(outline) = &mut self.outline {
+            let text = text.into();
+            return outline.add(Block::Paragraph { text, tone });
+        }
         self.wrap(INDENT, text.split(' '), tone);
     }
 
@@ -184,6 +217,9 @@ impl Page {
     }
 
     pub fn push(&mut self, text: &str, tone: Tone) {
+        if let Some(outline) = &mut self.outline {
+            return outline.push(text, tone);
+        }
         let code = match tone {
             _ if !self.layout.color || text.is_empty() => None,
             Tone::Plain => None,
@@ -201,6 +237,9 @@ impl Page {
     }
 
     pub fn end_line(&mut self) {
+        if let Some(outline) = &mut self.outline {
+            return outline.end_line();
+        }
         self.text.truncate(self.text.trim_end_matches(' ').len());
         self.text.push('\n');
     }

@@ -1,7 +1,7 @@
 //! `caliper info`: the measurements, the events, and what this host and user can do.
 
 mod events;
-mod measurements;
+pub mod measurements;
 
 use std::path::Path;
 

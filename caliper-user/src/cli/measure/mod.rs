@@ -21,20 +21,7 @@ use crate::{run, suggest};
 
 /// `words` is the command line after the binary's name.
 pub fn run(words: &[OsString]) -> Result<u8> {
-    let first = words
-        .first()
-        .filter(|word| !word.as_encoded_bytes().starts_with(b"-"));
-    let (measurement, rest) = match first
-        .map(|word| Measurement::find(Path::new(word)))
-        .transpose()?
-        .flatten()
-    {
-        Some(measurement) => (measurement, &words[1..]),
-        None => {
-            first.map_or(Ok(()), |word| catch_misspelling(word))?;
-            (Measurement::built_in(measurement::DEFAULT)?, words)
-        }
-    };
+    let (measurement, rest) = split_measurement(words)?;
     let mut options = gather(&measurement, rest)?;
     let plan = options.plan(&measurement)?;
     // The other filters have their effect while measuring.
@@ -58,6 +45,30 @@ pub fn run(words: &[OsString]) -> Result<u8> {
     afterword::print(&plan)?;
     options.report.print(&plan.database, &shown)?;
     Ok(status)
+}
+
+/// The plan that `run` would carry out.
+pub fn plan(words: &[OsString]) -> Result<Plan> {
+    let (measurement, rest) = split_measurement(words)?;
+    gather(&measurement, rest)?.plan(&measurement)
+}
+
+fn split_measurement(words: &[OsString]) -> Result<(Measurement, &[OsString])> {
+    let first = words
+        .first()
+        .filter(|word| !word.as_encoded_bytes().starts_with(b"-"));
+    let split = match first
+        .map(|word| Measurement::find(Path::new(word)))
+        .transpose()?
+        .flatten()
+    {
+        Some(measurement) => (measurement, &words[1..]),
+        None => {
+            first.map_or(Ok(()), |word| catch_misspelling(word))?;
+            (Measurement::built_in(measurement::DEFAULT)?, words)
+        }
+    };
+    Ok(split)
 }
 
 /// The options of the command line, over those of the settings.

@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use super::NEUTRAL;
 use super::svg::{Chart, Color, Look};
-use crate::analysis::diff::{Comparison, Samples};
+use crate::analysis::diff::{Change, Comparison, Samples};
 use crate::report::diff::Figures;
 
 /// A box is as wide as the mean of both sides, so code that has gone shows as well as new code.
@@ -25,10 +25,7 @@ pub fn write_difference(
         Look {
             figures: figures.sentence(change),
             module: function.map(|function| function.module.clone()),
-            color: match change.is_real() {
-                true => shade(change.amount() / change.base.max(change.new)),
-                false => NEUTRAL,
-            },
+            color: growth(change).map_or(NEUTRAL, shade),
         }
     };
     let chart = Chart {
@@ -52,7 +49,11 @@ pub fn write_difference(
     chart.draw(out, |step| &functions[step as usize].name, look)
 }
 
-/// From -1, for code that has gone, to 1, for new code.
+/// From -1, for code that has gone, to 1, for new code. There is none within the noise.
+pub fn growth(change: &Change) -> Option<f64> {
+    (change.is_real()).then(|| change.amount() / change.base.max(change.new))
+}
+
 fn shade(growth: f64) -> Color {
     let hue = if growth > 0.0 { 4.0 } else { 212.0 };
     Color(hue, 88.0, 90.0 - 26.0 * growth.abs().sqrt())

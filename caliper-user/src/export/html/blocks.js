@@ -1,0 +1,46 @@
+// A report's outline, as `report/outline.rs` gives it.
+
+import { h } from "./dom.js";
+
+/** @typedef {{text: string, tone: string}} Toned */
+/**
+ * @typedef {{type: "title" | "heading", text: string}
+ *   | {type: "field", label: string} & Toned
+ *   | {type: "paragraph"} & Toned
+ *   | {type: "grid", columns: [string, string][], rows: Toned[][]}
+ *   | {type: "line", spans: [string, string][]}} Block
+ */
+
+/**
+ * @param {[string, string][]} columns Each one's title and kind.
+ * @param {Toned[][]} rows
+ */
+function grid(columns, rows) {
+  const titles = columns.map(([title, kind]) => h("th", { class: kind, scope: "col" }, title));
+  const cells = (/** @type {Toned[]} */ row) =>
+    row.map(({ text, tone }, index) => h("td", { class: `${columns[index]?.[1]} ${tone}` }, text));
+  const head = columns.some(([title]) => title) && h("thead", {}, h("tr", {}, titles));
+  const body = rows.map((row) => h("tr", {}, cells(row)));
+  return h("div", { class: "wide" }, h("table", {}, head, h("tbody", {}, body)));
+}
+
+/** @param {Block[]} blocks */
+export function report(blocks) {
+  const page = h("div", { class: "report" });
+  /** Fields share one list, and lines one listing, for as long as they follow each other. */
+  const open = (/** @type {"dl" | "pre"} */ tag) =>
+    page.lastElementChild?.localName === tag ? page.lastElementChild : page.appendChild(h(tag));
+  for (const block of blocks) {
+    if (block.type === "title") page.append(h("h2", {}, block.text));
+    else if (block.type === "heading") page.append(h("h3", {}, block.text));
+    else if (block.type === "paragraph") page.append(h("p", { class: block.tone }, block.text));
+    else if (block.type === "grid") page.append(grid(block.columns, block.rows));
+    else if (block.type === "field") {
+      if (block.label) open("dl").append(h("dt", {}, block.label));
+      open("dl").append(h("dd", { class: block.tone }, block.text));
+    } else if (block.type === "line" && block.spans.length > 0) {
+      open("pre").append(...block.spans.map(([text, tone]) => h("span", { class: tone }, text)), "\n");
+    }
+  }
+  return page;
+}

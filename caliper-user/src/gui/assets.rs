@@ -1,0 +1,54 @@
+//! The application's files. A file's URL is its path below `src`, so that imports mean the same
+//! to the browser and to the type checker.
+
+use axum::http::header::CONTENT_TYPE;
+use axum::http::{StatusCode, Uri};
+use axum::response::IntoResponse;
+
+use super::reply::{Refusal, Reply};
+
+macro_rules! files {
+    ($($folder:literal: [$($name:literal),* $(,)?]),* $(,)?) => {
+        &[$($((concat!($folder, $name), include_str!(concat!("..", $folder, $name))),)*)*]
+    };
+}
+
+const FILES: &[(&str, &str)] = files!(
+    "/export/html/": [
+        "base.css", "blocks.js", "dom.js", "flame-boxes.js", "flame-chart.js", "format.js",
+    ],
+    "/gui/web/": [
+        "api.js", "data-table.js", "dock.js", "filter-bar.js", "icon.svg", "index.html",
+        "layout.js", "library.js", "main.js", "menu.js", "meter.js", "run.js", "shell.css",
+        "state.js", "views.css", "widgets.js", "windows.js",
+    ],
+    "/gui/web/views/": [
+        "advice.js", "calls.js", "collect.js", "collect-fields.js", "collect-form.js",
+        "databases.js", "diff.js", "exports.js", "flame.js", "index.js", "output.js",
+        "process-picker.js", "reports.js", "source.js", "sql.js", "tables.js", "timeline.js",
+    ],
+);
+
+/// The file's own path, and its text.
+pub fn find(path: &str) -> Option<&'static (&'static str, &'static str)> {
+    let path = if path == "/" {
+        "/gui/web/index.html"
+    } else {
+        path
+    };
+    FILES.iter().find(|(known, _)| *known == path)
+}
+
+pub async fn serve(uri: Uri) -> Reply<impl IntoResponse> {
+    let (path, text) = find(uri.path()).ok_or_else(|| {
+        let hint = "docs/gui.md lists the routes";
+        Refusal::new(StatusCode::NOT_FOUND, "there is no such route", hint)
+    })?;
+    let kind = match path.rsplit('.').next() {
+        Some("js") => "text/javascript; charset=utf-8",
+        Some("css") => "text/css; charset=utf-8",
+        Some("svg") => "image/svg+xml",
+        _ => "text/html; charset=utf-8",
+    };
+    Ok(([(CONTENT_TYPE, kind)], *text))
+}

@@ -1,0 +1,47 @@
+//! What was last computed, kept for the requests that follow.
+
+use std::num::NonZeroUsize;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use lru::LruCache;
+use polars::prelude::DataFrame;
+
+use super::comparing::Difference;
+use super::reply::Reply;
+use crate::analysis::Profile;
+use crate::export::flamegraph::slice::Children;
+use crate::export::flamegraph::tree::Flames;
+
+#[derive(Default)]
+pub struct Caches {
+    pub profiles: Cache<Profile, 4>,
+    pub flames: Cache<(Flames, Children), 2>,
+    pub tables: Cache<DataFrame, 8>,
+    pub differences: Cache<Difference, 1>,
+}
+
+type Slot<T> = Arc<Mutex<Option<Arc<T>>>>;
+
+/// Keeps the `MOST` values that were used last.
+pub struct Cache<T, const MOST: usize>(Mutex<LruCache<String, Slot<T>>>);
+
+impl<T, const MOST: usize> Default for Cache<T, MOST> {
+    fn default() -> Self {
+        let most = NonZeroUsize::new(MOST).unwrap_or(NonZeroUsize::MIN);
+        Self(Mutex::new(LruCache::new(most)))
+    }
+}
+
+impl<T, const MOST: usize> Cache<T, MOST> {
+    /// Those who ask for one key at the same time wait for the first to make it.
+    pub fn get(&self, key: &str, make: impl FnOnce() -> Reply<T>) -> Reply<Arc<T>> {
+        let mut slots = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let slot = slots.get_or_insert(key.to_owned(), Slot::default).clone();
+        drop(slots);
+        let mut value = slot.lock().unwrap_or_else(PoisonError::into_inner);
+        match &*value {
+            Some(value) => Ok(value.clone()),
+            None => Ok(value.insert(Arc::new(make()?)).clone()),
+        }
+    }
+}

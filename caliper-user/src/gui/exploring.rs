@@ -1,0 +1,111 @@
+//! The routes that read one profile: its facts, its report, its advice and its flame graph.
+
+use std::sync::Arc;
+
+use axum::Json;
+use axum::response::{IntoResponse, Response};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::reply::{Parameters, Reply, invalid};
+use super::{Server, library};
+use crate::analysis::Profile;
+use crate::analysis::group::GroupBy;
+use crate::export::flamegraph::slice::{Children, Graph, Sampled, Zoom, slice};
+use crate::export::flamegraph::tree::Flames;
+use crate::report::advice::{self, Subject};
+use crate::report::outline::Topic;
+use crate::report::style::Style;
+use crate::report::{Report, quality};
+use crate::text::shell_words;
+
+/// A box of this share is about a pixel wide.
+const LEAST_SHARE: f64 = 1.0 / 2000.0;
+
+pub struct Loaded {
+    pub profile: Arc<Profile>,
+    /// Tells this profile from any other, in the keys of what is made from it.
+    pub key: String,
+}
+
+impl Server {
+    /// What `db` and the filters select.
+    pub(super) fn load(&self, parameters: &Parameters) -> Reply<Loaded> {
+        let paths = self.library.paths(parameters.all("db"))?;
+        // A store is read again for each `generation`, and without one, each minute.
+        let minute = || (chrono::Utc::now().timestamp() / 60).to_string();
+        let generation = || {
+            parameters
+                .get("generation")
+                .map_or_else(minute, str::to_owned)
+        };
+        let version = |path| (path, library::version(path).unwrap_or_else(generation));
+        let versions: Vec<_> = paths.iter().map(|it| version(it.as_path())).collect();
+        let filters = parameters.filters();
+        let key = format!("{versions:?} {filters:?}");
+        let load = || Ok((self.command_line.load)(&paths, &filters)?);
+        let profile = self.caches.profiles.get(&key, load)?;
+        Ok(Loaded { profile, key })
+    }
+}
+
+pub fn profile(server: &Server, parameters: &Parameters) -> Reply<Json<Value>> {
+    let Loaded { profile, .. } = server.load(parameters)?;
+    let events = profile.catalog.events.iter().map(|(id, event)| {
+        let view = profile.view(id);
+        json!({
+            "name": event.name,
+            "unit": event.unit,
+            "noun": quality::noun(event),
+            "samples": view.total.samples,
+            "weight": view.total.weight,
+        })
+    });
+    Ok(Json(json!({
+        "events": events.collect::<Vec<_>>(),
+        "notes": profile.notes,
+    })))
+}
+
+pub fn report(server: &Server, parameters: &Parameters) -> Reply<Json<Value>> {
+    let name = parameters.get("topic").unwrap_or("whole");
+    let topic = Topic::deserialize(Value::from(name)).map_err(|_| invalid("topic", name))?;
+    let Loaded { profile, .. } = server.load(parameters)?;
+    let style = Style::plain(server.path_maps.clone());
+    let blocks = Report::new(&profile, &style).outline(topic)?;
+    Ok(Json(json!({ "blocks": blocks })))
+}
+
+pub fn advice(server: &Server, parameters: &Parameters) -> Reply<Json<Value>> {
+    let Loaded { profile, .. } = server.load(parameters)?;
+    let words = parameters.all("db").map(str::to_owned);
+    let words = words.chain(parameters.filters());
+    let subject = Subject::new(&profile, words.map(|it| shell_words(&[it])).collect());
+    Ok(Json(json!({ "findings": advice::findings(&subject)? })))
+}
+
+pub fn flame(server: &Server, parameters: &Parameters) -> Reply<Response> {
+    let Loaded { profile, key } = server.load(parameters)?;
+    let (catalog, event) = (&profile.catalog, profile.event(parameters.get("event"))?);
+    let group_by = parameters.choice("group-by")?.unwrap_or(GroupBy::None);
+    let inverted = parameters.parsed("inverted")?.unwrap_or(false);
+    let key = format!("{key} {event} {group_by:?} {inverted}");
+    let made = server.caches.flames.get(&key, || {
+        let flames = Flames::new(catalog, &Flames::parts(&profile, event, group_by), inverted);
+        let children = Children::of(&flames.tree);
+        Ok((flames, children))
+    })?;
+    Ok(zoomed(&Sampled(&made.0, catalog), &made.1, parameters))
+}
+
+/// The slice that `zoom` and `search` ask for.
+pub fn zoomed(graph: &impl Graph, children: &Children, parameters: &Parameters) -> Response {
+    let path = parameters.get("zoom").into_iter();
+    let path: Vec<&str> = path.flat_map(|path| path.split('.')).collect();
+    let zoom = Zoom {
+        path: &path,
+        least_share: LEAST_SHARE,
+        search: parameters.get("search").unwrap_or_default(),
+    };
+    Json(slice(graph, children, &zoom)).into_response()
+}

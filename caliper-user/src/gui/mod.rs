@@ -1,0 +1,173 @@
+//! The GUI's server. Measurements, exports and SQL run as child processes of the same binary; the
+//! views read profiles that it keeps loaded. The application itself is in `web/`.
+
+mod assets;
+mod browser;
+mod cache;
+mod children;
+mod comparing;
+mod exploring;
+pub mod feed;
+mod form;
+mod guard;
+mod host;
+mod library;
+mod reply;
+mod routes;
+mod runner;
+mod source;
+mod tables;
+mod timeline;
+mod tls;
+
+use std::io::Write;
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::Result;
+use tokio::net::TcpListener;
+use tokio::signal::unix::{SignalKind, signal};
+
+use self::guard::Guard;
+use self::library::Library;
+use self::reply::Refusal;
+use self::runner::Runner;
+use crate::analysis::Profile;
+use crate::error::failure;
+use crate::plan::measurement::Measurement;
+use crate::plan::{Machine, Plan, requirements};
+use crate::report::style::PathMap;
+use crate::sys::host::uname;
+use crate::sys::signals::is_ignored;
+use crate::sys::user::{Account, invoker_uid};
+
+pub struct Options {
+    pub databases: Vec<PathBuf>,
+    pub listen: SocketAddr,
+    /// The files of the certificate chain and the key.
+    pub tls: Option<(PathBuf, PathBuf)>,
+    pub hosts: Vec<String>,
+    pub opens_browser: bool,
+    pub read_only: bool,
+    pub path_maps: Vec<PathMap>,
+    pub command_line: CommandLine,
+}
+
+/// The command line's own parsers, so that the GUI takes and refuses just what it does.
+#[derive(Clone, Copy)]
+pub struct CommandLine {
+    /// Takes the words after `caliper`.
+    pub plan: fn(&[String]) -> Result<Plan>,
+    /// Takes databases, and the options that narrow them.
+    pub load: fn(&[PathBuf], &[String]) -> Result<Profile>,
+    pub describe: fn(&Machine, &Measurement) -> Vec<String>,
+}
+
+struct Server {
+    guard: Guard,
+    library: Library,
+    runner: Runner,
+    /// Why nothing can be started, if that is so.
+    viewer: Option<Refusal>,
+    path_maps: Vec<PathMap>,
+    command_line: CommandLine,
+    caches: cache::Caches,
+}
+
+/// This binary, even if its file has been replaced since.
+fn own_binary() -> std::process::Command {
+    let mut command = std::process::Command::new("/proc/self/exe");
+    std::os::unix::process::CommandExt::arg0(&mut command, "caliper");
+    command
+}
+
+/// Serves until a signal ends it.
+pub fn serve(options: Options) -> Result<()> {
+    let runtime = tokio::runtime::Builder::new_multi_thread()
+        .worker_threads(2)
+        .enable_all()
+        .build()?;
+    let outcome = runtime.block_on(listen(options));
+    // A profile that is still loading is of no use to anyone now.
+    runtime.shutdown_background();
+    outcome
+}
+
+async fn listen(options: Options) -> Result<()> {
+    let library = Library::new(&options.databases)?;
+    let acceptor = options.tls.as_ref().map(tls::acceptor).transpose()?;
+    let listener = TcpListener::bind(options.listen).await.map_err(|error| {
+        failure(
+            format!("cannot listen on {}: {error}", options.listen),
+            "choose another address with --listen; port 0 is any free one",
+        )
+    })?;
+    let address = listener.local_addr()?;
+    let viewer = match options.read_only {
+        true => Err(failure(
+            "this server was started with --read-only",
+            "start `caliper gui` without it to measure",
+        )),
+        false => requirements::check_all(),
+    };
+    let server = Arc::new(Server {
+        guard: Guard::new(address, acceptor.is_some(), &options.hosts),
+        library,
+        runner: Runner::default(),
+        viewer: viewer.err().map(|error| Refusal::forbidden(&error)),
+        path_maps: options.path_maps,
+        command_line: options.command_line,
+        caches: cache::Caches::default(),
+    });
+    let mut endings = vec![
+        signal(SignalKind::interrupt())?,
+        signal(SignalKind::terminate())?,
+    ];
+    if !is_ignored(nix::sys::signal::Signal::SIGHUP) {
+        endings.push(signal(SignalKind::hangup())?);
+    }
+    announce(&server, address)?;
+    let _redirect = (options.opens_browser).then(|| browser::open(&server.guard.url));
+
+    let router = routes::router(server.clone());
+    tokio::spawn(async move {
+        match acceptor {
+            Some(acceptor) => axum::serve(tls::Listener::new(listener, acceptor), router).await,
+            None => axum::serve(listener, router).await,
+        }
+    });
+    let mut ending = async || {
+        let signals = endings.iter_mut().map(|it| Box::pin(it.recv()));
+        futures::future::select_all(signals).await;
+    };
+    ending().await;
+    if server.runner.stop().is_ok() {
+        log::info!("stopping the run and saving it; Ctrl-C again kills it");
+        loop {
+            tokio::select! {
+                () = server.runner.ended() => break,
+                () = ending() => drop(server.runner.kill()),
+            }
+        }
+    }
+    Ok(())
+}
+
+fn announce(server: &Server, address: SocketAddr) -> Result<()> {
+    writeln!(std::io::stdout(), "{}", server.guard.url)?;
+    if let Some(reason) = &server.viewer {
+        log::info!("it is only a viewer: {}", reason.error);
+    }
+    if address.ip().is_loopback() {
+        let user = Account::find(&invoker_uid().to_string());
+        let user = user.map(|it| it.name + "@").unwrap_or_default();
+        log::info!(
+            "from another machine, run `ssh -N -L {}:{address} {user}{}` and open the same URL",
+            address.port(),
+            uname().host,
+        );
+    }
+    log::info!("the URL holds the secret that guards this server; Ctrl-C ends it");
+    Ok(())
+}

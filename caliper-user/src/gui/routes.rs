@@ -1,0 +1,109 @@
+//! The routes. docs/gui.md describes them.
+
+use std::sync::Arc;
+
+use axum::extract::{DefaultBodyLimit, Query, State};
+use axum::http::StatusCode;
+use axum::response::IntoResponse;
+use axum::routing::{MethodRouter, get, post};
+use axum::{Json, Router, middleware};
+use serde_json::Value;
+
+use super::form::{Checked, Form};
+use super::reply::{Parameters, Refusal, Reply};
+use super::{
+    Server, assets, children, comparing, exploring, guard, host, source, tables, timeline,
+};
+use crate::error::failure;
+
+type Shared = State<Arc<Server>>;
+
+pub fn router(server: Arc<Server>) -> Router {
+    let api = Router::new()
+        .route("/info", reading(host::info))
+        .route("/databases", reading(|it, _| Ok(Json(it.library.list()))))
+        .route("/profile", reading(exploring::profile))
+        .route("/report", reading(exploring::report))
+        .route("/advice", reading(exploring::advice))
+        .route("/flame", reading(exploring::flame))
+        .route("/table", reading(tables::page))
+        .route("/timeline", reading(timeline::timeline))
+        .route("/source", reading(source::function))
+        .route("/diff", reading(comparing::report))
+        .route("/diff/flame", reading(comparing::flame))
+        .route("/query", post(children::query))
+        .route("/export", get(children::export))
+        .route("/merge", post(children::merge))
+        .route("/choices", reading(host::choices))
+        .route("/processes", reading(host::processes))
+        .route("/check", post(check))
+        .route("/run", reading(status).post(start))
+        .route(
+            "/run/stop",
+            post(async |State(it): Shared| it.runner.stop()),
+        )
+        .route(
+            "/run/kill",
+            post(async |State(it): Shared| it.runner.kill()),
+        );
+    Router::new()
+        .nest("/api/v1", api)
+        .fallback(get(assets::serve))
+        .layer(DefaultBodyLimit::max(guard::MAX_BODY_BYTES))
+        .layer(middleware::from_fn_with_state(server.clone(), guard::check))
+        .with_state(server)
+}
+
+impl Server {
+    /// Refuses what a viewer does not do.
+    pub(super) fn may_act(&self) -> Reply<()> {
+        self.viewer.clone().map_or(Ok(()), Err)
+    }
+}
+
+/// Does slow work off the threads that serve.
+async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Reply<T> + Send + 'static) -> Reply<T> {
+    tokio::task::spawn_blocking(work).await.map_err(|_| {
+        let hint = "please report it, with what the server printed";
+        failure("Caliper has met a bug of its own", hint)
+    })?
+}
+
+fn reading<T: IntoResponse + 'static>(
+    answer: fn(&Server, &Parameters) -> Reply<T>,
+) -> MethodRouter<Arc<Server>> {
+    get(
+        move |State(server): Shared, Query(given): Query<Vec<(String, String)>>| {
+            blocking(move || answer(&server, &Parameters(given)).map(T::into_response))
+        },
+    )
+}
+
+fn status(server: &Server, parameters: &Parameters) -> Reply<Json<Value>> {
+    let from = parameters.parsed("from")?.unwrap_or(0);
+    Ok(Json(server.runner.status(from)))
+}
+
+async fn check(State(server): Shared, Json(form): Json<Form>) -> Reply<Json<Checked>> {
+    server.may_act()?;
+    blocking(move || Ok(Json(form.check(server.command_line.plan)))).await
+}
+
+async fn start(State(server): Shared, Json(form): Json<Form>) -> Reply<Json<Value>> {
+    server.may_act()?;
+    blocking(move || {
+        let checked = form.check(server.command_line.plan);
+        if let Some(refusal) = checked.errors.into_values().next() {
+            return Err(Refusal::new(
+                StatusCode::BAD_REQUEST,
+                refusal.error,
+                refusal.hint,
+            ));
+        }
+        if let Some((words, plan)) = checked.run {
+            server.runner.start(checked.command, &words, plan)?;
+        }
+        Ok(Json(server.runner.status(0)))
+    })
+    .await
+}

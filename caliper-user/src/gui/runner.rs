@@ -1,0 +1,247 @@
+//! The one run that may be under way: another Caliper, its output, and how it is ended.
+
+use std::collections::VecDeque;
+use std::io::{self, BufRead, BufReader, PipeReader, Read};
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::process::{Child, Stdio};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use axum::http::StatusCode;
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::{Pid, getpgid};
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use super::feed::{Feed, Progress};
+use super::own_binary;
+use super::reply::{Refusal, Reply};
+use crate::database::Database;
+use crate::plan::Plan;
+use crate::sys::process::{Handle, descendants};
+use crate::sys::procfs;
+
+/// Of the output, only the end is kept.
+const MOST_OUTPUT: usize = 256 << 10;
+const TICK: Duration = Duration::from_millis(50);
+
+#[derive(Default)]
+pub struct Runner(Mutex<Option<Shared>>);
+
+type Shared = Arc<Mutex<Run>>;
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+enum Phase {
+    Starting,
+    Measuring,
+    Saving,
+    Ended,
+}
+
+struct Run {
+    /// When it was started, in microseconds, which also tells it from other runs.
+    id: i64,
+    /// It is reaped only under the lock, so its PID is ours to signal until the phase is `Ended`.
+    child: Child,
+    command: String,
+    plan: Plan,
+    started: Instant,
+    length: Option<Duration>,
+    phase: Phase,
+    progress: Progress,
+    /// The strongest signal that the user has asked for.
+    asked: Option<Signal>,
+    exit_status: Option<i32>,
+    saved: bool,
+    output: VecDeque<u8>,
+    /// The bytes before those of `output`.
+    dropped: usize,
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Runner {
+    pub fn start(&self, command: String, words: &[String], plan: Plan) -> Reply<()> {
+        let mut latest = lock(&self.0);
+        if latest
+            .as_ref()
+            .is_some_and(|run| lock(run).phase != Phase::Ended)
+        {
+            let hint = "wait for it to end, or stop it";
+            return Err(Refusal::new(
+                StatusCode::CONFLICT,
+                "a run is under way",
+                hint,
+            ));
+        }
+        let id = chrono::Utc::now().timestamp_micros();
+        let ((output, output_end), (feed, feed_end)) = (io::pipe()?, io::pipe()?);
+        let mut caliper = own_binary();
+        // The views take the report's place. The first word is the measurement.
+        caliper.args(&words[..1]).arg("--output-file=/dev/null");
+        caliper
+            .args(["--top=0", "--report-details=none"])
+            .args(&words[1..]);
+        caliper.stdin(Stdio::null()).stdout(output_end.try_clone()?);
+        caliper.stderr(output_end).process_group(0);
+        Feed::bequeath(&mut caliper, feed_end);
+        let run = Arc::new(Mutex::new(Run {
+            id,
+            child: caliper.spawn()?,
+            command,
+            plan,
+            started: Instant::now(),
+            length: None,
+            phase: Phase::Starting,
+            progress: Progress::default(),
+            asked: None,
+            exit_status: None,
+            saved: false,
+            output: VecDeque::new(),
+            dropped: 0,
+        }));
+        *latest = Some(run.clone());
+        let other = run.clone();
+        thread::Builder::new().spawn(move || keep_output(&other, output))?;
+        thread::Builder::new().spawn(move || follow(&run, feed))?;
+        Ok(())
+    }
+
+    /// The latest run, with its output from byte `from` on.
+    pub fn status(&self, from: usize) -> Value {
+        let Some(run) = lock(&self.0).clone() else {
+            return Value::Null;
+        };
+        let run = lock(&run);
+        let skipped = from.saturating_sub(run.dropped).min(run.output.len());
+        let mut output: Vec<u8> = run.output.range(skipped..).copied().collect();
+        // A character that has only begun waits for its end.
+        if let Some(last) = output
+            .utf8_chunks()
+            .last()
+            .filter(|_| run.phase != Phase::Ended)
+        {
+            output.truncate(output.len() - last.invalid().len());
+        }
+        json!({
+            "id": run.id,
+            "command": run.command,
+            "database": run.plan.database.file_name().map(|it| it.to_string_lossy()),
+            "launches": run.plan.target.program.is_some(),
+            "phase": run.phase,
+            "asked": run.asked.map(|it| if it == Signal::SIGKILL { "kill" } else { "stop" }),
+            "elapsed_ms": run.length.unwrap_or(run.started.elapsed()).as_millis() as u64,
+            "duration_ms": run.plan.duration.map(|it| it.as_millis() as u64),
+            "progress": run.progress,
+            "exit_status": run.exit_status,
+            "saved": run.saved,
+            "output": String::from_utf8_lossy(&output),
+            "output_from": run.dropped + skipped,
+            "output_to": run.dropped + skipped + output.len(),
+        })
+    }
+
+    /// Ends the run as `kill -INT` would.
+    pub fn stop(&self) -> Reply<()> {
+        self.with_live(|run| {
+            run.asked.get_or_insert(Signal::SIGINT);
+            let _ = kill(run.pid(), Signal::SIGINT);
+        })
+    }
+
+    /// Kills the launched program and its descendants, and lets the run be saved. If there is no
+    /// such program, or it was killed before, this kills Caliper too.
+    pub fn kill(&self) -> Reply<()> {
+        self.with_live(|run| {
+            let again = run.asked.replace(Signal::SIGKILL) == Some(Signal::SIGKILL);
+            let spares_caliper = run.plan.target.program.is_some() && !again;
+            let leader = run.child.id();
+            let in_group = |&pid: &u32| getpgid(Some(Pid::from_raw(pid as i32))) == Ok(run.pid());
+            let family = || {
+                let below = descendants(leader, &[]).into_iter().map(|(pid, _)| pid);
+                below
+                    .chain(procfs::pids().into_iter().filter(in_group))
+                    .collect::<Vec<_>>()
+            };
+            // A handle pins its PID, so one that is still of the family afterwards is no stranger.
+            let handles = family()
+                .into_iter()
+                .filter_map(|it| Some((it, Handle::open(it).ok()?)));
+            let (handles, still): (Vec<_>, _) = (handles.collect(), family());
+            let caliper = procfs::executable(leader);
+            for (pid, handle) in handles.iter().filter(|(pid, _)| still.contains(pid)) {
+                if !spares_caliper || procfs::executable(*pid) != caliper {
+                    handle.signal(Signal::SIGKILL);
+                }
+            }
+            let _ = kill(run.pid(), Signal::SIGINT);
+        })
+    }
+
+    /// Returns once no run is under way.
+    pub async fn ended(&self) {
+        while self.with_live(|_| ()).is_ok() {
+            tokio::time::sleep(TICK).await;
+        }
+    }
+
+    fn with_live(&self, act: impl FnOnce(&mut Run)) -> Reply<()> {
+        let latest = lock(&self.0).clone();
+        let run = latest.as_deref().map(lock);
+        let run = run.filter(|run| run.phase != Phase::Ended);
+        run.map(|mut run| act(&mut run))
+            .ok_or_else(|| Refusal::new(StatusCode::CONFLICT, "no run is under way", ""))
+    }
+}
+
+impl Run {
+    fn pid(&self) -> Pid {
+        Pid::from_raw(self.child.id() as i32)
+    }
+
+    /// Returns whether it has ended.
+    fn reap(&mut self) -> bool {
+        let Some(status) = self.child.try_wait().transpose() else {
+            return false;
+        };
+        self.exit_status = status
+            .ok()
+            .and_then(|it| it.code().or(it.signal().map(|n| 128 + n)));
+        self.saved = Database::open(&self.plan.database).is_ok_and(|database| {
+            let mut runs = database.manifest().runs.iter();
+            runs.any(|stored| stored.run.end >= self.id)
+        });
+        (self.phase, self.length) = (Phase::Ended, Some(self.started.elapsed()));
+        true
+    }
+}
+
+/// It reads for as long as anything writes: a program that outlives its run must not meet a
+/// broken pipe.
+fn keep_output(run: &Shared, mut pipe: PipeReader) {
+    let mut buffer = vec![0; 1 << 16];
+    while let Ok(length @ 1..) = pipe.read(&mut buffer) {
+        let mut run = lock(run);
+        run.output.extend(&buffer[..length]);
+        let excess = run.output.len().saturating_sub(MOST_OUTPUT);
+        run.output.drain(..excess);
+        run.dropped += excess;
+    }
+}
+
+fn follow(run: &Shared, feed: PipeReader) {
+    for line in BufReader::new(feed).lines().map_while(Result::ok) {
+        let mut run = lock(run);
+        match serde_json::from_str(&line) {
+            Ok(Some(progress)) => (run.phase, run.progress) = (Phase::Measuring, progress),
+            _ => run.phase = Phase::Saving,
+        }
+    }
+    while !lock(run).reap() {
+        thread::sleep(TICK);
+    }
+}

@@ -1,0 +1,105 @@
+//! Starting and ending runs.
+
+use nix::sys::signal::Signal;
+use serde_json::{Value, json};
+
+use super::Gui;
+use crate::support::{Cgroup, Scratch, args, is_running, spinner, wait_until};
+
+fn status_once(gui: &Gui, what: &str, holds: impl Fn(&Value) -> bool) -> Value {
+    wait_until(what, || holds(&gui.get("run").json()));
+    gui.get("run").json()
+}
+
+fn ended(gui: &Gui) -> Value {
+    status_once(gui, "the run ends", |run| run["phase"] == "ended")
+}
+
+/// Starts a script that prints a PID, and returns that.
+fn launch(gui: &Gui, script: &str) -> u32 {
+    let form = json!({"target": {"program": format!("sh -c '{script}'")}});
+    gui.post("run", form).json();
+    let pid = |run: &Value| {
+        run["output"]
+            .as_str()?
+            .lines()
+            .find_map(|it| it.parse().ok())
+    };
+    pid(&status_once(gui, "it prints", |run| {
+        pid(run).is_some() && run["phase"] == "measuring"
+    }))
+    .unwrap()
+}
+
+#[test]
+fn each_wrong_field_gets_the_command_lines_own_error() {
+    let scratch = Scratch::new();
+    let gui = Gui::start(&scratch, args![]);
+    let options = json!({"duration": ["soon"], "sampling-spec": ["fast"], "label": ["a=b c"]});
+    let form = json!({"measurement": "fprof", "target": {"program": "no-such-program 'x y'"}, "options": options});
+    let checked = gui.post("check", form.clone()).json();
+    assert_eq!(
+        checked["command"],
+        "caliper fprof --duration soon --label 'a=b c' --sampling-spec fast -- no-such-program 'x y'"
+    );
+    assert_eq!(checked["errors"].as_object().unwrap().len(), 3, "{checked}");
+    for (field, words) in [
+        ("duration", args!["-e", "soon", "true"]),
+        ("sampling-spec", args!["-s", "fast", "true"]),
+        ("target", args!["--", "no-such-program"]),
+    ] {
+        scratch
+            .caliper(words)
+            .says(checked["errors"][field]["error"].as_str().unwrap());
+    }
+    assert_eq!(gui.post("run", form).status, 400);
+    assert!(gui.get("run").json().is_null());
+}
+
+#[test]
+fn one_run_goes_at_a_time_and_kill_ends_a_program_that_will_not_stop() {
+    let scratch = Scratch::new();
+    let gui = Gui::start(&scratch, args![]);
+    let child = launch(&gui, r#"trap "" INT TERM; sleep 600 & echo $!; wait"#);
+    let second = json!({"target": {"program": "true"}});
+    gui.post("run", second.clone())
+        .is_refused(409, "a run is under way");
+    gui.post("run/kill", json!({})).json();
+    assert_eq!(ended(&gui)["saved"], true);
+    wait_until("its child is gone", || !is_running(child));
+    gui.post("run/stop", json!({}))
+        .is_refused(409, "no run is under way");
+    gui.post("run", second).json();
+    assert_eq!(ended(&gui)["exit_status"], 0);
+}
+
+#[test]
+fn a_run_of_a_cgroup_ends_with_its_duration() {
+    let (scratch, cgroup) = (Scratch::new(), Cgroup::new());
+    let _busy = cgroup.start(args![spinner("inside"), 200_000]);
+    let gui = Gui::start(&scratch, args![]);
+    let options = json!({"cgroup": [cgroup.folder()], "duration": ["1"]});
+    gui.post(
+        "run",
+        json!({"target": {"host": ""}, "options": options, "database": "unit"}),
+    )
+    .json();
+    let run = ended(&gui);
+    assert!(run["saved"] == true && run["database"] == "unit", "{run}");
+    assert_eq!(
+        scratch
+            .table_of("samples", args!["unit"])
+            .distinct("process"),
+        ["inside"]
+    );
+}
+
+#[test]
+fn a_server_that_is_ended_saves_its_run_first() {
+    let scratch = Scratch::new();
+    let mut gui = Gui::start(&scratch, args![]);
+    launch(&gui, "echo $$; exec sleep 600");
+    gui.process.signal(Signal::SIGTERM);
+    gui.process.wait().exits(0).says("saving");
+    assert_eq!(scratch.table("runs").only().get("finished"), true);
+}
