@@ -40,6 +40,8 @@ fn the_views_drill_filter_compare_and_move() {
     let steps = Build::c("two_steps.c").path();
     for (name, second) in [("before", 100), ("after", 400)] {
         scratch.ok(args![
+            "-s",
+            "1ms",
             "-d",
             format!(".caliper_databases/{name}"),
             steps,
@@ -76,6 +78,8 @@ fn names_that_are_html_stay_text_in_the_gui_and_in_the_exported_page() {
     ];
     run(scratch.program("objcopy").args(objcopy)).exits(0);
     scratch.ok(args![
+        "-s",
+        "1ms",
         "-d",
         ".caliper_databases/<img src=x>",
         "--label",

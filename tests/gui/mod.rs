@@ -110,5 +110,12 @@ pub fn encoded(text: &str) -> String {
 /// Saves `split.c` as the database `name`.
 pub fn record_split(scratch: &Scratch, name: &str, ms: u32) {
     let database = format!(".caliper_databases/{name}");
-    scratch.ok(args!["-d", database, Build::c("split.c").path(), ms]);
+    scratch.ok(args![
+        "-s",
+        "1ms",
+        "-d",
+        database,
+        Build::c("split.c").path(),
+        ms
+    ]);
 }

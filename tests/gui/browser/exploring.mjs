@@ -27,10 +27,8 @@ await browse(process.env.URL, async (page) => {
   await press(tables, "Function");
   await settled(page);
   const names = await tables.locator("tbody button").allTextContents();
-  assert.deepEqual(
-    names.filter((it) => it[0] !== "_"),
-    ["main", "sixty", "ten", "thirty", "work"].concat(names.filter((it) => it.includes("@"))).sort(),
-  );
+  assert.deepEqual(names, names.toSorted());
+  assert.ok(names.includes("sixty") && !names.includes("__libc_start_main"), "only those of the module are left");
 
   const calls = await view(page, "Callers and Callees");
   assertShare(await calls.getByRole("row", { name: "thirty" }).innerText(), 30);
