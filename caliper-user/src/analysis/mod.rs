@@ -30,5 +30,5 @@ pub mod waits;
 pub use catalog::Catalog;
 pub use profile::Profile;
 pub use selection::Selection;
-pub use totals::{Context, Total};
+pub use totals::Context;
 pub use view::{View, ranked};

@@ -79,7 +79,7 @@ pub(super) fn push_value(out: &mut Vec<u8>, values: &Values, row: usize) -> Resu
 }
 
 /// Escapes more than JSON demands, so that the file is safe to print. A parser gets the exact text.
-pub fn push_string(out: &mut Vec<u8>, text: &str) -> Result<()> {
+fn push_string(out: &mut Vec<u8>, text: &str) -> Result<()> {
     out.push(b'"');
     let mut plain_from = 0;
     for (at, special) in text.match_indices(|c| c == '"' || c == '\\' || is_active(c)) {
