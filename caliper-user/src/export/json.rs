@@ -96,17 +96,3 @@ fn push_string(out: &mut Vec<u8>, text: &str) -> Result<()> {
     out.push(b'"');
     Ok(())
 }
-
-/// Any value, indented, with its text as safe to print as that of a table.
-pub fn write_document(out: &mut dyn Write, document: &serde_json::Value) -> Result<()> {
-    let mut text = Vec::new();
-    for c in serde_json::to_string_pretty(document)?.chars() {
-        // A line break inside a string is escaped already.
-        match c != '\n' && is_active(c) {
-            true => write!(text, "\\u{:04x}", u32::from(c))?,
-            false => write!(text, "{c}")?,
-        }
-    }
-    text.push(b'\n');
-    Ok(out.write_all(&text)?)
-}

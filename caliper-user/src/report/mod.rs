@@ -10,6 +10,7 @@ mod functions;
 pub mod grid;
 pub mod header;
 mod instructions;
+mod json;
 pub mod numbers;
 pub mod outline;
 pub mod page;

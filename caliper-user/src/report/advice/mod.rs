@@ -11,10 +11,10 @@ use std::io::Write;
 use anyhow::Result;
 use serde::Serialize;
 
+use super::json::write_document;
 use super::numbers::counted;
 use super::page::{Page, Tone};
 use super::{header, shorten};
-use crate::export::json::write_document;
 
 pub use subject::Subject;
 

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::{DiffReport, steps};
 use crate::analysis::diff::{Change, FALSE_ALARMS, Per, Samples, Verdict};
-use crate::export::json::write_document;
+use crate::report::json::write_document;
 use crate::report::style::SortBy;
 
 impl DiffReport<'_> {
