@@ -4,7 +4,7 @@ use anyhow::Result;
 use clap::{Args, ValueEnum};
 
 use super::common::Files;
-use super::export::extension;
+use super::output_file::extension;
 use super::selection::{ModuleOptions, SelectionOptions};
 use crate::database::Database;
 use crate::output;

@@ -6,7 +6,7 @@ use anyhow::Result;
 use clap::{Args, ValueEnum};
 
 use super::common::RowOptions;
-use super::export::extension;
+use super::output_file::extension;
 use super::selection::{ModuleOptions, SelectionOptions, TypedMoment};
 use crate::analysis::Profile;
 use crate::analysis::diff::{Comparison, Per, SIDES, Verdict};

@@ -1,11 +1,12 @@
 //! `caliper export`.
 
-use std::io::{IsTerminal, Write};
+use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use clap::{Args, ValueEnum};
 
+use super::output_file::{extension, refuse_terminal};
 use super::selection::{ModuleOptions, SelectionOptions};
 use crate::analysis::group::GroupBy;
 use crate::analysis::tables::Table;
@@ -114,25 +115,6 @@ impl Format {
 
     fn holds_a_table(self) -> bool {
         matches!(self, Self::Csv | Self::Parquet | Self::Json)
-    }
-}
-
-/// In lower case.
-pub fn extension(path: &Path) -> String {
-    path.extension()
-        .unwrap_or_default()
-        .to_string_lossy()
-        .to_ascii_lowercase()
-}
-
-/// For a binary format.
-pub fn refuse_terminal(path: &Path) -> Result<()> {
-    match output::is_stdout(path) && std::io::stdout().is_terminal() {
-        true => Err(usage(
-            "this format is binary, and would garble the terminal",
-            "give -o a file, or redirect the output",
-        )),
-        false => Ok(()),
     }
 }
 

@@ -17,6 +17,7 @@ mod manual;
 mod measure;
 mod measure_options;
 mod merge;
+mod output_file;
 mod progress;
 mod query;
 mod report;

@@ -6,7 +6,7 @@ use anyhow::Result;
 use clap::{Args, ValueEnum};
 
 use super::common::Files;
-use super::export::{extension, refuse_terminal};
+use super::output_file::{extension, refuse_terminal};
 use super::selection::{ModuleOptions, SelectionOptions};
 use super::store_options::parse_size;
 use crate::analysis::query::Query;
