@@ -170,6 +170,13 @@ pub struct Frame {
     pub positions: Box<[Position]>,
 }
 
+impl Frame {
+    /// The place in the function that the others were inlined into, whose machine code this is.
+    pub fn outermost(&self) -> Position {
+        self.positions[self.positions.len() - 1]
+    }
+}
+
 /// A place in the source.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Position {

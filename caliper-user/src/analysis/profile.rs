@@ -140,6 +140,11 @@ impl Profile {
         self.runs().filter_map(move |entry| entry.sampled(event))
     }
 
+    /// One figure of an event, summed over those runs.
+    pub fn sum_sampled(&self, event: u32, figure: fn(&RunEvent) -> u64) -> u64 {
+        self.sampled(event).map(figure).fold(0, u64::saturating_add)
+    }
+
     /// The shortest period with which an event was sampled.
     pub fn period(&self, event: u32) -> u64 {
         self.sampled(event).map(|it| it.period).min().unwrap_or(0)

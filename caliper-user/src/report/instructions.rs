@@ -31,10 +31,7 @@ pub fn print(
     // Machine code belongs to the function that the others were inlined into.
     let owner = |frame: u32| {
         let frame = &catalog.frames[frame];
-        (
-            frame.positions[frame.positions.len() - 1].function,
-            frame.code,
-        )
+        (frame.outermost().function, frame.code)
     };
     let mut functions =
         crate::analysis::ranked(leaves.iter().map(|&(frame, tally)| (owner(frame), tally)))?;

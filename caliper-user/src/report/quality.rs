@@ -26,8 +26,7 @@ pub fn print(page: &mut Page, profile: &Profile, event: u32, view: &View) -> Res
             phases::subject(profile, event)
         )),
     }
-    let sampled = profile.sampled(event);
-    let sum = |of: fn(&RunEvent) -> u64| sampled.clone().map(of).fold(0, u64::saturating_add);
+    let sum = |of: fn(&RunEvent) -> u64| profile.sum_sampled(event, of);
     let (kept, lost, missed) = (
         sum(|it| it.kept.samples),
         sum(|it| it.lost.samples),

@@ -30,10 +30,7 @@ impl Rates {
             let mut places: HashMap<Place, Tally> = HashMap::new();
             for &(stack, tally) in &base.stacks {
                 let frame = base.catalog.leaf(stack);
-                let (inner, outer) = (
-                    frame.positions[0],
-                    frame.positions[frame.positions.len() - 1],
-                );
+                let (inner, outer) = (frame.positions[0], frame.outermost());
                 let instruction = Place::Instruction(outer.function, frame.address.unwrap_or(0));
                 for place in [
                     Place::Anywhere,

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::Counts;
+use super::{Counts, worse};
 use crate::analysis::catalog::{Catalog, Position};
 use crate::database::records::{Caveat, SiteRole};
 
@@ -52,7 +52,7 @@ impl Counts<'_> {
                 .or_default()
                 .entry(address)
                 .or_insert((new, site.role));
-            block.caveat = block.caveat.into_iter().chain(site.caveat).min();
+            block.caveat = worse(block.caveat, site.caveat);
             let count = block
                 .count
                 .filter(|_| block.caveat.is_none_or(Caveat::leaves_a_count));

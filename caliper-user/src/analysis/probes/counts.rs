@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::Site;
+use super::{Site, worse};
 use crate::analysis::Profile;
 use crate::analysis::catalog::{Catalog, Position};
 use crate::database::records::{Caveat, Hits, ProbeMode, SiteRole};
@@ -97,8 +97,7 @@ impl<'a> Counts<'a> {
 
     /// The function whose own code a site is in.
     pub(super) fn position(&self, site: &Site) -> Position {
-        let positions = &self.catalog.frames[site.frame].positions;
-        positions[positions.len() - 1]
+        self.catalog.frames[site.frame].outermost()
     }
 
     /// The function of each entry or part, and whether its hits are calls. Those of a part are not,
@@ -149,7 +148,7 @@ impl<'a> Counts<'a> {
             is_coverage: bool,
             caveat: Option<Caveat>,
         }
-        let worse = |one: Option<Caveat>, other: Option<Caveat>| one.into_iter().chain(other).min();
+
         let (probed, owners) = (&self.catalog.probed, self.owners());
         let mut sums: BTreeMap<Position, Sum> = BTreeMap::new();
         for (id, site) in probed.sites.iter() {
@@ -216,7 +215,7 @@ impl<'a> Counts<'a> {
                 .copied()
                 .chain(row.calls)
                 .reduce(u64::saturating_add);
-            *caveat = caveat.iter().copied().chain(row.caveat).min();
+            *caveat = worse(*caveat, row.caveat);
         }
         let rows = sums
             .into_iter()

@@ -92,3 +92,8 @@ impl Probed {
         })
     }
 }
+
+/// The graver of two caveats.
+fn worse(one: Option<Caveat>, other: Option<Caveat>) -> Option<Caveat> {
+    one.into_iter().chain(other).min()
+}

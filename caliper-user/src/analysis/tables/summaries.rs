@@ -95,7 +95,7 @@ pub fn instructions(view: &View) -> Result<DataFrame> {
     let mut listings = FxHashMap::default();
     let instructions = frames.clone().map(|frame| {
         let (code, address) = (frame.code?, frame.address?);
-        let name = &catalog.functions[frame.positions.last()?.function].name;
+        let name = &catalog.functions[frame.outermost().function].name;
         let listing = listings
             .entry(code)
             .or_insert_with(|| disassemble(&catalog.code[code], name));

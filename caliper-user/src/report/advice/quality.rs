@@ -53,13 +53,7 @@ fn with_period(subject: &Subject, view: &View, period: u64) -> String {
 }
 
 fn absent(subject: &Subject, event: u32, view: &View) -> Option<Finding> {
-    let all = |of: fn(&RunEvent) -> u64| {
-        subject
-            .profile
-            .sampled(event)
-            .map(of)
-            .fold(0, u64::saturating_add)
-    };
+    let all = |of: fn(&RunEvent) -> u64| subject.profile.sum_sampled(event, of);
     let (lost, missed) = (all(|it| it.lost.samples), all(|it| it.missed.samples));
     let gone = lost.saturating_add(missed);
     let due = gone.saturating_add(all(|it| it.kept.samples));
