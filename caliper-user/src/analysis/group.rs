@@ -5,6 +5,9 @@ use clap::ValueEnum;
 use super::catalog::Catalog;
 use super::totals::Context;
 
+/// What stands for the path of a cgroup that is not known.
+pub const NO_CGROUP: &str = "[no cgroup]";
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
 pub enum GroupBy {
     Executable,
@@ -54,7 +57,7 @@ impl Group<'_> {
                 let image = &catalog.processes[id].image;
                 Some(format!("{} (PID {})", image.name, image.pid))
             }
-            Self::Cgroup(path) => Some(path.unwrap_or("[no cgroup]").to_owned()),
+            Self::Cgroup(path) => Some(path.unwrap_or(NO_CGROUP).to_owned()),
             Self::All => None,
         }
     }

@@ -16,6 +16,7 @@ use crate::database::Database;
 use crate::database::records::Note;
 use crate::error::usage;
 use crate::plan::{ProcessFilter, ThreadFilter};
+use crate::report::quality::UNFINISHED;
 use crate::text::shell_words;
 
 #[derive(Args, Clone, Debug, Default)]
@@ -87,9 +88,7 @@ impl SelectionOptions {
     pub fn load_for_data(&self, names: &[PathBuf], modules: &ModuleOptions) -> Result<Profile> {
         let profile = self.load(Database::find_all(names)?, modules)?;
         if profile.runs().any(|entry| !entry.run.finished) {
-            log::warn!(
-                "the run has not finished, or Caliper was killed: its last few seconds are missing"
-            );
+            log::warn!("{UNFINISHED}");
         }
         Ok(profile)
     }

@@ -6,7 +6,7 @@ use std::collections::{HashMap, HashSet};
 use anyhow::Result;
 
 use super::grid::{Cell, Grid, Kind};
-use super::numbers::{count, counted, percent};
+use super::numbers::{count, others, percent};
 use super::page::{INDENT, Page, Tone};
 use super::shorten;
 use super::style::{SortBy, Style};
@@ -152,10 +152,7 @@ pub fn paths(page: &mut Page, style: &Style, view: &View) -> Result<()> {
             &lead(&percent(rest, whole), &count(samples), ""),
             Tone::Plain,
         );
-        page.push(
-            &format!("({})", counted(paths.len() - shown, "other")),
-            Tone::Faint,
-        );
+        page.push(&others(paths.len() - shown), Tone::Faint);
         page.end_line();
     }
     Ok(())
@@ -283,7 +280,7 @@ fn neighbours(
         );
     }
     if shown < calls.len() {
-        let text = format!("({})", counted(calls.len() - shown, "other"));
+        let text = others(calls.len() - shown);
         grid.remark(Cell::toned(text, Tone::Faint).marked(arrow).indented(2));
     }
 }

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use super::grid::{Cell, Grid, Kind};
-use super::numbers::{self, counted, time};
+use super::numbers::{self, counted, others, time};
 use super::page::{Page, Tone};
 use super::style::{SortBy, Style};
 use super::summaries::{Ids, one_or_many};
@@ -134,7 +134,7 @@ pub fn by_process(page: &mut Page, style: &Style, profile: &Profile) {
     if !rest.is_empty() {
         let hidden = rest.iter().flat_map(|(_, (_, rows))| rows.iter().copied());
         rows.push((
-            format!("({})", counted(rest.len(), "other")),
+            others(rest.len()),
             String::new(),
             counters::sum(profile, hidden),
         ));

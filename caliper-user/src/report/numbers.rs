@@ -27,6 +27,11 @@ pub fn counted(number: usize, noun: &str) -> String {
     format!("{} {noun}{ending}", count(number as u64))
 }
 
+/// `(12 others)`, the name of the row that stands for those left out.
+pub fn others(rows: usize) -> String {
+    format!("({})", counted(rows, "other"))
+}
+
 /// To a tenth. Only nothing is `0.0%`, and only everything is `100.0%`.
 pub fn percent(part: u64, whole: u64) -> String {
     match part as f64 * 100.0 / whole.max(1) as f64 {

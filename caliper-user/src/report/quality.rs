@@ -15,6 +15,8 @@ use crate::database::records::{EventKind, RunEvent, StackStatus, Tally, Unit};
 /// Lines that name the modules at fault.
 const MAX_CULPRITS: usize = 5;
 const MAX_NOTES: usize = 50;
+pub const UNFINISHED: &str =
+    "the run has not finished, or Caliper was killed: its last few seconds are missing";
 /// With fewer, the largest shares are uncertain by 10 points or more, 19 times in 20.
 pub const FEW_SAMPLES: u64 = 100;
 
@@ -263,9 +265,7 @@ fn names(page: &mut Page, view: &View) -> Result<()> {
 
 pub fn notes(page: &mut Page, profile: &Profile) {
     if profile.runs().any(|entry| !entry.run.finished) {
-        let text =
-            "the run has not finished, or Caliper was killed: its last few seconds are missing";
-        page.field("Warning", text, Tone::Warm);
+        page.field("Warning", UNFINISHED, Tone::Warm);
     }
     let mut seen = HashSet::new();
     let notes = profile

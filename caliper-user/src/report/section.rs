@@ -7,7 +7,7 @@ use anyhow::Result;
 use super::numbers::{count, percent};
 use super::page::{Page, Tone};
 use super::rates::{Place, Rates};
-use super::style::{Details, SortBy, Threads};
+use super::style::{SortBy, Threads};
 use super::{
     Report, calls, data, functions, instructions, phases, quality, statements, states, summaries,
     waits,
@@ -187,10 +187,10 @@ impl<'a> Report<'a> {
             });
             calls::graph(page, style, view, &entries);
         }
-        if matches!(style.details, Details::Statement | Details::All) {
+        if style.details.has_statements() {
             statements::print(page, style, &mut self.sources, view, &functions, &rates)?;
         }
-        if matches!(style.details, Details::Instruction | Details::All) {
+        if style.details.has_instructions() {
             instructions::print(page, style, &mut self.sources, view, &rates)?;
         }
         Ok(())

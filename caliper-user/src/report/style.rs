@@ -47,6 +47,16 @@ pub enum Details {
     All,
 }
 
+impl Details {
+    pub fn has_statements(self) -> bool {
+        matches!(self, Self::Statement | Self::All)
+    }
+
+    pub fn has_instructions(self) -> bool {
+        matches!(self, Self::Instruction | Self::All)
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
 pub enum Threads {
     All,

@@ -5,11 +5,11 @@ use std::collections::{HashMap, HashSet};
 use anyhow::Result;
 
 use super::grid::{Cell, Grid, Kind};
-use super::numbers::{self, count, counted};
+use super::numbers::{self, count, counted, others};
 use super::page::{Page, Tone};
 use super::style::{SortBy, Style};
 use crate::analysis::View;
-use crate::analysis::group::{Group, GroupBy};
+use crate::analysis::group::{Group, GroupBy, NO_CGROUP};
 use crate::database::records::{EventKind, Tally, Unit};
 
 /// PIDs or TIDs, each after its run.
@@ -50,7 +50,7 @@ pub fn cgroups(page: &mut Page, style: &Style, view: &View) -> Result<()> {
     ];
     flat(page, style, view, "Cgroup", columns, rows, |id| {
         let Some(cgroup) = id.map(|id| &view.catalog.cgroups[id]) else {
-            return ["", "", "[no cgroup]"].map(Into::into);
+            return ["", "", NO_CGROUP].map(Into::into);
         };
         let pod: Vec<&str> = [&cgroup.namespace, &cgroup.pod]
             .into_iter()
@@ -215,7 +215,7 @@ pub fn remainder(
     }
     if rows > 0 {
         let blanks = std::iter::repeat_n(Cell::default(), blank_cells);
-        let label = Cell::toned(format!("({})", counted(rows, "other")), Tone::Faint);
+        let label = Cell::toned(others(rows), Tone::Faint);
         grid.row(
             tally_cells(view, sum)
                 .into_iter()

@@ -10,6 +10,7 @@ use super::shorten;
 use super::style::{Cutoff, SortBy};
 use crate::analysis::Profile;
 use crate::analysis::diff::{Change, Comparison, Samples, Verdict};
+use crate::text::push_stack_name;
 
 pub use figures::Figures;
 
@@ -106,6 +107,10 @@ fn steps(samples: &Samples, node: usize) -> Vec<String> {
     let path = samples.tree.path(node as u32).into_iter();
     let functions = path.map(|step| &samples.functions[step as usize]);
     functions
-        .map(|it| it.name.replace(';', ",") + if it.kernel { "_[k]" } else { "" })
+        .map(|function| {
+            let mut name = String::new();
+            push_stack_name(&mut name, &function.name, function.kernel);
+            name
+        })
         .collect()
 }

@@ -3,7 +3,7 @@
 use super::{DiffReport, Figures, steps};
 use crate::analysis::diff::{Change, Samples, Verdict};
 use crate::report::grid::{Cell, Grid, Kind};
-use crate::report::numbers::{counted, date};
+use crate::report::numbers::{counted, date, others};
 use crate::report::page::{Page, Tone};
 use crate::report::style::SortBy;
 use crate::report::{header, shorten};
@@ -238,7 +238,7 @@ impl DiffReport<'_> {
             figures.value(base),
             figures.value(new),
         ];
-        let label = format!("({})", counted(hidden.len(), "other"));
+        let label = others(hidden.len());
         let cells = cells
             .into_iter()
             .chain(vec![blank(); blank_cells])

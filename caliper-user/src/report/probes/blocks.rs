@@ -12,7 +12,7 @@ use crate::report::grid::{Cell, Grid, Kind};
 use crate::report::numbers::{count, counted};
 use crate::report::page::{Page, Tone};
 use crate::report::source::Sources;
-use crate::report::style::{Details, Style};
+use crate::report::style::Style;
 use crate::report::{instructions, statements};
 
 pub fn print(page: &mut Page, style: &Style, sources: &mut Sources, counts: &Counts) {
@@ -28,7 +28,7 @@ pub fn print(page: &mut Page, style: &Style, sources: &mut Sources, counts: &Cou
         );
         page.heading("Basic Blocks");
         page.paragraph(&format!("{name}, in {}", module.name), Tone::Strong);
-        if matches!(style.details, Details::Statement | Details::All) {
+        if style.details.has_statements() {
             source(page, sources, catalog, piece);
         }
         page.gap();
@@ -36,7 +36,7 @@ pub fn print(page: &mut Page, style: &Style, sources: &mut Sources, counts: &Cou
             .code
             .map(|code| &catalog.code[code])
             .filter(|it| it.instruction_set.is_some());
-        match code.filter(|_| matches!(style.details, Details::Instruction | Details::All)) {
+        match code.filter(|_| style.details.has_instructions()) {
             Some(code) => {
                 let numbers =
                     ["Runs", "Not exact", "", "Address"].map(|title| (title, Kind::Number));

@@ -8,7 +8,7 @@ use crate::analysis::View;
 use crate::analysis::probes::Counts;
 use crate::database::records::{Caveat, Tally};
 use crate::report::grid::{Cell, Grid, Kind};
-use crate::report::numbers::{count, counted, percent};
+use crate::report::numbers::{count, counted, others, percent};
 use crate::report::page::{Page, Tone};
 use crate::report::style::{SortBy, Style};
 
@@ -38,7 +38,7 @@ fn remainder(
     let (rows, calls) = (rest.len(), rest.fold(0, u64::saturating_add));
     if rows > 0 {
         let blanks = std::iter::repeat_n(Cell::default(), columns - 3);
-        let label = Cell::toned(format!("({})", counted(rows, "other")), Tone::Faint);
+        let label = Cell::toned(others(rows), Tone::Faint);
         grid.row(
             [count(calls).into(), percent(calls, whole).into()]
                 .into_iter()
