@@ -18,7 +18,7 @@ use crate::output;
 
 const EXAMPLES: &str = r#"Tables:
   samples, waits, runs, processes, counters, cgroups, threads, modules, functions, statements,
-  instructions, calls, data
+  instructions, calls, data, coverage, blocks, uncounted
 
 Examples:
   caliper query "SELECT function, self_weight FROM functions LIMIT 10"
