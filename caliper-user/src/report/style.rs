@@ -7,6 +7,7 @@ use clap::ValueEnum;
 
 use crate::analysis::group::GroupBy;
 use crate::database::records::Tally;
+use crate::output;
 
 #[derive(Clone, Debug)]
 pub struct Style {
@@ -158,7 +159,9 @@ impl FromStr for Output {
         };
         match path {
             "" => Err("the file's name is empty".into()),
-            "-" if per_process => Err("per-process needs a file, not standard output".into()),
+            _ if per_process && output::is_stdout(Path::new(path)) => {
+                Err("per-process needs a file, not standard output".into())
+            }
             _ => Ok(Self {
                 path: path.into(),
                 per_process,
