@@ -14,6 +14,8 @@ const MOST_BROKEN: f64 = 0.1;
 const MOST_UNNAMED: f64 = 0.1;
 /// In nanoseconds. A timer's interrupts alone take much of any shorter period.
 const SHORTEST_PERIOD: u64 = 50_000;
+/// In nanoseconds. No multiple of `--min-wait 0` would keep fewer waits.
+const SHORTEST_WAIT: u64 = 10_000;
 
 /// Of the first event, which is the one that the measurement is for.
 pub fn findings(subject: &Subject) -> Result<Vec<Finding>> {
@@ -32,7 +34,10 @@ fn with_period(subject: &Subject, view: &View, period: u64) -> String {
     match (view.event.kind, view.event.unit) {
         (EventKind::Waits, _) => subject.measure(
             Some("offcpu"),
-            &["--min-wait", &format!("{}us", period / 1000)],
+            &[
+                "--min-wait",
+                &format!("{}us", period.max(SHORTEST_WAIT) / 1000),
+            ],
         ),
         (EventKind::WallClock, _) => subject.measure(
             Some("cstack"),
