@@ -22,4 +22,5 @@ pub mod sys;
 #[cfg(test)]
 mod testing;
 pub mod text;
+pub mod threads;
 pub mod unwind;

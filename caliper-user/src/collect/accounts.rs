@@ -9,9 +9,10 @@ use caliper_common::config::{MAX_MEMBERS, MAX_THREADS};
 use caliper_common::ledger::{Fate, Ledger};
 use caliper_common::record::Sample;
 
-use super::{Gauges, lock};
+use super::Gauges;
 use crate::database::records::{EventKind, Note, RunEvent, Tally};
 use crate::plan::{Plan, Source, SourceKind};
+use crate::threads::lock;
 
 pub struct Accounts {
     books: Mutex<Books>,

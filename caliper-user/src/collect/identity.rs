@@ -4,10 +4,10 @@
 use std::sync::{Arc, Mutex, Weak};
 use std::time::SystemTime;
 
-use super::lock;
 use crate::binary::Root;
 use crate::symbolize::JitProcess;
 use crate::sys::procfs;
+use crate::threads::lock;
 
 pub struct Identity {
     inner_pid: u32,

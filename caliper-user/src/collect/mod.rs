@@ -45,11 +45,11 @@ mod variables;
 mod wait_reasons;
 mod windows;
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread::JoinHandle;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::Result;
 use caliper_common::config::window;
 use crossbeam_channel::Sender;
 
@@ -60,6 +60,7 @@ use crate::database::records::Micros;
 use crate::plan::{Plan, Source};
 use crate::sys::clock::{self, Epoch};
 use crate::sys::heap;
+pub use crate::threads::{join, spawn};
 
 /// Figures that other threads may read while the run lasts.
 #[derive(Debug, Default)]
@@ -169,23 +170,4 @@ impl Collector {
         paced.and(read).and(closed)?;
         Ok(end)
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-pub fn spawn<T: Send + 'static>(
-    name: &str,
-    work: impl FnOnce() -> T + Send + 'static,
-) -> Result<JoinHandle<T>> {
-    let thread = std::thread::Builder::new().name(name.to_owned());
-    thread.spawn(work).context("cannot start a thread")
-}
-
-pub fn join<T>(thread: JoinHandle<T>) -> Result<T> {
-    let name = thread.thread().name().unwrap_or_default().to_owned();
-    thread
-        .join()
-        .map_err(|_| anyhow!("the {name} thread failed, which is a bug in Caliper"))
 }

@@ -13,12 +13,12 @@ use rustc_hash::FxHashSet;
 
 use super::files::{CodeFile, Files};
 use super::identity::Identity;
-use super::lock;
 use super::space::Mapping;
 use crate::binary::{MappedFile, Root, Stamp};
 use crate::plan::Plan;
 use crate::sys::clock::{self, Epoch};
 use crate::sys::procfs::Region;
+use crate::threads::lock;
 
 const DELETED: &[u8] = b" (deleted)";
 

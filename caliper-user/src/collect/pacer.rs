@@ -24,6 +24,7 @@ use crate::plan::SourceKind;
 use crate::plan::quantity::format_ns;
 use crate::sys::perf::Reading;
 use crate::sys::{clock, priority};
+use crate::threads;
 
 /// A CPU's period is drawn again after this many samples of the target, or four times as many of
 /// anything. Going by time would starve a target that runs less than one period between draws.
@@ -63,7 +64,7 @@ impl Handle {
     pub fn stop(mut self) -> Result<Vec<Event>> {
         let thread = self.thread.take();
         drop(self);
-        thread.map_or(Ok(Vec::new()), |thread| super::join(thread)?)
+        thread.map_or(Ok(Vec::new()), |thread| threads::join(thread)?)
     }
 }
 
@@ -140,7 +141,7 @@ pub fn spawn(
     };
     pacer.counting.iter_mut().try_for_each(Counting::start)?;
     pacer.begin_turn()?;
-    let thread = Some(super::spawn("pacer", move || pacer.run(&waiting))?);
+    let thread = Some(threads::spawn("pacer", move || pacer.run(&waiting))?);
     Ok(Handle { commands, thread })
 }
 

@@ -21,11 +21,11 @@ use super::copies::Copies;
 use super::event::{Event, What, split};
 use super::intervals::LEISURE;
 use super::kernel::Rings;
-use super::lock;
 use super::opener::Opener;
 use super::side_band::SideBand;
 use crate::plan::Plan;
 use crate::sys::{clock, priority};
+use crate::threads::{self, lock};
 
 const POLL_MS: u16 = 50;
 /// Past this much in the queue, samples give up their stack copies and keep only the leaf.
@@ -94,7 +94,7 @@ impl Handle {
         *lock(&self.signals.last_events) = last_events;
         let thread = self.thread.take();
         drop(self);
-        thread.map_or(Ok(()), |thread| super::join(thread)?)
+        thread.map_or(Ok(()), |thread| threads::join(thread)?)
     }
 }
 
@@ -155,7 +155,7 @@ pub fn spawn(
         dropped_counts: 0,
     };
     let poll_ms = (plan.continuous).map_or(POLL_MS, |_| LEISURE.as_millis() as u16);
-    let thread = Some(super::spawn("reader", move || reader.run(poll_ms))?);
+    let thread = Some(threads::spawn("reader", move || reader.run(poll_ms))?);
     Ok((Handle { signals, thread }, Queue { batches, bytes }))
 }
 

@@ -17,6 +17,7 @@ use crate::database::records::{Note, Tally};
 use crate::plan::quantity::format_ns;
 use crate::plan::{Source, SourceKind};
 use crate::sys::{bpf, priority};
+use crate::threads;
 
 /// After this many threads, a sweep that copied stacks pauses for the reader to take them.
 const THREADS_PER_STEP: usize = 32;
@@ -70,7 +71,7 @@ impl Sweeper {
         if let SourceKind::Waits { min_ns } = self.source.kind {
             self.windows.open(window::WAITS, self.index, min_ns)?;
         }
-        super::spawn("sweeper", move || {
+        threads::spawn("sweeper", move || {
             // Otherwise it would get its turn on a busy CPU just when a thread has gone to sleep.
             priority::run_promptly();
             let swept = match self.source.kind {

@@ -14,6 +14,7 @@ use rustc_hash::FxHashMap;
 
 use super::files::CodeFile;
 use super::kernel::Plain;
+use crate::threads;
 use crate::unwind::nodes;
 
 /// A table in the kernel, shared by all files with the same rows. It leaves with the last of them.
@@ -79,7 +80,7 @@ impl Tables {
             seed: rand::random(),
             usage: usage.clone(),
         };
-        super::spawn("tables", move || builder.run(&waiting))?;
+        threads::spawn("tables", move || builder.run(&waiting))?;
         Ok(Self { jobs, usage })
     }
 

@@ -7,8 +7,8 @@ use aya::maps::{Array, MapData};
 use caliper_common::config::Window;
 
 use super::kernel::Plain;
-use super::lock;
 use crate::sys::clock;
+use crate::threads::lock;
 
 /// By [`window`](caliper_common::config::window).
 pub struct Windows(Mutex<Array<MapData, Plain<Window>>>);

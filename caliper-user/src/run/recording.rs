@@ -3,7 +3,7 @@
 use std::sync::atomic::Ordering;
 use std::thread::JoinHandle;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::Result;
 
 use super::store::{Ending, Store};
 use crate::collect::Collector;
@@ -11,6 +11,7 @@ use crate::database::Writer;
 use crate::database::records::{Note, RunCounter};
 use crate::plan::Plan;
 use crate::sys::files;
+use crate::threads;
 
 /// A minute of batches. If storing falls further behind, the collector waits and counts its losses.
 const MAX_WAITING_BATCHES: usize = 600;
@@ -44,10 +45,9 @@ impl Recording {
             }));
         let takes_samples = !plan.phases.is_empty();
         let (ending, ended) = crossbeam_channel::bounded(1);
-        let store = std::thread::Builder::new()
-            .name("store".to_owned())
-            .spawn(move || Store::new(run, takes_samples, writer).run(&batches, &ended))
-            .context("cannot start a thread")?;
+        let store = threads::spawn("store", move || {
+            Store::new(run, takes_samples, writer).run(&batches, &ended)
+        })?;
         Ok(Self {
             collector,
             store,
@@ -84,8 +84,7 @@ impl Recording {
             exit_status,
             notes,
         });
-        let stored = self.store.join();
-        stored.map_err(|_| anyhow!("the store thread failed, which is a bug in Caliper"))??;
+        threads::join(self.store)??;
         stopped.map(drop)
     }
 }

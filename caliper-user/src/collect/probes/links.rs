@@ -17,6 +17,7 @@ use crate::binary::MappedFile;
 use crate::database::records::SiteId;
 use crate::sys::files;
 use crate::sys::uprobe::{self, Bait, Probe};
+use crate::threads;
 
 /// The most probes of a run. Without multi-uprobe links, removing each takes some 0.1 s.
 const MOST_PROBES: usize = 250_000;
@@ -148,7 +149,7 @@ impl Links {
         }
         // Without a thread, the link is closed right here.
         self.closing
-            .extend(crate::collect::spawn("unlink", move || drop(link)));
+            .extend(threads::spawn("unlink", move || drop(link)));
     }
 
     /// Returns once no probe is left.

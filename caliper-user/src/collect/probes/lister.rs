@@ -13,11 +13,11 @@ use super::links::Links;
 use super::listing::{Listing, Matcher};
 use crate::binary::MappedFile;
 use crate::collect::files::CodeFile;
-use crate::collect::lock;
 use crate::database::records::{Caveat, Note, SiteId};
 use crate::error::failure;
 use crate::symbolize::inventory::InlinedFunction;
 use crate::sys::uprobe::Probe;
+use crate::threads::lock;
 
 /// How often the probed files are checked for changes.
 const WATCH_INTERVAL: Duration = Duration::from_millis(50);

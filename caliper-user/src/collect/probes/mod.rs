@@ -37,13 +37,13 @@ use super::batch::Batch;
 use super::files::CodeFile;
 use super::processes::Processes;
 use super::stacks::{self, Interner};
-use super::{lock, spawn};
 use crate::binary::Binary;
 use crate::database::records::{
     Caveat, FrameId, Inlined, Note, ProbeMode, RunProbes, Site, SiteId, SiteRole,
 };
 use crate::plan::probes::Probing;
 use crate::symbolize::Place;
+use crate::threads::{join, lock, spawn};
 
 /// The tallies are read this often, or so seldom that it takes a twentieth of the time.
 const READ_INTERVAL: Duration = Duration::from_secs(1);
@@ -170,11 +170,11 @@ impl Probes {
         let started = Instant::now();
         let lister = self.lister.take().map(|it| it.1);
         let retirer = self.retirer.take().map(|it| it.1);
-        let retired = retirer.map_or(Ok(()), super::join);
+        let retired = retirer.map_or(Ok(()), join);
         // The target has no need to wait for the lister, which may still be reading.
         lock(&self.links).remove_all();
         self.summary.tear_down_ns = started.elapsed().as_nanos() as u64;
-        let listed = lister.map_or(Err(anyhow!("the probes were stopped twice")), super::join);
+        let listed = lister.map_or(Err(anyhow!("the probes were stopped twice")), join);
         lock(&self.links).remove_all();
         retired.and(listed)
     }
