@@ -2,7 +2,7 @@
 
 use std::fs::{self, File, OpenOptions};
 use std::io;
-use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
@@ -17,6 +17,7 @@ use super::space::Mapping;
 use crate::binary::{MappedFile, Root, Stamp};
 use crate::plan::Plan;
 use crate::sys::clock::{self, Epoch};
+use crate::sys::files::path_of;
 use crate::sys::procfs::Region;
 use crate::threads::lock;
 
@@ -179,7 +180,7 @@ fn through_proc(tid: u32, region: &Region) -> io::Result<(OwnedFd, Stamp)> {
         let stamp = Stamp::of(file.as_fd())?;
         // Something else may be at that address by now. On an overlay the inodes can differ.
         let same_path = || {
-            let path = fs::read_link(format!("/proc/self/fd/{}", file.as_raw_fd()));
+            let path = fs::read_link(path_of(file.as_fd()));
             path.is_ok_and(|path| path == region.path && !is_memfd(&path))
         };
         if stamp.inode() != region.inode && !same_path() {

@@ -21,7 +21,7 @@ const BPF_F_TEST_RUN_ON_CPU: u32 = 1;
 
 /// # Safety
 /// `attributes` must be the start of the command's member of `bpf_attr`, with valid pointers.
-unsafe fn call<T>(command: libc::c_int, attributes: &mut T) -> io::Result<i32> {
+pub(super) unsafe fn call<T>(command: libc::c_int, attributes: &mut T) -> io::Result<i32> {
     // SAFETY: the kernel touches only that many bytes, and what the caller vouches for.
     match unsafe { libc::syscall(libc::SYS_bpf, command, &raw mut *attributes, size_of::<T>()) } {
         ..0 => Err(io::Error::last_os_error()),

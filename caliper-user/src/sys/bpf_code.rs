@@ -4,9 +4,11 @@ use std::io;
 use std::ops::Range;
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
 
-const PROG_GET_NEXT_ID: u32 = 11;
-const PROG_GET_FD_BY_ID: u32 = 13;
-const OBJ_GET_INFO_BY_FD: u32 = 15;
+use super::bpf::call;
+
+const PROG_GET_NEXT_ID: libc::c_int = 11;
+const PROG_GET_FD_BY_ID: libc::c_int = 13;
+const OBJ_GET_INFO_BY_FD: libc::c_int = 15;
 /// The verifier's limit on the functions of one program.
 const MOST_FUNCTIONS: usize = 256;
 
@@ -28,29 +30,12 @@ struct InfoRequest {
     info: u64,
 }
 
-/// # Safety
-/// `attributes` must have the layout that `command` expects, with valid pointers.
-unsafe fn bpf<T>(command: u32, attributes: &mut T) -> io::Result<i32> {
-    // SAFETY: left to the caller.
-    match unsafe {
-        libc::syscall(
-            libc::SYS_bpf,
-            command,
-            std::ptr::from_mut(attributes),
-            size_of::<T>(),
-        )
-    } {
-        -1 => Err(io::Error::last_os_error()),
-        result => Ok(result as i32),
-    }
-}
-
 /// Each function of each program, with the program's ID. Empty without `CAP_SYS_ADMIN`.
 pub fn functions() -> Vec<(u32, Range<u64>)> {
     let mut functions = Vec::new();
     let mut ids = [0u32; 3];
     // SAFETY: the command takes the last ID, the next one and flags.
-    while unsafe { bpf(PROG_GET_NEXT_ID, &mut ids) }.is_ok() {
+    while unsafe { call(PROG_GET_NEXT_ID, &mut ids) }.is_ok() {
         let id = ids[1];
         // A program may be unloaded at any moment.
         functions.extend(
@@ -66,7 +51,7 @@ pub fn functions() -> Vec<(u32, Range<u64>)> {
 
 fn functions_of(id: u32) -> io::Result<Vec<Range<u64>>> {
     // SAFETY: the command takes an ID, an unused word and flags, and returns a new descriptor.
-    let program = unsafe { OwnedFd::from_raw_fd(bpf(PROG_GET_FD_BY_ID, &mut [id, 0, 0])?) };
+    let program = unsafe { OwnedFd::from_raw_fd(call(PROG_GET_FD_BY_ID, &mut [id, 0, 0])?) };
     let (mut starts, mut lengths) = ([0u64; MOST_FUNCTIONS], [0u32; MOST_FUNCTIONS]);
     let mut info = ProgramInfo {
         start_count: MOST_FUNCTIONS as u32,
@@ -81,7 +66,7 @@ fn functions_of(id: u32) -> io::Result<Vec<Range<u64>>> {
         info: &raw mut info as u64,
     };
     // SAFETY: `info` and the two arrays outlive the call, and have the sizes that it is told.
-    unsafe { bpf(OBJ_GET_INFO_BY_FD, &mut request) }?;
+    unsafe { call(OBJ_GET_INFO_BY_FD, &mut request) }?;
     let functions = starts
         .into_iter()
         .zip(lengths)

@@ -44,7 +44,7 @@ struct Word {
     inheritable: u32,
 }
 
-/// The argument of `capget` and `capset`.
+/// The argument of `capget` and `capset`. The default is none at all.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Capabilities([Word; 2]);
 

@@ -31,6 +31,16 @@ pub fn read_number<T: FromStr>(path: impl AsRef<Path>) -> Option<T> {
     fs::read_to_string(path).ok()?.trim().parse().ok()
 }
 
+/// The names in a folder that are UTF-8, in order. Empty if it cannot be read.
+pub(super) fn names_in(folder: &Path) -> Vec<String> {
+    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+    let mut names: Vec<String> = entries
+        .filter_map(|entry| entry.file_name().into_string().ok())
+        .collect();
+    names.sort();
+    names
+}
+
 /// In bytes. arm64 kernels have pages of 4, 16 or 64 KiB.
 pub fn page_size() -> u64 {
     // SAFETY: the call has no conditions.

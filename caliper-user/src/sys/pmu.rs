@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use nix::sched::CpuSet;
 
-use super::host::read_number;
+use super::host::{names_in, read_number};
 
 pub const DEVICES: &str = "/sys/bus/event_source/devices";
 
@@ -100,13 +100,4 @@ fn cpu_set(list: &str) -> CpuSet {
     // It fails past 1,024 CPUs. The set matters only on hybrid machines, which have far fewer.
     let _ = cpus.into_iter().try_for_each(|cpu| set.set(cpu as usize));
     set
-}
-
-fn names_in(folder: &Path) -> Vec<String> {
-    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
-    let mut names: Vec<String> = entries
-        .filter_map(|entry| entry.file_name().into_string().ok())
-        .collect();
-    names.sort();
-    names
 }

@@ -7,6 +7,8 @@ use std::{fs, io};
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::signal::Signal;
 
+use super::procfs;
+
 /// What `/proc/ID/status` says of the process that a thread belongs to.
 #[derive(Clone, Copy, Debug)]
 pub struct Status {
@@ -74,9 +76,7 @@ impl Handle {
 /// The running descendants of `ancestor`, as (PID, parent), without `spared` and all below those.
 pub fn descendants(ancestor: u32, spared: &[u32]) -> Vec<(u32, u32)> {
     let mut children: HashMap<u32, Vec<u32>> = HashMap::new();
-    let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
-    for status in entries.filter_map(|entry| Status::of(entry.file_name().to_str()?.parse().ok()?))
-    {
+    for status in procfs::pids().into_iter().filter_map(Status::of) {
         if !status.has_exited && !spared.contains(&status.pid) {
             children.entry(status.parent).or_default().push(status.pid);
         }

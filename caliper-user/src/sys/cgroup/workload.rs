@@ -1,8 +1,9 @@
 //! The container and the pod that a cgroup belongs to, from its path and the kubelet's files.
 
 use std::collections::HashMap;
-use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
+
+use crate::sys::host::names_in;
 
 /// Where the node's files are, for a Caliper that runs in a container with the host mounted.
 const HOST_ROOT_VARIABLE: &str = "CALIPER_HOST_ROOT";
@@ -79,19 +80,17 @@ impl Workloads {
     fn pod(&mut self, uid: &str, container: Option<&str>) -> Option<Pod> {
         if !self.pods.contains_key(uid) {
             let folders = names_in(&self.host_root.join("var/log/pods"));
-            self.pods = folders.filter_map(|name| parse_pod_folder(&name)).collect();
+            self.pods = folders
+                .iter()
+                .filter_map(|name| parse_pod_folder(name))
+                .collect();
         }
         self.pods.get(uid).cloned().or_else(|| {
             let suffix = format!("-{}.log", container?);
-            let mut links = names_in(&self.host_root.join("var/log/containers"));
-            parse_container_link(&links.find(|name| name.ends_with(&suffix))?)
+            let links = names_in(&self.host_root.join("var/log/containers"));
+            parse_container_link(links.iter().find(|name| name.ends_with(&suffix))?)
         })
     }
-}
-
-fn names_in(folder: &Path) -> impl Iterator<Item = String> + use<> {
-    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
-    entries.filter_map(|entry| entry.file_name().into_string().ok())
 }
 
 /// `NAMESPACE_NAME_UID`. Kubernetes allows no underscore in any of the three.
@@ -136,6 +135,8 @@ pub fn pod_uid_in(name: &str) -> Option<String> {
 
 #[cfg(test)]
 mod tests {
+    use std::fs;
+
     use super::*;
 
     const ID: &str = "0123456789abcdef0123456789abcdef0123456789abcdef0123456789abcdef";
