@@ -107,7 +107,7 @@ impl Assembler {
         let images = live.values().filter(|image| {
             matches!(image.stage, Stage::Launcher) || image.row.handling == Handling::Measure
         });
-        let mapped = images.flat_map(|image| image.space.iter().filter_map(|m| m.file.as_ref()));
+        let mapped = images.flat_map(|image| image.space.files());
         let mut files: Vec<_> = program.iter().chain(mapped).collect();
         files.retain(|file| Some(file.mapped.path()) != own.as_deref());
         let size = |file: &Arc<CodeFile>| {

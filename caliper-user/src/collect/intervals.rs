@@ -4,7 +4,6 @@
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use super::Collector;
 use super::batch::Batch;
 use super::image::Stage;
 use super::processes::Processes;
@@ -140,13 +139,6 @@ impl Processes {
                 (image.jit, image.needs_scan) = (None, image.main_stack != 0);
             }
         }
-    }
-}
-
-impl Collector {
-    /// Makes each period this many times as long as the plan's.
-    pub fn slow_down(&self, factor: u32) {
-        self.pacer.slow_down(factor);
     }
 }
 

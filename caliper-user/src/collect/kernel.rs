@@ -44,8 +44,19 @@ pub struct Maps {
 pub struct Rings {
     pub samples: Vec<RingBuf<MapData>>,
     pub lifecycle: RingBuf<MapData>,
-    pub troubles: PerCpuArray<MapData, u64>,
+    pub troubles: Troubles,
     pub log: EbpfLogger<&'static dyn log::Log>,
+}
+
+/// The kernel's counters of things going wrong, by [`trouble`](caliper_common::ledger::trouble).
+pub struct Troubles(PerCpuArray<MapData, u64>);
+
+impl Troubles {
+    /// Over all CPUs.
+    pub fn count(&self, index: u32) -> u64 {
+        let counts = self.0.get(&index, 0);
+        counts.map_or(0, |counts| counts.iter().sum())
+    }
 }
 
 pub struct Counters {
@@ -100,7 +111,7 @@ pub fn load(plan: &Plan) -> Result<(Programs, Maps)> {
         rings: Rings {
             samples: samples.collect::<Result<_>>()?,
             lifecycle: take(&mut ebpf, "LIFECYCLE")?,
-            troubles: take(&mut ebpf, "TROUBLES")?,
+            troubles: Troubles(take(&mut ebpf, "TROUBLES")?),
             log: EbpfLogger::init(&mut ebpf)?,
         },
         counters: Counters {
@@ -129,7 +140,7 @@ fn load_probes(ebpf: &mut Ebpf) -> Result<probes::Loaded> {
     let troubles = MapData::from_fd(troubles.fd().as_fd().try_clone_to_owned()?)?;
     Ok(probes::Loaded {
         program,
-        troubles: Map::PerCpuArray(troubles).try_into()?,
+        troubles: Troubles(Map::PerCpuArray(troubles).try_into()?),
         tallies: take(ebpf, "TALLIES")?,
     })
 }

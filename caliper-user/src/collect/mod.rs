@@ -157,6 +157,11 @@ impl Collector {
         self.assembler.is_finished() || self.pacer.has_ended()
     }
 
+    /// Makes each period this many times as long as the plan's.
+    pub fn slow_down(&self, factor: u32) {
+        self.pacer.slow_down(factor);
+    }
+
     /// Ends the sampling. Gives the time of that, once the last batch has been sent.
     pub fn stop(self) -> Result<Micros> {
         let closed = self.windows.close(window::PROBES);

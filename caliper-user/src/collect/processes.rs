@@ -166,7 +166,7 @@ impl Processes {
     }
 
     /// The image that the kernel calls `key`, taken out of the table. If the records did not lead
-    /// to it, it is looked up in `/proc`. `in_exec` allows for an exec that has been half seen.
+    /// to it, it is looked up in `/proc`. `seen.in_exec` allows for an exec that has been half seen.
     pub fn take(&mut self, key: ImageKey, seen: Sighting) -> Image {
         if let Some(mut image) = self.live.remove(&key.pid) {
             let same_process = image.start_ns.is_none_or(|start| start == key.start_ns);

@@ -136,7 +136,7 @@ fn entry(mapping: &Mapping, now_ns: u64) -> Option<table::Mapping> {
         row_address: 0,
         table: NO_TABLE,
     };
-    if let Some(file) = mapping.file.as_ref().filter(|f| !f.holds_generated_code()) {
+    if let Some(file) = mapping.compiled_file() {
         entry.table = file.table.get()?.id;
         let (binary, info) = file.unwind()?;
         // A mapping may begin before the code, where the rows do.

@@ -176,7 +176,7 @@ impl Reader {
         }
         let end_ns = clock::now_ns();
         self.pending.append(&mut lock(&self.signals.last_events));
-        let lost = self.troubles(trouble::LOST_COUNTS) + self.dropped_counts;
+        let lost = self.rings.troubles.count(trouble::LOST_COUNTS) + self.dropped_counts;
         self.accounts.set_lost_counts(lost);
         self.pass(end_ns);
         while !self.exits.is_empty() {
@@ -251,11 +251,6 @@ impl Reader {
         }
     }
 
-    fn troubles(&self, index: u32) -> u64 {
-        let counts = self.rings.troubles.get(&index, 0);
-        counts.map_or(0, |counts| counts.iter().sum())
-    }
-
     fn drain_rings(&mut self) {
         let mut last_ns = None;
         while let Some(record) = self.rings.lifecycle.next() {
@@ -264,13 +259,13 @@ impl Reader {
         }
         // A ring that has refused a record was not empty.
         if let Some(time_ns) = last_ns {
-            let lost = self.troubles(trouble::LOST_RECORD);
+            let lost = self.rings.troubles.count(trouble::LOST_RECORD);
             if std::mem::replace(&mut self.lost_records, lost) != lost {
                 let what = What::Gap;
                 self.pending.push(Event { time_ns, what });
             }
             self.accounts
-                .set_untracked(self.troubles(trouble::UNTRACKED_PROCESS));
+                .set_untracked(self.rings.troubles.count(trouble::UNTRACKED_PROCESS));
         }
         for ring in &mut self.rings.samples {
             for _ in 0..MAX_RECORDS_PER_PASS {

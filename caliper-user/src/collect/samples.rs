@@ -323,7 +323,7 @@ fn user_frame(interner: &mut Interner, image: &mut Image, address: u64) -> Frame
     let Some(mapping) = image.space.at(address) else {
         return interner.frame(Owner::Nothing, address, || Place::Unknown { address });
     };
-    if let Some(file) = mapping.file.as_ref().filter(|f| !f.holds_generated_code()) {
+    if let Some(file) = mapping.compiled_file() {
         let offset = mapping.offset_of(address);
         return interner.frame(Owner::File(file.mapped.id()), offset, || Place::File {
             file: file.mapped.clone(),

@@ -43,6 +43,13 @@ impl Mapping {
         (address - self.range.start).wrapping_add(self.offset)
     }
 
+    /// `None` for generated code, even if that is in a file.
+    pub fn compiled_file(&self) -> Option<&Arc<CodeFile>> {
+        self.file
+            .as_ref()
+            .filter(|file| !file.holds_generated_code())
+    }
+
     /// Whether both put the same code at any address that they share.
     fn agrees_with(&self, other: &Self) -> bool {
         let bias = |mapping: &Self| mapping.range.start.wrapping_sub(mapping.offset);
@@ -85,6 +92,11 @@ impl Space {
 
     pub fn iter(&self) -> impl ExactSizeIterator<Item = &Mapping> {
         self.mappings.values()
+    }
+
+    /// The file of each mapping that has one.
+    pub fn files(&self) -> impl Iterator<Item = &Arc<CodeFile>> {
+        self.iter().filter_map(|mapping| mapping.file.as_ref())
     }
 
     /// Gives true if it takes the place of other code.

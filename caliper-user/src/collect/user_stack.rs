@@ -126,8 +126,7 @@ impl AddressSpace for Process<'_> {
                 binary, address, ..
             } => word = binary.read(address, 8)?.try_into().ok()?,
             Code::Opaque => {
-                let file = self.space.at(address)?.file.as_ref();
-                if file.is_some_and(|file| !file.holds_generated_code()) {
+                if self.space.at(address)?.compiled_file().is_some() {
                     return None;
                 }
                 let memory = self.memory.get_or_init(|| procfs::memory(self.tid));

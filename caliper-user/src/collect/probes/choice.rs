@@ -6,8 +6,8 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
-use super::is_native;
 use super::search::{Found, Search};
+use super::{NOT_NATIVE, is_native};
 use crate::collect::files::CodeFile;
 use crate::collect::image::Stage;
 use crate::collect::processes::Processes;
@@ -32,7 +32,7 @@ pub fn mapped_files(processes: &Processes) -> impl Iterator<Item = &Arc<CodeFile
         .live
         .values()
         .filter(|it| !matches!(it.stage, Stage::Launcher));
-    images.flat_map(|image| image.space.iter().filter_map(|it| it.file.as_ref()))
+    images.flat_map(|image| image.space.files())
 }
 
 impl Choice {
@@ -68,11 +68,7 @@ impl Choice {
                     let is_it = |it: &&Arc<CodeFile>| {
                         text::from_bytes(it.mapped.path().as_os_str().as_encoded_bytes()) == path
                     };
-                    let file = image
-                        .space
-                        .iter()
-                        .filter_map(|it| it.file.as_ref())
-                        .find(is_it);
+                    let file = image.space.files().find(is_it);
                     (PathBuf::from(&path), file.cloned())
                 });
             for (path, file) in launched.chain(attached) {
@@ -165,7 +161,7 @@ fn is_same(one: &CodeFile, other: &CodeFile) -> bool {
 fn main_executable(path: &Path, file: Option<Arc<CodeFile>>) -> Result<Arc<CodeFile>> {
     let why = match file.as_ref().map(|file| (file, file.mapped.binary())) {
         Some((file, Ok(binary))) if is_native(binary) => return Ok(file.clone()),
-        Some((_, Ok(_))) => "only 64-bit code for this processor can be probed".to_owned(),
+        Some((_, Ok(_))) => NOT_NATIVE.to_owned(),
         Some((_, Err(error))) => error.to_string(),
         None => "Caliper cannot open it".to_owned(),
     };

@@ -7,8 +7,8 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
-use super::is_native;
 use super::sites::{Body, LONGEST_FUNCTION, Planned};
+use super::{NOT_NATIVE, is_native};
 use crate::binary::{Binary, MappedFile};
 use crate::collect::files::CodeFile;
 use crate::database::records::{Caveat, Note, ProbeMode, SiteId, SiteRole};
@@ -36,7 +36,7 @@ impl Listing {
         let read = || {
             let binary = file.mapped.binary().map_err(ToString::to_string)?;
             if !is_native(binary) {
-                return Err("only 64-bit code for this processor can be probed".to_owned());
+                return Err(NOT_NATIVE.to_owned());
             }
             let inventory = Inventory::read(&file.mapped, binary).map_err(|it| it.to_string())?;
             let mut listing = Self {

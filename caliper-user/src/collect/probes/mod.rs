@@ -19,7 +19,6 @@ use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow};
-use aya::maps::{MapData, PerCpuArray};
 use caliper_common::ledger::trouble;
 use caliper_common::probe::{MAX_TALLIES, TallyKey};
 use crossbeam_channel::{Receiver, Sender};
@@ -35,6 +34,7 @@ use self::listing::{Listing, Matcher};
 use self::tallies::Tallies;
 use super::batch::Batch;
 use super::files::CodeFile;
+use super::kernel::Troubles;
 use super::processes::Processes;
 use super::stacks::{self, Interner};
 use crate::binary::Binary;
@@ -52,7 +52,7 @@ const READ_INTERVAL: Duration = Duration::from_secs(1);
 pub struct Loaded {
     pub program: Program,
     pub tallies: TallyMap,
-    pub troubles: PerCpuArray<MapData, u64>,
+    pub troubles: Troubles,
 }
 
 pub struct Probes {
@@ -61,7 +61,7 @@ pub struct Probes {
     seen: FxHashSet<u64>,
     links: Arc<Mutex<Links>>,
     tallies: Tallies,
-    troubles: PerCpuArray<MapData, u64>,
+    troubles: Troubles,
     news: Receiver<News>,
     /// Each thread ends when its sender is dropped.
     lister: Option<(Sender<Arc<CodeFile>>, JoinHandle<()>)>,
@@ -71,6 +71,8 @@ pub struct Probes {
     summary: RunProbes,
     read_at: Instant,
 }
+
+const NOT_NATIVE: &str = "only 64-bit code for this processor can be probed";
 
 fn is_native(binary: &Binary) -> bool {
     binary.is_64() && binary.instruction_set() == Some(arch::INSTRUCTION_SET)
@@ -242,16 +244,11 @@ impl Probes {
     }
 
     fn sum_up(&mut self, batch: &mut Batch, last: bool) {
-        let count = |index| {
-            self.troubles
-                .get(&index, 0)
-                .map_or(0, |counts| counts.iter().sum())
-        };
         let unclaimed = if last { self.tallies.unclaimed() } else { 0 };
         let summary = &mut self.summary;
         summary.hits = self.tallies.kept;
-        summary.foreign_hits = count(trouble::FOREIGN_HIT) + self.tallies.rejected;
-        summary.lost_hits = count(trouble::LOST_HIT) + unclaimed;
+        summary.foreign_hits = self.troubles.count(trouble::FOREIGN_HIT) + self.tallies.rejected;
+        summary.lost_hits = self.troubles.count(trouble::LOST_HIT) + unclaimed;
         // The lister may hold the links for a while.
         if let Ok(links) = self.links.try_lock() {
             summary.placed = links.placed as u64;
