@@ -9,7 +9,7 @@ use caliper_common::rule::Rule;
 use rustc_hash::FxHashMap;
 
 use super::arch::{Decoder, Frame};
-use super::{Span, covering};
+use super::{Span, covering, push_span};
 
 /// The most instructions followed in one file: about 4 MiB of code.
 const MAX_INSTRUCTIONS: usize = 1 << 20;
@@ -121,13 +121,7 @@ impl Flow<'_> {
         }
         let mut spans: Vec<Span> = Vec::new();
         for (start, (end, rule)) in seen {
-            match spans.last_mut() {
-                Some(last) if last.range.end == start && last.rule == rule => last.range.end = end,
-                _ => spans.push(Span {
-                    range: start..end,
-                    rule,
-                }),
-            }
+            push_span(&mut spans, start..end, rule);
         }
         Some(spans)
     }

@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 
 use super::cfi::{Cfi, Context, Function};
 use super::flow::Read;
-use super::{Span, arch, covering, go};
+use super::{Span, arch, covering, go, push_span};
 use crate::binary::Binary;
 
 /// A file with more rows is walked from copies. The largest real ones have about 3 million.
@@ -88,13 +88,8 @@ impl UnwindInfo {
     fn stated_rules(&self, function: &Function, context: &mut Context, spans: &mut Vec<Span>) {
         let _: Option<()> = self.cfi.find_in_rows(function, context, |row| {
             let range = row.rules.start_address()..row.rules.end_address().min(function.range.end);
-            let rule = arch::compact_rule(row);
-            match spans.last_mut() {
-                _ if range.is_empty() => {}
-                Some(last) if last.rule == rule && last.range.end == range.start => {
-                    last.range.end = range.end
-                }
-                _ => spans.push(Span { range, rule }),
+            if !range.is_empty() {
+                push_span(spans, range, arch::compact_rule(row));
             }
             None
         });
@@ -208,27 +203,5 @@ impl TableBuilder {
     fn finish(mut self) -> Vec<Row> {
         self.push(self.covered_to, Rule::UNKNOWN);
         self.rows
-    }
-}
-
-/// For the fuzzer: takes any bytes as unwind data, as machine code and as a stack.
-pub fn exercise(bytes: &[u8]) {
-    let code = 0x1000..0x1000 + bytes.len() as u64;
-    let info = UnwindInfo::new(
-        Cfi::new(0x1000, bytes.to_vec(), bytes.to_vec()),
-        std::iter::once(0..1 << 31).collect(),
-    );
-    let read = |_: &Range<u64>| Some(bytes.to_vec());
-    let derived = super::flow::follow_code(&read, &[code], [0x1000].into());
-    let rows = info.rows_with(&derived, &read).unwrap_or_default();
-    assert!(rows.is_sorted_by(|a, b| a.address < b.address));
-    let stack = super::copied::StackCopy::of_bytes(0, bytes);
-    let mut context = Context::new();
-    for function in info.cfi.functions() {
-        let _: Option<()> = info.cfi.find_in_rows(function, &mut context, |row| {
-            let registers = arch::RegisterFile::new(&bytemuck::Zeroable::zeroed());
-            let _ = super::copied::evaluate(row, &registers, &stack);
-            None
-        });
     }
 }

@@ -7,6 +7,7 @@ mod arch;
 mod cfi;
 pub mod copied;
 mod flow;
+mod fuzzing;
 mod go;
 mod info;
 pub mod nodes;
@@ -16,13 +17,24 @@ mod tests;
 use std::ops::Range;
 
 use caliper_common::rule::Rule;
-pub use info::{UnwindInfo, exercise};
+pub use fuzzing::exercise;
+pub use info::UnwindInfo;
 
 /// A rule and the addresses in a file for which it holds.
 #[derive(Clone, Debug, PartialEq, Eq)]
 struct Span {
     range: Range<u64>,
     rule: Rule,
+}
+
+/// Adds a span at the end, joined to the last if that leads up to it with the same rule.
+fn push_span(spans: &mut Vec<Span>, range: Range<u64>, rule: Rule) {
+    match spans.last_mut() {
+        Some(last) if last.range.end == range.start && last.rule == rule => {
+            last.range.end = range.end
+        }
+        _ => spans.push(Span { range, rule }),
+    }
 }
 
 /// The item whose range holds `address`, of items sorted by start.

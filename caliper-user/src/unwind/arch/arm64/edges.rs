@@ -7,8 +7,8 @@
 use caliper_common::rule::{Kind, Rule};
 
 use super::{Decoder, Frame};
-use crate::unwind::Span;
 use crate::unwind::flow::{Control, Effect};
+use crate::unwind::{Span, push_span};
 
 /// How often an instruction may be looked at, on average.
 const VISITS: usize = 8;
@@ -35,13 +35,7 @@ pub fn corrections(stated: &[Span], read: impl FnOnce() -> Option<Vec<u8>>) -> V
             continue;
         };
         let rule = frame.rule().unwrap_or(Rule::FALLBACK);
-        match spans.last_mut() {
-            Some(last) if last.range.end == address && last.rule == rule => last.range.end += 4,
-            _ => spans.push(Span {
-                range: address..address + 4,
-                rule,
-            }),
-        }
+        push_span(&mut spans, address..address + 4, rule);
     }
     spans
 }
