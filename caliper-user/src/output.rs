@@ -62,13 +62,15 @@ pub fn write(path: &Path, content: impl FnOnce(&mut dyn Write) -> Result<()>) ->
 pub fn replace(path: &Path, content: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
     let cannot = |error| cannot_write(path, &error);
     let draft = as_invoker(|| draft_beside(path)).map_err(cannot)?;
+    // Before the contents, which the old file's mode may keep private.
+    let old = as_invoker(|| path.symlink_metadata());
+    if let Some(old) = old.ok().filter(fs::Metadata::is_file) {
+        // Not every file system has modes.
+        let _ = as_invoker(|| draft.as_file().set_permissions(old.permissions()));
+    }
     let filled = fill(path, draft.as_file(), content);
     as_invoker(move || {
         filled?;
-        if let Some(old) = path.symlink_metadata().ok().filter(fs::Metadata::is_file) {
-            // Not every file system has modes.
-            let _ = draft.as_file().set_permissions(old.permissions());
-        }
         draft
             .persist(path)
             .map(drop)
