@@ -5,4 +5,4 @@ pub mod mounts;
 mod workload;
 
 pub use hierarchy::Hierarchy;
-pub use workload::{Workload, Workloads, container_in, pod_uid_in};
+pub use workload::{Workloads, container_in, pod_uid_in};
