@@ -27,7 +27,7 @@ pub use mapped::MappedFile;
 pub use root::Root;
 pub use source::{Unreadable, limit_copies, read_range};
 pub use stamp::Stamp;
-pub use symbols::{Binding, ElfSymbol, SymbolKind, SymbolTable};
+pub use symbols::{ElfSymbol, SymbolKind, SymbolTable};
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 

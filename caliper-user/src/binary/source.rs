@@ -15,7 +15,7 @@ use super::{Stamp, deadline, lock, remote};
 pub(super) const LOCAL_LIMIT: Duration = Duration::from_secs(5);
 const CHUNK: u64 = 4 << 20;
 /// The most that one read returns.
-pub(super) const LONGEST_READ: u64 = 1 << 30;
+const LONGEST_READ: u64 = 1 << 30;
 /// Shorter reads fetch this much, since the next one tends to be close by.
 const BLOCK: u64 = 32 << 10;
 /// The memory that all private copies may take together.

@@ -54,15 +54,6 @@ impl Writer {
         self
     }
 
-    pub fn path(&self) -> &Path {
-        &self.path
-    }
-
-    /// Whether there is a commit to read, even if a later one failed.
-    pub fn has_committed(&self) -> bool {
-        self.published
-    }
-
     /// Adds rows and replaces the run's description. After an error, every commit fails.
     pub fn commit(&mut self, run: &Run, segment: Segment) -> Result<()> {
         self.transact(|Self { place, parts, .. }| {

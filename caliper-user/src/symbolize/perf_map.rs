@@ -6,9 +6,9 @@ use std::rc::Rc;
 use super::demangle::plain;
 
 /// A longer line is damaged.
-pub const LONGEST_LINE: usize = 1 << 20;
+const LONGEST_LINE: usize = 1 << 20;
 /// The memory for one map's entries, in bytes. A large JVM needs a tenth of it.
-pub const MOST_MEMORY: usize = 256 << 20;
+const MOST_MEMORY: usize = 256 << 20;
 const ENTRY_OVERHEAD: usize = 96;
 
 #[derive(Debug, PartialEq, Eq)]

@@ -5,7 +5,7 @@ mod table;
 
 use std::ops::Range;
 
-pub use table::{Bases, GoCall, GoTable};
+pub use table::{Bases, GoTable};
 
 use super::Binary;
 

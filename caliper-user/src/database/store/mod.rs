@@ -20,7 +20,7 @@ mod sample_decoder;
 mod sample_encoder;
 mod storage;
 
-pub use compact::{Compacted, compact};
+pub use compact::compact;
 pub use credentials::Access;
 pub use extract::Extract;
 pub use inventory::Scope;
