@@ -8,9 +8,10 @@ use std::sync::{Arc, LazyLock, OnceLock};
 
 use super::source::{Source, Version};
 use super::{Binary, Root, Stamp, Unreadable, deadline, remote};
+use crate::sys::clock;
 
-/// A file that changed this recently, in seconds, may well change again.
-const RECENT: i64 = 3600;
+/// A file that changed this recently, in microseconds, may well change again.
+const RECENT: i64 = 3_600_000_000;
 const LARGEST_COPY: u64 = 32 << 20;
 /// Up to this size, one read of the whole file costs less than reads of its parts.
 const SMALL: u64 = 128 << 10;
@@ -99,7 +100,7 @@ impl MappedFile {
         let (Some(version), stamp) = (&self.version, self.stamp()) else {
             return;
         };
-        let recent = stamp.changed_at() > chrono::Utc::now().timestamp() - RECENT;
+        let recent = stamp.times().1 > clock::utc_now() - RECENT;
         if stamp.size() <= LARGEST_COPY && (recent || remote::is_remote(stamp.device())) {
             let version = Arc::clone(version);
             deadline::spawn(move || version.secure());

@@ -69,11 +69,6 @@ impl Stamp {
         };
         (micros(self.modified), micros(self.changed))
     }
-
-    /// When the file or its attributes last changed, in seconds since the Unix epoch.
-    pub fn changed_at(&self) -> i64 {
-        self.changed.0
-    }
 }
 
 /// What moves a file's change time and leaves its bytes alone.

@@ -141,7 +141,11 @@ fn open_matching(path: &Path, id: &[u8]) -> Option<Binary> {
             .open(path)
     });
     let binary = Binary::open(handle.ok()?.into()).ok()?;
-    (binary.build_id() == Some(id) && binary.damage().is_none()).then_some(binary)
+    is_whole_build(&binary, id).then_some(binary)
+}
+
+fn is_whole_build(binary: &Binary, id: &[u8]) -> bool {
+    binary.build_id() == Some(id) && binary.damage().is_none()
 }
 
 impl Settings {
@@ -253,7 +257,7 @@ impl Settings {
             io::Write::write_all(&mut file, &buffer[..count]).map_err(in_cache)?;
         }
         let binary = Binary::open(file.try_clone()?.into()).ok();
-        let whole = binary.is_some_and(|it| it.build_id() == Some(id) && it.damage().is_none());
+        let whole = binary.is_some_and(|it| is_whole_build(&it, id));
         ensure!(whole, "it sent a file that is damaged or of another build");
         as_invoker(|| self.keep(file, id)).map_err(in_cache)?;
         Ok(true)

@@ -8,6 +8,7 @@ use gimli::{
 };
 use serde::{Deserialize, Serialize};
 
+use super::STRING_LIMIT;
 use super::parser::Bytes;
 use crate::text;
 
@@ -140,7 +141,6 @@ impl Units<'_> {
     fn text(&self, unit: &Unit<Bytes>, value: AttributeValue<Bytes>) -> Option<String> {
         let bytes = self.dwarf.attr_string(unit, value).ok()?;
         let bytes = bytes.to_slice().ok()?;
-        let longest = 4 * crate::symbolize::demangle::LONGEST_NAME;
-        (bytes.len() < longest).then(|| text::from_bytes(&bytes))
+        (bytes.len() < STRING_LIMIT).then(|| text::from_bytes(&bytes))
     }
 }

@@ -27,6 +27,9 @@ pub(super) const ROLE: &str = "dwarf";
 /// For one request.
 const LIMIT: Duration = Duration::from_secs(20);
 const ADDRESSES_PER_REQUEST: usize = 512;
+/// The helper sends no mangled name or path of this many bytes or more.
+const STRING_LIMIT: usize = 4 * super::demangle::LONGEST_NAME;
+const UNPARSABLE: Unreadable = Unreadable::Malformed("its debug information cannot be parsed");
 
 #[derive(Serialize, Deserialize)]
 enum Request {
@@ -116,9 +119,7 @@ impl DwarfReader {
             channel.send(&Request::Inlined, Some(image.as_fd()))?;
             channel.receive()
         })?;
-        functions.ok_or(Unreadable::Malformed(
-            "its debug information cannot be parsed",
-        ))
+        functions.ok_or(UNPARSABLE)
     }
 
     pub fn load(&self, binary: &Binary, supplement: Option<&Binary>) -> Result<Dwarf, Unreadable> {
@@ -136,9 +137,7 @@ impl DwarfReader {
             channel.receive()
         })?;
         if !parsed {
-            return Err(Unreadable::Malformed(
-                "its debug information cannot be parsed",
-            ));
+            return Err(UNPARSABLE);
         }
         let sizes = shared
             .iter()

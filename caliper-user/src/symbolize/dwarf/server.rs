@@ -7,9 +7,8 @@ use nix::unistd::{Gid, Uid, alarm};
 use rustc_hash::FxHashMap;
 
 use super::parser::{Parser, SourceCall};
-use super::{Answers, Call, LIMIT, Request};
+use super::{Answers, Call, LIMIT, Request, STRING_LIMIT};
 use crate::binary::helper::Channel;
-use crate::symbolize::demangle::LONGEST_NAME;
 use crate::sys::{confine, heap};
 use crate::text;
 
@@ -70,7 +69,7 @@ struct Strings(FxHashMap<String, usize>);
 impl Strings {
     fn index(&mut self, bytes: &[u8]) -> Option<usize> {
         let next = self.0.len();
-        let usable = (1..4 * LONGEST_NAME).contains(&bytes.len());
+        let usable = (1..STRING_LIMIT).contains(&bytes.len());
         usable.then(|| *self.0.entry(text::from_bytes(bytes)).or_insert(next))
     }
 
