@@ -10,6 +10,7 @@ mod metrics;
 mod names;
 mod processes;
 mod recorder;
+mod server;
 mod status;
 mod writer;
 
@@ -69,7 +70,7 @@ pub fn run(mut plan: Plan, settings: &Settings) -> Result<()> {
     plan.continuous = Some(settings.continuous);
     crate::binary::limit_copies(settings.continuous.share(32));
     files::raise_descriptor_limit()?;
-    let listener = settings.listen.map(metrics::bind).transpose()?;
+    let listener = settings.listen.map(server::bind).transpose()?;
     let status = Arc::new(Status::default());
     let writer = Writer::open(settings, status.clone())?;
 
@@ -83,7 +84,7 @@ pub fn run(mut plan: Plan, settings: &Settings) -> Result<()> {
     heap::trim();
     heap::release_code();
     let meter = Arc::new(Meter::of_loaded());
-    let address = listener.map(|it| metrics::serve(it, status.clone(), meter.clone()));
+    let address = listener.map(|it| server::serve(it, status.clone(), meter.clone()));
     let details = json!({
         "store": settings.store.to_string_lossy(),
         "host": settings.host,

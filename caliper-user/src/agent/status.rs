@@ -1,4 +1,4 @@
-//! How the agent is doing, for its threads to tell the [`metrics`](super::metrics) server.
+//! How the agent is doing, for its threads to tell the [`server`](super::server).
 
 use std::sync::{Mutex, PoisonError};
 use std::time::Instant;

@@ -17,6 +17,7 @@ mod root;
 mod source;
 mod stamp;
 mod symbols;
+mod unreadable;
 
 pub use compressed::expand;
 pub use dynamic::Relocation;
@@ -25,9 +26,10 @@ pub use go::GoFunction;
 pub use layout::{Section, SectionHeader};
 pub use mapped::MappedFile;
 pub use root::Root;
-pub use source::{Unreadable, limit_copies, read_range};
+pub use source::{limit_copies, read_range};
 pub use stamp::Stamp;
 pub use symbols::{ElfSymbol, SymbolKind, SymbolTable};
+pub use unreadable::Unreadable;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 

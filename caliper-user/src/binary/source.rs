@@ -6,10 +6,8 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
-use thiserror::Error;
-
 use super::stamp::Watched;
-use super::{Stamp, deadline, lock, remote};
+use super::{Stamp, Unreadable, deadline, lock, remote};
 
 /// For one look-up, or one chunk, on a local file system.
 pub(super) const LOCAL_LIMIT: Duration = Duration::from_secs(5);
@@ -24,34 +22,6 @@ static COPY_BUDGET: AtomicU64 = AtomicU64::new(256 << 20);
 /// Lowers the memory that private copies may take.
 pub fn limit_copies(bytes: usize) {
     COPY_BUDGET.fetch_min(bytes as u64, Ordering::Relaxed);
-}
-
-/// Why a file, or a part of it, cannot be used. Reads as the end of a sentence about the file.
-#[derive(Clone, Debug, Error, PartialEq, Eq)]
-pub enum Unreadable {
-    #[error("it could not be opened ({0})")]
-    Missing(String),
-    #[error("it was overwritten or truncated before it could be read")]
-    Changed,
-    #[error("its file system did not answer in time")]
-    Hung,
-    #[error("it could not be read ({0})")]
-    Io(String),
-    #[error("it is not an ELF file")]
-    NotElf,
-    #[error("it is malformed ({0})")]
-    Malformed(&'static str),
-    #[error("{0} is larger than the limit of {limit} MiB", limit = .1 >> 20)]
-    TooLarge(&'static str, u64),
-}
-
-impl From<io::Error> for Unreadable {
-    fn from(error: io::Error) -> Self {
-        match error.kind() {
-            io::ErrorKind::TimedOut => Self::Hung,
-            _ => Self::Io(error.to_string()),
-        }
-    }
 }
 
 /// Reads exactly `length` bytes of a regular file through its `O_PATH` handle, within a deadline

@@ -37,6 +37,23 @@ pub struct Run {
     pub intervals: Vec<Interval>,
 }
 
+impl Run {
+    /// A run for each of its intervals, or else itself.
+    pub fn by_interval(&self) -> impl Iterator<Item = Self> {
+        let mut whole = self.clone();
+        whole.intervals = Vec::new();
+        let own = self.intervals.is_empty().then(|| whole.clone());
+        let run = move |interval: &Interval| Self {
+            start: interval.start,
+            end: interval.end,
+            events: interval.events.clone(),
+            notes: interval.notes.clone(),
+            ..whole.clone()
+        };
+        self.intervals.iter().map(run).chain(own)
+    }
+}
+
 /// One of an agent's intervals.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Interval {

@@ -17,17 +17,17 @@ mod kernel;
 mod names;
 pub mod perf_map;
 mod plt;
+mod roles;
 mod symbolizer;
 mod troubles;
 
-use std::process::ExitCode;
 use std::sync::Arc;
 
 pub use jit::JitProcess;
+pub use roles::run_as_helper;
 pub use symbolizer::Symbolizer;
 
-use crate::binary::{MappedFile, helper, remote};
-use crate::sys::confine;
+use crate::binary::MappedFile;
 
 /// Where a frame's code lies. A caller's address is already inside its call instruction.
 #[derive(Clone, Debug)]
@@ -47,32 +47,6 @@ pub enum Place {
     Unknown {
         address: u64,
     },
-}
-
-/// If Caliper started this process as one of its helpers, serves it until it hangs up.
-pub fn run_as_helper() -> Option<ExitCode> {
-    let mut arguments = std::env::args_os();
-    if arguments.next()? != helper::NAME {
-        return None;
-    }
-    let role = arguments.next()?;
-    let serve = || {
-        // Anyone can start a helper, so it must not lend out capabilities set on the executable.
-        if confine::rights_come_from_file() {
-            confine::drop_capabilities()?;
-        }
-        let _ = std::fs::write("/proc/self/comm", helper::NAME);
-        let mut channel = helper::Channel::from_stdin()?;
-        match role.to_str() {
-            Some(remote::ROLE) => remote::serve(&mut channel),
-            Some(dwarf::ROLE) => dwarf::serve(&mut channel),
-            _ => Err(std::io::ErrorKind::InvalidInput.into()),
-        }
-    };
-    Some(match serve() {
-        Err(error) if error.kind() != std::io::ErrorKind::UnexpectedEof => ExitCode::FAILURE,
-        _ => ExitCode::SUCCESS,
-    })
 }
 
 fn hex(bytes: &[u8]) -> String {

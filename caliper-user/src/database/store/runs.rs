@@ -6,7 +6,7 @@ use polars::prelude::*;
 use super::FORMAT_VERSION;
 use super::rows::Effort;
 use crate::database::columns::{Fields, integers, maybe_texts, texts, times};
-use crate::database::records::{Interval, Run, RunEvent, RunTarget, Unit};
+use crate::database::records::{Run, RunEvent, RunTarget, Unit};
 use crate::database::schema::by_name;
 
 type Field = fn(&mut RunEvent) -> &mut u64;
@@ -37,23 +37,6 @@ impl RunEvent {
         for (_, field) in TOTALS {
             *field(self) = with(*field(self), *field(&mut other));
         }
-    }
-}
-
-impl Run {
-    /// A run for each of its intervals, or else itself.
-    pub fn by_interval(&self) -> impl Iterator<Item = Self> {
-        let mut whole = self.clone();
-        whole.intervals = Vec::new();
-        let own = self.intervals.is_empty().then(|| whole.clone());
-        let run = move |interval: &Interval| Self {
-            start: interval.start,
-            end: interval.end,
-            events: interval.events.clone(),
-            notes: interval.notes.clone(),
-            ..whole.clone()
-        };
-        self.intervals.iter().map(run).chain(own)
     }
 }
 
