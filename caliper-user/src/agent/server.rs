@@ -15,6 +15,7 @@ use super::status::{Figures, Status};
 use crate::collect::spawn;
 use crate::error::failure;
 use crate::sys::usage::Meter;
+use crate::text::inert;
 
 /// No client may cost the agent the descriptors or the memory that it samples with.
 const MOST_CLIENTS: usize = 16;
@@ -88,7 +89,7 @@ async fn answer(mut client: TcpStream, status: &Status, meter: &Meter) -> io::Re
 
 fn complaints(figures: &Figures) -> String {
     let failed = (figures.steps().into_iter())
-        .filter_map(|(name, step)| Some(format!("{name}: {}\n", step.error.as_ref()?)));
+        .filter_map(|(name, step)| Some(format!("{name}: {}\n", inert(step.error.as_ref()?))));
     let silent = figures.heard.elapsed() > LONGEST_SILENCE;
     let silent = silent.then(|| "sampling: nothing has come for two minutes\n".to_owned());
     failed.chain(silent).collect()
