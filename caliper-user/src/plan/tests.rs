@@ -5,8 +5,9 @@ use proptest::prelude::*;
 use super::event::{Encoding, generic};
 use super::measurement::{self, Measurement};
 use super::sampling::Spec;
-use super::source::Machine;
-use super::{Candidate, CgroupSelection, ProcessFilter, Selector, Source, ThreadFilter, settings};
+use super::{
+    Candidate, CgroupSelection, Machine, ProcessFilter, Selector, Source, ThreadFilter, settings,
+};
 use crate::database::records::{Cgroup, Handling, Origin};
 
 pub const WITH_PMU: Machine = Machine {
