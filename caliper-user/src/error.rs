@@ -44,3 +44,14 @@ pub fn with_status(
         status,
     })
 }
+
+pub fn no_temporary_file(error: impl std::fmt::Display) -> anyhow::Error {
+    let folder = std::env::temp_dir();
+    failure(
+        format!(
+            "cannot write a temporary file in {}: {error}",
+            folder.display()
+        ),
+        "name a folder with room in TMPDIR, or read less with --since, --until or --host",
+    )
+}

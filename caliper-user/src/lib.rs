@@ -1,7 +1,7 @@
 //! Caliper's user-space half. The library exists for the binary, the fuzz targets and the
 //! benchmarks; it is not a public API.
 //!
-//! Data flows one way: `plan -> collect -> symbolize -> database -> analysis -> report, export`.
+//! docs/architecture.md gives each module's job, and the one way in which data flows through them.
 
 pub mod agent;
 pub mod analysis;

@@ -34,7 +34,8 @@ pub fn inert(text: &str) -> Cow<'_, str> {
 
 /// Control characters, line separators and the marks that reorder text.
 pub fn is_active(c: char) -> bool {
-    c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+    c.is_control()
+        || matches!(c, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
 /// Adds a function's name as the `stack` column spells it.

@@ -74,6 +74,16 @@ fn one_run_goes_at_a_time_and_kill_ends_a_program_that_will_not_stop() {
 }
 
 #[test]
+fn stop_reaches_what_a_script_is_waiting_for() {
+    let scratch = Scratch::new();
+    let gui = Gui::start(&scratch, args![]);
+    let child = launch(&gui, r#"sh -c "echo \$\$; exec sleep 600"; true"#);
+    gui.post("run/stop", json!({})).json();
+    assert_eq!(ended(&gui)["saved"], true);
+    wait_until("its child is gone", || !is_running(child));
+}
+
+#[test]
 fn a_run_of_a_cgroup_ends_with_its_duration() {
     let (scratch, cgroup) = (Scratch::new(), Cgroup::new());
     let _busy = cgroup.start(args![spinner("inside"), 200_000]);

@@ -92,9 +92,11 @@ fn notices() -> Result<String> {
     let (mut list, mut texts) = (String::new(), BTreeMap::<String, Vec<&str>>::new());
     for (package, licence) in BTreeMap::from_iter(crates) {
         let name = package.replacen(" v", "-", 1);
-        let Some(folder) = folders.iter().find(|it| it.ends_with(&name)) else {
+        if package.starts_with("caliper-") {
             continue;
-        };
+        }
+        let folder = folders.iter().find(|it| it.ends_with(&name));
+        let folder = folder.ok_or(format!("cannot find the source of {package}"))?;
         writeln!(list, "{package}: {licence}")?;
         for entry in fs::read_dir(folder)?.flatten() {
             let file = entry.file_name().to_string_lossy().to_uppercase();

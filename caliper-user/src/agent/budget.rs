@@ -4,10 +4,10 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::Settings;
+use super::usage::Meter;
 use crate::database::records::Note;
 use crate::plan::quantity::format_bytes;
 use crate::sys::heap;
-use crate::sys::usage::Meter;
 
 const CHECK_INTERVAL: Duration = Duration::from_secs(10);
 const MOST_SLOWDOWN: u32 = 64;

@@ -11,9 +11,9 @@ use serde_json::json;
 
 use super::status::Status;
 use super::{Settings, journal};
-use crate::collect::{join, spawn};
 use crate::database::store::{Outbox, Retention, Scope, Store, is_remote};
 use crate::sys::user::as_invoker;
+use crate::threads::{join, spawn};
 
 /// After a failure it tries again with each interval, and sooner at first.
 const FIRST_PAUSE: Duration = Duration::from_secs(1);

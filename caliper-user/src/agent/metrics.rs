@@ -3,8 +3,8 @@
 use std::fmt::Write;
 
 use super::status::Figures;
+use super::usage::Usage;
 use crate::database::records::RunEvent;
-use crate::sys::usage::Usage;
 
 pub fn exposition(figures: &Figures, usage: Usage) -> String {
     let sum = |of: fn(&RunEvent) -> u64| figures.events.iter().map(of).sum::<u64>() as f64;

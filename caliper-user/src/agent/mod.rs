@@ -12,6 +12,7 @@ mod processes;
 mod recorder;
 mod server;
 mod status;
+mod usage;
 mod writer;
 
 use std::net::SocketAddr;
@@ -29,14 +30,14 @@ use serde_json::json;
 use self::budget::Budget;
 use self::recorder::Recorder;
 use self::status::Status;
+use self::usage::Meter;
 use self::writer::Writer;
-use crate::collect::{Batch, Boundary, Collector, join, spawn};
+use crate::collect::{Batch, Boundary, Collector};
 use crate::database::store::{Access, Limits};
 use crate::plan::{CgroupFilter, Continuous, Plan};
-use crate::run::note_removal;
 use crate::sys::signals::{Signals, is_ignored};
-use crate::sys::usage::Meter;
 use crate::sys::{files, heap};
+use crate::threads::{join, spawn};
 
 /// If naming falls further behind, the collector waits and counts its losses.
 const MAX_WAITING_BATCHES: usize = 64;
@@ -142,7 +143,7 @@ impl Agent {
     fn close(&mut self, boundary: Boundary) {
         let notes = self.budget.take_notes().into_iter();
         let notes = notes.chain(self.writer.take_note()).chain(boundary.note());
-        let notes = notes.chain(self.cgroups.removed().map(note_removal));
+        let notes = notes.chain(self.cgroups.removals());
         if let Some(interval) = self.recorder.close(boundary, notes) {
             self.budget.lower_peak();
             self.writer.write(interval);

@@ -12,10 +12,10 @@ use tokio::sync::Semaphore;
 
 use super::metrics::exposition;
 use super::status::{Figures, Status};
-use crate::collect::spawn;
+use super::usage::Meter;
 use crate::error::failure;
-use crate::sys::usage::Meter;
 use crate::text::inert;
+use crate::threads::spawn;
 
 /// No client may cost the agent the descriptors or the memory that it samples with.
 const MOST_CLIENTS: usize = 16;

@@ -1,11 +1,12 @@
 //! How the agent is doing, for its threads to tell the [`server`](super::server).
 
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 use std::time::Instant;
 
 use anyhow::Result;
 
 use crate::database::records::RunEvent;
+use crate::threads::lock;
 
 #[derive(Default)]
 pub struct Status(Mutex<Figures>);
@@ -79,7 +80,7 @@ impl Figures {
 
 impl Status {
     pub fn update<T>(&self, change: impl FnOnce(&mut Figures) -> T) -> T {
-        change(&mut self.0.lock().unwrap_or_else(PoisonError::into_inner))
+        change(&mut lock(&self.0))
     }
 
     /// Takes in a batch.

@@ -31,12 +31,7 @@ pub use stamp::Stamp;
 pub use symbols::{ElfSymbol, SymbolKind, SymbolTable};
 pub use unreadable::Unreadable;
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
-
-/// Locks a cache, which stays valid even if a holder of the lock has panicked.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
+use crate::threads::lock;
 
 /// The string that starts at `offset` and ends before the next zero byte.
 pub fn c_string(bytes: &[u8], offset: usize) -> Option<&[u8]> {

@@ -1,7 +1,7 @@
 //! All that goes to stderr: errors, the log and the progress line.
 
 use std::io::{self, Write};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 
 use log::{Level, LevelFilter, Log, Metadata, Record};
 
@@ -10,6 +10,7 @@ use crate::error::{FAILED, Problem};
 use crate::sys::terminal::Terminal;
 use crate::sys::user::sudo_invoker;
 use crate::text::inert;
+use crate::threads::lock;
 
 /// The status line that is on the screen, if any.
 static SHOWN: Mutex<Option<Placement>> = Mutex::new(None);
@@ -23,7 +24,7 @@ enum Placement {
 }
 
 fn shown() -> MutexGuard<'static, Option<Placement>> {
-    SHOWN.lock().unwrap_or_else(PoisonError::into_inner)
+    lock(&SHOWN)
 }
 
 /// Writes in one piece. With stderr gone, as after a hangup, there is nobody to tell.

@@ -2,11 +2,10 @@
 
 use std::time::Duration;
 
-use indicatif::HumanCount;
-
 use super::console;
 use crate::gui::feed::Feed;
 use crate::plan::{Plan, SourceKind};
+use crate::report::numbers::count;
 use crate::run::{Observer, Stage};
 
 /// A program that is done sooner has the terminal all to itself.
@@ -51,14 +50,14 @@ impl Observer for ProgressLine<'_> {
                     .unwrap_or_default();
                 let lost = match progress.lost {
                     0 => String::new(),
-                    lost => format!(", {} lost", HumanCount(lost)),
+                    lost => format!(", {} lost", count(lost)),
                 };
                 let samples = match self.plan.sources().next().map(|source| source.kind) {
                     None => String::new(),
                     Some(SourceKind::Waits { .. }) => {
-                        format!(", {} waits", HumanCount(progress.samples))
+                        format!(", {} waits", count(progress.samples))
                     }
-                    Some(_) => format!(", {} samples", HumanCount(progress.samples)),
+                    Some(_) => format!(", {} samples", count(progress.samples)),
                 };
                 let run = self
                     .plan
@@ -68,7 +67,7 @@ impl Observer for ProgressLine<'_> {
                     "caliper: {}{}{limit}{samples}{lost}, {} process{}{}",
                     run.unwrap_or_default(),
                     clock(elapsed),
-                    HumanCount(progress.processes),
+                    count(progress.processes),
                     if progress.processes == 1 { "" } else { "es" },
                     if launched {
                         ""

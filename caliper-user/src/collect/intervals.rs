@@ -11,12 +11,12 @@ use super::samples::Samples;
 use crate::database::records::{Micros, Note};
 use crate::plan::Continuous;
 use crate::plan::quantity::format_ns;
+use crate::sys::clock::HOUR;
 use crate::sys::clock::{self, Epoch};
 use crate::sys::procfs;
 
 /// How often the threads wake by themselves. Most of an idle agent's cost is in waking up.
 pub const LEISURE: Duration = Duration::from_secs(2);
-const HOUR: Micros = 3_600_000_000;
 /// A smaller change of the wall clock is left until it has added up.
 pub const LEAST_STEP: Micros = 1000;
 

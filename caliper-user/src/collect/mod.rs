@@ -60,7 +60,7 @@ use crate::database::records::Micros;
 use crate::plan::{Plan, Source};
 use crate::sys::clock::{self, Epoch};
 use crate::sys::heap;
-pub use crate::threads::{join, spawn};
+use crate::threads::{join, spawn};
 
 /// Figures that other threads may read while the run lasts.
 #[derive(Debug, Default)]

@@ -18,8 +18,7 @@ pub type ProcessId = u32;
 pub type StackId = u32;
 pub type ThreadId = u32;
 
-/// Microseconds since the Unix epoch, UTC.
-pub type Micros = i64;
+pub use crate::sys::clock::Micros;
 
 /// Gives an enum the names that its values have in tables.
 macro_rules! named_values {

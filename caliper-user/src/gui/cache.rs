@@ -1,7 +1,7 @@
 //! What was last computed, kept for the requests that follow.
 
 use std::num::NonZeroUsize;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use lru::LruCache;
 use polars::prelude::DataFrame;
@@ -11,6 +11,7 @@ use super::reply::Reply;
 use crate::analysis::Profile;
 use crate::export::flamegraph::slice::Children;
 use crate::export::flamegraph::tree::Flames;
+use crate::threads::lock;
 
 #[derive(Default)]
 pub struct Caches {
@@ -35,10 +36,10 @@ impl<T, const MOST: usize> Default for Cache<T, MOST> {
 impl<T, const MOST: usize> Cache<T, MOST> {
     /// Those who ask for one key at the same time wait for the first to make it.
     pub fn get(&self, key: &str, make: impl FnOnce() -> Reply<T>) -> Reply<Arc<T>> {
-        let mut slots = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut slots = lock(&self.0);
         let slot = slots.get_or_insert(key.to_owned(), Slot::default).clone();
         drop(slots);
-        let mut value = slot.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut value = lock(&slot);
         match &*value {
             Some(value) => Ok(value.clone()),
             None => Ok(value.insert(Arc::new(make()?)).clone()),

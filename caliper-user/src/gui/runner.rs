@@ -1,10 +1,10 @@
 //! The one run that may be under way: another Caliper, its output, and how it is ended.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 use std::io::{self, BufRead, BufReader, PipeReader, Read};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Child, Stdio};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -21,6 +21,7 @@ use crate::database::Database;
 use crate::plan::Plan;
 use crate::sys::process::{Handle, descendants};
 use crate::sys::procfs;
+use crate::threads::{lock, spawn};
 
 /// Of the output, only the end is kept.
 const MOST_OUTPUT: usize = 256 << 10;
@@ -58,10 +59,6 @@ struct Run {
     output: VecDeque<u8>,
     /// The bytes before those of `output`.
     dropped: usize,
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Runner {
@@ -106,8 +103,8 @@ impl Runner {
         }));
         *latest = Some(run.clone());
         let other = run.clone();
-        thread::Builder::new().spawn(move || keep_output(&other, output))?;
-        thread::Builder::new().spawn(move || follow(&run, feed))?;
+        spawn("output", move || keep_output(&other, output))?;
+        spawn("progress", move || follow(&run, feed))?;
         Ok(())
     }
 
@@ -145,11 +142,16 @@ impl Runner {
         })
     }
 
-    /// Ends the run as `kill -INT` would.
+    /// Ends the run as Ctrl-C would. Caliper passes the signal on to the program, so only the rest
+    /// of their process group gets it from here.
     pub fn stop(&self) -> Reply<()> {
         self.with_live(|run| {
+            let (leader, is_first) = (run.child.id(), run.asked.is_none());
             run.asked.get_or_insert(Signal::SIGINT);
-            let _ = kill(run.pid(), Signal::SIGINT);
+            let is_child = |pid| procfs::stat(pid).is_some_and(|it| it.ppid == leader);
+            run.signal(Signal::SIGINT, |pid| {
+                is_first && run.has_in_group(pid) && !run.is_caliper(pid) && !is_child(pid)
+            });
         })
     }
 
@@ -159,26 +161,9 @@ impl Runner {
         self.with_live(|run| {
             let again = run.asked.replace(Signal::SIGKILL) == Some(Signal::SIGKILL);
             let spares_caliper = run.plan.target.program.is_some() && !again;
-            let leader = run.child.id();
-            let in_group = |&pid: &u32| getpgid(Some(Pid::from_raw(pid as i32))) == Ok(run.pid());
-            let family = || {
-                let below = descendants(leader, &[]).into_iter().map(|(pid, _)| pid);
-                below
-                    .chain(procfs::pids().into_iter().filter(in_group))
-                    .collect::<Vec<_>>()
-            };
-            // A handle pins its PID, so one that is still of the family afterwards is no stranger.
-            let handles = family()
-                .into_iter()
-                .filter_map(|it| Some((it, Handle::open(it).ok()?)));
-            let (handles, still): (Vec<_>, _) = (handles.collect(), family());
-            let caliper = procfs::executable(leader);
-            for (pid, handle) in handles.iter().filter(|(pid, _)| still.contains(pid)) {
-                if !spares_caliper || procfs::executable(*pid) != caliper {
-                    handle.signal(Signal::SIGKILL);
-                }
-            }
-            let _ = kill(run.pid(), Signal::SIGINT);
+            run.signal(Signal::SIGKILL, |pid| {
+                !(spares_caliper && run.is_caliper(pid))
+            });
         })
     }
 
@@ -201,6 +186,36 @@ impl Runner {
 impl Run {
     fn pid(&self) -> Pid {
         Pid::from_raw(self.child.id() as i32)
+    }
+
+    fn has_in_group(&self, pid: u32) -> bool {
+        getpgid(Some(Pid::from_raw(pid as i32))) == Ok(self.pid())
+    }
+
+    /// Or one of its helpers.
+    fn is_caliper(&self, pid: u32) -> bool {
+        procfs::executable(pid) == procfs::executable(self.child.id())
+    }
+
+    /// Signals those of its descendants and its process group that are `chosen`, and then
+    /// interrupts Caliper.
+    fn signal(&self, signal: Signal, chosen: impl Fn(u32) -> bool) {
+        let family = || -> BTreeSet<u32> {
+            let below = descendants(self.child.id(), &[]).into_iter();
+            let group = (procfs::pids().into_iter()).filter(|&pid| self.has_in_group(pid));
+            below.map(|(pid, _)| pid).chain(group).collect()
+        };
+        // A handle pins its PID, so one that is still of the family afterwards is no stranger.
+        let open = |pid| Some((pid, Handle::open(pid).ok()?));
+        let handles: Vec<_> = family().into_iter().filter_map(open).collect();
+        let still = family();
+        let wanted = handles
+            .iter()
+            .filter(|(pid, _)| still.contains(pid) && chosen(*pid));
+        for (_, handle) in wanted.collect::<Vec<_>>() {
+            handle.signal(signal);
+        }
+        let _ = kill(self.pid(), Signal::SIGINT);
     }
 
     /// Returns whether it has ended.

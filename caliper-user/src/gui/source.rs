@@ -89,9 +89,9 @@ fn listings(view: &View, is_it: impl Fn(&Position) -> bool) -> Reply<Value> {
     let leaves = view.by_stack(|stack| catalog.stacks[stack].frames[0])?;
     let leaves = leaves.iter().map(|&(id, it)| (&catalog.frames[id], it));
     let leaves: Vec<_> = leaves.filter(|(it, _)| is_it(&it.positions[0])).collect();
-    let owners = leaves.iter().filter_map(|(frame, tally)| {
-        Some(((frame.code?, frame.positions.last()?.function), *tally))
-    });
+    let owners = leaves
+        .iter()
+        .filter_map(|(frame, tally)| Some(((frame.code?, frame.outermost().function), *tally)));
     let owners = crate::analysis::ranked(owners)?;
     let list = |&((code, owner), _): &((u32, u32), Tally)| {
         let mut tallies = BTreeMap::<_, Tally>::new();

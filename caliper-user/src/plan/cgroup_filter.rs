@@ -6,7 +6,7 @@ use std::path::Path;
 use anyhow::Result;
 
 use super::cgroup_selection::{CgroupSelection, Selector, is_within, split_line};
-use crate::database::records::Cgroup;
+use crate::database::records::{Cgroup, Note};
 use crate::error::{failure, usage};
 use crate::suggest;
 use crate::sys::cgroup::{Hierarchy, Workloads};
@@ -93,14 +93,19 @@ impl CgroupFilter {
         })
     }
 
-    /// The paths of the filter's cgroups that are gone. One made anew at the same path is another.
-    pub fn removed(&self) -> impl Iterator<Item = &str> {
+    /// A note for each of the filter's cgroups that is gone. One made anew at the same path is another.
+    pub fn removals(&self) -> impl Iterator<Item = Note> {
         let id_now = |path| self.hierarchy.as_ref()?.id_of(path);
         let gone = self
             .named
             .iter()
             .filter(move |(id, path)| id_now(path) != Some(*id));
-        gone.map(|(_, path)| path.as_str())
+        gone.map(|(_, path)| {
+            let message = format!(
+                "the cgroup {path} was removed during the run; the filter covered any new one at that path, but a restarted container gets another"
+            );
+            Note::warning("cgroup_removed", message)
+        })
     }
 }
 

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-pub use super::Machine;
+use super::Machine;
 use super::event::{Class, Definition, Event, EventName, WAITS, WALL_CLOCK};
 use super::machine::{Use, caveats};
 use super::measurement::Measurement;

@@ -147,7 +147,7 @@ pub fn longest(page: &mut Page, style: &Style, profile: &Profile, event: u32) ->
             Cell::toned(if row.wait.clipped { "clipped" } else { "" }, Tone::Warm),
             format!(
                 "{:+.3} s",
-                (row.start - catalog.runs[run].run.start) as f64 / 1e6
+                row.start.saturating_sub(catalog.runs[run].run.start) as f64 / 1e6
             )
             .into(),
             row.wait.reason.name().into(),

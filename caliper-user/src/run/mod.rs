@@ -10,7 +10,6 @@ use std::time::Duration;
 use anyhow::Result;
 
 use crate::database::Writer;
-use crate::database::records::Note;
 use crate::plan::Plan;
 use crate::sys::process::Handle;
 use crate::sys::signals::Signals;
@@ -80,10 +79,7 @@ pub fn execute_holding(plan: &Plan, signals: &Signals, observer: &mut dyn Observ
 
     observer.show(Stage::Saving);
     let exit_status = launch.as_mut().and_then(Launch::poll);
-    let saved = recording.finish(
-        exit_status,
-        plan.cgroups.removed().map(note_removal).collect(),
-    );
+    let saved = recording.finish(exit_status, plan.cgroups.removals().collect());
     observer.show(Stage::Away);
     if let Some(launch) = &mut launch {
         if plan.kill {
@@ -98,11 +94,4 @@ pub fn execute_holding(plan: &Plan, signals: &Signals, observer: &mut dyn Observ
         (None, Ending::Signalled(signal)) if launch.is_some() => 128 + signal as u8,
         (None, _) => 0,
     })
-}
-
-pub fn note_removal(path: &str) -> Note {
-    let message = format!(
-        "the cgroup {path} was removed during the run; the filter covered any new one at that path, but a restarted container gets another"
-    );
-    Note::warning("cgroup_removed", message)
 }

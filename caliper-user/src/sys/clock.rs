@@ -6,7 +6,10 @@ use std::time::{Duration, SystemTime};
 use nix::time::{ClockId, clock_getcpuclockid};
 use nix::unistd::Pid;
 
-use crate::database::records::Micros;
+/// Microseconds since the Unix epoch, UTC.
+pub type Micros = i64;
+
+pub const HOUR: Micros = 3_600_000_000;
 
 fn read_ns(clock: ClockId) -> Option<u64> {
     Some(Duration::from(clock.now().ok()?).as_nanos() as u64)

@@ -11,8 +11,6 @@ use nix::fcntl::{OFlag, OpenHow, ResolveFlag, openat2};
 use nix::sys::memfd::{MFdFlags, memfd_create};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 
-use crate::error::failure;
-
 /// The attributes that the kernel has cached. It asks no server, so it does not block.
 pub fn cached_status(fd: BorrowedFd) -> io::Result<libc::statx> {
     let mut status = MaybeUninit::<libc::statx>::zeroed();
@@ -60,17 +58,6 @@ pub fn reopen(handle: BorrowedFd) -> io::Result<File> {
 pub fn raise_descriptor_limit() -> io::Result<()> {
     let (_, hard_limit) = getrlimit(Resource::RLIMIT_NOFILE)?;
     Ok(setrlimit(Resource::RLIMIT_NOFILE, hard_limit, hard_limit)?)
-}
-
-pub fn no_temporary_file(error: impl std::fmt::Display) -> anyhow::Error {
-    let folder = std::env::temp_dir();
-    failure(
-        format!(
-            "cannot write a temporary file in {}: {error}",
-            folder.display()
-        ),
-        "name a folder with room in TMPDIR, or read less with --since, --until or --host",
-    )
 }
 
 /// An empty file in memory.

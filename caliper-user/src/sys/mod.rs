@@ -24,5 +24,4 @@ pub mod signals;
 pub mod spawn;
 pub mod terminal;
 pub mod uprobe;
-pub mod usage;
 pub mod user;

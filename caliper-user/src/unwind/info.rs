@@ -1,7 +1,7 @@
 //! All that is known about unwinding through one file.
 
 use std::ops::Range;
-use std::sync::{Mutex, OnceLock, PoisonError};
+use std::sync::{Mutex, OnceLock};
 
 use caliper_common::rule::Rule;
 use caliper_common::table::Row;
@@ -11,6 +11,7 @@ use super::cfi::{Cfi, Context, Function};
 use super::flow::Read;
 use super::{Span, arch, covering, go, push_span};
 use crate::binary::Binary;
+use crate::threads::lock;
 
 /// A file with more rows is walked from copies. The largest real ones have about 3 million.
 pub const MAX_ROWS: usize = 6_000_000;
@@ -113,7 +114,7 @@ impl UnwindInfo {
         context: &mut Context,
         address: u64,
     ) -> Option<Rule> {
-        let mut known = (self.corrections.lock()).unwrap_or_else(PoisonError::into_inner);
+        let mut known = lock(&self.corrections);
         let spans = known.entry(function.range.start).or_insert_with(|| {
             let mut stated = Vec::new();
             self.stated_rules(function, context, &mut stated);

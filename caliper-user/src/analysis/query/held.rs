@@ -6,7 +6,7 @@ use anyhow::Result;
 use polars::io::parquet::write::BatchedWriter;
 use polars::prelude::*;
 
-use crate::sys::files::no_temporary_file;
+use crate::error::no_temporary_file;
 
 pub struct Held {
     /// How many more bytes may be in memory.

@@ -7,9 +7,9 @@ use chrono::{DateTime, NaiveDate, NaiveDateTime, NaiveTime};
 
 use crate::database::manifest::MAX_TIME;
 use crate::database::records::Micros;
+use crate::sys::clock::HOUR;
 
 const SECOND: Micros = 1_000_000;
-pub const HOUR: Micros = 3600 * SECOND;
 const STAMP: &str = "%Y%m%dT%H%M%SZ";
 const EXTENSION: &str = ".parquet";
 

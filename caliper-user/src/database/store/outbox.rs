@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 use std::time::Duration;
 
 use anyhow::Result;
@@ -17,6 +17,7 @@ use super::local::{make_below, make_private, size_of, unless_missing};
 use super::storage::{Store, cannot};
 use crate::database::folder::Folder;
 use crate::error::failure;
+use crate::threads::lock;
 
 const DRAFT: &str = "draft";
 
@@ -84,7 +85,7 @@ impl Outbox {
     }
 
     fn queue(&self) -> MutexGuard<'_, Queue> {
-        self.queue.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.queue)
     }
 
     fn cannot(&self, error: &io::Error) -> anyhow::Error {

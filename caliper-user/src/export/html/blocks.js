@@ -16,11 +16,23 @@ import { h } from "./dom.js";
  * @param {Toned[][]} rows
  */
 function grid(columns, rows) {
-  const titles = columns.map(([title, kind]) => h("th", { class: kind, scope: "col" }, title));
-  const cells = (/** @type {Toned[]} */ row) =>
-    row.map(({ text, tone }, index) => h("td", { class: `${columns[index]?.[1]} ${tone}` }, text));
+  const used = [...columns.keys()].filter((index) => rows.some((row) => row[index]?.text));
+  const titles = used.map((index) =>
+    h("th", { class: columns[index][1] === "number" && "number", scope: "col" }, columns[index][0]),
+  );
+  const cell = (/** @type {Toned} */ { text, tone }, /** @type {number} */ index) =>
+    // The text report draws a histogram's bars with this character.
+    !columns[index][0] && /^#+$/.test(text)
+      ? h("td", {}, h("div", { class: "bar", "--length": text.length }))
+      : h("td", { class: `${columns[index][1]} ${tone}` }, text);
   const head = columns.some(([title]) => title) && h("thead", {}, h("tr", {}, titles));
-  const body = rows.map((row) => h("tr", {}, cells(row)));
+  const body = rows.map((row) =>
+    h(
+      "tr",
+      {},
+      used.map((index) => (row[index] ? cell(row[index], index) : h("td"))),
+    ),
+  );
   return h("div", { class: "wide" }, h("table", {}, head, h("tbody", {}, body)));
 }
 

@@ -9,7 +9,7 @@
  * @param {string} text
  */
 export function inert(text) {
-  return text.replace(/[\p{Cc}\u202a-\u202e\u2066-\u2069]/gu, (it) =>
+  return text.replace(/[\p{Cc}\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069]/gu, (it) =>
     it === "\n" || it === "\t" ? it : `\\u{${it.codePointAt(0).toString(16)}}`,
   );
 }

@@ -69,13 +69,13 @@ pub fn write(
 <meta charset="utf-8">
 <meta http-equiv="Content-Security-Policy" content="{POLICY}">
 <meta name="viewport" content="width=device-width, initial-scale=1">
-<title>Caliper: {:.200}</title>
+<title>Caliper: {}</title>
 <style>{}</style>
 <body>
 <noscript><pre>{}</pre></noscript>
 <script type="application/json" id="data">{data}</script>
 <script type="module">{}</script>"#,
-        escaped(&inert(&target.unwrap_or_default())),
+        escaped(&format!("{:.200}", inert(&target.unwrap_or_default()))),
         STYLES.concat(),
         escaped(&String::from_utf8_lossy(&text)),
         script(),

@@ -34,6 +34,9 @@ const TITLES = {
   cpu_ns: "CPU time",
   max_rss: "Peak RSS (bytes)",
   process_id: "ID",
+  caller_module: "Module",
+  callee_module: "Module",
+  argv0: "argv[0]",
 };
 
 /** @param {string} column */

@@ -15,11 +15,12 @@ use anyhow::{Context, Result};
 
 use super::credentials::Access;
 use super::inventory::{Hour, Inventory, Scope};
-use super::layout::{HOUR, Table};
+use super::layout::Table;
 use super::storage::{Store, Vanished};
 use crate::database::manifest::{self, Part, StoredRun};
 use crate::database::records::{Micros, Note, ProcessId};
-use crate::sys::files::no_temporary_file;
+use crate::error::no_temporary_file;
+use crate::sys::clock::HOUR;
 
 const MOST_THREADS: usize = 8;
 /// How often to start again because `compact` or the agent took a file away.

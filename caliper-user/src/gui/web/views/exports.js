@@ -13,10 +13,10 @@ export const TABLES =
 /** Each one's format, label, file ending and use. */
 const PROFILES = [
   ["html", "HTML page", "html", "The report and the flame graph in one file, for a ticket"],
-  ["text", "Text report", "txt", "What `caliper report` prints"],
+  ["text", "Text report", "txt", "What caliper report prints"],
   ["flamegraph", "Flame graph", "svg", "An SVG with zoom and search"],
   ["folded", "Folded stacks", "folded", "A line for each stack, for scripts"],
-  ["pprof", "pprof", "pprof", "For `go tool pprof`"],
+  ["pprof", "pprof", "pprof", "For go tool pprof"],
   ["firefox", "Firefox Profiler", "firefox.json", "A timeline of each thread"],
   ["lcov", "lcov", "info", "The coverage of a precise measurement, for genhtml"],
 ];

@@ -67,6 +67,7 @@ export function processPicker(field) {
         h("thead", {}, h("tr", {}, titles)),
         h("tbody", {}, found.slice(0, MOST_ROWS).map(row)),
       ),
+      found.length === 0 && h("p", { class: "faint aside" }, "No process matches."),
       left > 0 && h("p", { class: "faint aside" }, `${left} more; narrow the list to see them.`),
     );
     if (focused) document.getElementById(focused)?.focus();

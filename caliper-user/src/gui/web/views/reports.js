@@ -7,6 +7,11 @@ import * as library from "../library.js";
 import * as state from "../state.js";
 import { blank, group, oneOf, remote, segments, textBox } from "../widgets.js";
 
+/** @type {Record<string, string[]>} Of the tables that have more than fit. */
+const COLUMNS = {
+  processes: "pid ppid process cpu_ns max_rss exit_status origin handling start path cgroup args".split(" "),
+};
+
 /**
  * @param {string} topic
  * @param {string} empty
@@ -26,7 +31,7 @@ function outline(topic, empty) {
 function withTables(topic, empty, tables) {
   const key = `${topic}.table`;
   const find = textBox("Find", `${topic}.find`, "search", { [`${topic}.page`]: null });
-  const table = dataTable(topic, () => ({ query: { table: state.get(key) }, empty }));
+  const table = dataTable(topic, () => ({ query: { table: state.get(key) }, columns: COLUMNS[state.get(key)], empty }));
   const body = oneOf(() => (state.get(key) ? "table" : "report"), { report: outline(topic, empty), table });
   const view = group(
     "view",

@@ -9,7 +9,7 @@ import { action, blank, remote } from "../widgets.js";
 import { TABLES } from "./exports.js";
 
 const EXAMPLE =
-  "SELECT process, function, SUM(cpu_ns) / 1e6 AS ms\nFROM samples\nGROUP BY process, function\nORDER BY ms DESC\nLIMIT 20";
+  "SELECT process, function, ROUND(SUM(cpu_ns) / 1e6, 1) AS ms\nFROM samples\nGROUP BY process, function\nORDER BY ms DESC\nLIMIT 20";
 
 /** @param {unknown} value */
 function cell(value) {

@@ -7,8 +7,8 @@ use std::path::PathBuf;
 use nix::sys::resource::{UsageWho, getrusage};
 use nix::sys::time::TimeValLike;
 
-use super::clock;
 use crate::binary::helper;
+use crate::sys::clock;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Usage {
