@@ -24,7 +24,7 @@ fn example() -> Recording {
 }
 
 /// Scripts depend on these, so a name may be added to a list but never taken from it.
-const COLUMNS: [(&str, &str); 13] = [
+const COLUMNS: [(&str, &str); 16] = [
     (
         "samples",
         "time,host,event,count,weight,unit,cpu_ns,state,cpu,process_id,pid,tid,process,thread,cgroup,container,pod,namespace,module,build_id,function,file,line,address,stack,stack_status,data,data_kind",
@@ -63,7 +63,7 @@ const COLUMNS: [(&str, &str); 13] = [
     ),
     (
         "functions",
-        "module,build_id,function,event,unit,self_samples,self_weight,total_samples,total_weight,calls",
+        "module,build_id,function,event,unit,self_samples,self_weight,total_samples,total_weight,calls,caveat",
     ),
     (
         "statements",
@@ -77,6 +77,15 @@ const COLUMNS: [(&str, &str); 13] = [
         "calls",
         "caller,callee,caller_module,callee_module,event,unit,samples,weight,calls",
     ),
+    (
+        "coverage",
+        "module,build_id,function,file,line,reached,caveat",
+    ),
+    (
+        "blocks",
+        "module,build_id,function,file,line,address,count,caveat",
+    ),
+    ("uncounted", "module,build_id,function,file,line,caveat"),
 ];
 
 #[test]

@@ -104,7 +104,9 @@ pub mod trouble {
     pub const LOST_HIT: u32 = 3;
     /// A process that is not measured ran into a probe.
     pub const FOREIGN_HIT: u32 = 4;
-    pub const COUNT: u32 = 5;
+    /// A counted thread came or went, and the kernel ran no program.
+    pub const UNSEEN_SWITCH: u32 = 5;
+    pub const COUNT: u32 = 6;
 }
 
 #[cfg(test)]

@@ -31,6 +31,8 @@ static THREAD_COUNTS: HashMap<u64, ThreadCounts> =
 struct Cpu {
     readings: Counts,
     read_ns: u64,
+    /// The address of the task that was last seen to come, or 0.
+    running: u64,
     /// Whether the running thread has been counted since then.
     is_counting: u64,
     /// User space's call interrupts the other programs.
@@ -84,6 +86,19 @@ pub fn switch_counts(context: RawTracePointContext) -> u32 {
     0
 }
 
+/// Some kernels now and then run no program at `sched_switch`. This catches the thread that came.
+#[raw_tracepoint(tracepoint = "sched_exit_tp")]
+pub fn resume_counts(_: RawTracePointContext) -> u32 {
+    let task = Task::current();
+    if let Some(cpu) = own_slot(&CPU_COUNTS, 0).filter(|cpu| cpu.running != task.0) {
+        if cpu.is_counting == 0 {
+            cpu.running = task.0;
+        }
+        settle(task, then::GOES_ON);
+    }
+    0
+}
+
 /// An exec renames its thread at the point where perf, too, starts to count the new program.
 #[raw_tracepoint(tracepoint = "task_rename")]
 pub fn rename_counts(context: RawTracePointContext) -> u32 {
@@ -112,6 +127,14 @@ fn settle(next: Task, fate: u64) {
     cpu.is_busy = 1;
     let (task, is_open) = (Task::current(), window.start_ns != 0 && window.end_ns == 0);
     let is_counting = cpu.is_counting != 0;
+    let last_seen = core::mem::replace(&mut cpu.running, next.0);
+    if is_open
+        && last_seen != 0
+        && last_seen != task.0
+        && (is_counting || identify(&mut cpu.blank.sample, task) == Fate::Sent)
+    {
+        count_trouble(trouble::UNSEEN_SWITCH);
+    }
     let counts_next = is_open && identify(&mut cpu.blank.sample, next) == Fate::Sent;
     let mut thread = if is_counting { enter(cpu, task) } else { None };
     match &mut thread {

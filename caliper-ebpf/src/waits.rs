@@ -5,6 +5,7 @@
 //! is too deep to keep, or that has to be copied, goes ahead in a record of its own.
 
 use aya_ebpf::bindings::{BPF_F_NO_PREALLOC, BPF_NOEXIST};
+use aya_ebpf::helpers::generated::bpf_get_current_task_btf;
 use aya_ebpf::macros::{btf_tracepoint, map, raw_tracepoint};
 use aya_ebpf::maps::{HashMap, PerCpuArray};
 use aya_ebpf::programs::{BtfTracePointContext, RawTracePointContext};
@@ -79,6 +80,17 @@ pub fn switch_waits(context: BtfTracePointContext) -> u32 {
         let _ = WAITS.remove(task.0);
     } else if tools.window.end_ns == 0 {
         leave(&mut tools, if preempted { 0 } else { left_as }, now);
+    }
+    0
+}
+
+/// A thread that still waits as it resumes came by a switch for which no program ran.
+#[btf_tracepoint(function = "sched_exit_tp")]
+pub fn resume_waits(_: BtfTracePointContext) -> u32 {
+    if let Some(mut tools) = Tools::new(slot::SWITCH, 0) {
+        // SAFETY: the helper takes no argument.
+        let thread = Other(unsafe { bpf_get_current_task_btf() });
+        end(&mut tools, thread, now_ns());
     }
     0
 }

@@ -126,6 +126,16 @@ impl Accounts {
         }
     }
 
+    pub fn set_unseen_switches(&self, times: u64) {
+        if times > 0 {
+            let message = format!(
+                "the counts are not exact: {times} times, the kernel did not report that a measured \
+                 thread came or went; each spoils that thread's counts for one stay on a CPU"
+            );
+            self.note(Note::warning("switches_unseen", message));
+        }
+    }
+
     pub fn set_untracked(&self, processes: u64) {
         if processes > 0 {
             let message = format!(

@@ -15,6 +15,9 @@ use crate::error::failure;
 use crate::plan::{Plan, SourceKind};
 use crate::sys::bpf;
 
+/// The tracepoint at which a thread leaves the scheduler, in recent kernels.
+const RESUMPTION: &str = "sched_exit_tp";
+
 /// Keeps the programs attached.
 pub struct Programs(pub Ebpf);
 
@@ -79,18 +82,13 @@ pub fn attach_all(ebpf: &mut Ebpf, plan: &Plan) -> Result<()> {
             .map_err(|error| refused(name, error))?;
         if source.kind != SourceKind::WallClock {
             attach(ebpf, "sched_waking", "sched_waking")?;
-            let (name, place) = ("switch_waits", "sched_switch");
-            let switch: &mut BtfTracePoint = program(ebpf, name)?;
-            switch
-                .load(place, &btf)
-                .map_err(|error| refused(name, error))?;
-            switch
-                .attach()
-                .context("cannot attach to the tracepoint sched_switch")?;
+            attach_typed(ebpf, &btf, "switch_waits", "sched_switch")?;
+            if_present(attach_typed(ebpf, &btf, "resume_waits", RESUMPTION));
         }
     }
     if !plan.counters.is_empty() {
         attach(ebpf, "switch_counts", "sched_switch")?;
+        if_present(attach(ebpf, "resume_counts", RESUMPTION));
         attach(ebpf, "rename_counts", "task_rename")?;
         attach(ebpf, "settle_counts", "cgroup_attach_task")?;
     }
@@ -108,10 +106,15 @@ pub fn attach_all(ebpf: &mut Ebpf, plan: &Plan) -> Result<()> {
         attach(ebpf, name, name)?;
     }
     // A kernel built without CPU hotplug lacks it.
-    if let Err(error) = attach(ebpf, "cpuhp_exit", "cpuhp_exit") {
+    if_present(attach(ebpf, "cpuhp_exit", "cpuhp_exit"));
+    Ok(())
+}
+
+/// For a tracepoint that not every kernel has.
+fn if_present(attached: Result<()>) {
+    if let Err(error) = attached {
         log::debug!("{error:#}");
     }
-    Ok(())
 }
 
 fn program<'a, P>(ebpf: &'a mut Ebpf, name: &str) -> Result<&'a mut P>
@@ -128,6 +131,15 @@ fn attach(ebpf: &mut Ebpf, name: &str, tracepoint: &str) -> Result<()> {
     let program: &mut RawTracePoint = program(ebpf, name)?;
     program.load().map_err(|error| refused(name, error))?;
     let attached = program.attach(tracepoint);
+    attached.with_context(|| format!("cannot attach to the tracepoint {tracepoint}"))?;
+    Ok(())
+}
+
+fn attach_typed(ebpf: &mut Ebpf, btf: &Btf, name: &str, tracepoint: &str) -> Result<()> {
+    let program: &mut BtfTracePoint = program(ebpf, name)?;
+    let loaded = program.load(tracepoint, btf);
+    loaded.map_err(|error| refused(name, error))?;
+    let attached = program.attach();
     attached.with_context(|| format!("cannot attach to the tracepoint {tracepoint}"))?;
     Ok(())
 }

@@ -178,6 +178,8 @@ impl Reader {
         self.pending.append(&mut lock(&self.signals.last_events));
         let lost = self.rings.troubles.count(trouble::LOST_COUNTS) + self.dropped_counts;
         self.accounts.set_lost_counts(lost);
+        let unseen = self.rings.troubles.count(trouble::UNSEEN_SWITCH);
+        self.accounts.set_unseen_switches(unseen);
         self.pass(end_ns);
         while !self.exits.is_empty() {
             std::thread::sleep(Duration::from_millis(2));

@@ -154,7 +154,12 @@ impl Samples {
                 sample.has(flag::COPIED),
             ),
         };
-        let stack = self.intern(sample, status, image);
+        let kind = self.sources[usize::from(head.source)].kind;
+        let wait = off_cpu.filter(|_| matches!(kind, SourceKind::Waits { .. }));
+        let reasons = wait.map(|it| (it, &*self.reasons.get_or_insert_with(Reasons::read)));
+        let kernel = reasons.map_or(sample.kernel_frames(), |(_, it)| it.own_frames(sample));
+        let described = reasons.map(|(wait, reasons)| reasons.describe(sample, wait));
+        let stack = self.intern(sample, kernel, status, image);
 
         let received = &mut self.received[usize::from(head.source)];
         received.kept.add(1, head.weight);
@@ -162,7 +167,6 @@ impl Samples {
         received.kernel_walked += u64::from(!fell_back && status != StackStatus::NotWalked);
 
         let source = &self.sources[usize::from(head.source)];
-        let wait = off_cpu.filter(|_| matches!(source.kind, SourceKind::Waits { .. }));
         let ns_per_count = match source.kind {
             SourceKind::Perf => source.event.ns_per_count,
             _ => (state == ThreadState::Running).then_some(1.0),
@@ -179,11 +183,7 @@ impl Samples {
             thread,
             cgroup: processes.cgroups.row(head.cgroup),
             stack,
-            wait: wait.map(|wait| {
-                self.reasons
-                    .get_or_insert_with(Reasons::read)
-                    .describe(sample, wait)
-            }),
+            wait: described,
             data: touched.map(|touched| self.data.identify(touched, &image.space)),
         });
     }
@@ -287,9 +287,14 @@ impl Samples {
         status
     }
 
-    fn intern(&mut self, sample: &RawSample, mut status: StackStatus, image: &mut Image) -> u32 {
+    fn intern(
+        &mut self,
+        sample: &RawSample,
+        kernel: &[u64],
+        mut status: StackStatus,
+        image: &mut Image,
+    ) -> u32 {
         self.frames.clear();
-        let kernel = sample.kernel_frames();
         for (index, &address) in kernel.iter().enumerate() {
             let is_return = index > 0 || sample.has(flag::BLOCKED | flag::RUNNABLE);
             let address = address.wrapping_sub(u64::from(is_return));

@@ -15,10 +15,16 @@ enum Cue {
     Poll,
     /// The waker let go of one of the kernel's own locks.
     Unlock,
+    /// The stack was taken as the thread resumed, by a program that this called.
+    Tracing,
 }
 
 /// How the names of the telling functions begin.
-const CUES: [(Cue, &str); 7] = [
+const CUES: [(Cue, &str); 8] = [
+    (
+        Cue::Tracing,
+        "bpf_trace_run1 __bpf_trace_sched_exit __traceiter_sched_exit",
+    ),
     (
         Cue::Unlock,
         "rwsem_wake __mutex_unlock_slowpath rt_mutex_slowunlock",
@@ -86,11 +92,23 @@ impl Reasons {
     /// The innermost that says anything.
     fn cue(&self, return_addresses: &[u64]) -> Option<Cue> {
         let mut frames = return_addresses.iter().take_while(|&&address| address != 0);
-        frames.find_map(|&address| {
-            let after = self.0.partition_point(|(range, _)| range.start < address);
-            let (range, cue) = &self.0[after.checked_sub(1)?];
-            (address <= range.end).then_some(*cue)
-        })
+        frames.find_map(|&address| self.cue_at(address).filter(|&cue| cue != Cue::Tracing))
+    }
+
+    fn cue_at(&self, return_address: u64) -> Option<Cue> {
+        let after = (self.0).partition_point(|(range, _)| range.start < return_address);
+        let (range, cue) = &self.0[after.checked_sub(1)?];
+        (return_address <= range.end).then_some(*cue)
+    }
+
+    /// The kernel frames of a wait, without those of the program that took them.
+    pub fn own_frames<'a>(&self, sample: &'a RawSample) -> &'a [u64] {
+        let frames = sample.kernel_frames();
+        let is_tracing = |&address: &u64| self.cue_at(address) == Some(Cue::Tracing);
+        &frames[frames
+            .iter()
+            .rposition(is_tracing)
+            .map_or(0, |last| last + 1)..]
     }
 
     pub fn describe(&self, sample: &RawSample, detail: &OffCpu) -> Wait {
