@@ -1,6 +1,8 @@
 //! Short, many and unusual processes.
 
-use crate::support::{Build, Guard, Row, Scratch, Table, args, assert_near, binary, run, spinner};
+use crate::support::{
+    Build, Guard, Row, Scratch, Table, args, assert_near, binary, run, spinner, withheld_ms,
+};
 
 fn is_whole_in(row: &Row, function: &str) -> bool {
     let stack = row.user_stack();
@@ -69,6 +71,7 @@ fn processes_shorter_than_the_period_get_their_share() {
         2000,
         "/bin/true"
     ];
+    let withheld = withheld_ms();
     let output = scratch.ok(words).stdout;
     let ms = output
         .strip_suffix(" us\n")
@@ -80,7 +83,7 @@ fn processes_shorter_than_the_period_get_their_share() {
         "the sampled time",
         scratch.table("samples").cpu_ms(),
         ms,
-        0.15 * ms,
+        0.15 * ms + (withheld_ms() - withheld),
     );
     assert_near(
         "the accounted time",

@@ -86,6 +86,14 @@ pub fn clock_outruns_cpus() -> bool {
     std::env::var("CALIPER_TEST_GUEST").is_ok_and(|name| name.ends_with("-smp"))
 }
 
+/// The time, over all CPUs, that interrupts and the hypervisor have taken. The CPU clock runs on
+/// through it and is sampled, but a thread's own account leaves it out.
+pub fn withheld_ms() -> f64 {
+    let stat = std::fs::read_to_string("/proc/stat").unwrap();
+    let ticks = stat.split_whitespace().skip(6).take(3);
+    ticks.map(|it| it.parse::<f64>().unwrap() * 10.0).sum()
+}
+
 pub fn say_skipped(reason: &str) {
     let line = format!(
         "skipped {}: {reason}\n",
