@@ -3,13 +3,13 @@
 use std::fs::File;
 use std::num::NonZero;
 use std::path::Path;
+use std::sync::mpsc::Sender;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use aya::maps::{HashMap, MapData};
 use caliper_common::config::MAX_CGROUP_RULES;
 use caliper_common::record::CgroupMade;
-use crossbeam_channel::Sender;
 use lru::LruCache;
 
 use super::event::c_string;

@@ -96,7 +96,7 @@ impl Collector {
         let gauges = Arc::new(Gauges::default());
         let accounts = Arc::new(accounts::Accounts::new(&plan, gauges.clone()));
         let opener = Arc::new(opener::Opener::new(&plan));
-        let (control, commands) = crossbeam_channel::unbounded();
+        let (control, commands) = std::sync::mpsc::channel();
         let cgroups = cgroups::Cgroups::new(&plan, maps.cgroup_rules, control.clone())?;
         let (reader, queue) = reader::spawn(&plan, maps.rings, opener.clone(), accounts.clone())?;
 

@@ -2,13 +2,13 @@
 //! gives each phase its turn, and reopens them when the CPUs or the target's cgroups change.
 
 use std::sync::Arc;
+use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use caliper_common::config::MAX_SOURCES;
 use caliper_common::ledger::{Fate, Ledger};
-use crossbeam_channel::{Receiver, RecvTimeoutError, Sender};
 
 use super::accounts::Accounts;
 use super::counting::Counting;
@@ -232,6 +232,10 @@ impl Pacer {
     }
 
     fn tick(&self) -> Duration {
+        // At an agent's rate, waking up costs as much as several samples do.
+        if self.events.interval.is_some() {
+            return LEISURE;
+        }
         let seconds = self.events.sources[self.rota.sources()]
             .iter()
             .map(|events| {
@@ -245,8 +249,7 @@ impl Pacer {
                 };
                 needed.max(events.on_cpus.len() as f64 / MAX_DRAWS_PER_SECOND)
             });
-        let longest = self.events.interval.map_or(0.2, |_| LEISURE.as_secs_f64());
-        Duration::from_secs_f64(seconds.fold(longest, f64::min).max(0.02))
+        Duration::from_secs_f64(seconds.fold(0.2, f64::min).max(0.02))
     }
 
     fn slow_down(&mut self, factor: u32) -> Result<()> {

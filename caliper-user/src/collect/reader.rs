@@ -4,6 +4,7 @@
 
 use std::os::fd::AsFd;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::sync::{Arc, Mutex};
 use std::thread::JoinHandle;
 use std::time::Duration;
@@ -11,7 +12,6 @@ use std::time::Duration;
 use anyhow::Result;
 use caliper_common::ledger::trouble;
 use caliper_common::record::{Header, StackPage, flag, kind};
-use crossbeam_channel::{Receiver, RecvTimeoutError, Sender};
 use nix::poll::{PollFd, PollFlags, poll};
 use nix::sys::eventfd::{EfdFlags, EventFd};
 use rustc_hash::FxHashMap;
@@ -137,7 +137,8 @@ pub fn spawn(
         tick: AtomicBool::new(false),
         last_events: Mutex::default(),
     });
-    let (output, batches) = crossbeam_channel::unbounded();
+    // A receiver of crossbeam's would spin and yield before each sleep, which costs more than its work.
+    let (output, batches) = mpsc::channel();
     let bytes = Arc::new(AtomicUsize::new(0));
     let reader = Reader {
         rings,
