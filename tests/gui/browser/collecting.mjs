@@ -71,6 +71,14 @@ await browse(URL, async (page) => {
     .getByRole("heading", { name: /quality/i })
     .waitFor();
 
+  const tree = await view(page, "Process Tree");
+  const indent = (name) =>
+    tree
+      .getByRole("cell", { name })
+      .first()
+      .evaluate((it) => parseFloat(getComputedStyle(it).paddingLeft));
+  assert.ok((await indent(/^split/)) > (await indent(/^sh/)), "a child is indented under its parent");
+
   const flame = await view(page, "Flame Graph");
   assertShare(await pointAt(flame, "sixty", 0.3), 60);
   await pointAt(flame, "work", 0.3);

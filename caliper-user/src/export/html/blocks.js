@@ -3,36 +3,32 @@
 import { h } from "./dom.js";
 
 /** @typedef {{text: string, tone: string}} Toned */
+/** @typedef {Toned & {indent: number, mark: string}} Cell */
 /**
  * @typedef {{type: "title" | "heading", text: string}
  *   | {type: "field", label: string} & Toned
  *   | {type: "paragraph"} & Toned
- *   | {type: "grid", columns: [string, string][], rows: Toned[][]}
+ *   | {type: "grid", columns: [string, string][], rows: Cell[][]}
  *   | {type: "line", spans: [string, string][]}} Block
  */
 
 /**
  * @param {[string, string][]} columns Each one's title and kind.
- * @param {Toned[][]} rows
+ * @param {Cell[][]} rows
  */
 function grid(columns, rows) {
   const used = [...columns.keys()].filter((index) => rows.some((row) => row[index]?.text));
   const titles = used.map((index) =>
     h("th", { class: columns[index][1] === "number" && "number", scope: "col" }, columns[index][0]),
   );
-  const cell = (/** @type {Toned} */ { text, tone }, /** @type {number} */ index) =>
+  const cell = (/** @type {Cell} */ { text, tone, indent, mark }, /** @type {number} */ index) =>
     // The text report draws a histogram's bars with this character.
     !columns[index][0] && /^#+$/.test(text)
       ? h("td", {}, h("div", { class: "bar", "--length": text.length }))
-      : h("td", { class: `${columns[index][1]} ${tone}` }, text);
+      : h("td", { class: `${columns[index][1]} ${tone}`, "--indent": indent }, mark, text);
+  const cells = (/** @type {Cell[]} */ row) => used.map((index) => (row[index] ? cell(row[index], index) : h("td")));
   const head = columns.some(([title]) => title) && h("thead", {}, h("tr", {}, titles));
-  const body = rows.map((row) =>
-    h(
-      "tr",
-      {},
-      used.map((index) => (row[index] ? cell(row[index], index) : h("td"))),
-    ),
-  );
+  const body = rows.map((row) => h("tr", { class: row.length === 0 && "gap" }, cells(row)));
   return h("div", { class: "wide" }, h("table", {}, head, h("tbody", {}, body)));
 }
 
