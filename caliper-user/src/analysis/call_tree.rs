@@ -7,14 +7,26 @@ use rustc_hash::FxHashMap;
 pub struct CallTree {
     /// The parent and the step of each node.
     nodes: Vec<(u32, u32)>,
-    children: FxHashMap<(u32, u32), u32>,
+}
+
+/// Finds the children of one tree's nodes, so that it can grow a path at a time.
+#[derive(Default)]
+pub struct Branches(FxHashMap<(u32, u32), u32>);
+
+impl Branches {
+    /// The node of a path that is given root first.
+    pub fn insert(&mut self, tree: &mut CallTree, path: &[u32]) -> u32 {
+        path.iter().fold(CallTree::ROOT, |parent, &step| {
+            let child = self.0.entry((parent, step));
+            *child.or_insert_with(|| tree.push(parent, step))
+        })
+    }
 }
 
 impl Default for CallTree {
     fn default() -> Self {
         Self {
             nodes: vec![(Self::ROOT, u32::MAX)],
-            children: FxHashMap::default(),
         }
     }
 }
@@ -22,14 +34,32 @@ impl Default for CallTree {
 impl CallTree {
     pub const ROOT: u32 = 0;
 
-    /// The node of a path that is given root first.
-    pub fn insert(&mut self, path: impl IntoIterator<Item = u32>) -> u32 {
-        path.into_iter().fold(Self::ROOT, |parent, step| {
-            *self.children.entry((parent, step)).or_insert_with(|| {
-                self.nodes.push((parent, step));
-                self.nodes.len() as u32 - 1
-            })
-        })
+    /// Gives the node of each path too. With millions of nodes, sorting is several times as fast
+    /// as looking each one up.
+    pub fn of_paths(paths: &[&[u32]]) -> (Self, Vec<u32>) {
+        let mut order: Vec<usize> = (0..paths.len()).collect();
+        order.sort_unstable_by_key(|&index| paths[index]);
+        let (mut tree, mut ends) = (Self::default(), vec![Self::ROOT; paths.len()]);
+        let (mut previous, mut lineage): (&[u32], _) = (&[], vec![Self::ROOT]);
+        for index in order {
+            let path = paths[index];
+            let shared = path
+                .iter()
+                .zip(previous)
+                .take_while(|(a, b)| a == b)
+                .count();
+            lineage.truncate(shared + 1);
+            for (depth, &step) in path.iter().enumerate().skip(shared) {
+                lineage.push(tree.push(lineage[depth], step));
+            }
+            (ends[index], previous) = (lineage[path.len()], path);
+        }
+        (tree, ends)
+    }
+
+    fn push(&mut self, parent: u32, step: u32) -> u32 {
+        self.nodes.push((parent, step));
+        self.nodes.len() as u32 - 1
     }
 
     pub fn node_count(&self) -> usize {
@@ -64,5 +94,18 @@ impl CallTree {
             let value = values[node];
             values[self.nodes[node].0 as usize] += value;
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn paths_share_their_beginnings_in_any_order() {
+        let paths: [&[u32]; 6] = [&[2, 1], &[1, 2, 3], &[], &[1, 2], &[2, 1], &[1, 3]];
+        let (tree, ends) = CallTree::of_paths(&paths);
+        assert_eq!(tree.node_count(), 7);
+        assert_eq!(Vec::from_iter(ends.iter().map(|&it| tree.path(it))), paths);
     }
 }

@@ -165,7 +165,11 @@ struct Shared(Vec<OsString>);
 impl Args for Shared {
     fn augment_args(command: Command) -> Command {
         let is_shared = |arg: &&Arg| arg.get_long().is_some_and(|it| SHARED.contains(&it));
-        command.args(measuring_command().get_arguments().filter(is_shared))
+        (command.args(measuring_command().get_arguments().filter(is_shared)))
+            .mut_arg("system_wide", |it| {
+                it.help("Measure the whole host, as the agent always does")
+            })
+            .mut_arg("duration", |it| it.help("Stop after this long (30, 5m)"))
     }
 
     fn augment_args_for_update(command: Command) -> Command {

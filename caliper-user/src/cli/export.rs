@@ -36,7 +36,7 @@ Examples:
 #[derive(Args, Clone, Debug)]
 #[command(after_help = EXAMPLES)]
 pub struct ExportArgs {
-    /// Paths, or names in the databases folder; several are summed [default: latest]
+    /// Databases or stores: paths, or names in the databases folder; several are summed [default: latest]
     #[arg(value_name = "DB")]
     databases: Vec<PathBuf>,
 

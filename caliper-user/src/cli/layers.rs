@@ -103,6 +103,10 @@ impl Layer {
         self.0.iter().map(|(long, _)| long.as_str())
     }
 
+    pub fn forget(&mut self, options: &[&str]) {
+        self.0.retain(|(long, _)| !options.contains(&long.as_str()));
+    }
+
     /// Drops what was set for all measurements and cannot be meant for this one.
     pub fn keep_to(&mut self, measurement: &Measurement) {
         self.0.retain(|(long, _)| measurement.takes(long));

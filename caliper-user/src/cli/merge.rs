@@ -20,7 +20,7 @@ Examples:
 #[derive(Args, Clone, Debug)]
 #[command(after_help = EXAMPLES)]
 pub struct MergeArgs {
-    /// Paths, or names in the databases folder; a run that comes twice is taken once
+    /// Databases or stores: paths, or names in the databases folder; a run that comes twice is taken once
     #[arg(value_name = "DB", required = true)]
     databases: Vec<PathBuf>,
 

@@ -47,7 +47,7 @@ pub struct SelectionOptions {
 
 #[derive(Args, Clone, Debug, Default)]
 pub struct ModuleOptions {
-    /// Detail only these load modules, and fold each other one into a row (repeatable)
+    /// Detail only these load modules, and fold each other one into a row; a precise measurement probes them (repeatable)
     #[arg(long, value_name = "GLOB")]
     pub module_include: Vec<String>,
 

@@ -21,8 +21,14 @@ pub fn print(page: &mut Page, profile: &Profile) {
         .map(|(_, entry)| &entry.run)
         .collect();
     let measurements = distinct(runs.iter().map(|run| run.measurement.clone()));
-    page.title(&format!("Caliper {} report", measurements.join(" and ")));
+    let title = format!("Caliper {} report", measurements.join(" and "));
+    page.title(if runs.is_empty() {
+        "Caliper report"
+    } else {
+        &title
+    });
     match runs[..] {
+        [] => page.field("Runs", "none is selected", Tone::Warm),
         [run] => print_run(page, run),
         _ => print_runs(page, &runs),
     }

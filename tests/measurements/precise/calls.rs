@@ -233,3 +233,17 @@ fn a_stripped_program_is_counted_by_its_unwind_data() {
         .filter(|row| row.int("calls") == 21_891);
     assert!(hot.only().text("function").starts_with("fib+0x"), "{hot:?}");
 }
+
+#[test]
+fn a_default_for_reports_does_not_choose_what_is_probed() {
+    let scratch = Scratch::new();
+    scratch.write(".caliperinit", "module-include = [\"another\"]\n");
+    for name in ["one", "two"] {
+        scratch.ok(args!["fcount", "-d", name, fib(&scratch), "once", 20]);
+    }
+    assert_eq!(calls(&scratch, "fib"), 21_891);
+    let refused = scratch.caliper(args!["diff", "one", "two"]).exits(125);
+    refused
+        .says("only the counts of probes")
+        .says("`functions`");
+}

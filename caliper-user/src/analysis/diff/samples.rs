@@ -9,7 +9,7 @@ use super::noise::{Change, Judge, Spread, Sum};
 use super::side::{self, RunPart};
 use super::terms::{Remarks, SIDES, Terms};
 use crate::analysis::Profile;
-use crate::analysis::call_tree::CallTree;
+use crate::analysis::call_tree::{Branches, CallTree};
 use crate::analysis::interner::Interner;
 use crate::database::records::{Note, Tally};
 
@@ -23,6 +23,7 @@ pub struct Samples {
     /// Its steps index `functions`. If a side has no stacks, each path is only its last function.
     pub tree: CallTree,
     pub has_stacks: bool,
+    branches: Branches,
     programs: Interner<String>,
     renamed: BTreeMap<String, String>,
     sides: [Spread; 2],
@@ -71,6 +72,7 @@ impl Samples {
             modules: modules.into_values(),
             tree: CallTree::default(),
             has_stacks: views.all(|view| view.stacks.is_empty() || view.has_stacks()),
+            branches: Branches::default(),
             programs: Interner::default(),
             renamed: matching.renamed,
             sides: spreads,
@@ -156,7 +158,7 @@ impl Samples {
             };
             self.by_module.add(module_of[leaf as usize], tally);
             self.own_by_function.add(leaf, tally);
-            let node = self.tree.insert(path.iter().copied());
+            let node = self.branches.insert(&mut self.tree, &path);
             self.own_by_node.add(node, tally);
             for node in self.tree.lineage(node) {
                 self.total_by_node.add(node, tally);

@@ -141,6 +141,12 @@ impl Terms {
                     .iter()
                     .all(|it| it.selection.keeps_whole_processes())
                 {
+                    _ if profiles.iter().all(|it| {
+                        it.catalog.events.is_empty() && it.catalog.counters.is_empty()
+                    }) =>
+                    {
+                        "diff compares samples and counters; to compare calls or coverage, export the table `functions` or `coverage` of each"
+                    }
                     true => {
                         "measure both sides in the same way, and name one of their events with --metric"
                     }
@@ -191,7 +197,10 @@ fn measured(profile: &Profile) -> String {
             let names: Vec<_> = events.0.iter().map(|it| it.name.as_str()).collect();
             format!("{verb} {}", names.join(", "))
         });
-    phrases.collect::<Vec<_>>().join(" and ")
+    match phrases.collect::<Vec<_>>() {
+        phrases if phrases.is_empty() => "has only the counts of probes".to_owned(),
+        phrases => phrases.join(" and "),
+    }
 }
 
 fn check_runs(side: &str, profile: &Profile, remarks: &mut Remarks) {

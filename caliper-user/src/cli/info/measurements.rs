@@ -33,9 +33,13 @@ pub fn details(machine: &Machine, measurement: &Measurement) -> Vec<String> {
     vec![match (describe(false), describe(true)) {
         (Ok(program), Ok(host)) if program == host => program,
         (Ok(program), Ok(host)) => {
+            let others = host
+                .split("; ")
+                .filter(|part| !program.split("; ").any(|it| it == *part));
+            let others = others.collect::<Vec<_>>().join("; ");
             format!(
                 "{program}; with -w, {}",
-                host.trim_start_matches("samples ")
+                others.trim_start_matches("samples ")
             )
         }
         (Err(error), _) | (_, Err(error)) => format!("{error:#}"),

@@ -99,6 +99,11 @@ fn gather(measurement: &Measurement, words: &[OsString]) -> Result<MeasureOption
     stack
         .iter_mut()
         .for_each(|layer| layer.keep_to(measurement));
+    if measurement.probes.is_some() {
+        // Set for all reports, they must not put probes into a library that the whole host runs.
+        let general = stack[measurement.settings.len()..].iter_mut();
+        general.for_each(|layer| layer.forget(&["module-include", "module-exclude"]));
+    }
     let typed = Layer::from_matches(&command, &matches);
     let typed_options: Vec<String> = typed.options().map(str::to_owned).collect();
     stack.push(typed);

@@ -1,5 +1,6 @@
 //! The call tree that a flame graph shows.
 
+use rustc_hash::FxHashMap;
 use serde::Serialize;
 
 use crate::analysis::call_tree::CallTree;
@@ -71,8 +72,8 @@ impl Flames {
     /// A view's title, if it has one, becomes the root of its stacks. `inverted` puts leaves first.
     pub fn new(catalog: &Catalog, views: &[(Option<String>, View)], inverted: bool) -> Self {
         let (first_label, mut labels) = (catalog.functions.len() as u32, Interner::default());
-        let (mut tree, mut tallies) = (CallTree::default(), vec![Tally::default()]);
-        let mut path = Vec::new();
+        // Many threads may have had one stack.
+        let mut sums = FxHashMap::<_, Tally>::default();
         for (title, view) in views {
             let mut add = |stack: u32, ending: Option<_>, tally: Tally| {
                 let [root, ending] = [
@@ -80,14 +81,7 @@ impl Flames {
                     ending.map(Label::Ending),
                 ]
                 .map(|label| Some(first_label + labels.number(label?)));
-                path.extend(ending);
-                path.extend(catalog.positions(stack).map(|at| at.function));
-                if !inverted {
-                    path.reverse();
-                }
-                let node = tree.insert(root.into_iter().chain(path.drain(..)));
-                tallies.resize(tree.node_count(), Tally::default());
-                tallies[node as usize] += tally;
+                *sums.entry((root, stack, ending)).or_default() += tally;
             };
             for (stack, context, tally) in view.pairs() {
                 let data = context.data.map(|id| catalog.data[id].name.as_str());
@@ -99,6 +93,24 @@ impl Flames {
                     .iter()
                     .for_each(|&(stack, tally)| add(stack, None, tally));
             }
+        }
+        let (mut steps, mut ranges) = (Vec::new(), Vec::new());
+        for &(root, stack, ending) in sums.keys() {
+            let start = steps.len();
+            steps.extend(root);
+            let below_root = steps.len();
+            steps.extend(ending);
+            steps.extend(catalog.positions(stack).map(|at| at.function));
+            if !inverted {
+                steps[below_root..].reverse();
+            }
+            ranges.push(start..steps.len());
+        }
+        let paths: Vec<&[u32]> = ranges.into_iter().map(|range| &steps[range]).collect();
+        let (tree, ends) = CallTree::of_paths(&paths);
+        let mut tallies = vec![Tally::default(); tree.node_count()];
+        for (node, &tally) in ends.into_iter().zip(sums.values()) {
+            tallies[node as usize] += tally;
         }
         tree.accumulate(&mut tallies);
         let labels = labels.into_values().into_iter().map(|label| match label {

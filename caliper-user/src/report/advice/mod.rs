@@ -64,7 +64,9 @@ pub fn print(page: &mut Page, subject: &Subject, findings: &[Finding]) {
         .filter(|&it| it > 0)
         .map(|it| counted(it, "counter"));
     let data: Vec<_> = runs.into_iter().chain(sampled).chain(counters).collect();
-    page.field("Data", &data.join("; "), Tone::Plain);
+    if !data.is_empty() {
+        page.field("Data", &data.join("; "), Tone::Plain);
+    }
     if !profile.selection.typed.is_empty() {
         page.field(
             "Narrowed by",
