@@ -38,6 +38,7 @@ pub fn run(bench: &Bench) -> Result<()> {
     }
     bench.cgroup.empty();
     crowd.wait()?;
+    crate::watch::reap_orphans();
     head(&["Command", "Seconds"]);
     row([
         "`caliper /bin/true`, to the end of its report",

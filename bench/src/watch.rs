@@ -71,10 +71,15 @@ pub fn watch(bench: &Bench, command: &mut Command) -> Result<Cost> {
             .max(resident(child.id()).saturating_add_signed(map_bytes));
         thread::sleep(POLL);
     }
-    // SAFETY: a null pointer asks for no status.
-    while unsafe { libc::wait(std::ptr::null_mut()) } > 0 {}
+    reap_orphans();
     cost.cpu_seconds = cpu_seconds(libc::RUSAGE_CHILDREN) - before;
     Ok(cost)
+}
+
+/// Waits for every child, those that were adopted included.
+pub fn reap_orphans() {
+    // SAFETY: a null pointer asks for no status.
+    while unsafe { libc::wait(std::ptr::null_mut()) } > 0 {}
 }
 
 fn maps_of(pid: u32) -> u64 {

@@ -8,6 +8,7 @@ use crate::shell::{Result, Run, command, is_root, program, root, target};
 use crate::{cross, ebpf, javascript, setup, vm};
 
 /// What `cargo test` builds.
+#[derive(Default)]
 pub struct Built {
     pub caliper: PathBuf,
     pub end_to_end: PathBuf,

@@ -43,11 +43,17 @@ pub fn run(mut args: &[&str]) -> Result {
         }
     }
     options.marked_only = options.filter.is_none();
+    if options.arch == Arch::Arm64 {
+        setup::for_arm64_guests()?;
+    }
+    if options.command.is_some() && std::env::var_os("CALIPER_BIN").is_some() {
+        let built = with_chosen_binary(Built::default())?;
+        return boot_all(&built, &built, &options);
+    }
     if options.arch == Arch::X86_64 {
         let built = with_chosen_binary(check::build(Arch::X86_64, "--test e2e")?)?;
         return boot_all(&built, &built, &options);
     }
-    setup::for_arm64_guests()?;
     let targets = match options.command.is_none() && options.marked_only {
         true => "--test e2e --lib",
         false => "--test e2e",

@@ -11,6 +11,7 @@ use anyhow::Result;
 
 use crate::database::Writer;
 use crate::plan::Plan;
+use crate::sys::heap;
 use crate::sys::process::Handle;
 use crate::sys::signals::Signals;
 use launch::Launch;
@@ -47,6 +48,7 @@ pub fn hold_signals(plan: &Plan) -> Result<Signals> {
 
 /// [`execute`] for one of several runs, between which the signals stay held.
 pub fn execute_holding(plan: &Plan, signals: &Signals, observer: &mut dyn Observer) -> Result<u8> {
+    heap::keep_small();
     let program = plan.target.program.as_ref();
     let mut launch = program
         .map(|program| Launch::prepare(program, signals, plan.kill))
@@ -60,6 +62,8 @@ pub fn execute_holding(plan: &Plan, signals: &Signals, observer: &mut dyn Observ
         launch.release()?;
     }
     log::debug!("sampling has started");
+    // Starting, recording and reporting each run other code.
+    heap::release_code();
 
     let attached = plan
         .target
@@ -80,6 +84,7 @@ pub fn execute_holding(plan: &Plan, signals: &Signals, observer: &mut dyn Observ
     observer.show(Stage::Saving);
     let exit_status = launch.as_mut().and_then(Launch::poll);
     let saved = recording.finish(exit_status, plan.cgroups.removals().collect());
+    heap::release_code();
     observer.show(Stage::Away);
     if let Some(launch) = &mut launch {
         if plan.kill {

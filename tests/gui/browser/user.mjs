@@ -60,6 +60,7 @@ export async function eventually(check) {
 export async function pointAt(within, name, across = 0.5) {
   const canvas = within.locator("canvas");
   await canvas.waitFor();
+  await canvas.evaluate(() => new Promise((resolve) => requestAnimationFrame(() => requestAnimationFrame(resolve))));
   const { x, y, width, height } = await canvas.boundingBox();
   for (let down = 9; down < height; down += 19) {
     await canvas.page().mouse.move(x + across * width, y + down);

@@ -6,6 +6,7 @@ import { MATCH, descend, lineage, matches, outermostMatches, unpack } from "./fl
 /** @typedef {import("./flame-boxes.js").Box} Box */
 
 const ROW = 19;
+const INK = "#15181d";
 const HELP = "Click a frame to zoom. Arrow keys move, Enter zooms, Escape zooms out.";
 
 export class FlameChart {
@@ -29,13 +30,14 @@ export class FlameChart {
   /** @type {Box} The keyboard's place. */
   #cursor;
   #search = "";
+  #frame = 0;
   #onZoom;
 
   /** @param {(box: Box) => void} [onZoom] */
   constructor(onZoom = () => {}) {
     this.#onZoom = onZoom;
-    new ResizeObserver(() => this.#draw()).observe(this.#scroller);
-    this.#scroller.addEventListener("scroll", () => this.#draw());
+    new ResizeObserver(() => this.#redraw()).observe(this.#scroller);
+    this.#scroller.addEventListener("scroll", () => this.#redraw());
     this.#scroller.addEventListener("keydown", (event) => this.#press(event));
     this.#canvas.addEventListener("click", (event) => this.#zoom(this.#boxAt(event)));
     this.#canvas.addEventListener("mousemove", (event) => this.#tell(this.#boxAt(event)));
@@ -67,7 +69,7 @@ export class FlameChart {
    */
   mark(text) {
     this.#search = text.toLowerCase();
-    this.#draw();
+    this.#redraw();
     return this.#matches().reduce((sum, box) => sum + box.width, 0);
   }
 
@@ -109,7 +111,7 @@ export class FlameChart {
     if (scroller.clientHeight > 0) {
       scroller.scrollTop = Math.min(y, Math.max(scroller.scrollTop, y + 2 * ROW - scroller.clientHeight));
     }
-    this.#draw();
+    this.#redraw();
     this.#tell(undefined);
   }
 
@@ -159,15 +161,24 @@ export class FlameChart {
     );
   }
 
+  /** However often it is asked for, it happens once before the next frame. */
+  #redraw() {
+    cancelAnimationFrame(this.#frame);
+    this.#frame = requestAnimationFrame(() => this.#draw());
+  }
+
   #draw() {
     const [canvas, top, { clientWidth: width, clientHeight, scrollTop }] = [this.#canvas, this.#top, this.#scroller];
     if (!top || width === 0) return;
     const height = Math.min(clientHeight, this.#spacer.clientHeight);
-    [canvas.width, canvas.height] = [width * devicePixelRatio, height * devicePixelRatio];
+    const size = [width, height].map((it) => Math.round(it * devicePixelRatio));
+    if (canvas.width !== size[0] || canvas.height !== size[1]) [canvas.width, canvas.height] = size;
     canvas.style.height = `${height}px`;
     const pen = canvas.getContext("2d");
+    pen.reset();
     pen.scale(devicePixelRatio, devicePixelRatio);
     pen.font = `12px ${getComputedStyle(canvas).fontFamily}`;
+    pen.strokeStyle = INK;
     const letter = pen.measureText("m").width;
 
     /** @type {(box: Box, x: number, w: number) => void} */
@@ -176,15 +187,12 @@ export class FlameChart {
       if (y < -ROW || y > height) return;
       pen.fillStyle = matches(box, this.#search) ? MATCH : this.#look.color(box);
       pen.fillRect(x, y, w > 3 ? w - 1 : w, ROW - 1);
-      pen.fillStyle = pen.strokeStyle = "#15181d";
       const room = Math.floor((w - 8) / letter);
-      if (room > 2)
-        pen.fillText(
-          inert(box.name.length > room ? `${box.name.slice(0, room - 1)}…` : box.name),
-          x + 4,
-          y + 13,
-          w - 8,
-        );
+      if (room > 2) {
+        const text = box.name.length > room ? `${box.name.slice(0, room - 1)}…` : box.name;
+        pen.fillStyle = INK;
+        pen.fillText(inert(text), x + 4, y + 13, w - 8);
+      }
       if (box === this.#cursor && box.depth > 0) pen.strokeRect(x + 1.5, y + 1.5, Math.max(w - 4, 1), ROW - 4);
     };
     pen.globalAlpha = 0.62;
