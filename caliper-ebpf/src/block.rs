@@ -1,4 +1,4 @@
-//! Reads a stack in blocks. A read costs about the same for a block as for a word.
+//! Reads a stack in blocks. A read costs little more for a block than for a word.
 
 use core::cell::Cell;
 
@@ -7,7 +7,7 @@ use caliper_common::walk::Memory;
 use crate::kernel::fresh;
 use crate::user::User;
 
-const WORDS: usize = 128;
+const WORDS: usize = 512;
 /// The bits of an address that choose a word within its block.
 const WITHIN: u64 = (WORDS as u64 - 1) * 8;
 /// No address gives this without its [`WITHIN`] bits.
@@ -28,6 +28,29 @@ impl Block {
     pub fn forget(&self) {
         self.start.set(NOWHERE);
     }
+
+    #[inline(always)]
+    fn holds(&self, address: u64) -> bool {
+        address & !WITHIN == self.start.get()
+    }
+
+    #[inline(always)]
+    fn word(&self, address: u64) -> u64 {
+        self.words.as_array_of_cells()[(address & WITHIN) as usize / 8].get()
+    }
+}
+
+/// Gives only what has been read already.
+impl Memory for Block {
+    #[inline(always)]
+    fn stack_word(&self, address: u64) -> Option<u64> {
+        self.holds(address).then_some(self.word(address))
+    }
+
+    #[inline(always)]
+    fn code_word(&self, _: u64) -> Option<u64> {
+        None
+    }
 }
 
 /// What a walk reads through.
@@ -37,9 +60,7 @@ impl<U: User> Memory for Live<'_, U> {
     #[inline(always)]
     fn stack_word(&self, address: u64) -> Option<u64> {
         let Self(user, block) = *self;
-        let is_there = address & !WITHIN == block.start.get() || fetch(block, user, address);
-        let word = &block.words.as_array_of_cells()[(address & WITHIN) as usize / 8];
-        is_there.then(|| word.get())
+        (block.holds(address) || fetch(block, user, address)).then_some(block.word(address))
     }
 
     #[inline(always)]

@@ -8,6 +8,7 @@ use caliper_common::record::{CgroupMade, kind};
 
 use crate::kernel::{Loop, config, field, header, read, read_string};
 use crate::maps::{CGROUP_RULES, lookup, send_lifecycle};
+use crate::pointer::Pointer;
 use crate::task::Task;
 
 const MAX_HIERARCHIES: u32 = 64;
@@ -18,21 +19,26 @@ const MAX_DEPTH: u32 = 2048;
 pub struct Cgroup(pub u64);
 
 impl Cgroup {
+    /// With its ID.
     #[inline(always)]
-    pub fn of(task: Task) -> Self {
-        let set: u64 = field!(task.0, task_cgroups);
-        Self(match config!(hierarchy) {
-            0 => field!(set, set_unified),
-            NO_HIERARCHY => 0,
-            _ => find_in_links(set),
-        })
+    pub fn of<P: Pointer>(task: Task<P>) -> (Self, u64) {
+        let set: P = field!(task.0, task_cgroups);
+        match config!(hierarchy) {
+            0 => {
+                let cgroup: P = field!(set, set_unified);
+                (Self(cgroup.address()), id_of(cgroup))
+            }
+            NO_HIERARCHY => (Self(0), 0),
+            _ => {
+                let cgroup = Self(find_in_links(set.address()));
+                (cgroup, cgroup.id())
+            }
+        }
     }
 
-    /// The inode of its folder.
     #[inline(always)]
     pub fn id(self) -> u64 {
-        let node: u64 = field!(self.0, cgroup_node);
-        field!(node, node_id)
+        id_of(self.0)
     }
 
     #[inline(always)]
@@ -52,6 +58,13 @@ impl Cgroup {
     fn parent(self) -> Self {
         Self(field!(self.0, cgroup_parent))
     }
+}
+
+/// The inode of its folder.
+#[inline(always)]
+fn id_of<P: Pointer>(cgroup: P) -> u64 {
+    let node: P = field!(cgroup, cgroup_node);
+    field!(node, node_id)
 }
 
 /// Version 1: the task's `css_set` has a list of its cgroups, one in each hierarchy.

@@ -20,7 +20,7 @@ macro_rules! config {
 /// Reads a field of a kernel struct, by its name in `Offsets`.
 macro_rules! field {
     ($base:expr, $name:ident) => {
-        $crate::kernel::read($base + u64::from($crate::kernel::config!(offsets.$name)))
+        $crate::pointer::Pointer::field($base, $crate::kernel::config!(offsets.$name))
     };
 }
 

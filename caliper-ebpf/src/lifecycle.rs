@@ -35,14 +35,14 @@ fn describe(record: &mut Lifecycle, kind: u32, task: Task) -> bool {
     if pid == 0 || (config!(follows_tree) == 1 && !is_member(pid)) {
         return false;
     }
-    let cgroup = Cgroup::of(task);
+    let (cgroup, cgroup_id) = Cgroup::of(task);
     record.admitted = cgroup.is_admitted().into();
     if config!(follows_tree) == 0 && record.admitted == 0 && kind != kind::MOVED {
         return false;
     }
     record.header = header(kind);
     record.image = task.image(pid);
-    record.cgroup = cgroup.id();
+    record.cgroup = cgroup_id;
     record.main_stack = task.main_stack();
     task.read_name(&mut record.name);
     true
@@ -59,7 +59,7 @@ fn add_usage(record: &mut Lifecycle, task: Task) {
 
 #[raw_tracepoint(tracepoint = "sched_process_fork")]
 pub fn sched_process_fork(context: RawTracePointContext) -> u32 {
-    let (parent, child) = (Task(context.arg(0)), Task(context.arg(1)));
+    let (parent, child): (Task, Task) = (Task(context.arg(0)), Task(context.arg(1)));
     if !child.is_leader() {
         return 0;
     }
@@ -94,7 +94,7 @@ pub fn sched_process_exec(context: RawTracePointContext) -> u32 {
         return 0;
     }
     debug!(&context, "process {} did an exec", record.process.image.pid);
-    record.process.parent.pid = Task(field!(task.0, task_parent)).pid();
+    record.process.parent.pid = Task::<u64>(field!(task.0, task_parent)).pid();
     record.process.cpu_ns = field!(task.0, task_runtime);
     add_usage(&mut record.process, task);
 

@@ -11,6 +11,7 @@ mod hotplug;
 mod kernel;
 mod lifecycle;
 mod maps;
+mod pointer;
 mod probe;
 mod sample;
 mod schedule;

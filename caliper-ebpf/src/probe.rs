@@ -82,10 +82,11 @@ fn begin(first: &mut FirstHit, copy: u16) {
         bytemuck::bytes_of(first),
     );
     let urgent = config!(retires_probes) != 0;
-    if TALLIES.insert(&first.key, tally, 0).is_err() {
+    let key = &first.key;
+    if TALLIES.insert(key, tally, 0).is_err() {
         count_trouble(trouble::LOST_HIT);
     } else if !send(ring, config!(ring_bytes), record, urgent) {
-        let _ = TALLIES.remove(&first.key);
+        let _ = TALLIES.remove(key);
         count_trouble(trouble::LOST_HIT);
     }
 }

@@ -11,7 +11,7 @@ use caliper_common::ledger::{Due, Fate, Ledger};
 use caliper_common::record::MAX_KERNEL_FRAMES;
 use caliper_common::status::StackStatus;
 
-use crate::kernel::{config, field, plain_address, read_into};
+use crate::kernel::{config, field, read_into};
 use crate::maps::{LEDGERS, own_slot};
 use crate::stack::{SCRATCH, Scratch, capture_user, submit};
 use crate::target::identify;
@@ -30,10 +30,11 @@ pub fn sample(context: PerfEventContext) -> u32 {
     ) else {
         return 0;
     };
-    let due = settle(&context, ledger, cookie);
-    let mut fate = identify(&mut scratch.record.sample, Task::current());
+    let inner = context.as_ptr() as u64;
+    let due = settle(&context, field!(inner, context_event), ledger, cookie);
+    let mut fate = identify(&mut scratch.record.sample, Task::typed());
     if fate == Fate::Sent {
-        let interrupted = field!(plain_address(context.as_ptr()), context_registers);
+        let interrupted = field!(inner, context_registers);
         read_into(&mut scratch.user.registers, interrupted);
         let unwanted = if scratch.user.registers.in_user_mode() {
             cookie::NOT_USER
@@ -69,7 +70,7 @@ pub fn sample(context: PerfEventContext) -> u32 {
 /// The period that the context reports is the one that the event was opened with, so the current
 /// one is read from the event itself.
 #[inline(always)]
-fn settle(context: &PerfEventContext, ledger: &mut Ledger, cookie: u64) -> Due {
+fn settle(context: &PerfEventContext, event: u64, ledger: &mut Ledger, cookie: u64) -> Due {
     let mut value = bpf_perf_event_value {
         counter: 0,
         enabled: 0,
@@ -83,7 +84,6 @@ fn settle(context: &PerfEventContext, ledger: &mut Ledger, cookie: u64) -> Due {
     } else {
         value.counter
     };
-    let event: u64 = field!(plain_address(context.as_ptr()), context_event);
     ledger.settle(field!(event, event_id), count, field!(event, event_period))
 }
 

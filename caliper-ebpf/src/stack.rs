@@ -130,7 +130,7 @@ pub fn capture_user(scratch: &mut Scratch, thread: impl User) {
     if user.registers.is_new_child() {
         record.sample.flags |= flag::NEW_CHILD;
     }
-    user.thread_pointer = field!(thread.task().0, task_thread_pointer);
+    user.thread_pointer = field!(thread.typed().0, task_thread_pointer);
     scratch.cursor = Cursor::at(&user.registers);
     scratch.tops = StackTops {
         main: record.sample.main_stack,

@@ -6,11 +6,12 @@ use caliper_common::record::{Sample, flag, kind};
 use crate::cgroup::Cgroup;
 use crate::kernel::{config, field, header};
 use crate::maps::{MEMBERS, MUTED, lookup};
+use crate::pointer::Pointer;
 use crate::task::{PF_EXITING, PF_KTHREAD, Task};
 
 /// Says whose sample this is. Gives [`Fate::Sent`] if it is one to send.
 #[inline(never)]
-pub fn identify(sample: &mut Sample, task: Task) -> Fate {
+pub fn identify(sample: &mut Sample, task: Task<impl Pointer>) -> Fate {
     let host_tid: u32 = field!(task.0, task_tid);
     if host_tid == 0 {
         return Fate::Idle;
@@ -26,7 +27,7 @@ pub fn identify(sample: &mut Sample, task: Task) -> Fate {
             None => return Fate::Outside,
         };
     }
-    let cgroup = Cgroup::of(task);
+    let (cgroup, cgroup_id) = Cgroup::of(task);
     if !follows_tree && !cgroup.is_admitted() {
         return Fate::Filtered;
     }
@@ -42,7 +43,7 @@ pub fn identify(sample: &mut Sample, task: Task) -> Fate {
         sample.flags |= flag::KERNEL_THREAD;
     }
     sample.header = header(kind::SAMPLE);
-    sample.cgroup = cgroup.id();
+    sample.cgroup = cgroup_id;
     sample.main_stack = if task_flags & (PF_EXITING | PF_KTHREAD) == 0 {
         task.main_stack()
     } else {

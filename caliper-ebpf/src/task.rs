@@ -1,11 +1,12 @@
 //! A thread, as the kernel's `task_struct` describes it.
 
-use aya_ebpf::helpers::generated::bpf_get_current_task;
+use aya_ebpf::helpers::generated::{bpf_get_current_task, bpf_get_current_task_btf};
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::LruHashMap;
 use caliper_common::record::ImageKey;
 
-use crate::kernel::{Loop, config, field, read, read_into};
+use crate::kernel::{Loop, config, field, read};
+use crate::pointer::{Pointer, Typed};
 
 pub const PF_EXITING: u32 = 0x4;
 pub const PF_KTHREAD: u32 = 0x20_0000;
@@ -16,7 +17,7 @@ pub const PF_KTHREAD: u32 = 0x20_0000;
 pub static DYING: LruHashMap<ImageKey, u32> = LruHashMap::with_max_entries(8192, 0);
 
 #[derive(Clone, Copy)]
-pub struct Task(pub u64);
+pub struct Task<P = u64>(pub P);
 
 impl Task {
     #[inline(always)]
@@ -24,7 +25,18 @@ impl Task {
         // SAFETY: the helper takes no argument.
         Self(unsafe { bpf_get_current_task() })
     }
+}
 
+impl Task<Typed> {
+    /// Quicker to read than [`Task::current`], but no key for a map.
+    #[inline(always)]
+    pub fn typed() -> Self {
+        // SAFETY: the helper takes no argument.
+        Self(Typed(unsafe { bpf_get_current_task_btf() } as u64))
+    }
+}
+
+impl<P: Pointer> Task<P> {
     #[inline(always)]
     pub fn leader(self) -> Self {
         Self(field!(self.0, task_leader))
@@ -42,7 +54,7 @@ impl Task {
         if config!(pid_namespace) == 0 {
             field!(self.0, task_tgid)
         } else {
-            id_in_namespace(self.leader().0)
+            id_in_namespace(self.leader().0.address())
         }
     }
 
@@ -51,7 +63,7 @@ impl Task {
         if config!(pid_namespace) == 0 {
             field!(self.0, task_tid)
         } else {
-            id_in_namespace(self.0)
+            id_in_namespace(self.0.address())
         }
     }
 
@@ -82,7 +94,8 @@ impl Task {
 
     #[inline(always)]
     pub fn read_name(self, name: &mut [u8; 16]) {
-        read_into(name, self.0 + u64::from(config!(offsets.task_name)));
+        let words: [u64; 2] = field!(self.0, task_name);
+        *name = bytemuck::cast(words);
     }
 
     #[inline(always)]
@@ -93,14 +106,14 @@ impl Task {
     /// A bit field, by its offset in bits.
     #[inline(always)]
     pub fn has_bit(self, bit: u32) -> bool {
-        read::<u8>(self.0 + u64::from(bit / 8)) >> (bit % 8) & 1 == 1
+        self.0.field::<u8>(bit / 8) >> (bit % 8) & 1 == 1
     }
 
     /// 0 for a task with no user memory.
     #[inline(always)]
     pub fn main_stack(self) -> u64 {
-        let mm: u64 = field!(self.0, task_mm);
-        if mm == 0 {
+        let mm: P = field!(self.0, task_mm);
+        if mm.address() == 0 {
             0
         } else {
             field!(mm, mm_start_stack)

@@ -2,7 +2,7 @@
 //! programs of other types can run it too.
 
 use caliper_common::record::flag;
-use caliper_common::rule::Rule;
+use caliper_common::rule::{Kind, Rule};
 use caliper_common::status::StackStatus;
 use caliper_common::table::{Mapping, Mappings, NO_TABLE, find_rule};
 use caliper_common::walk::{MAX_FRAMES, Reached, Step};
@@ -17,6 +17,9 @@ use crate::user::User;
 const ROUNDS: u32 = MAX_FRAMES as u32 + 1;
 
 const CACHED_RULES: usize = 1024;
+
+/// The verifier checks each of these on its own, so more would make Caliper slower to start.
+const QUICK_FRAMES: usize = 16;
 
 /// The rules that this CPU has looked up lately. A table's number is never reused, so an entry
 /// stays true for good.
@@ -40,7 +43,11 @@ pub fn with_tables(scratch: &mut Scratch, user: impl User) {
         fn round(&mut self, _: u32) -> bool {
             let address = self.scratch.cursor.code_address();
             let rule = self.scratch.rules.rule_at(self.mappings, address);
-            advance(self.scratch, rule, self.user)
+            let goes_on = advance(self.scratch, rule, self.user);
+            if goes_on {
+                advance_quickly(self.scratch);
+            }
+            goes_on
         }
     }
     let Some(mappings) = lookup(&MAPPINGS, &scratch.record.sample.image) else {
@@ -86,31 +93,50 @@ impl RuleCache {
     /// What the kernel lacks is left to the fallback.
     #[inline(always)]
     fn rule_at(&mut self, mappings: &Mappings, address: u64) -> Rule {
-        let is_near = (self.mapping.start..self.mapping.end).contains(&address);
-        if !is_near && !find_mapping(mappings, address, &mut self.mapping) {
+        if !self.is_near(address) && !find_mapping(mappings, address, &mut self.mapping) {
             return Rule::FALLBACK;
         }
-        let Mapping {
-            start,
-            row_address,
-            table,
-            ..
-        } = self.mapping;
-        if table == NO_TABLE {
+        if self.mapping.table == NO_TABLE {
             return Rule::UNKNOWN;
         }
-        let row_address = row_address.wrapping_add(address.wrapping_sub(start) as u32);
-        let key = u64::from(table) << 32 | u64::from(row_address);
-        let index = key.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - CACHED_RULES.ilog2());
-        let entry = &mut self.entries[index as usize];
+        let (key, entry) = self.entry(address);
         if entry[0] != key {
-            let rule = search_table(table, row_address);
+            let rule = search_table((key >> 32) as u32, key as u32);
             if rule == Rule::FALLBACK.bits() {
                 return Rule::FALLBACK;
             }
             *entry = [key, rule.into()];
         }
         Rule::from_bits(entry[1] as u32)
+    }
+
+    #[inline(always)]
+    fn cached(&mut self, address: u64) -> Option<Rule> {
+        if !self.is_near(address) {
+            return None;
+        }
+        let (key, entry) = self.entry(address);
+        (entry[0] == key).then(|| Rule::from_bits(entry[1] as u32))
+    }
+
+    #[inline(always)]
+    fn is_near(&self, address: u64) -> bool {
+        (self.mapping.start..self.mapping.end).contains(&address)
+    }
+
+    /// The key of an address in [`Self::mapping`], and the one entry that may have it.
+    #[inline(always)]
+    fn entry(&mut self, address: u64) -> (u64, &mut [u64; 2]) {
+        let Mapping {
+            start,
+            row_address,
+            table,
+            ..
+        } = self.mapping;
+        let row_address = row_address.wrapping_add(address.wrapping_sub(start) as u32);
+        let key = u64::from(table) << 32 | u64::from(row_address);
+        let index = key.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - CACHED_RULES.ilog2());
+        (key, &mut self.entries[index as usize])
     }
 }
 
@@ -157,4 +183,27 @@ fn advance(scratch: &mut Scratch, rule: Rule, user: impl User) -> bool {
         Step::NeedsCopy => scratch.needs_copy = 1,
     }
     false
+}
+
+/// Passes the ordinary frames whose rules and stack words are at hand, and leaves the first other
+/// one to [`advance`]. It calls nothing: where returns are hardened, one costs more than a frame.
+#[inline(never)]
+fn advance_quickly(scratch: &mut Scratch) {
+    for _ in 0..QUICK_FRAMES {
+        let mut cursor = scratch.cursor;
+        if cursor.reached != Reached::RETURN {
+            return;
+        }
+        let address = cursor.code_address();
+        let Some(rule) = scratch.rules.cached(address) else {
+            return;
+        };
+        let is_passed = matches!(rule.kind(), Kind::Sp | Kind::Fp)
+            && cursor.step(rule, &scratch.tops, &scratch.block) == Step::Caller
+            && scratch.record.push(address);
+        if !is_passed {
+            return;
+        }
+        scratch.cursor = cursor;
+    }
 }

@@ -4,15 +4,22 @@ use aya_ebpf::bindings::task_struct;
 use aya_ebpf::helpers::generated as helper;
 
 use crate::kernel::{plain_address, read_user};
+use crate::pointer::{Pointer, Typed};
 use crate::task::Task;
 
 pub trait User: Copy {
     fn task(self) -> Task;
 
-    /// The address of the registers with which the thread entered the kernel.
-    fn saved_registers(self) -> u64;
+    fn typed(self) -> Task<Typed>;
 
     fn read(self, bytes: &mut [u8], address: u64) -> bool;
+
+    /// The address of the registers with which the thread entered the kernel.
+    #[inline(always)]
+    fn saved_registers(self) -> u64 {
+        // SAFETY: the verifier vouches for the task.
+        plain_address(unsafe { helper::bpf_task_pt_regs(self.typed().0.address() as _) } as _)
+    }
 
     #[inline(always)]
     fn word(self, address: u64) -> Option<u64> {
@@ -33,14 +40,13 @@ impl User for Current {
     }
 
     #[inline(always)]
-    fn read(self, bytes: &mut [u8], address: u64) -> bool {
-        read_user(bytes, address)
+    fn typed(self) -> Task<Typed> {
+        Task::typed()
     }
 
     #[inline(always)]
-    fn saved_registers(self) -> u64 {
-        // SAFETY: the helper takes no argument.
-        Other(unsafe { helper::bpf_get_current_task_btf() }).saved_registers()
+    fn read(self, bytes: &mut [u8], address: u64) -> bool {
+        read_user(bytes, address)
     }
 }
 
@@ -55,15 +61,14 @@ impl User for Other {
     }
 
     #[inline(always)]
+    fn typed(self) -> Task<Typed> {
+        Task(Typed(self.0 as u64))
+    }
+
+    #[inline(always)]
     fn read(self, bytes: &mut [u8], address: u64) -> bool {
         let (buffer, size) = (bytes.as_mut_ptr().cast(), bytes.len() as u32);
         // SAFETY: the helper checks the source, and writes `size` bytes.
         unsafe { helper::bpf_copy_from_user_task(buffer, size, address as _, self.0, 0) == 0 }
-    }
-
-    #[inline(always)]
-    fn saved_registers(self) -> u64 {
-        // SAFETY: the verifier vouches for the task.
-        plain_address(unsafe { helper::bpf_task_pt_regs(self.0) } as _)
     }
 }
