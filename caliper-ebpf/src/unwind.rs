@@ -190,6 +190,9 @@ fn advance(scratch: &mut Scratch, rule: Rule, user: impl User) -> bool {
 #[inline(never)]
 fn advance_quickly(scratch: &mut Scratch) {
     for _ in 0..QUICK_FRAMES {
+        // What the compiler kept from the last frame would be spilled, and Linux 6.1 does not
+        // apply a later check to a spilled copy.
+        core::hint::black_box(&mut *scratch);
         let mut cursor = scratch.cursor;
         if cursor.reached != Reached::RETURN {
             return;
