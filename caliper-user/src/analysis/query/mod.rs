@@ -151,6 +151,14 @@ impl Query {
             );
             return invalid(&format!("there is no table `{name}`"), &hint);
         }
+        if let Some(name) =
+            quoted("duplicate output name '", '\'').or(quoted("column with name '", '\''))
+        {
+            return invalid(
+                &format!("two of its columns are called `{name}`"),
+                "a result takes the name of its column, so give each one its own with AS",
+            );
+        }
         let Some(name) =
             quoted("unable to find column \"", '"').or(quoted("no column named '", '\''))
         else {
