@@ -46,8 +46,8 @@ NAMED void interrupted(int flags) {
     NO_TAIL_CALL();
 }
 
-/* Nearly all of their time is in prologues and epilogues. */
-NAMED void frameless(void) { __asm__ volatile(""); }
+/* Much of their time is in prologues and epilogues. Some processors hardly ever stop at a lone return. */
+NAMED void frameless(void) { __asm__ volatile(".rept 32; nop; .endr"); }
 NAMED void pusher(void) {
     __asm__ volatile("" : : : "rbx", "r12", "r13", "r14", "r15");
     frameless();
