@@ -79,12 +79,12 @@ fn processes_shorter_than_the_period_get_their_share() {
         .parse::<f64>()
         .unwrap()
         / 1000.0;
-    assert_near(
-        "the sampled time",
-        scratch.table("samples").cpu_ms(),
-        ms,
-        0.15 * ms + (withheld_ms() - withheld),
-    );
+    // Each exec wakes every Caliper that is running. A kernel that does not preempt lets the exec go
+    // on, but charges the rest of it to the thread that it woke. Beside other tests that is up to a fifth.
+    let (least, most) = (0.85 * ms, 1.4 * ms + (withheld_ms() - withheld));
+    let sampled = scratch.table("samples").cpu_ms();
+    println!("{sampled} ms were sampled, for {ms} ms of CPU time");
+    assert!((least..most).contains(&sampled));
     assert_near(
         "the accounted time",
         scratch.table("processes").cpu_ms(),

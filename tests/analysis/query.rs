@@ -150,6 +150,10 @@ fn a_bad_query_is_wrong_usage_with_a_remedy() {
             "did you mean `function`",
         ),
         (
+            "SELECT sum(weight), max(weight) FROM samples".into(),
+            "its own with AS",
+        ),
+        (
             format!("SELECT 1{} FROM runs", " + 1".repeat(2000)),
             "nests more than",
         ),
