@@ -162,6 +162,8 @@ fn a_colon_can_be_part_of_a_name_and_a_keyword_a_name() {
 fn a_long_thread_name_matches_what_the_kernel_keeps_of_it() {
     let filter = ThreadFilter::parse(&["tokio-runtime-worker".to_owned()]).unwrap();
     assert!(filter.admits("tokio-runtime-w") && !filter.admits("tokio-runtime"));
+    let filter = ThreadFilter::parse(&["Hintergrund-prüfen".to_owned()]).unwrap();
+    assert!(filter.admits(r"Hintergrund-pr\xc3") && !filter.admits("Hintergrund-pr"));
 }
 
 fn admits(include: &str, path: &str) -> bool {

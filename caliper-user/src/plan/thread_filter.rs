@@ -15,8 +15,12 @@ impl ThreadFilter {
         let plain = globs
             .iter()
             .filter(|glob| !glob.contains(['*', '?', '[', '{', '\\']));
-        let cut = plain.filter_map(|name| name.get(..NAME_BYTES));
-        let set = super::glob::compile(globs.iter().map(String::as_str).chain(cut));
+        // The cut may fall inside a character, whose bytes are then spelled with backslashes.
+        let cut: Vec<_> = plain
+            .filter_map(|name| name.as_bytes().get(..NAME_BYTES))
+            .map(|kept| crate::text::from_bytes(kept).replace('\\', "\\\\"))
+            .collect();
+        let set = super::glob::compile(globs.iter().chain(&cut).map(String::as_str));
         Ok(Self(set.context("--thread-include")?))
     }
 
