@@ -175,8 +175,9 @@ impl Settings {
 
         let named = path("DEBUGINFOD_CACHE_PATH");
         let home = sudo_invoker().map_or_else(std::env::home_dir, |invoker| invoker.home.clone());
-        let caches =
-            path("XDG_CACHE_HOME").unwrap_or_else(|| home.unwrap_or_default().join(".cache"));
+        let caches = path("XDG_CACHE_HOME")
+            .or_else(|| Some(home?.join(".cache")))
+            .unwrap_or_else(|| "/var/cache".into());
         (!servers.is_empty()).then(|| Self {
             servers,
             owns_cache: named.is_none(),
