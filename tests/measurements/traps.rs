@@ -29,11 +29,15 @@ mod smoke {
             assert_near(&what, found, faults.into(), 3.0);
             // A busy host may leave Caliper no time to walk a burst of copies.
             let walked = own.filter(|row| row.text("stack_status") != "copy_truncated");
-            assert!(
-                walked
-                    .iter()
-                    .all(|row| row.stack()[0] == "_start" || row.stack()[0].contains("clone"))
-            );
+            for row in walked.iter() {
+                // Without libc's debug information, as in a guest, a thread's start has no name.
+                let starts = ["_start", "clone", "libc.so.6+"];
+                let (stack, status) = (row.stack(), row.text("stack_status"));
+                assert!(
+                    status == "complete" && starts.iter().any(|it| stack[0].contains(it)),
+                    "{status}: {stack:?}"
+                );
+            }
         }
     }
 }
