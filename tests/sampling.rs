@@ -273,23 +273,29 @@ mod guest {
             let not_ours = "(track)caliper:e2e*";
             scratch.start(args!["-r", "none", "-w", "-s", "4ms", "-p", not_ours])
         };
-        for program in [first, second] {
+        let lives_ms = [first, second].map(|program| {
             switch("0");
             switch("1");
             std::thread::sleep(Duration::from_secs(2));
+            let start = std::time::Instant::now();
             crate::support::tool("taskset", args!["-c", 1, program, 600]);
-        }
+            start.elapsed().as_secs_f64() * 1e3
+        });
         caliper
             .interrupt()
             .exits(0)
             .prints("went offline or came online");
         let samples = scratch.table("samples");
-        for name in ["first", "second"] {
-            samples.assert_burned(name, 600.0);
-            assert_eq!(
-                samples.having("function", name).distinct("stack_status"),
-                ["complete"]
+        for (name, life_ms) in ["first", "second"].into_iter().zip(lives_ms) {
+            // Two emulated CPUs keep the host's time, so samples do not follow a thread's own
+            // account. Only a second event on the CPU could give more than the program's life.
+            let own = samples.having("function", name);
+            let found = own.cpu_ms();
+            assert!(
+                found > 0.0 && found < life_ms + 10.0,
+                "{name} has {found} ms in a life of {life_ms}"
             );
+            assert_eq!(own.distinct("stack_status"), ["complete"]);
         }
     }
 }

@@ -80,12 +80,6 @@ pub fn in_guest() -> bool {
     std::env::var_os("CALIPER_TEST_GUEST").is_some()
 }
 
-/// Whether this machine's clock runs on while the host holds up its CPUs. That time counts as a
-/// thread's, and gets no samples. A guest with one CPU counts instructions instead.
-pub fn clock_outruns_cpus() -> bool {
-    std::env::var("CALIPER_TEST_GUEST").is_ok_and(|name| name.ends_with("-smp"))
-}
-
 /// The time, over all CPUs, that interrupts and the hypervisor have taken. The CPU clock runs on
 /// through it and is sampled, but a thread's own account leaves it out.
 pub fn withheld_ms() -> f64 {

@@ -100,13 +100,8 @@ impl Table {
     pub fn assert_burned(&self, function: &str, ms: f64) {
         let found = self.having("function", function).cpu_ms();
         let counts = self.counts("function");
-        let least = if super::clock_outruns_cpus() {
-            0.01
-        } else {
-            0.6
-        };
         assert!(
-            (least * ms..=1.4 * ms).contains(&found),
+            (0.6 * ms..=1.4 * ms).contains(&found),
             "{function} has {found} ms, not {ms}: {counts:?}"
         );
     }
