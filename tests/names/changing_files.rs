@@ -108,6 +108,18 @@ fn chmod_rename_and_unlink_are_not_changes() {
 }
 
 #[test]
+fn only_a_file_that_was_written_lately_is_copied() {
+    let scratch = with_two_builds();
+    let unpacked = File::open(scratch.join("a")).unwrap();
+    unpacked.set_modified(std::time::UNIX_EPOCH).unwrap();
+    let [old, new] = ["a", "b"].map(|name| watch(&scratch, &scratch.join(name)));
+    old.prefetch();
+    new.prefetch();
+    wait_until("the copy is made", || new.is_secured());
+    assert!(!old.is_secured());
+}
+
+#[test]
 fn file_too_large_to_copy_gives_no_bytes_once_it_shrinks() {
     let scratch = Scratch::new();
     let path = scratch.install(&super::static_spinner("spin"), "large");

@@ -10,7 +10,8 @@ use super::source::{Source, Version};
 use super::{Binary, Root, Stamp, Unreadable, deadline, remote};
 use crate::sys::clock;
 
-/// A file that changed this recently, in microseconds, may well change again.
+/// A file that was written this recently, in microseconds, may well be written again. Its change
+/// time says little: a new link, a package and a container's image all set that.
 const RECENT: i64 = 3_600_000_000;
 const LARGEST_COPY: u64 = 32 << 20;
 /// Up to this size, one read of the whole file costs less than reads of its parts.
@@ -100,7 +101,7 @@ impl MappedFile {
         let (Some(version), stamp) = (&self.version, self.stamp()) else {
             return;
         };
-        let recent = stamp.times().1 > clock::utc_now() - RECENT;
+        let recent = stamp.times().0 > clock::utc_now() - RECENT;
         if stamp.size() <= LARGEST_COPY && (recent || remote::is_remote(stamp.device())) {
             let version = Arc::clone(version);
             deadline::spawn(move || version.secure());

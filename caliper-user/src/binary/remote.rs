@@ -119,10 +119,16 @@ fn ask<T>(
     answer?
 }
 
-/// Reads exactly `length` bytes, for however long that takes.
-pub(super) fn read_here(handle: BorrowedFd, offset: u64, length: usize) -> io::Result<Vec<u8>> {
-    let mut bytes = vec![0; length];
-    files::reopen(handle)?.read_exact_at(&mut bytes, offset)?;
+/// Appends exactly `length` bytes to `bytes`, for however long that takes.
+pub(super) fn read_here(
+    handle: BorrowedFd,
+    offset: u64,
+    length: usize,
+    mut bytes: Vec<u8>,
+) -> io::Result<Vec<u8>> {
+    let start = bytes.len();
+    bytes.resize(start + length, 0);
+    files::reopen(handle)?.read_exact_at(&mut bytes[start..], offset)?;
     Ok(bytes)
 }
 
@@ -138,7 +144,7 @@ pub fn serve(channel: &mut Channel) -> io::Result<()> {
                 }
             }
             (Request::Read { offset, length }, Some(file)) => {
-                match read_here(file.as_fd(), offset, length) {
+                match read_here(file.as_fd(), offset, length, Vec::new()) {
                     Ok(bytes) => {
                         channel.send(&Reply::Ok(()), None)?;
                         channel.send_bytes(&bytes)?;

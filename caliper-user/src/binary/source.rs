@@ -37,21 +37,18 @@ where
     let device = stamp.device();
     let is_remote = remote::is_remote(device);
     let mut bytes = Vec::new();
+    bytes.try_reserve_exact(length as usize)?;
     while (bytes.len() as u64) < length {
         let at = offset + bytes.len() as u64;
         let left = length - bytes.len() as u64;
-        let chunk = if is_remote {
-            remote::read(handle.as_fd(), device, at, left.min(CHUNK / 8) as usize)?
+        if is_remote {
+            let chunk = left.min(CHUNK / 8) as usize;
+            bytes.extend(remote::read(handle.as_fd(), device, at, chunk)?);
         } else {
-            let handle = Arc::clone(handle);
-            let job = move || remote::read_here(handle.as_fd(), at, left.min(CHUNK) as usize);
-            deadline::run_on_device(device, LOCAL_LIMIT, job).ok_or(io::ErrorKind::TimedOut)??
-        };
-        if bytes.is_empty() {
-            bytes = chunk;
-            bytes.try_reserve_exact(length as usize - bytes.len())?;
-        } else {
-            bytes.extend_from_slice(&chunk);
+            let (handle, chunk) = (Arc::clone(handle), left.min(CHUNK) as usize);
+            let job = move || remote::read_here(handle.as_fd(), at, chunk, bytes);
+            bytes = deadline::run_on_device(device, LOCAL_LIMIT, job)
+                .ok_or(io::ErrorKind::TimedOut)??;
         }
     }
     Ok(bytes)
