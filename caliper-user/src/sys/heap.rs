@@ -1,5 +1,50 @@
 //! Caliper's own memory.
 
+use std::alloc::{GlobalAlloc, Layout, System};
+
+use super::host::page_size;
+
+/// The system's allocator, but whole pages of zeros take no memory until they are written.
+/// Polars keeps 8 MiB of those, which [`System`] would fill by hand.
+pub struct Allocator;
+
+// SAFETY: every block is `System`'s, and the callers' promises are passed on to it.
+unsafe impl GlobalAlloc for Allocator {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        // SAFETY: see above.
+        unsafe { System.alloc(layout) }
+    }
+
+    unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
+        // SAFETY: see above.
+        unsafe { System.dealloc(block, layout) }
+    }
+
+    unsafe fn realloc(&self, block: *mut u8, layout: Layout, size: usize) -> *mut u8 {
+        // SAFETY: see above.
+        unsafe { System.realloc(block, layout, size) }
+    }
+
+    unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
+        // No page is smaller than 4 KiB, which spares nearly every block the question.
+        let is_pages = |bytes: usize| bytes >= 4096 && (bytes as u64).is_multiple_of(page_size());
+        // SAFETY: see above. The heap is private and anonymous, so discarded pages come back as
+        // zeros, and these pages are the block's alone.
+        unsafe {
+            if !is_pages(layout.align()) || !is_pages(layout.size()) {
+                return System.alloc_zeroed(layout);
+            }
+            let block = System.alloc(layout);
+            if !block.is_null()
+                && libc::madvise(block.cast(), layout.size(), libc::MADV_DONTNEED) != 0
+            {
+                block.write_bytes(0, layout.size());
+            }
+            block
+        }
+    }
+}
+
 /// Hands freed memory back to the kernel, which glibc does only for the top of a heap unless asked.
 pub fn trim() {
     #[cfg(target_env = "gnu")]
@@ -37,7 +82,7 @@ pub fn release_code() {
         let is_constant =
             |it: &&libc::Elf64_Phdr| it.p_type == libc::PT_LOAD && it.p_flags & libc::PF_W == 0;
         for segment in headers.iter().filter(is_constant) {
-            let (start, page) = (base + segment.p_vaddr, super::host::page_size());
+            let (start, page) = (base + segment.p_vaddr, page_size());
             let pages = start.next_multiple_of(page)..(start + segment.p_filesz) / page * page;
             let length = pages.end.saturating_sub(pages.start) as usize;
             // SAFETY: nothing has written to these pages, so they come back the same.
@@ -47,4 +92,28 @@ pub fn release_code() {
     }
     // SAFETY: the function has the type that is asked for, and takes no data.
     unsafe { libc::dl_iterate_phdr(Some(first), std::ptr::null_mut()) };
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn pages_of_zeros_are_not_resident_and_hold_nothing_of_an_earlier_block() {
+        let page = page_size() as usize;
+        let layout = Layout::from_size_align(4 * page, page).unwrap();
+        for _ in 0..3 {
+            let mut resident = [1u8; 4];
+            // SAFETY: the block has four pages, and is freed once.
+            unsafe {
+                let block = Allocator.alloc_zeroed(layout);
+                libc::mincore(block.cast(), layout.size(), resident.as_mut_ptr());
+                assert_eq!(resident, [0; 4]);
+                let bytes = std::slice::from_raw_parts_mut(block, layout.size());
+                assert!(bytes.iter().all(|&byte| byte == 0));
+                bytes.fill(0xff);
+                Allocator.dealloc(block, layout);
+            }
+        }
+    }
 }
