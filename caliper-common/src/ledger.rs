@@ -106,7 +106,9 @@ pub mod trouble {
     pub const FOREIGN_HIT: u32 = 4;
     /// A counted thread came or went, and the kernel ran no program.
     pub const UNSEEN_SWITCH: u32 = 5;
-    pub const COUNT: u32 = 6;
+    /// A waiting thread was woken, and the kernel ran no program.
+    pub const UNSEEN_WAKE_UP: u32 = 6;
+    pub const COUNT: u32 = 7;
 }
 
 #[cfg(test)]

@@ -11,12 +11,12 @@ use aya_ebpf::maps::{HashMap, PerCpuArray};
 use aya_ebpf::programs::{BtfTracePointContext, RawTracePointContext};
 use caliper_common::config::{MAX_SOURCES, MAX_THREADS, Window, cookie, slot, window};
 use caliper_common::detail::OffCpu;
-use caliper_common::ledger::{Fate, Ledger};
+use caliper_common::ledger::{Fate, Ledger, trouble};
 use caliper_common::record::{MAX_KERNEL_FRAMES, Sample, flag, kind};
 use caliper_common::status::StackStatus;
 
 use crate::kernel::{fresh, header, now_ns, read_into};
-use crate::maps::{LEDGERS, WINDOWS, entry, own_slot};
+use crate::maps::{LEDGERS, WINDOWS, count_trouble, entry, own_slot};
 use crate::schedule::state;
 use crate::stack::{SCRATCH, Scratch, submit};
 use crate::sweep::{Visit, capture_kernel, capture_saved};
@@ -34,6 +34,8 @@ struct Waiting {
     detail: OffCpu,
     /// 0 until then.
     woken_ns: u64,
+    /// Not 0 if the thread was seen to get its CPU, and nothing has been seen to wake it since.
+    unwoken: u64,
     sample: Sample,
     frames: [u64; KEPT_FRAMES],
 }
@@ -74,8 +76,9 @@ pub fn switch_waits(context: BtfTracePointContext) -> u32 {
     let now = now_ns();
     end(&mut tools, Other(context.arg(2)), now);
 
-    let (task, left_as) = (Task::current(), context.arg::<u32>(3));
-    let preempted = context.arg::<u8>(0) != 0;
+    let task = Task::current();
+    // The tracepoint's own argument misses a signal or a wake-up that came at the last moment.
+    let (left_as, preempted) = (task.state(), context.arg::<u8>(0) != 0);
     if left_as & state::DEAD != 0 {
         let _ = WAITS.remove(task.0);
     } else if tools.window.end_ns == 0 {
@@ -115,8 +118,11 @@ fn leave(tools: &mut Tools, left_as: u32, now: u64) {
 
 #[raw_tracepoint(tracepoint = "sched_waking")]
 pub fn sched_waking(context: RawTracePointContext) -> u32 {
-    if let Some(waiting) = entry(&WAITS, &context.arg(0))
-        && let Some(window) = WINDOWS.get(window::WAITS)
+    let Some(waiting) = entry(&WAITS, &context.arg(0)) else {
+        return 0;
+    };
+    waiting.unwoken = 0;
+    if let Some(window) = WINDOWS.get(window::WAITS)
         && waiting.detail.start_ns != 0
         && waiting.woken_ns == 0
     {
@@ -235,11 +241,16 @@ fn end(tools: &mut Tools, thread: Other, now: u64) {
         return;
     }
     let woken_ns = match waiting.woken_ns {
+        0 if !state::is_runnable(task.state()) => end_ns,
         // It was woken on its way out.
-        0 if state::is_runnable(task.state()) => start_ns,
-        0 => end_ns,
+        0 if waiting.unwoken == 0 => start_ns,
+        0 => {
+            count_trouble(trouble::UNSEEN_WAKE_UP);
+            end_ns
+        }
         time_ns => time_ns.max(start_ns).min(end_ns),
     };
+    waiting.unwoken = 1;
     let (early, late) = (
         waiting.sample.flags & flag::CLIPPED,
         if closed_ns == 0 { 0 } else { flag::CLIPPED },

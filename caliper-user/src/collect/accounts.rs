@@ -136,6 +136,16 @@ impl Accounts {
         }
     }
 
+    pub fn set_unseen_wake_ups(&self, times: u64) {
+        if times > 0 {
+            let message = format!(
+                "{times} times, the kernel did not report a wake-up; those waits have no waker, and \
+                 count as blocked until the thread had a CPU"
+            );
+            self.note(Note::info("wake_ups_unseen", message));
+        }
+    }
+
     pub fn set_untracked(&self, processes: u64) {
         if processes > 0 {
             let message = format!(

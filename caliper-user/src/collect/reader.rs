@@ -181,6 +181,8 @@ impl Reader {
         self.accounts.set_lost_counts(lost);
         let unseen = self.rings.troubles.count(trouble::UNSEEN_SWITCH);
         self.accounts.set_unseen_switches(unseen);
+        let unseen = self.rings.troubles.count(trouble::UNSEEN_WAKE_UP);
+        self.accounts.set_unseen_wake_ups(unseen);
         self.pass(end_ns);
         while !self.exits.is_empty() {
             std::thread::sleep(Duration::from_millis(2));
