@@ -194,17 +194,22 @@ impl Cursor {
             return Step::Stop(StackStatus::UnreadableStack);
         };
         let places = arch::places(rule.saved(), base, cfa);
+        let is_sound = match places.pc {
+            Some(_) => cfa > self.sp,
+            None => cfa >= self.sp && self.link != 0,
+        };
+        if !is_sound {
+            return Step::Stop(StackStatus::BadUnwindInfo);
+        }
+        let word =
+            |place: Option<u64>, kept: u64| place.map_or(Some(kept), |at| memory.stack_word(at));
         // By rising address, so that the kernel need not go back to a block that it has left.
-        let fp = match places.fp.or(saved_fp) {
-            Some(address) => memory.stack_word(address),
-            None => Some(self.fp),
-        };
-        let pc = match places.pc {
-            Some(address) if cfa > self.sp => memory.stack_word(address),
-            None if cfa >= self.sp && self.link != 0 => Some(self.link),
-            _ => return Step::Stop(StackStatus::BadUnwindInfo),
-        };
-        self.move_to(pc, Some(cfa), fp, reached)
+        if let Some(fp) = word(places.fp.or(saved_fp), self.fp)
+            && let Some(pc) = word(places.pc, self.link)
+        {
+            return self.move_to(pc, cfa, fp, reached);
+        }
+        Step::Stop(StackStatus::UnreadableStack)
     }
 
     /// A function that saves the frame pointer and the return address as a pair points the frame
@@ -236,13 +241,11 @@ impl Cursor {
 
     #[inline(always)]
     fn follow_frame_pointer(&mut self, memory: &impl Memory) -> Step {
-        if self.fp & 7 == 0 {
-            let pc = memory.stack_word(self.fp.wrapping_add(8));
-            let fp = memory.stack_word(self.fp);
-            let sp = Some(self.fp.wrapping_add(16));
-            if self.move_to(pc, sp, fp, Reached::GUESSED) == Step::Caller {
-                return Step::Caller;
-            }
+        if self.fp & 7 == 0
+            && let Some(fp) = memory.stack_word(self.fp)
+            && let Some(pc) = memory.stack_word(self.fp.wrapping_add(8))
+        {
+            return self.move_to(pc, self.fp.wrapping_add(16), fp, Reached::GUESSED);
         }
         Step::Stop(StackStatus::NoUnwindInfo)
     }
@@ -253,32 +256,25 @@ impl Cursor {
         let saved = |offset| memory.stack_word(frame.wrapping_add(offset));
         // The kernel gives a handler a frame pointer that leads to a second copy of the interrupted
         // link register, which tells whether a guessed stack pointer is the right one.
-        if !self.knows_sp()
-            && ucontext::LINK.and_then(saved) != memory.stack_word(self.fp.wrapping_add(8))
-        {
+        let link = ucontext::LINK.and_then(saved).unwrap_or(0);
+        if !self.knows_sp() && memory.stack_word(self.fp.wrapping_add(8)) != Some(link) {
             return Step::Stop(StackStatus::NoUnwindInfo);
         }
-        let (pc, sp, fp) = (
-            saved(ucontext::PC),
-            saved(ucontext::SP),
-            saved(ucontext::FP),
-        );
-        let step = self.move_to(pc, sp, fp, Reached::INTERRUPTED);
-        self.link = ucontext::LINK.and_then(saved).unwrap_or(0);
-        step
+        if let Some(fp) = saved(ucontext::FP)
+            && let Some(sp) = saved(ucontext::SP)
+            && let Some(pc) = saved(ucontext::PC)
+        {
+            self.move_to(pc, sp, fp, Reached::INTERRUPTED);
+            self.link = link;
+            return Step::Caller;
+        }
+        Step::Stop(StackStatus::UnreadableStack)
     }
 
+    /// Callers test each word as they read it. An empty `Option` that outlived another read would
+    /// be moved from a register that has no value, which the verifier refuses.
     #[inline(always)]
-    fn move_to(
-        &mut self,
-        pc: Option<u64>,
-        sp: Option<u64>,
-        fp: Option<u64>,
-        reached: Reached,
-    ) -> Step {
-        let (Some(pc), Some(sp), Some(fp)) = (pc, sp, fp) else {
-            return Step::Stop(StackStatus::UnreadableStack);
-        };
+    fn move_to(&mut self, pc: u64, sp: u64, fp: u64, reached: Reached) -> Step {
         *self = Self {
             pc,
             sp,
