@@ -10,7 +10,7 @@ use std::{env, fs};
 
 use crate::arch::Arch;
 use crate::shell::{Result, Run, command, root, target};
-use crate::wrapper;
+use crate::{registers, wrapper};
 
 const TARGET: &str = "bpfel-unknown-none";
 
@@ -49,6 +49,7 @@ fn build(arch: Arch) -> Result<Vec<u8>> {
         .arg(linked)
         .arg(&built)
         .run()?;
+    registers::check(&built)?;
     Ok(fs::read(built)?)
 }
 

@@ -12,6 +12,7 @@ mod fuzz;
 mod guest;
 mod javascript;
 mod qemu;
+mod registers;
 mod setup;
 mod shell;
 mod vm;
