@@ -1,6 +1,7 @@
 //! Walks the user stack in place. It uses only array and hash maps, and no tail calls, so that
 //! programs of other types can run it too.
 
+use caliper_common::arch::QUICK_FRAMES;
 use caliper_common::record::flag;
 use caliper_common::rule::{Kind, Rule};
 use caliper_common::status::StackStatus;
@@ -17,9 +18,6 @@ use crate::user::User;
 const ROUNDS: u32 = MAX_FRAMES as u32 + 1;
 
 const CACHED_RULES: usize = 1024;
-
-/// The verifier checks each of these on its own, so more would make Caliper slower to start.
-const QUICK_FRAMES: usize = 16;
 
 /// The rules that this CPU has looked up lately. A table's number is never reused, so an entry
 /// stays true for good.

@@ -95,7 +95,7 @@ fn frames_of_every_shape_are_crossed_however_they_were_compiled() {
         build.flag("-fno-builtin").flags(flags).arm64().path()
     });
     arm64_only!();
-    let mut command = args!["sh", "-c", "for program; do $program 50; done", "sh"];
+    let mut command = args!["sh", "-c", "for program; do $program 80; done", "sh"];
     command.extend(programs.map(Into::into));
     let all = walks(command);
     for (_, name, flags) in builds {

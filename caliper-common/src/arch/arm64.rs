@@ -16,6 +16,9 @@ pub const THREAD_POINTER_FIELD: &str = "task_struct.thread.uw.tp_value";
 /// Whether a frame pointer also tells the caller's stack pointer. Here the pair that it points to
 /// may be anywhere in the frame: gcc puts it at the bottom, and clang near the top.
 pub const FRAME_POINTER_GIVES_SP: bool = false;
+/// How many frames the kernel passes in one call. A step has more branches here, and 16 of them
+/// exceed the limit of Linux 6.1's verifier.
+pub const QUICK_FRAMES: usize = 2;
 pub const SAVED_BITS: u32 = 10;
 
 /// Offsets in what the kernel pushes for a signal handler: a `siginfo`, then the `ucontext`. The

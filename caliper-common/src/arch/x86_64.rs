@@ -13,6 +13,9 @@ pub const RED_ZONE: u64 = 128;
 pub const THREAD_POINTER_FIELD: &str = "task_struct.thread.fsbase";
 /// Whether a frame pointer also tells the caller's stack pointer.
 pub const FRAME_POINTER_GIVES_SP: bool = true;
+/// How many frames the kernel passes in one call. The verifier checks each on its own, so more would
+/// make Caliper slower to start.
+pub const QUICK_FRAMES: usize = 16;
 pub const SAVED_BITS: u32 = 8;
 
 /// Offsets in the `ucontext` that the kernel pushes for a signal handler. The stack pointer points
