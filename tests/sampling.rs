@@ -230,6 +230,29 @@ fn every_cpu_is_sampled_when_caliper_is_pinned_to_one() {
 }
 
 #[test]
+fn a_cgroup_that_is_on_a_cpu_as_sampling_starts_is_due_only_its_own_time() {
+    if std::thread::available_parallelism().unwrap().get() < 2 {
+        crate::support::skip!("it needs two CPUs");
+    }
+    let (scratch, cgroup) = (Scratch::new(), Cgroup::new());
+    let _spin = cgroup.start(args!["taskset", "-c", 1, spinner("spin"), 600_000]);
+    // Another process may have the CPU at that moment, so it takes several runs.
+    for event in ["cpu-clock", "task-clock"].repeat(3) {
+        let mut command = scratch.program("taskset");
+        command.args(args!["-c", 0, crate::support::binary(), "fprof"]);
+        command.args(args!["-s", format!("1ms,20%,{event}"), "-e", 0.3]);
+        command.args(args!["-r", "none", "--cgroup", cgroup.folder()]);
+        crate::support::run(&mut command).exits(0);
+        let runs = scratch.table("runs");
+        let run = runs.only();
+        assert!(run.int("samples") > 0, "{run:?}");
+        let busy = run.int("event_count") as f64 / run.int("active_ns") as f64;
+        assert!(busy < 1.05, "{run:?}");
+        assert_accounted_for(run, 1.2e6);
+    }
+}
+
+#[test]
 fn a_process_that_leaves_the_sampled_cgroup_is_still_measured() {
     let (scratch, home, away) = (Scratch::new(), Cgroup::new(), Cgroup::new());
     let script = format!(

@@ -28,8 +28,7 @@ pub mod unwind {
 pub mod cookie {
     pub const SOURCE_MASK: u64 = 0xff;
     pub const STACKS: u64 = 1 << 8;
-    /// The event is a clock. Its running time stands in for its count, because that goes on while
-    /// the kernel throttles it.
+    /// The event is a clock, which [`crate::ledger::clock_time`] reads.
     pub const CLOCK: u64 = 1 << 9;
     /// A clock counts in both modes, whatever it is told to exclude. The program rejects the
     /// unwanted one itself, so that those periods do not pass for missed ones.

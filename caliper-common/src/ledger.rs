@@ -44,6 +44,13 @@ pub struct Due {
     pub skipped: Tally,
 }
 
+/// How long a clock event has run. Its count stands still while the kernel throttles it, and its
+/// running time may stand still until a cgroup's first switch on that CPU.
+#[inline(always)]
+pub fn clock_time(count: u64, running_ns: u64) -> u64 {
+    count.max(running_ns)
+}
+
 impl Ledger {
     /// Settles the event's own `count` against the weights handed out so far.
     #[inline(always)]

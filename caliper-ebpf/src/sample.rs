@@ -7,7 +7,7 @@ use aya_ebpf::macros::perf_event;
 use aya_ebpf::programs::PerfEventContext;
 use aya_log_ebpf::debug;
 use caliper_common::config::{cookie, slot};
-use caliper_common::ledger::{Due, Fate, Ledger};
+use caliper_common::ledger::{Due, Fate, Ledger, clock_time};
 use caliper_common::record::MAX_KERNEL_FRAMES;
 use caliper_common::status::StackStatus;
 
@@ -80,7 +80,7 @@ fn settle(context: &PerfEventContext, event: u64, ledger: &mut Ledger, cookie: u
     // SAFETY: the helper is given the program's context, and writes `size` bytes.
     unsafe { helper::bpf_perf_prog_read_value(context.as_ptr().cast(), &raw mut value, size) };
     let count = if cookie & cookie::CLOCK != 0 {
-        value.running
+        clock_time(value.counter, value.running)
     } else {
         value.counter
     };

@@ -3,11 +3,13 @@
 //! Events that follow a task would miss short processes, as each child starts a full period anew.
 
 use std::fs::File;
+use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::time::Duration;
 
 use anyhow::Result;
 use caliper_common::config::cookie;
+use caliper_common::ledger::clock_time;
 use perf_event_open_sys::bindings as abi;
 
 use super::accounts::Activity;
@@ -22,6 +24,8 @@ pub struct Events {
     program: OwnedFd,
     /// A cgroup that covers the target, so that others are not interrupted.
     scope: Option<File>,
+    /// One for each CPU, while there are scoped events.
+    anchors: Vec<PerfEvent>,
     pub sources: Vec<SourceEvents>,
     /// The length of the agent's intervals.
     pub interval: Option<Duration>,
@@ -71,6 +75,7 @@ impl Events {
         let mut events = Self {
             program,
             scope,
+            anchors: Vec::new(),
             sources: sources.collect(),
             interval: plan.continuous.map(|it| it.interval),
         };
@@ -96,6 +101,7 @@ impl Events {
     /// Replaces the events by new ones on the CPUs that are online now.
     pub fn reopen(&mut self) -> Result<()> {
         let online = cpus::online()?;
+        self.anchors = self.open_anchors(&online)?;
         for index in 0..self.sources.len() {
             let fresh = online
                 .iter()
@@ -113,14 +119,28 @@ impl Events {
         Ok(())
     }
 
+    fn open_anchors(&self, online: &[u32]) -> Result<Vec<PerfEvent>> {
+        let has_events = |it: &SourceEvents| !matches!(it.source.kind, SourceKind::Waits { .. });
+        let scope = self.scope.as_ref();
+        let Some(scope) = scope.filter(|_| self.sources.iter().any(has_events)) else {
+            return Ok(Vec::new());
+        };
+        let open = |&cpu: &u32| match PerfEvent::cgroup_anchor(cpu, scope.as_fd()) {
+            Err(error) if error.raw_os_error() == Some(libc::ENODEV) => None,
+            opened => Some(opened.map_err(|error| cannot_sample("the cgroup", cpu, &error))),
+        };
+        online.iter().filter_map(open).collect()
+    }
+
     /// `None` if the CPU has just gone offline, or is not one for this source.
     fn open_on(&self, index: usize, cpu: u32) -> Result<Option<CpuEvent>> {
         let events = &self.sources[index];
         let (source, period) = (&events.source, events.draw_period());
         let encoding = match source.kind {
-            SourceKind::Perf => source.event.encoding_on(cpu),
-            // It samples the running threads, whose stacks no sweep can read.
-            SourceKind::WallClock => Some(Encoding::new(
+            SourceKind::Perf if !events.is_clock() => source.event.encoding_on(cpu),
+            // On a CPU all clocks are this one. The wall clock samples the running threads with
+            // it, whose stacks no sweep can read.
+            SourceKind::Perf | SourceKind::WallClock => Some(Encoding::new(
                 abi::PERF_TYPE_SOFTWARE,
                 abi::PERF_COUNT_SW_CPU_CLOCK.into(),
             )),
@@ -165,12 +185,16 @@ impl Events {
                 _link: link,
             })),
             Err(error) if error.raw_os_error() == Some(libc::ENODEV) => Ok(None),
-            Err(error) => Err(failure(
-                format!("cannot sample {} on CPU {cpu}: {error}", source.event.name),
-                "`caliper info` says what this host and user can do",
-            )),
+            Err(error) => Err(cannot_sample(&source.event.name, cpu, &error)),
         }
     }
+}
+
+fn cannot_sample(what: &str, cpu: u32, error: &io::Error) -> anyhow::Error {
+    failure(
+        format!("cannot sample {what} on CPU {cpu}: {error}"),
+        "`caliper info` says what this host and user can do",
+    )
 }
 
 impl SourceEvents {
@@ -206,8 +230,15 @@ impl SourceEvents {
 
     pub fn read(&self) -> Reading {
         let readings = self.on_cpus.iter().filter_map(|on| on.event.read().ok());
+        let count = |reading: Reading| {
+            if self.is_clock() {
+                clock_time(reading.count, reading.running_ns)
+            } else {
+                reading.count
+            }
+        };
         readings.fold(self.closed, |sum, reading| Reading {
-            count: sum.count + reading.count,
+            count: sum.count + count(reading),
             enabled_ns: sum.enabled_ns + reading.enabled_ns,
             running_ns: sum.running_ns + reading.running_ns,
         })
@@ -215,11 +246,7 @@ impl SourceEvents {
 
     pub fn activity(&self, reading: Reading) -> Activity {
         Activity {
-            count: if self.is_clock() {
-                reading.running_ns
-            } else {
-                reading.count
-            },
+            count: reading.count,
             active_ns: self.active_ns(),
             cpus: match self.source.kind {
                 SourceKind::Waits { .. } => self.online_cpus,

@@ -40,6 +40,16 @@ impl PerfEvent {
         Self::open(attr, cpu, None)
     }
 
+    /// An enabled event that counts nothing, and keeps the kernel's clock of `cgroup` going.
+    ///
+    /// If a CPU's first cgroup event is enabled while that cgroup runs there, the kernel may add all
+    /// the time since the clock last ran, or since boot, to the event's times. This one takes that leap.
+    pub fn cgroup_anchor(cpu: u32, cgroup: BorrowedFd) -> io::Result<Self> {
+        let anchor = Self::open(dummy(), cpu, Some(cgroup))?;
+        anchor.enable()?;
+        Ok(anchor)
+    }
+
     fn describe(sampled: Sampled) -> abi::perf_event_attr {
         let mut attr = attributes(sampled.encoding);
         attr.__bindgen_anon_1.sample_period = sampled.period;
@@ -53,8 +63,7 @@ impl PerfEvent {
     /// A disabled event that only reports executable mappings and execs, and wakes its reader for
     /// each `wake_bytes`. Its records end in their process, thread and time.
     pub fn side_band(cpu: u32, wake_bytes: u32) -> io::Result<Self> {
-        let dummy = Encoding::new(abi::PERF_TYPE_SOFTWARE, abi::PERF_COUNT_SW_DUMMY.into());
-        let mut attr = attributes(dummy);
+        let mut attr = dummy();
         attr.sample_type = (abi::PERF_SAMPLE_TID | abi::PERF_SAMPLE_TIME).into();
         attr.set_sample_id_all(1);
         attr.set_mmap(1);
@@ -131,6 +140,11 @@ fn attributes(encoding: Encoding) -> abi::perf_event_attr {
     attr.clockid = libc::CLOCK_MONOTONIC;
     attr.set_use_clockid(1);
     attr
+}
+
+fn dummy() -> abi::perf_event_attr {
+    let config = abi::PERF_COUNT_SW_DUMMY.into();
+    attributes(Encoding::new(abi::PERF_TYPE_SOFTWARE, config))
 }
 
 fn check(result: libc::c_int) -> io::Result<libc::c_int> {
