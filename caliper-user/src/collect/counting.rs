@@ -15,7 +15,7 @@ use super::kernel::Plain;
 use super::windows::Windows;
 use crate::error::failure;
 use crate::plan;
-use crate::sys::perf::{PerfEvent, Sampled};
+use crate::sys::perf::{PerfEvent, Sampled, unless_offline};
 use crate::sys::{bpf, clock, cpus};
 
 const _: () = assert!(plan::MAX_COUNTERS == MAX_COUNTERS);
@@ -64,16 +64,12 @@ impl Counting {
                     bpf::put_event(array.fd().as_fd(), cpu, opened.as_fd())?;
                     Ok(opened)
                 });
-                match opened {
-                    Ok(opened) => fresh.push(opened),
-                    Err(error) if error.raw_os_error() == Some(libc::ENODEV) => {}
-                    Err(error) => {
-                        return Err(failure(
-                            format!("cannot count {} on CPU {cpu}: {error}", event.name),
-                            "`caliper info` says what this host and user can do",
-                        ));
-                    }
-                }
+                fresh.extend(unless_offline(opened).map_err(|error| {
+                    failure(
+                        format!("cannot count {} on CPU {cpu}: {error}", event.name),
+                        "`caliper info` says what this host and user can do",
+                    )
+                })?);
             }
         }
         self.open = fresh;

@@ -17,7 +17,7 @@ use crate::database::records::Unit;
 use crate::error::failure;
 use crate::plan::{Plan, Source, SourceKind};
 use crate::sys::events::Encoding;
-use crate::sys::perf::{PerfEvent, Reading, Sampled};
+use crate::sys::perf::{PerfEvent, Reading, Sampled, unless_offline};
 use crate::sys::{bpf, clock, cpus};
 
 pub struct Events {
@@ -125,11 +125,12 @@ impl Events {
         let Some(scope) = scope.filter(|_| self.sources.iter().any(has_events)) else {
             return Ok(Vec::new());
         };
-        let open = |&cpu: &u32| match PerfEvent::cgroup_anchor(cpu, scope.as_fd()) {
-            Err(error) if error.raw_os_error() == Some(libc::ENODEV) => None,
-            opened => Some(opened.map_err(|error| cannot_sample("the cgroup", cpu, &error))),
-        };
-        online.iter().filter_map(open).collect()
+        let mut anchors = Vec::new();
+        for &cpu in online {
+            let anchor = unless_offline(PerfEvent::cgroup_anchor(cpu, scope.as_fd()));
+            anchors.extend(anchor.map_err(|error| cannot_sample("the cgroup", cpu, &error))?);
+        }
+        Ok(anchors)
     }
 
     /// `None` if the CPU has just gone offline, or is not one for this source.
@@ -174,19 +175,15 @@ impl Events {
         }
         let linked = opened.and_then(|event| {
             let link = bpf::link_to_event(self.program.as_fd(), event.as_fd(), cookie)?;
-            Ok((event, link))
-        });
-        match linked {
-            Ok((event, link)) => Ok(Some(CpuEvent {
+            Ok(CpuEvent {
                 cpu,
                 event,
                 period,
                 drawn_at: (0, 0),
                 _link: link,
-            })),
-            Err(error) if error.raw_os_error() == Some(libc::ENODEV) => Ok(None),
-            Err(error) => Err(cannot_sample(&source.event.name, cpu, &error)),
-        }
+            })
+        });
+        unless_offline(linked).map_err(|error| cannot_sample(&source.event.name, cpu, &error))
     }
 }
 

@@ -11,7 +11,7 @@ use perf_event_open_sys::bindings as abi;
 use super::event::{Event, What, c_string, split};
 use crate::plan::{Plan, Unwind};
 use crate::sys::cpus;
-use crate::sys::perf::PerfEvent;
+use crate::sys::perf::{PerfEvent, unless_offline};
 use crate::sys::perf_buffer::PerfBuffer;
 use crate::sys::procfs::Region;
 
@@ -45,11 +45,8 @@ impl SideBand {
         let mut buffers = Vec::new();
         for cpu in cpus::online()? {
             let event = PerfEvent::side_band(cpu, wake_bytes);
-            match event.and_then(|event| PerfBuffer::map(event, BUFFER_BYTES)) {
-                Err(error) if error.raw_os_error() == Some(libc::ENODEV) => {}
-                buffer => buffers
-                    .push(buffer.with_context(|| format!("cannot follow mappings on CPU {cpu}"))?),
-            }
+            let buffer = unless_offline(event.and_then(|it| PerfBuffer::map(it, BUFFER_BYTES)));
+            buffers.extend(buffer.with_context(|| format!("cannot follow mappings on CPU {cpu}"))?);
         }
         Ok(Self {
             buffers,

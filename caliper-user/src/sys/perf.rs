@@ -135,6 +135,14 @@ impl AsFd for PerfEvent {
     }
 }
 
+/// Gives `None` if the event could not be opened because its CPU has just gone offline.
+pub fn unless_offline<T>(opened: io::Result<T>) -> io::Result<Option<T>> {
+    match opened {
+        Err(error) if error.raw_os_error() == Some(libc::ENODEV) => Ok(None),
+        opened => opened.map(Some),
+    }
+}
+
 fn attributes(encoding: Encoding) -> abi::perf_event_attr {
     let mut attr = encoding.attributes();
     attr.clockid = libc::CLOCK_MONOTONIC;
