@@ -1,7 +1,8 @@
 //! Short, many and unusual processes.
 
 use crate::support::{
-    Build, Guard, Row, Scratch, Table, args, assert_near, binary, run, spinner, withheld_ms,
+    Build, Guard, Row, Scratch, Table, Withheld, args, assert_near, assert_within, binary, run,
+    spinner,
 };
 
 fn is_whole_in(row: &Row, function: &str) -> bool {
@@ -71,7 +72,7 @@ fn processes_shorter_than_the_period_get_their_share() {
         2000,
         "/bin/true"
     ];
-    let withheld = withheld_ms();
+    let withheld = Withheld::from_now();
     let output = scratch.ok(words).stdout;
     let ms = output
         .strip_suffix(" us\n")
@@ -81,10 +82,8 @@ fn processes_shorter_than_the_period_get_their_share() {
         / 1000.0;
     // Each exec wakes every Caliper that is running. A kernel that does not preempt lets the exec go
     // on, but charges the rest of it to the thread that it woke. Beside other tests that is up to a fifth.
-    let (least, most) = (0.85 * ms, 1.4 * ms + (withheld_ms() - withheld));
-    let sampled = scratch.table("samples").cpu_ms();
-    println!("{sampled} ms were sampled, for {ms} ms of CPU time");
-    assert!((least..most).contains(&sampled));
+    let range = 0.85 * ms..=1.4 * ms + withheld.ms();
+    assert_within("the sampled time", scratch.table("samples").cpu_ms(), range);
     assert_near(
         "the accounted time",
         scratch.table("processes").cpu_ms(),

@@ -6,7 +6,8 @@ use std::time::Duration;
 use nix::sys::signal::Signal;
 
 use crate::support::{
-    Build, Cgroup, Row, Scratch, args, assert_near, guest_only, spinner, wait_until,
+    Build, Cgroup, Row, Scratch, Withheld, args, assert_near, assert_within, guest_only, spinner,
+    wait_until,
 };
 
 /// Asserts that the tallies add up to the event's own count, but for an unfinished period, of up to
@@ -114,21 +115,14 @@ fn a_default_rate_slows_down_past_its_limit_and_a_given_one_does_not() {
 
 #[test]
 fn a_clock_for_one_mode_rejects_the_other_rather_than_missing_it() {
-    let scratch = Scratch::new();
-    scratch.ok(args![
-        "-r",
-        "none",
-        "-s",
-        "1ms,0,cpu-clock:k",
-        spinner("spin"),
-        500
-    ]);
+    let (scratch, program) = (Scratch::new(), spinner("spin"));
+    let withheld = Withheld::from_now();
+    scratch.ok(args!["-r", "none", "-s", "1ms,0,cpu-clock:k", program, 500]);
+    let most_missed = 100.0 + withheld.ms();
     scratch.table("samples").assert_lacks("function", "spin");
     let runs = scratch.table("runs");
-    assert!(
-        runs.sum("filtered") > 300 && runs.sum("missed") < 100,
-        "{runs:?}"
-    );
+    assert!(runs.sum("filtered") > 300, "{runs:?}");
+    assert_within("missed", runs.sum("missed") as f64, 0.0..=most_missed);
 }
 
 #[test]
@@ -149,7 +143,7 @@ fn samples_lost_while_caliper_is_stopped_are_counted_and_shown() {
         "--cgroup",
         cgroup.folder()
     ]);
-    let start = deep.cpu_ms();
+    let (start, withheld) = (deep.cpu_ms(), Withheld::from_now());
     wait_until("it is walked in the kernel", || {
         deep.cpu_ms() > start + 1000.0
     });
@@ -170,6 +164,7 @@ fn samples_lost_while_caliper_is_stopped_are_counted_and_shown() {
         later.cpu_ms() > resumed + 400.0
     });
     let burned = deep.cpu_ms() - start + late.cpu_ms() + later.cpu_ms();
+    let range = 0.85 * burned..=1.15 * burned + withheld.ms();
     for program in [&deep, &late, &later] {
         program.signal(Signal::SIGSTOP);
     }
@@ -183,7 +178,7 @@ fn samples_lost_while_caliper_is_stopped_are_counted_and_shown() {
     assert!(run.int("lost") > 500, "{run:?}");
     assert_accounted_for(run, 1e6);
     let due = run.int("samples") + run.int("lost") + run.int("missed");
-    assert_near("the samples due", due as f64, burned, 0.15 * burned);
+    assert_within("the samples due", due as f64, range);
     assert!(
         report
             .stdout

@@ -4,7 +4,7 @@
 use std::path::Path;
 
 use super::{Gui, record_split};
-use crate::support::{Build, Guard, Scratch, args, run, spinner, workload_source};
+use crate::support::{Build, Guard, Scratch, args, assert_near, run, spinner, workload_source};
 
 #[track_caller]
 fn play(scratch: &Scratch, script: &str, url: &str, facts: &[(&str, String)]) {
@@ -12,6 +12,11 @@ fn play(scratch: &Scratch, script: &str, url: &str, facts: &[(&str, String)]) {
     let mut node = scratch.program("node");
     node.arg(folder.join(script)).env("TMPDIR", scratch.path());
     run(node.env("URL", url).envs(facts.iter().cloned())).exits(0);
+}
+
+fn percent_under(scratch: &Scratch, function: &str) -> f64 {
+    let samples = scratch.table("samples");
+    100.0 * samples.share(|row| row.stack().contains(&function))
 }
 
 #[test]
@@ -48,10 +53,31 @@ fn the_views_drill_filter_compare_and_move() {
             300,
             second
         ]);
+        let samples = scratch.table("samples");
+        samples.assert_burned("first", 300.0);
+        samples.assert_burned("second", second.into());
     }
+    let second = percent_under(&scratch, "second");
     record_split(&scratch, "split", 1000);
+    let thirty = percent_under(&scratch, "thirty");
+    assert_near("thirty", thirty, 30.0, 7.0);
+
+    // Runs this short are off by a few percent, so the page must match the command line instead.
+    let folder = |name| format!(".caliper_databases/{name}");
+    let diff = args![
+        "diff",
+        folder("before"),
+        folder("after"),
+        "--format",
+        "json"
+    ];
+    let facts = [
+        ("THIRTY", thirty.to_string()),
+        ("SECOND", second.to_string()),
+        ("DIFF", scratch.ok(diff).stdout),
+    ];
     let gui = Gui::start(&scratch, args![]);
-    play(&scratch, "exploring.mjs", &gui.url, &[]);
+    play(&scratch, "exploring.mjs", &gui.url, &facts);
     play(&scratch, "arranging.mjs", &gui.url, &[]);
     assert_eq!(
         scratch.read("split.functions.csv"),

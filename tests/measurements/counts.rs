@@ -1,10 +1,16 @@
 //! `ecount` and `-m`.
 
 use super::{toucher, waiter};
-use crate::support::{Build, Cgroup, Guard, Scratch, Table, args, assert_near, run, spinner};
+use crate::support::{
+    Build, Cgroup, Guard, Scratch, Table, Withheld, args, assert_near, assert_within, run, spinner,
+};
 
 fn total(counters: &Table, event: &str) -> f64 {
     counters.having("event", event).sum("count") as f64
+}
+
+fn task_clock_ms(counters: &Table) -> f64 {
+    total(counters, "task-clock") / 1e6
 }
 
 fn faults(pages: u32) -> f64 {
@@ -56,20 +62,17 @@ fn every_short_lived_child_has_its_own_counts() {
 
 #[test]
 fn metrics_are_counted_beside_sampling() {
-    let scratch = Scratch::new();
-    scratch.ok(args!["-m", "cs,task-clock", waiter(), "rhythm"]);
+    let (scratch, program) = (Scratch::new(), waiter());
+    let withheld = Withheld::from_now();
+    scratch.ok(args!["-m", "cs,task-clock", program, "rhythm"]);
+    let range = 950.0..=1150.0 + withheld.ms();
     let counters = scratch.table("counters");
     assert_eq!(
         counters.distinct("event"),
         ["context-switches", "task-clock"]
     );
     assert!(total(&counters, "context-switches") >= 100.0);
-    assert_near(
-        "CPU time",
-        total(&counters, "task-clock") / 1e6,
-        1050.0,
-        100.0,
-    );
+    assert_within("CPU time", task_clock_ms(&counters), range);
     scratch.table("samples").assert_burned("work", 1000.0);
 }
 
@@ -77,15 +80,13 @@ fn metrics_are_counted_beside_sampling() {
 fn an_attached_run_counts_a_thread_that_outlives_it() {
     let scratch = Scratch::new();
     let target = Guard::start(args![spinner("endless"), 600_000]);
+    let withheld = Withheld::from_now();
     let mut caliper = scratch.start(args!["ecount", target.pid()]);
     let before = target.cpu_ms();
     crate::support::wait_until("it has run", || target.cpu_ms() > before + 300.0);
     caliper.interrupt().exits(0);
-    let counted = total(&scratch.table("counters"), "task-clock") / 1e6;
-    assert!(
-        (280.0..=target.cpu_ms() * 1.1).contains(&counted),
-        "{counted}"
-    );
+    let range = 280.0..=1.1 * target.cpu_ms() + withheld.ms();
+    assert_within("CPU time", task_clock_ms(&scratch.table("counters")), range);
 }
 
 #[test]
@@ -94,18 +95,14 @@ fn a_cgroup_and_the_filters_decide_what_is_counted() {
     let (inside, rejected) = (spinner("inside"), spinner("rejected"));
     let _outside = Guard::start(args![spinner("outside"), 600_000]);
     let mut caliper = scratch.start(args!["ecount", "--cgroup", cgroup.path(), "-p", "*side"]);
-    for program in [inside, rejected] {
-        cgroup.start(args![program, 200]).wait().exits(0);
-    }
+    let withheld = Withheld::from_now();
+    cgroup.start(args![inside, 200]).wait().exits(0);
+    let range = 180.0..=240.0 + withheld.ms();
+    cgroup.start(args![rejected, 200]).wait().exits(0);
     caliper.interrupt().exits(0);
     let counters = scratch.table("counters");
     assert_eq!(counters.distinct("process"), ["inside"]);
-    assert_near(
-        "CPU time",
-        total(&counters, "task-clock") / 1e6,
-        210.0,
-        30.0,
-    );
+    assert_within("CPU time", task_clock_ms(&counters), range);
 }
 
 #[test]
@@ -114,12 +111,9 @@ fn thread_include_counts_only_the_threads_of_that_name() {
     let mut crew = Guard::start(args![Build::c("crew.c").path(), 100]);
     crew.wait_for("ready");
     let mut caliper = scratch.start(args!["ecount", "--thread-include", "writer-*", crew.pid()]);
+    let withheld = Withheld::from_now();
     crew.wait().exits(0);
+    let range = 90.0..=120.0 + withheld.ms();
     caliper.wait().exits(0);
-    assert_near(
-        "CPU time",
-        total(&scratch.table("counters"), "task-clock") / 1e6,
-        105.0,
-        15.0,
-    );
+    assert_within("CPU time", task_clock_ms(&scratch.table("counters")), range);
 }

@@ -21,6 +21,8 @@ mod table;
 
 use std::ffi::OsString;
 use std::io::Write;
+use std::ops::RangeInclusive;
+use std::panic::Location;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
@@ -80,12 +82,24 @@ pub fn in_guest() -> bool {
     std::env::var_os("CALIPER_TEST_GUEST").is_some()
 }
 
-/// The time, over all CPUs, that interrupts and the hypervisor have taken. The CPU clock runs on
-/// through it and is sampled, but a thread's own account leaves it out.
-pub fn withheld_ms() -> f64 {
-    let stat = std::fs::read_to_string("/proc/stat").unwrap();
-    let ticks = stat.split_whitespace().skip(6).take(3);
-    ticks.map(|it| it.parse::<f64>().unwrap() * 10.0).sum()
+/// The time, over all CPUs, that interrupts and the hypervisor take. The clock events run on
+/// through it, but a thread's own account leaves it out.
+pub struct Withheld {
+    before_ms: f64,
+}
+
+impl Withheld {
+    pub fn from_now() -> Self {
+        let before_ms = Self { before_ms: 0.0 }.ms();
+        Self { before_ms }
+    }
+
+    pub fn ms(&self) -> f64 {
+        let stat = std::fs::read_to_string("/proc/stat").unwrap();
+        let ticks = stat.split_whitespace().skip(6).take(3);
+        let ticks: f64 = ticks.map(|it| it.parse::<f64>().unwrap()).sum();
+        ticks * 10.0 - self.before_ms
+    }
 }
 
 pub fn say_skipped(reason: &str) {
@@ -126,10 +140,12 @@ pub fn holds_in_time(mut condition: impl FnMut() -> bool) -> bool {
 
 #[track_caller]
 pub fn assert_near(what: &str, found: f64, expected: f64, tolerance: f64) {
+    assert_within(what, found, expected - tolerance..=expected + tolerance);
+}
+
+#[track_caller]
+pub fn assert_within(what: &str, found: f64, range: RangeInclusive<f64>) {
     // `--nocapture` shows how near it was.
-    println!("{what} is {found}, for {expected} ± {tolerance}");
-    assert!(
-        (found - expected).abs() <= tolerance,
-        "{what} is {found}, not {expected} ± {tolerance}"
-    );
+    println!("{}: {what} is {found}, for {range:?}", Location::caller());
+    assert!(range.contains(&found), "{what} is {found}, not {range:?}");
 }

@@ -5,6 +5,8 @@ use std::ops::Deref;
 
 use serde_json::Value;
 
+use super::assert_within;
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct Row(pub Value);
 
@@ -100,10 +102,8 @@ impl Table {
     pub fn assert_burned(&self, function: &str, ms: f64) {
         let found = self.having("function", function).cpu_ms();
         let counts = self.counts("function");
-        assert!(
-            (0.6 * ms..=1.4 * ms).contains(&found),
-            "{function} has {found} ms, not {ms}: {counts:?}"
-        );
+        let what = format!("among {counts:?}, the time of {function}");
+        assert_within(&what, found, 0.6 * ms..=1.4 * ms);
     }
 
     #[track_caller]

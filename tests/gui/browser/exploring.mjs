@@ -3,6 +3,9 @@
 import assert from "node:assert/strict";
 import { assertShare, browse, eventually, named, pointAt, press, settled, view } from "./user.mjs";
 
+const [THIRTY, SECOND, DIFF] = ["THIRTY", "SECOND", "DIFF"].map((name) => JSON.parse(process.env[name]));
+const ROUNDING = 0.06;
+
 await browse(process.env.URL, async (page) => {
   const tables = await view(page, "Tables");
   const first = tables.locator("tbody tr").first();
@@ -31,13 +34,13 @@ await browse(process.env.URL, async (page) => {
   assert.ok(names.includes("sixty") && !names.includes("__libc_start_main"), "only those of the module are left");
 
   const calls = await view(page, "Callers and Callees");
-  assertShare(await calls.getByRole("row", { name: "thirty" }).innerText(), 30);
+  assertShare(await calls.getByRole("row", { name: "thirty" }).innerText(), THIRTY, 2);
   await press(calls, "thirty");
   await named(calls, "button", "main").waitFor();
 
   const flame = await view(page, "Flame Graph");
   await named(flame, "searchbox", "Search functions").fill("thirty");
-  await eventually(async () => assertShare(await flame.getByText("matched").textContent(), 30));
+  await eventually(async () => assertShare(await flame.getByText("matched").textContent(), THIRTY, ROUNDING));
   await page.keyboard.press("Enter");
   await flame.getByText("100.0% matched").waitFor();
   await page.reload();
@@ -45,7 +48,7 @@ await browse(process.env.URL, async (page) => {
   await flame.getByRole("application").press("ArrowDown");
   assert.match(await flame.locator(".flame-status").innerText(), /^work/);
   await page.goBack();
-  await eventually(async () => assertShare(await flame.getByText("matched").textContent(), 30));
+  await eventually(async () => assertShare(await flame.getByText("matched").textContent(), THIRTY, ROUNDING));
   await press(flame, "Inverted");
   await settled(page);
   await flame.getByRole("application").press("ArrowDown");
@@ -68,7 +71,7 @@ await browse(process.env.URL, async (page) => {
   // `first` runs before `second`, so the end of the run has only that.
   await page.getByRole("button", { name: /^after/ }).click();
   await view(page, "Flame Graph");
-  assertShare(await pointAt(flame, "second", 0.8), 57);
+  assertShare(await pointAt(flame, "second", 0.8), SECOND, ROUNDING);
   const timeline = await view(page, "Timeline");
   const { x, y, width } = await timeline.getByRole("application").boundingBox();
   await page.mouse.move(x + 0.85 * width, y + 10);
@@ -76,13 +79,14 @@ await browse(process.env.URL, async (page) => {
   await page.mouse.move(x + width + 5, y + 10);
   await page.mouse.up();
   await settled(page);
-  assertShare(await pointAt(flame, "second"), 100);
+  assertShare(await pointAt(flame, "second"), 100, 25);
   await page.getByRole("button", { name: /^Remove Since/ }).click();
 
   const diff = await view(page, "Diff");
   await named(diff, "combobox", "Base").selectOption("before");
-  assertShare(await diff.locator(".verdict").textContent(), 75, 12);
+  assertShare(await diff.locator(".verdict").textContent(), DIFF.total.change_percent, ROUNDING);
   await diff.getByRole("row", { name: "second" }).first().waitFor();
   await press(diff, "Flame graph");
-  assert.match(await pointAt(diff, "second", 0.8), /\+(2[6-9]|3[0-4])\d\.\d/);
+  const { total } = DIFF.functions.find((it) => it.function === "second");
+  assertShare(await pointAt(diff, "second", 0.8), total.change_percent, ROUNDING);
 });
