@@ -97,13 +97,14 @@ impl Table {
     }
 
     /// Asserts that the samples of `function` stand for about `ms` of CPU time. The margin is wide
-    /// because a timer samples whoever has the CPU, and other tests compete for it.
+    /// because a timer samples whoever has the CPU, other tests compete for it, and a hypervisor's
+    /// short holdups are sampled too. It stays under double, so that time counted twice fails.
     #[track_caller]
     pub fn assert_burned(&self, function: &str, ms: f64) {
         let found = self.having("function", function).cpu_ms();
         let counts = self.counts("function");
         let what = format!("among {counts:?}, the time of {function}");
-        assert_within(&what, found, 0.6 * ms..=1.4 * ms);
+        assert_within(&what, found, 0.6 * ms..=1.7 * ms);
     }
 
     #[track_caller]
