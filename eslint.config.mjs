@@ -15,7 +15,7 @@ export default [
   },
   {
     // Caliper embeds these in pages, where they show names that any user may have chosen.
-    files: ["caliper-user/src/**/*.js"],
+    files: ["caliper-user/**/*.js"],
     languageOptions: { globals: globals.browser },
     rules: {
       "no-restricted-properties": [
@@ -27,7 +27,7 @@ export default [
       ],
     },
   },
-  { files: ["caliper-user/src/export/flamegraph/script.js"], languageOptions: { sourceType: "script" } },
+  { files: ["caliper-user/crates/export/src/flamegraph/script.js"], languageOptions: { sourceType: "script" } },
   // They run in Node, and hand some of their functions to the browser.
   { files: ["tests/**/*.{js,mjs}", "bench/**/*.mjs"], languageOptions: { globals: { ...globals.node, ...globals.browser } } },
 ];

@@ -4,8 +4,8 @@ use std::fs;
 use std::os::unix::fs::symlink;
 use std::path::PathBuf;
 
-use caliper::database::manifest::Part;
-use caliper::database::{Database, Writer};
+use caliper_database::manifest::Part;
+use caliper_database::{Database, Writer};
 use serde_json::{Value, json};
 
 use crate::support::{Scratch, args};

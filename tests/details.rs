@@ -5,10 +5,10 @@ use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
-use caliper::analysis::catalog::CodeEntry;
-use caliper::analysis::disassembly::disassemble;
-use caliper::binary::InstructionSet;
-use caliper::database::records::Code;
+use caliper_analysis::catalog::CodeEntry;
+use caliper_analysis::disassembly::disassemble;
+use caliper_binary::InstructionSet;
+use caliper_model::Code;
 
 use crate::support::{Build, Scratch, args, run, tool, workload_source};
 use crate::synthetic::{Recording, lines_under};

@@ -3,7 +3,7 @@
 use std::io::Read;
 use std::process::Stdio;
 
-use caliper::database::records::{Note, Origin, Symbol};
+use caliper_model::{Note, Origin, Symbol};
 use serde_json::json;
 
 use crate::support::{Scratch, args, tool, tools, workload_source};

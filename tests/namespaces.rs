@@ -35,7 +35,7 @@ mod smoke {
             .table("processes")
             .assert_lacks("process", "outside");
         let database =
-            caliper::database::Database::open(&scratch.join(".caliper_databases/latest")).unwrap();
+            caliper_database::Database::open(&scratch.join(".caliper_databases/latest")).unwrap();
         assert!(database.manifest().runs[0].run.events[0].outside.samples > 0);
     }
 }
@@ -63,7 +63,7 @@ fn in_a_cgroup_namespace_paths_are_its_own_under_either_mount() {
     let (scratch, top) = (Scratch::new(), Cgroup::new());
     let (root, _job) = (top.child("root"), top.child("root/job"));
     let stages = Build::c("stages.c").path();
-    let mount = caliper::sys::cgroup::Hierarchy::preferred()
+    let mount = caliper_sys::cgroup::Hierarchy::preferred()
         .unwrap()
         .mount_point()
         .to_owned();

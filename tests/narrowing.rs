@@ -1,6 +1,6 @@
 //! Filters on saved data.
 
-use caliper::database::records::Origin;
+use caliper_model::Origin;
 
 use crate::support::{Scratch, args, run};
 use crate::synthetic::{Recording, lines_under};

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use caliper::database::records::{Handling, Note, Origin, StackStatus};
+use caliper_model::{Handling, Note, Origin, StackStatus};
 
 use crate::support::{Scratch, args};
 use crate::synthetic::{Recording, lines_under};

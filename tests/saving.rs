@@ -4,7 +4,7 @@ use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{MetadataExt, chown, symlink};
 
-use caliper::database::Database;
+use caliper_database::Database;
 use nix::sys::signal::Signal;
 
 use crate::support::{

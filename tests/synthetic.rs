@@ -2,8 +2,8 @@
 
 use std::path::Path;
 
-use caliper::database::records::*;
-use caliper::database::{Database, Writer};
+use caliper_database::{Database, Writer};
+use caliper_model::*;
 
 /// 2026-03-01 12:00:00 UTC.
 pub const START: Micros = 1_772_366_400_000_000;

@@ -1,8 +1,8 @@
-use caliper::sys::heap::Allocator;
+use caliper_sys::heap::Allocator;
 
 #[global_allocator]
 static ALLOCATOR: Allocator = Allocator;
 
 fn main() -> std::process::ExitCode {
-    caliper::symbolize::run_as_helper().unwrap_or_else(caliper::cli::main)
+    caliper_symbolize::run_as_helper().unwrap_or_else(caliper::cli::main)
 }

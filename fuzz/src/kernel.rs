@@ -1,7 +1,7 @@
 //! What the kernel hands us: its types, and the files of `/proc`.
 
-use caliper::sys::btf::Btf;
-use caliper::sys::procfs;
+use caliper_sys::btf::Btf;
+use caliper_sys::procfs;
 
 pub fn btf(data: &[u8]) {
     if let Ok(btf) = Btf::parse(data) {

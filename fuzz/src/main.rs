@@ -9,7 +9,7 @@ mod saved;
 
 use std::sync::LazyLock;
 
-use caliper::symbolize::exercise;
+use caliper_symbolize::exercise;
 
 type Parser = fn(&[u8]);
 
@@ -35,8 +35,8 @@ const TARGETS: &[(&str, &[Parser])] = &[
         ],
     ),
     ("perf-map", &[exercise::perf_map, exercise::symbol]),
-    ("store", &[caliper::database::store::exercise]),
-    ("unwind", &[caliper::unwind::exercise]),
+    ("store", &[caliper_database::store::exercise]),
+    ("unwind", &[caliper_unwind::exercise]),
 ];
 
 static CHOSEN: LazyLock<&[Parser]> = LazyLock::new(|| {

@@ -4,14 +4,14 @@ use std::collections::HashSet;
 use std::path::Path;
 use std::sync::LazyLock;
 
-use caliper::database::records::{Cgroup, Handling, Origin};
-use caliper::plan::event::{Catalog, split_list};
-use caliper::plan::measurement::Measurement;
-use caliper::plan::phases::Request;
-use caliper::plan::quantity::parse_duration;
-use caliper::plan::sampling::Spec;
-use caliper::plan::{Candidate, MAX_COUNTERS, Machine, ProcessFilter, Selector, ThreadFilter};
-use caliper::sys::cgroup::{container_in, mounts, pod_uid_in};
+use caliper_model::{Cgroup, Handling, Origin};
+use caliper_plan::event::{EventCatalog, split_list};
+use caliper_plan::measurement::Measurement;
+use caliper_plan::phases::Request;
+use caliper_plan::quantity::parse_duration;
+use caliper_plan::sampling::Spec;
+use caliper_plan::{Candidate, MAX_COUNTERS, Machine, ProcessFilter, Selector, ThreadFilter};
+use caliper_sys::cgroup::{container_in, mounts, pod_uid_in};
 
 fn lines(data: &[u8]) -> Vec<String> {
     String::from_utf8_lossy(data)
@@ -81,12 +81,12 @@ pub fn sampling_spec(data: &[u8]) {
 /// A list of events, on this host and on a hybrid CPU. The name that a report shows for an event
 /// must select that event again, unless the user chose the name.
 fn events(data: &[u8]) {
-    static HYBRID: LazyLock<Catalog> = LazyLock::new(|| {
-        Catalog::of_sysfs(&Path::new(env!("CARGO_MANIFEST_DIR")).join("hybrid-sysfs"))
+    static HYBRID: LazyLock<EventCatalog> = LazyLock::new(|| {
+        EventCatalog::of_sysfs(&Path::new(env!("CARGO_MANIFEST_DIR")).join("hybrid-sysfs"))
     });
     let text = String::from_utf8_lossy(data);
     for name in split_list(&text).into_iter().take(4) {
-        for catalog in [Catalog::host(), &HYBRID] {
+        for catalog in [EventCatalog::host(), &HYBRID] {
             let Ok(event) = catalog.find(name) else {
                 continue;
             };

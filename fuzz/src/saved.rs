@@ -1,14 +1,14 @@
 //! The manifest, and the grammars of reports and exports.
 
-use caliper::analysis::condition::Condition;
-use caliper::analysis::query::Query;
-use caliper::analysis::tables::{SAMPLE_COLUMNS, WAIT_COLUMNS};
-use caliper::analysis::time_range::Moment;
 use caliper::cli::store_options::{parse_age, parse_size};
-use caliper::database::manifest::{MAX_PART_BYTES, Manifest, Part};
-use caliper::report::file_names::FileNames;
-use caliper::report::shorten;
-use caliper::report::style::{Cutoff, Output, PathMap};
+use caliper_analysis::condition::Condition;
+use caliper_analysis::query::Query;
+use caliper_analysis::tables::{SAMPLE_COLUMNS, WAIT_COLUMNS};
+use caliper_analysis::time_range::Moment;
+use caliper_database::manifest::{MAX_PART_BYTES, Manifest, Part};
+use caliper_report::file_names::FileNames;
+use caliper_report::shorten;
+use caliper_report::style::{Cutoff, Output, PathMap};
 
 /// Whatever is accepted names only files of its own folder, of a bounded size.
 pub fn manifest(data: &[u8]) {

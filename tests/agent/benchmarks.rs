@@ -9,7 +9,7 @@ use std::fs;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-use caliper::sys::clock::process_cpu_ns;
+use caliper_sys::clock::process_cpu_ns;
 
 use super::faults::kill_at_random;
 use super::{Agent, STORE, files, gaps, notes, query, table};
@@ -72,8 +72,8 @@ impl Usage {
             .map(|it| it.parse::<u64>().unwrap() * 10_000_000)
             .sum();
         let (mut cpu_ns, mut of_helpers) = (process_cpu_ns(pid).unwrap() + reaped_ns, 0);
-        for helper in caliper::sys::procfs::pids() {
-            if caliper::sys::procfs::stat(helper).is_some_and(|it| it.ppid == pid) {
+        for helper in caliper_sys::procfs::pids() {
+            if caliper_sys::procfs::stat(helper).is_some_and(|it| it.ppid == pid) {
                 let status = read(format!("/proc/{helper}/status"));
                 of_helpers += bytes(&status, "RssAnon:") + bytes(&status, "RssShmem:");
                 cpu_ns += process_cpu_ns(helper).unwrap_or(0);

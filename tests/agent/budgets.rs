@@ -54,7 +54,7 @@ fn the_metrics_agree_with_the_store_and_with_the_kernel() {
     // A client that says nothing holds up no other.
     let _silent = TcpStream::connect(agent.events("started").only().text("listen")).unwrap();
     cgroup.start(args![program, 400]).wait().exits(0);
-    let ended = caliper::sys::clock::utc_now();
+    let ended = caliper_sys::clock::utc_now();
     wait_until("all is stored", || {
         table(&scratch, "runs")
             .iter()

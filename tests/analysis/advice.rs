@@ -2,7 +2,7 @@
 
 use std::ffi::OsString;
 
-use caliper::database::records::{DataKind, EventKind, ThreadState, WaitReason};
+use caliper_model::{DataKind, EventKind, ThreadState, WaitReason};
 use nix::sys::signal::Signal;
 use serde_json::Value;
 

@@ -1,6 +1,6 @@
 //! `caliper diff`.
 
-use caliper::database::records::{EventKind, Note, Tally, ThreadState};
+use caliper_model::{EventKind, Note, Tally, ThreadState};
 use serde_json::{Value, json};
 
 use super::{assert_has, json, saved, text, typed};

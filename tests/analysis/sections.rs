@@ -1,6 +1,6 @@
 //! Reports and tables of the wall clock, waits, touched data, miss rates and phases.
 
-use caliper::database::records::{DataKind, EventKind, ThreadState, Wait, WaitReason};
+use caliper_model::{DataKind, EventKind, ThreadState, Wait, WaitReason};
 
 use super::{assert_has, json, saved, text};
 use crate::support::args;

@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use caliper::analysis::catalog::CodeEntry;
-use caliper::analysis::disassembly::{Instruction, disassemble};
-use caliper::binary::InstructionSet;
-use caliper::database::records::Code;
+use caliper_analysis::catalog::CodeEntry;
+use caliper_analysis::disassembly::{Instruction, disassemble};
+use caliper_binary::InstructionSet;
+use caliper_model::Code;
 
 use crate::support::{Scratch, args, in_guest, skip, tool};
 use crate::synthetic::{Recording, lines_under};

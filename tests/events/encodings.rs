@@ -4,7 +4,7 @@
 use std::collections::HashMap;
 use std::process::Command;
 
-use caliper::plan::event::{Catalog, EventName, generic};
+use caliper_plan::event::{EventCatalog, EventName, generic};
 
 use crate::support::{Scratch, args, run, skip};
 
@@ -129,7 +129,7 @@ fn generic_and_raw_names_have_perfs_encodings() {
         "LLC-load-misses:uk",
     ];
     let sysfs = sysfs();
-    let catalog = Catalog::of_sysfs(&sysfs.join("bus/event_source/devices"));
+    let catalog = EventCatalog::of_sysfs(&sysfs.join("bus/event_source/devices"));
     for name in names.chain(others) {
         let ours = of_caliper(catalog.find(name).unwrap());
         assert_eq!(ours, of_perf(&mut perf_in(&sysfs), name), "{name}");
@@ -139,7 +139,7 @@ fn generic_and_raw_names_have_perfs_encodings() {
 #[test]
 fn terms_have_perfs_encodings() {
     let sysfs = sysfs();
-    let catalog = Catalog::of_sysfs(&sysfs.join("bus/event_source/devices"));
+    let catalog = EventCatalog::of_sysfs(&sysfs.join("bus/event_source/devices"));
     for name in [
         "cpu/event=0x3c/",
         "cpu/event=0xfa7,umask=255/u",
@@ -162,7 +162,10 @@ fn terms_have_perfs_encodings() {
 #[test]
 fn this_hosts_own_events_have_perfs_encodings() {
     let scratch = Scratch::new();
-    let named = Catalog::host().sysfs_events().into_iter().map(|it| it.name);
+    let named = EventCatalog::host()
+        .sysfs_events()
+        .into_iter()
+        .map(|it| it.name);
     // Other PMUs can have events that perf opens only in a group, or with more terms.
     let named = named.filter(|name| name.starts_with("msr/"));
     for name in
@@ -176,7 +179,7 @@ fn this_hosts_own_events_have_perfs_encodings() {
 /// perf has tables of its own, from the vendors, so this checks libpfm4 as well as our use of it.
 #[test]
 fn the_events_of_other_models_have_perfs_encodings() {
-    if cfg!(not(target_arch = "x86_64")) || !Catalog::host().core_types().is_empty() {
+    if cfg!(not(target_arch = "x86_64")) || !EventCatalog::host().core_types().is_empty() {
         skip!("perf and libpfm4 can pose as these models only on an x86-64 CPU that is not hybrid");
     }
     let sysfs = sysfs();

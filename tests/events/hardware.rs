@@ -2,9 +2,9 @@
 
 use std::ffi::OsString;
 
-use caliper::plan::Machine;
-use caliper::plan::measurement::Measurement;
-use caliper::plan::phases::Request;
+use caliper_plan::Machine;
+use caliper_plan::measurement::Measurement;
+use caliper_plan::phases::Request;
 
 use super::runs;
 use crate::support::{Build, Scratch, args, skip, tool};

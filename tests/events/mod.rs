@@ -8,8 +8,8 @@ mod search;
 
 use std::ffi::OsString;
 
-use caliper::database::Database;
-use caliper::database::records::Run;
+use caliper_database::Database;
+use caliper_model::Run;
 
 use crate::support::Scratch;
 

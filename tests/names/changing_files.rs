@@ -6,7 +6,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::sync::Arc;
 
-use caliper::binary::{MappedFile, Stamp, Unreadable};
+use caliper_binary::{MappedFile, Stamp, Unreadable};
 
 use super::{assert_burnt, profile};
 use crate::support::{Build, Scratch, args, spinner, wait_until};

@@ -13,7 +13,7 @@ mod symbols;
 
 use std::path::{Path, PathBuf};
 
-use caliper::binary::Binary;
+use caliper_binary::Binary;
 
 use crate::support::{Build, Output, Scratch, Table, args, tool};
 

@@ -1,8 +1,8 @@
 //! Seeded property tests of the parsers.
 
-use caliper::symbolize::demangle::demangle;
-use caliper::symbolize::exercise;
-use caliper::symbolize::perf_map::PerfMap;
+use caliper_symbolize::demangle::demangle;
+use caliper_symbolize::exercise;
+use caliper_symbolize::perf_map::PerfMap;
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::{Index, select};

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use std::process::{self, Command};
 use std::sync::atomic::{AtomicU32, Ordering};
 
-use caliper::sys::cgroup::Hierarchy;
+use caliper_sys::cgroup::Hierarchy;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 

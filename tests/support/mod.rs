@@ -118,7 +118,7 @@ pub fn tools() -> PathBuf {
 
 /// Whether this host has hardware counters.
 pub fn has_pmu() -> bool {
-    caliper::plan::Machine::this().has_pmu()
+    caliper_plan::Machine::this().has_pmu()
 }
 
 /// Polls until `condition` holds. The limit is only there to end a test that hangs.

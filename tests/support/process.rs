@@ -99,7 +99,7 @@ impl Guard {
 
     /// The CPU time that it has used.
     pub fn cpu_ms(&self) -> f64 {
-        caliper::sys::clock::process_cpu_ns(self.pid()).unwrap() as f64 / 1e6
+        caliper_sys::clock::process_cpu_ns(self.pid()).unwrap() as f64 / 1e6
     }
 
     pub fn stdin(&mut self) -> &mut ChildStdin {
@@ -205,7 +205,7 @@ impl Drop for Guard {
 }
 
 pub fn is_running(pid: u32) -> bool {
-    caliper::sys::process::Status::of(pid).is_some_and(|status| !status.has_exited)
+    caliper_sys::process::Status::of(pid).is_some_and(|status| !status.has_exited)
 }
 
 /// Runs a command to its end, and then kills what it left in its process group.

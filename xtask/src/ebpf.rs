@@ -1,6 +1,6 @@
 //! `ebpf`: builds the objects that the binary embeds, one for each processor, with the same bytes in any folder.
 
-#[path = "../../caliper-user/ebpf/digest.rs"]
+#[path = "../../caliper-user/crates/collect/ebpf/digest.rs"]
 mod digest;
 
 use std::ffi::OsString;
@@ -19,7 +19,10 @@ pub fn run(check: bool) -> Result {
     let digest = digest::of_sources(root())?.into_bytes();
     let mut results = Vec::new();
     for arch in Arch::ALL {
-        results.push((format!("caliper-user/ebpf/{}.o", arch.name()), build(arch)?));
+        results.push((
+            format!("caliper-user/crates/collect/ebpf/{}.o", arch.name()),
+            build(arch)?,
+        ));
     }
     results.push((digest::RECORD.to_owned(), digest));
     for (file, contents) in results {

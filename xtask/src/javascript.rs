@@ -19,6 +19,6 @@ pub fn install() -> Result {
 pub fn lint() -> Result {
     install()?;
     command("npm run --silent format -- --check").run()?;
-    command("node node_modules/.bin/eslint --max-warnings 0 bench caliper-user/src tests").run()?;
+    command("node node_modules/.bin/eslint --max-warnings 0 bench caliper-user tests").run()?;
     command("node node_modules/.bin/tsc").run()
 }

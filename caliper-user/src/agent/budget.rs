@@ -3,11 +3,12 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use caliper_model::Note;
+use caliper_plan::quantity::format_bytes;
+use caliper_sys::heap;
+
 use super::Settings;
 use super::usage::Meter;
-use crate::database::records::Note;
-use crate::plan::quantity::format_bytes;
-use crate::sys::heap;
 
 const CHECK_INTERVAL: Duration = Duration::from_secs(10);
 const MOST_SLOWDOWN: u32 = 64;

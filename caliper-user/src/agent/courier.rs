@@ -5,15 +5,15 @@ use std::thread::JoinHandle;
 use std::time::Duration;
 
 use anyhow::Result;
+use caliper_base::threads::{join, spawn};
+use caliper_database::store::{Outbox, Retention, Scope, Store, is_remote};
+use caliper_sys::user::as_invoker;
 use crossbeam_channel::{Receiver, RecvTimeoutError, Sender};
 use log::Level;
 use serde_json::json;
 
 use super::status::Status;
 use super::{Settings, journal};
-use crate::database::store::{Outbox, Retention, Scope, Store, is_remote};
-use crate::sys::user::as_invoker;
-use crate::threads::{join, spawn};
 
 /// After a failure it tries again with each interval, and sooner at first.
 const FIRST_PAUSE: Duration = Duration::from_secs(1);

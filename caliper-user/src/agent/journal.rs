@@ -3,12 +3,11 @@
 use std::io::Write;
 use std::sync::OnceLock;
 
+use caliper_base::error::Problem;
+use caliper_base::text::is_active;
 use chrono::{SecondsFormat, Utc};
 use log::Level;
 use serde_json::{Value, json};
-
-use crate::error::Problem;
-use crate::text::is_active;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Format {
@@ -72,11 +71,11 @@ fn line<'a>(format: Format, fields: impl Iterator<Item = (&'a str, &'a Value)>) 
         Format::Text => fields.join(" "),
     };
     // JSON leaves some characters as they are that act on a terminal.
-    let inert = |c: char| match is_active(c) {
+    let sanitize = |c: char| match is_active(c) {
         true => format!("\\u{:04x}", u32::from(c)),
         false => c.to_string(),
     };
-    line.chars().map(inert).chain(["\n".into()]).collect()
+    line.chars().map(sanitize).chain(["\n".into()]).collect()
 }
 
 #[cfg(test)]

@@ -2,9 +2,10 @@
 
 use std::fmt::Write;
 
+use caliper_model::RunEvent;
+
 use super::status::Figures;
 use super::usage::Usage;
-use crate::database::records::RunEvent;
 
 pub fn exposition(figures: &Figures, usage: Usage) -> String {
     let sum = |of: fn(&RunEvent) -> u64| figures.events.iter().map(of).sum::<u64>() as f64;

@@ -22,6 +22,12 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use anyhow::Result;
+use caliper_base::threads::{join, spawn};
+use caliper_collect::{Batch, Boundary, Collector};
+use caliper_database::store::{Access, Limits};
+use caliper_plan::{CgroupFilter, Continuous, Plan};
+use caliper_sys::signals::{Signals, is_ignored};
+use caliper_sys::{files, heap};
 use crossbeam_channel::{Receiver, select};
 use log::Level;
 use nix::sys::signal::Signal;
@@ -32,12 +38,6 @@ use self::recorder::Recorder;
 use self::status::Status;
 use self::usage::Meter;
 use self::writer::Writer;
-use crate::collect::{Batch, Boundary, Collector};
-use crate::database::store::{Access, Limits};
-use crate::plan::{CgroupFilter, Continuous, Plan};
-use crate::sys::signals::{Signals, is_ignored};
-use crate::sys::{files, heap};
-use crate::threads::{join, spawn};
 
 /// If naming falls further behind, the collector waits and counts its losses.
 const MAX_WAITING_BATCHES: usize = 64;
@@ -69,7 +69,7 @@ pub fn run(mut plan: Plan, settings: &Settings) -> Result<()> {
     heap::keep_small();
     let ending = ending()?;
     plan.continuous = Some(settings.continuous);
-    crate::binary::limit_copies(settings.continuous.share(32));
+    caliper_binary::limit_copies(settings.continuous.share(32));
     files::raise_descriptor_limit()?;
     let listener = settings.listen.map(server::bind).transpose()?;
     let status = Arc::new(Status::default());

@@ -2,11 +2,10 @@
 
 use std::time::{Duration, Instant};
 
+use caliper_model::{Frame, FrameId, Module, ModuleId, Note, Segment, Symbol};
+use caliper_plan::Continuous;
+use caliper_symbolize::{FrameAddress, Symbolizer};
 use rustc_hash::{FxHashMap, FxHashSet};
-
-use crate::database::records::{Frame, FrameId, Module, ModuleId, Note, Segment, Symbol};
-use crate::plan::Continuous;
-use crate::symbolize::{Place, Symbolizer};
 
 /// A frame that no sample has had for this long is forgotten.
 const IDLE_LIFE: Duration = Duration::from_secs(600);
@@ -51,12 +50,12 @@ impl FrameNames {
         }
     }
 
-    pub fn add(&mut self, places: Vec<(FrameId, Place)>) {
+    pub fn add(&mut self, places: Vec<(FrameId, FrameAddress)>) {
         let (mut unnamed, used) = (Vec::new(), Instant::now());
         for (collectors, place) in places {
             let key = match &place {
-                Place::File { file, offset } => Some((file.id(), *offset)),
-                Place::Kernel { address } if self.symbolizer.is_core_kernel(*address) => {
+                FrameAddress::File { file, offset } => Some((file.id(), *offset)),
+                FrameAddress::Kernel { address } if self.symbolizer.is_core_kernel(*address) => {
                     Some((0, *address))
                 }
                 _ => None,

@@ -1,9 +1,8 @@
 //! The processes that an interval's samples may be of, and which of them it has a row for.
 
+use caliper_database::store::rows::Image;
+use caliper_model::{CgroupId, Process, ProcessId};
 use rustc_hash::FxHashMap;
-
-use crate::database::records::{CgroupId, Process, ProcessId};
-use crate::database::store::rows::Image;
 
 struct Known {
     /// Unlike the collector's IDs, these hold in the whole store.

@@ -3,6 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Context, Result};
+use caliper_collect::{Batch, Boundary, next_boundary};
+use caliper_database::store::rows::{Interval, Names, Row, Subject, Task};
+use caliper_model::{
+    Cgroup, CgroupId, Frame, Micros, Module, Note, Run, RunEvent, Sample, Stack, StackId,
+    StackStatus, Thread, ThreadId,
+};
+use caliper_plan::{Continuous, Plan};
 use log::Level;
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde_json::json;
@@ -10,13 +17,6 @@ use serde_json::json;
 use super::names::FrameNames;
 use super::processes::Processes;
 use super::{Settings, journal};
-use crate::collect::{Batch, Boundary, next_boundary};
-use crate::database::records::{
-    Cgroup, CgroupId, Frame, Micros, Module, Note, Run, RunEvent, Sample, Stack, StackId,
-    StackStatus, Thread, ThreadId,
-};
-use crate::database::store::rows::{Interval, Names, Row, Subject, Task};
-use crate::plan::{Continuous, Plan};
 
 pub struct Recorder {
     continuous: Continuous,

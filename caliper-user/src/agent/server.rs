@@ -6,6 +6,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
+use caliper_base::error::failure;
+use caliper_base::text::sanitize;
+use caliper_base::threads::spawn;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio::sync::Semaphore;
@@ -13,9 +16,6 @@ use tokio::sync::Semaphore;
 use super::metrics::exposition;
 use super::status::{Figures, Status};
 use super::usage::Meter;
-use crate::error::failure;
-use crate::text::inert;
-use crate::threads::spawn;
 
 /// No client may cost the agent the descriptors or the memory that it samples with.
 const MOST_CLIENTS: usize = 16;
@@ -89,7 +89,7 @@ async fn answer(mut client: TcpStream, status: &Status, meter: &Meter) -> io::Re
 
 fn complaints(figures: &Figures) -> String {
     let failed = (figures.steps().into_iter())
-        .filter_map(|(name, step)| Some(format!("{name}: {}\n", inert(step.error.as_ref()?))));
+        .filter_map(|(name, step)| Some(format!("{name}: {}\n", sanitize(step.error.as_ref()?))));
     let silent = figures.heard.elapsed() > LONGEST_SILENCE;
     let silent = silent.then(|| "sampling: nothing has come for two minutes\n".to_owned());
     failed.chain(silent).collect()

@@ -4,9 +4,8 @@ use std::sync::Mutex;
 use std::time::Instant;
 
 use anyhow::Result;
-
-use crate::database::records::RunEvent;
-use crate::threads::lock;
+use caliper_base::threads::lock;
+use caliper_model::RunEvent;
 
 #[derive(Default)]
 pub struct Status(Mutex<Figures>);

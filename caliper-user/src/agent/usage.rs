@@ -4,11 +4,10 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::PathBuf;
 
+use caliper_binary::helper;
+use caliper_sys::clock;
 use nix::sys::resource::{UsageWho, getrusage};
 use nix::sys::time::TimeValLike;
-
-use crate::binary::helper;
-use crate::sys::clock;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Usage {

@@ -4,18 +4,18 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use anyhow::Result;
+use caliper_base::error::failure;
+use caliper_database::store::layout::FileName;
+use caliper_database::store::rows::Interval;
+use caliper_database::store::{Outbox, Store, is_remote};
+use caliper_model::Note;
+use caliper_sys::user::as_invoker;
 use log::Level;
 use serde_json::json;
 
 use super::courier::Courier;
 use super::status::Status;
 use super::{Settings, journal};
-use crate::database::records::Note;
-use crate::database::store::layout::FileName;
-use crate::database::store::rows::Interval;
-use crate::database::store::{Outbox, Store, is_remote};
-use crate::error::failure;
-use crate::sys::user::as_invoker;
 
 pub struct Writer {
     session: u64,

@@ -1,16 +1,16 @@
 //! `caliper advise`.
 
 use anyhow::Result;
+use caliper_base::text::shell_words;
+use caliper_database::Database;
+use caliper_report::advice::{self, Subject};
+use caliper_report::page::{Layout, Page};
+use caliper_sys::output;
 use clap::{Args, ValueEnum};
 
 use super::common::Files;
 use super::output_file::extension;
 use super::selection::{ModuleOptions, SelectionOptions};
-use crate::database::Database;
-use crate::output;
-use crate::report::advice::{self, Subject};
-use crate::report::page::{Layout, Page};
-use crate::text::shell_words;
 
 const EXAMPLES: &str = "\
 Examples:

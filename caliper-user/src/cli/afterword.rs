@@ -3,10 +3,9 @@
 use std::collections::HashMap;
 
 use anyhow::Result;
-
-use crate::database::Database;
-use crate::database::records::{Process, RunEvent};
-use crate::plan::Plan;
+use caliper_database::Database;
+use caliper_model::{Process, RunEvent};
+use caliper_plan::Plan;
 
 pub fn print(plan: &Plan) -> Result<()> {
     let database = Database::open(&plan.database)?;

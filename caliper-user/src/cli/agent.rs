@@ -6,6 +6,14 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::Result;
+use caliper_base::error::usage;
+use caliper_database::store::{self, layout};
+use caliper_database::{databases_folder, default_path};
+use caliper_plan::Continuous;
+use caliper_plan::measurement::{self, Measurement};
+use caliper_plan::quantity::{Quantity, parse_duration};
+use caliper_plan::sampling::Spec;
+use caliper_sys::host;
 use clap::{Arg, ArgMatches, Args, Command, FromArgMatches, ValueHint};
 
 use super::layers::{self, Layer};
@@ -13,14 +21,6 @@ use super::measure_options::MeasureOptions;
 use super::measuring_command;
 use super::store_options::{StoreOptions, parse_size};
 use crate::agent::{self, Settings, journal};
-use crate::database::store::{self, layout};
-use crate::database::{databases_folder, default_path};
-use crate::error::usage;
-use crate::plan::Continuous;
-use crate::plan::measurement::{self, Measurement};
-use crate::plan::quantity::{Quantity, parse_duration};
-use crate::plan::sampling::Spec;
-use crate::sys::host;
 
 const NAME: &str = "agent";
 const RATE: &str = "19Hz";

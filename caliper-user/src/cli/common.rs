@@ -2,9 +2,8 @@
 
 use std::path::PathBuf;
 
+use caliper_report::style::{Cutoff, SortBy};
 use clap::Args;
-
-use crate::report::style::{Cutoff, SortBy};
 
 #[derive(Args, Clone, Debug)]
 pub struct Files {

@@ -3,18 +3,17 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
+use caliper_analysis::selection::HostFilter;
+use caliper_base::error::failure;
+use caliper_database::store::{self, Retention, Scope, Store};
+use caliper_model::Micros;
+use caliper_plan::quantity::format_bytes;
+use caliper_report::numbers::counted;
+use caliper_sys::user::as_invoker;
 use clap::Args;
 
 use super::console;
 use super::store_options::{StoreOptions, parse_age};
-use crate::analysis::selection::HostFilter;
-use crate::database;
-use crate::database::records::Micros;
-use crate::database::store::{self, Retention, Scope, Store};
-use crate::error::failure;
-use crate::plan::quantity::format_bytes;
-use crate::report::numbers::counted;
-use crate::sys::user::as_invoker;
 
 const EXAMPLES: &str = "\
 A rolled-up row has the totals of an hour's like samples, the start of that hour as its time, and no CPU.
@@ -47,7 +46,7 @@ impl CompactArgs {
     pub fn run(self) -> Result<()> {
         self.options.check(&self.store)?;
         let hosts = HostFilter::parse(&self.host)?;
-        let path = database::resolve(Some(&self.store))?;
+        let path = caliper_database::resolve(Some(&self.store))?;
         if !store::is_store(&path) {
             return Err(failure(
                 format!("{} is not a store", path.display()),

@@ -1,11 +1,11 @@
 //! `caliper completions`.
 
 use anyhow::Result;
+use caliper_plan::measurement::Measurement;
 use clap::Args;
 use clap_complete::Shell;
 
 use super::{console, full_command, measuring_command};
-use crate::plan::measurement::Measurement;
 
 #[derive(Args, Clone, Debug)]
 #[command(after_help = "\

@@ -3,14 +3,14 @@
 use std::io::{self, Write};
 use std::sync::{Mutex, MutexGuard};
 
+use caliper_base::error::{FAILED, Problem};
+use caliper_base::text::sanitize;
+use caliper_base::threads::lock;
+use caliper_sys::terminal::Terminal;
+use caliper_sys::user::sudo_invoker;
 use log::{Level, LevelFilter, Log, Metadata, Record};
 
 use crate::agent::journal;
-use crate::error::{FAILED, Problem};
-use crate::sys::terminal::Terminal;
-use crate::sys::user::sudo_invoker;
-use crate::text::inert;
-use crate::threads::lock;
 
 /// The status line that is on the screen, if any.
 static SHOWN: Mutex<Option<Placement>> = Mutex::new(None);
@@ -88,7 +88,7 @@ pub fn hide_status() {
 fn print(label: &str, message: &str) {
     let mut shown = shown();
     let erased = erasure(shown.take_if(|placement| *placement == Placement::AtCursor));
-    emit(&format!("{erased}{label}: {}\n", inert(message)));
+    emit(&format!("{erased}{label}: {}\n", sanitize(message)));
 }
 
 /// Prints an error with its causes and its remedy, and returns its exit status.

@@ -3,20 +3,20 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
+use caliper_analysis::Profile;
+use caliper_analysis::diff::{Comparison, Per, SIDES, Verdict};
+use caliper_base::error::{failure, usage};
+use caliper_database::Database;
+use caliper_export::flamegraph;
+use caliper_report::diff::DiffReport;
+use caliper_report::page::{Layout, Page};
+use caliper_report::style::SortBy;
+use caliper_sys::output;
 use clap::{Args, ValueEnum};
 
 use super::common::RowOptions;
 use super::output_file::extension;
 use super::selection::{ModuleOptions, SelectionOptions, TypedMoment};
-use crate::analysis::Profile;
-use crate::analysis::diff::{Comparison, Per, SIDES, Verdict};
-use crate::database::Database;
-use crate::error::{failure, usage};
-use crate::export::flamegraph;
-use crate::output;
-use crate::report::diff::DiffReport;
-use crate::report::page::{Layout, Page};
-use crate::report::style::SortBy;
 
 /// Exit status when `--fail-above` trips.
 const REGRESSION: u8 = 1;

@@ -4,22 +4,22 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
+use caliper_analysis::group::GroupBy;
+use caliper_analysis::tables::Table;
+use caliper_analysis::{Profile, View};
+use caliper_base::error::usage;
+use caliper_export::csv::CsvWriter;
+use caliper_export::flamegraph::tree::Flames;
+use caliper_export::folded::{self, Value};
+use caliper_export::json::JsonWriter;
+use caliper_export::parquet::ParquetWriter;
+use caliper_export::{firefox, flamegraph, html, lcov, pprof};
+use caliper_model::EventKind;
+use caliper_sys::output;
 use clap::{Args, ValueEnum};
 
 use super::output_file::{extension, refuse_terminal};
 use super::selection::{ModuleOptions, SelectionOptions};
-use crate::analysis::group::GroupBy;
-use crate::analysis::tables::Table;
-use crate::analysis::{Profile, View};
-use crate::database::records::EventKind;
-use crate::error::usage;
-use crate::export::csv::CsvWriter;
-use crate::export::flamegraph::tree::Flames;
-use crate::export::folded::{self, Value};
-use crate::export::json::JsonWriter;
-use crate::export::parquet::ParquetWriter;
-use crate::export::{firefox, flamegraph, html, lcov, pprof};
-use crate::output;
 
 const EXAMPLES: &str = "\
 Examples:

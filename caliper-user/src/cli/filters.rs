@@ -1,9 +1,8 @@
 //! The options that choose processes, threads and cgroups, when measuring and afterwards.
 
 use anyhow::Result;
+use caliper_plan::{CgroupSelection, ProcessFilter, Selector, ThreadFilter};
 use clap::Args;
-
-use crate::plan::{CgroupSelection, ProcessFilter, Selector, ThreadFilter};
 
 #[derive(Args, Clone, Debug, Default)]
 #[command(next_help_heading = "Filters (each may be repeated)")]

@@ -5,16 +5,16 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 
 use anyhow::Result;
+use caliper_analysis::Profile;
+use caliper_base::error::usage;
+use caliper_database::Database;
+use caliper_plan::Plan;
+use caliper_report::style::PathMap;
 use clap::{Args, Parser, ValueHint};
 
 use super::selection::{ModuleOptions, SelectionOptions};
 use super::{info, measure};
-use crate::analysis::Profile;
-use crate::database::Database;
-use crate::error::usage;
 use crate::gui::{self, CommandLine, Options};
-use crate::plan::Plan;
-use crate::report::style::PathMap;
 
 const EXAMPLES: &str = "\
 Examples:

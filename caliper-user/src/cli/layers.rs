@@ -3,15 +3,14 @@
 use std::ffi::{OsStr, OsString};
 
 use anyhow::{Context, Result};
+use caliper_base::error::usage;
+use caliper_plan::event::EventName;
+use caliper_plan::measurement::Measurement;
+use caliper_plan::quantity::{parse_min_wait, parse_switch_interval};
+use caliper_plan::sampling::Spec;
+use caliper_plan::settings::{self, Setting};
 use clap::parser::ValueSource;
 use clap::{Arg, ArgAction, ArgMatches, Command};
-
-use crate::error::usage;
-use crate::plan::event::EventName;
-use crate::plan::measurement::Measurement;
-use crate::plan::quantity::{parse_min_wait, parse_switch_interval};
-use crate::plan::sampling::Spec;
-use crate::plan::settings::{self, Setting};
 
 const VARIABLE: &str = "CALIPER_OPTS";
 

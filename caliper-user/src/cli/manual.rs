@@ -3,11 +3,11 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
+use caliper_sys::output;
 use clap::{Args, Command, ValueHint};
 use clap_mangen::Man;
 
 use super::full_command;
-use crate::output;
 
 #[derive(Args, Clone, Debug)]
 #[command(after_help = "\

@@ -4,13 +4,12 @@ use std::collections::HashMap;
 use std::path::PathBuf;
 
 use anyhow::Result;
+use caliper_base::error::failure;
+use caliper_database::manifest::StoredRun;
+use caliper_database::store::Scope;
+use caliper_database::{Database, Writer};
+use caliper_report::numbers::{counted, date};
 use clap::{Args, ValueHint};
-
-use crate::database::manifest::StoredRun;
-use crate::database::store::Scope;
-use crate::database::{self, Database, Writer};
-use crate::error::failure;
-use crate::report::numbers::{counted, date};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -32,7 +31,7 @@ pub struct MergeArgs {
 impl MergeArgs {
     pub fn run(self) -> Result<()> {
         let paths = (self.databases.iter())
-            .map(|name| database::resolve(Some(name)))
+            .map(|name| caliper_database::resolve(Some(name)))
             .collect::<Result<Vec<_>>>()?;
         // One word must not mean two folders in one command.
         let named = self.databases.iter().position(|it| *it == self.database);

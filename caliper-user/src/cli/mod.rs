@@ -28,11 +28,10 @@ use std::ffi::OsString;
 use std::process::ExitCode;
 
 use anyhow::Result;
+use caliper_base::error::{USAGE, failure};
+use caliper_base::text::sanitize;
+use caliper_plan::settings::STYLE_KEYS;
 use clap::{Arg, ArgAction, Args, Command, FromArgMatches, Subcommand};
-
-use crate::error::{USAGE, failure};
-use crate::plan::settings::STYLE_KEYS;
-use crate::text::inert;
 use layers::Layer;
 use measure_options::MeasureOptions;
 
@@ -178,7 +177,7 @@ fn print_clap(error: &clap::Error) -> u8 {
         return console::print_output(text.as_bytes())
             .map_or_else(|error| console::print_error(&error), |()| 0);
     }
-    let lines: Vec<_> = text.split('\n').map(inert).collect();
+    let lines: Vec<_> = text.split('\n').map(sanitize).collect();
     console::emit(&lines.join("\n"));
     USAGE
 }

@@ -4,9 +4,8 @@ use std::io::IsTerminal;
 use std::path::Path;
 
 use anyhow::Result;
-
-use crate::error::usage;
-use crate::output;
+use caliper_base::error::usage;
+use caliper_sys::output;
 
 /// In lower case.
 pub fn extension(path: &Path) -> String {

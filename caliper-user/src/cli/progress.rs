@@ -2,10 +2,11 @@
 
 use std::time::Duration;
 
+use caliper_plan::{Plan, SamplerKind};
+use caliper_report::numbers::count;
+
 use super::console;
 use crate::gui::feed::Feed;
-use crate::plan::{Plan, SourceKind};
-use crate::report::numbers::count;
 use crate::run::{Observer, Stage};
 
 /// A program that is done sooner has the terminal all to itself.
@@ -54,7 +55,7 @@ impl Observer for ProgressLine<'_> {
                 };
                 let samples = match self.plan.sources().next().map(|source| source.kind) {
                     None => String::new(),
-                    Some(SourceKind::Waits { .. }) => {
+                    Some(SamplerKind::Waits { .. }) => {
                         format!(", {} waits", count(progress.samples))
                     }
                     Some(_) => format!(", {} samples", count(progress.samples)),

@@ -3,18 +3,18 @@
 use std::path::Path;
 
 use anyhow::Result;
+use caliper_analysis::query::Query;
+use caliper_export::csv::CsvWriter;
+use caliper_export::json::JsonWriter;
+use caliper_export::parquet::ParquetWriter;
+use caliper_export::text;
+use caliper_sys::output;
 use clap::{Args, ValueEnum};
 
 use super::common::Files;
 use super::output_file::{extension, refuse_terminal};
 use super::selection::{ModuleOptions, SelectionOptions};
 use super::store_options::parse_size;
-use crate::analysis::query::Query;
-use crate::export::csv::CsvWriter;
-use crate::export::json::JsonWriter;
-use crate::export::parquet::ParquetWriter;
-use crate::export::text;
-use crate::output;
 
 const EXAMPLES: &str = r#"Tables:
   samples, waits, runs, processes, counters, cgroups, threads, modules, functions, statements,

@@ -3,18 +3,18 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
+use caliper_analysis::Profile;
+use caliper_analysis::group::GroupBy;
+use caliper_database::Database;
+use caliper_report::Report;
+use caliper_report::file_names::{self, FileNames};
+use caliper_report::page::{Layout, Page};
+use caliper_report::style::{Details, Output, PathMap, SortBy, Style, Threads};
+use caliper_sys::output;
 use clap::Args;
 
 use super::common::RowOptions;
 use super::selection::{ModuleOptions, SelectionOptions};
-use crate::analysis::Profile;
-use crate::analysis::group::GroupBy;
-use crate::database::Database;
-use crate::output;
-use crate::report::Report;
-use crate::report::file_names::{self, FileNames};
-use crate::report::page::{Layout, Page};
-use crate::report::style::{Details, Output, PathMap, SortBy, Style, Threads};
 
 const EXAMPLES: &str = "\
 Examples:

@@ -5,19 +5,19 @@ use std::slice;
 use std::str::FromStr;
 
 use anyhow::Result;
+use caliper_analysis::condition::Condition;
+use caliper_analysis::selection::{HostFilter, ModuleFilter, candidates};
+use caliper_analysis::time_range::{Moment, TimeRange};
+use caliper_analysis::{Catalog, Profile, Selection};
+use caliper_base::error::usage;
+use caliper_base::text::shell_words;
+use caliper_database::Database;
+use caliper_model::Note;
+use caliper_plan::{ProcessFilter, ThreadFilter};
+use caliper_report::quality::UNFINISHED;
 use clap::Args;
 
 use super::filters::FilterOptions;
-use crate::analysis::condition::Condition;
-use crate::analysis::selection::{HostFilter, ModuleFilter, candidates};
-use crate::analysis::time_range::{Moment, TimeRange};
-use crate::analysis::{Catalog, Profile, Selection};
-use crate::database::Database;
-use crate::database::records::Note;
-use crate::error::usage;
-use crate::plan::{ProcessFilter, ThreadFilter};
-use crate::report::quality::UNFINISHED;
-use crate::text::shell_words;
 
 #[derive(Args, Clone, Debug, Default)]
 pub struct SelectionOptions {

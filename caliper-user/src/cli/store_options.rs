@@ -3,12 +3,11 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
+use caliper_base::error::usage;
+use caliper_database::store::{Access, Limits, is_remote};
+use caliper_model::Micros;
+use caliper_plan::quantity::Quantity;
 use clap::Args;
-
-use crate::database::records::Micros;
-use crate::database::store::{Access, Limits, is_remote};
-use crate::error::usage;
-use crate::plan::quantity::Quantity;
 
 #[derive(Args, Clone, Debug)]
 pub struct StoreOptions {
@@ -108,7 +107,7 @@ mod tests {
     use super::*;
 
     proptest! {
-        #![proptest_config(crate::testing::seeded())]
+        #![proptest_config(caliper_base::testing::seeded())]
 
         #[test]
         fn a_size_goes_by_its_unit(count in 1..4000u64, other in "\\PC{0,8}") {

@@ -1,5 +1,5 @@
-//! The application's files. A file's URL is its path below `src`, so that imports mean the same
-//! to the browser and to the type checker.
+//! The application's files. The URLs lay the exported page's folder beside `web`, as `rootDirs` in
+//! tsconfig.json does, so that imports mean the same to the browser and to the type checker.
 
 use axum::http::header::CONTENT_TYPE;
 use axum::http::{StatusCode, Uri};
@@ -8,21 +8,21 @@ use axum::response::IntoResponse;
 use super::reply::{Refusal, Reply};
 
 macro_rules! files {
-    ($($folder:literal: [$($name:literal),* $(,)?]),* $(,)?) => {
-        &[$($((concat!($folder, $name), include_str!(concat!("..", $folder, $name))),)*)*]
+    ($($url:literal in $folder:literal: [$($name:literal),* $(,)?]),* $(,)?) => {
+        &[$($((concat!($url, $name), include_str!(concat!($folder, $name))),)*)*]
     };
 }
 
 const FILES: &[(&str, &str)] = files!(
-    "/export/html/": [
+    "/gui/html/" in "../../crates/export/src/html/": [
         "base.css", "blocks.js", "dom.js", "flame-boxes.js", "flame-chart.js", "format.js",
     ],
-    "/gui/web/": [
+    "/gui/web/" in "web/": [
         "api.js", "data-table.js", "dock.js", "filter-bar.js", "icon.svg", "index.html",
         "layout.js", "library.js", "main.js", "menu.js", "meter.js", "run.js", "shell.css",
         "state.js", "views.css", "widgets.js", "windows.js",
     ],
-    "/gui/web/views/": [
+    "/gui/web/views/" in "web/views/": [
         "advice.js", "calls.js", "collect.js", "collect-fields.js", "collect-form.js",
         "databases.js", "diff.js", "exports.js", "flame.js", "index.js", "output.js",
         "process-picker.js", "reports.js", "source.js", "sql.js", "tables.js", "timeline.js",

@@ -5,9 +5,8 @@ use std::io::{self, Write};
 use std::os::unix::process::CommandExt;
 use std::process::{Command, Stdio};
 
+use caliper_sys::user::{as_invoker, sudo_invoker};
 use tempfile::NamedTempFile;
-
-use crate::sys::user::{as_invoker, sudo_invoker};
 
 /// Every user can read a process's arguments. So the browser is given a file that only its user
 /// can read, which leads on to the URL. The file lasts until the result is dropped.

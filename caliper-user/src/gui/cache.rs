@@ -3,15 +3,15 @@
 use std::num::NonZeroUsize;
 use std::sync::{Arc, Mutex};
 
+use caliper_analysis::Profile;
+use caliper_base::threads::lock;
+use caliper_export::flamegraph::slice::Children;
+use caliper_export::flamegraph::tree::Flames;
 use lru::LruCache;
 use polars::prelude::DataFrame;
 
 use super::comparing::Difference;
 use super::reply::Reply;
-use crate::analysis::Profile;
-use crate::export::flamegraph::slice::Children;
-use crate::export::flamegraph::tree::Flames;
-use crate::threads::lock;
 
 #[derive(Default)]
 pub struct Caches {

@@ -12,6 +12,7 @@ use axum::extract::{Query, State};
 use axum::http::header::CONTENT_TYPE;
 use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
+use caliper_base::error::failure;
 use futures::{StreamExt, stream};
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -21,7 +22,6 @@ use tokio::task::JoinHandle;
 
 use super::reply::{Parameters, Refusal, Reply};
 use super::{Server, library, own_binary};
-use crate::error::failure;
 
 const MOST_ROWS: usize = 1000;
 const MOST_BYTES: u64 = 16 << 20;

@@ -5,18 +5,18 @@ use std::sync::Arc;
 
 use axum::Json;
 use axum::response::Response;
+use caliper_analysis::Profile;
+use caliper_analysis::diff::{Change, Comparison, Per};
+use caliper_base::error::failure;
+use caliper_export::flamegraph::slice::{Children, Compared};
+use caliper_report::diff::{DiffReport, Figures};
+use caliper_report::page::Page;
+use caliper_report::style::Style;
 use serde_json::{Value, json};
 
 use super::Server;
 use super::exploring::zoomed;
 use super::reply::{Parameters, Reply};
-use crate::analysis::Profile;
-use crate::analysis::diff::{Change, Comparison, Per};
-use crate::error::failure;
-use crate::export::flamegraph::slice::{Children, Compared};
-use crate::report::diff::{DiffReport, Figures};
-use crate::report::page::Page;
-use crate::report::style::Style;
 
 pub struct Difference {
     /// The base first.

@@ -4,20 +4,20 @@ use std::sync::Arc;
 
 use axum::Json;
 use axum::response::{IntoResponse, Response};
+use caliper_analysis::Profile;
+use caliper_analysis::group::GroupBy;
+use caliper_base::text::shell_words;
+use caliper_export::flamegraph::slice::{Children, Graph, Sampled, Zoom, slice};
+use caliper_export::flamegraph::tree::Flames;
+use caliper_report::advice::{self, Subject};
+use caliper_report::outline::Topic;
+use caliper_report::style::Style;
+use caliper_report::{Report, quality};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::reply::{Parameters, Reply, invalid};
 use super::{Server, library};
-use crate::analysis::Profile;
-use crate::analysis::group::GroupBy;
-use crate::export::flamegraph::slice::{Children, Graph, Sampled, Zoom, slice};
-use crate::export::flamegraph::tree::Flames;
-use crate::report::advice::{self, Subject};
-use crate::report::outline::Topic;
-use crate::report::style::Style;
-use crate::report::{Report, quality};
-use crate::text::shell_words;
 
 /// A box of this share is about a pixel wide.
 const LEAST_SHARE: f64 = 1.0 / 2000.0;

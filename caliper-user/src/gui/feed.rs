@@ -8,9 +8,9 @@ use std::os::unix::process::CommandExt;
 use std::process::Command;
 use std::sync::LazyLock;
 
+use caliper_plan::Plan;
 use serde::{Deserialize, Serialize};
 
-use crate::plan::Plan;
 use crate::run::Stage;
 
 const VARIABLE: &str = "CALIPER_PROGRESS_FD";

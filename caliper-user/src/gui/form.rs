@@ -3,14 +3,14 @@
 use std::collections::BTreeMap;
 
 use anyhow::Result;
+use caliper_base::error::usage;
+use caliper_base::text::shell_words;
+use caliper_plan::Plan;
+use caliper_plan::measurement::{self, Measurement};
 use serde::{Deserialize, Serialize};
 
 use super::library;
 use super::reply::Refusal;
-use crate::error::usage;
-use crate::plan::Plan;
-use crate::plan::measurement::{self, Measurement};
-use crate::text::shell_words;
 
 /// The options that a form may give, by their long names. None of them is a path to read or write.
 pub const OPTIONS: [&str; 24] = [

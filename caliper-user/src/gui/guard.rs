@@ -8,11 +8,11 @@ use axum::http::uri::Authority;
 use axum::http::{HeaderName, HeaderValue, StatusCode, header};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
+use caliper_sys::host::uname;
 use subtle::ConstantTimeEq;
 
 use super::reply::{Refusal, Reply};
 use super::{Server, assets};
-use crate::sys::host::uname;
 
 pub const MAX_BODY_BYTES: usize = 64 << 10;
 const MAX_URL_BYTES: usize = 32 << 10;

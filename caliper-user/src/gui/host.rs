@@ -3,20 +3,20 @@
 use std::path::Path;
 
 use axum::Json;
+use caliper_base::text;
+use caliper_database::databases_folder;
+use caliper_plan::Machine;
+use caliper_plan::event::EventCatalog;
+use caliper_plan::measurement::{self, Measurement};
+use caliper_plan::phases::Request;
+use caliper_sys::cgroup::Hierarchy;
+use caliper_sys::events::Trial;
+use caliper_sys::user::Account;
+use caliper_sys::{clock, host, procfs};
 use serde_json::{Value, json};
 
 use super::reply::{Parameters, Reply};
 use super::{Server, form};
-use crate::database::databases_folder;
-use crate::plan::Machine;
-use crate::plan::event::Catalog;
-use crate::plan::measurement::{self, Measurement};
-use crate::plan::phases::Request;
-use crate::sys::cgroup::Hierarchy;
-use crate::sys::events::Trial;
-use crate::sys::user::Account;
-use crate::sys::{clock, host, procfs};
-use crate::text;
 
 const MOST_ARGUMENT_BYTES: usize = 1024;
 
@@ -45,7 +45,7 @@ pub fn choices(server: &Server, _: &Parameters) -> Reply<Json<Value>> {
             "options": options.collect::<Vec<_>>(),
         }))
     };
-    let events = Catalog::host().generic_events().into_iter();
+    let events = EventCatalog::host().generic_events().into_iter();
     let events = events.filter(|it| machine.try_all(&it.encodings, Trial::COUNTING).is_ok());
     let cgroups = Hierarchy::preferred()
         .map(|it| it.scan())

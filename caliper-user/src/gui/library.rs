@@ -7,13 +7,13 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use axum::http::StatusCode;
+use caliper_base::error::usage;
+use caliper_database::store::{is_remote, is_store};
+use caliper_database::{Database, databases_folder, manifest};
+use caliper_report::header;
 use serde_json::{Value, json};
 
 use super::reply::{Refusal, Reply};
-use crate::database::store::{is_remote, is_store};
-use crate::database::{self, Database, databases_folder, manifest};
-use crate::error::usage;
-use crate::report::header;
 
 pub struct Library {
     /// Those of the command line, by their names here.
@@ -24,7 +24,7 @@ impl Library {
     pub fn new(databases: &[PathBuf]) -> Result<Self> {
         let mut given = Vec::new();
         for typed in databases {
-            let path = database::resolve(Some(typed))?;
+            let path = caliper_database::resolve(Some(typed))?;
             Database::open(&path)?;
             let path = match is_remote(&path) {
                 true => path,
@@ -78,7 +78,7 @@ impl Library {
 
     /// The newest comes first.
     pub fn list(&self) -> Vec<Value> {
-        let latest = database::resolve(None).ok();
+        let latest = caliper_database::resolve(None).ok();
         let first = self.given.first().map(|(_, path)| path.clone());
         let first = first.or_else(|| latest?.canonicalize().ok());
         let describe = |(name, path): (String, PathBuf)| {
@@ -97,7 +97,7 @@ impl Library {
 
 /// Where a new database of this name goes.
 pub fn place_for(name: &str) -> Result<PathBuf> {
-    let path = database::default_path(name);
+    let path = caliper_database::default_path(name);
     if name.is_empty() || name.starts_with('.') || name.contains(['/', '\0']) {
         Err(usage(
             format!("`{name:.200}` is not a name for a database"),

@@ -26,6 +26,14 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::Result;
+use caliper_analysis::Profile;
+use caliper_base::error::failure;
+use caliper_plan::measurement::Measurement;
+use caliper_plan::{Machine, Plan, requirements};
+use caliper_report::style::PathMap;
+use caliper_sys::host::uname;
+use caliper_sys::signals::is_ignored;
+use caliper_sys::user::{Account, invoker_uid};
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
 
@@ -33,14 +41,6 @@ use self::guard::Guard;
 use self::library::Library;
 use self::reply::Refusal;
 use self::runner::Runner;
-use crate::analysis::Profile;
-use crate::error::failure;
-use crate::plan::measurement::Measurement;
-use crate::plan::{Machine, Plan, requirements};
-use crate::report::style::PathMap;
-use crate::sys::host::uname;
-use crate::sys::signals::is_ignored;
-use crate::sys::user::{Account, invoker_uid};
 
 pub struct Options {
     pub databases: Vec<PathBuf>,

@@ -5,9 +5,8 @@ use std::str::FromStr;
 use axum::Json;
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
+use caliper_base::error::{Problem, USAGE, usage};
 use serde::Serialize;
-
-use crate::error::{Problem, USAGE, usage};
 
 pub type Reply<T> = Result<T, Refusal>;
 

@@ -7,6 +7,7 @@ use axum::http::StatusCode;
 use axum::response::IntoResponse;
 use axum::routing::{MethodRouter, get, post};
 use axum::{Json, Router, middleware};
+use caliper_base::error::failure;
 use serde_json::Value;
 
 use super::form::{Checked, Form};
@@ -14,7 +15,6 @@ use super::reply::{Parameters, Refusal, Reply};
 use super::{
     Server, assets, children, comparing, exploring, guard, host, source, tables, timeline,
 };
-use crate::error::failure;
 
 type Shared = State<Arc<Server>>;
 

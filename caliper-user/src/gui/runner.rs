@@ -9,6 +9,11 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use axum::http::StatusCode;
+use caliper_base::threads::{lock, spawn};
+use caliper_database::Database;
+use caliper_plan::Plan;
+use caliper_sys::process::{Handle, descendants};
+use caliper_sys::procfs;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::{Pid, getpgid};
 use serde::Serialize;
@@ -17,11 +22,6 @@ use serde_json::{Value, json};
 use super::feed::{Feed, Progress};
 use super::own_binary;
 use super::reply::{Refusal, Reply};
-use crate::database::Database;
-use crate::plan::Plan;
-use crate::sys::process::{Handle, descendants};
-use crate::sys::procfs;
-use crate::threads::{lock, spawn};
 
 /// Of the output, only the end is kept.
 const MOST_OUTPUT: usize = 256 << 10;

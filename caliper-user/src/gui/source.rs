@@ -4,17 +4,17 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use axum::Json;
+use caliper_analysis::View;
+use caliper_analysis::catalog::Position;
+use caliper_analysis::disassembly::disassemble;
+use caliper_base::text::sanitize;
+use caliper_model::{EventKind, Tally};
+use caliper_report::source::Sources;
 use serde_json::{Value, json};
 
 use super::Server;
 use super::exploring::Loaded;
 use super::reply::{Parameters, Reply};
-use crate::analysis::View;
-use crate::analysis::catalog::Position;
-use crate::analysis::disassembly::disassemble;
-use crate::database::records::{EventKind, Tally};
-use crate::report::source::Sources;
-use crate::text::inert;
 
 /// Lines of source around each one that has samples.
 const CONTEXT: u32 = 12;
@@ -67,7 +67,7 @@ pub fn function(server: &Server, parameters: &Parameters) -> Reply<Json<Value>> 
             .collect::<BTreeSet<u32>>()
             .into_iter()
             .filter_map(|line| {
-                let text = source.line(line).map(|text| inert(&text).into_owned());
+                let text = source.line(line).map(|text| sanitize(&text).into_owned());
                 let tallies = lines.get(&line);
                 let [own, total] = tallies.copied().unwrap_or_default();
                 (text.is_some() || tallies.is_some())
@@ -92,7 +92,7 @@ fn listings(view: &View, is_it: impl Fn(&Position) -> bool) -> Reply<Value> {
     let owners = leaves
         .iter()
         .filter_map(|(frame, tally)| Some(((frame.code?, frame.outermost().function), *tally)));
-    let owners = crate::analysis::ranked(owners)?;
+    let owners = caliper_analysis::ranked(owners)?;
     let list = |&((code, owner), _): &((u32, u32), Tally)| {
         let mut tallies = BTreeMap::<_, Tally>::new();
         for (frame, tally) in leaves.iter().filter(|(it, _)| it.code == Some(code)) {
@@ -104,7 +104,7 @@ fn listings(view: &View, is_it: impl Fn(&Position) -> bool) -> Reply<Value> {
             let symbol = lines[..lines.partition_point(|line| line.0 <= it.address)].last();
             json!({
                 "address": format!("{:#x}", it.address),
-                "text": inert(&it.text),
+                "text": sanitize(&it.text),
                 "line": symbol.and_then(|(_, symbol)| symbol.line),
                 "self": tallies.get(&Some(it.address)).copied().unwrap_or_default(),
             })

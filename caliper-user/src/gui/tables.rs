@@ -2,17 +2,17 @@
 
 use anyhow::Result;
 use axum::Json;
+use caliper_analysis::Profile;
+use caliper_analysis::tables::Table;
+use caliper_base::error::usage;
+use caliper_database::columns::maybe_texts;
+use caliper_export::json::JsonWriter;
 use polars::prelude::*;
 use serde_json::{Value, json};
 
 use super::Server;
 use super::exploring::Loaded;
 use super::reply::{Parameters, Reply, invalid};
-use crate::analysis::Profile;
-use crate::analysis::tables::Table;
-use crate::database::columns::maybe_texts;
-use crate::error::usage;
-use crate::export::json::JsonWriter;
 
 const MOST_ROWS: usize = 5000;
 

@@ -3,13 +3,13 @@
 use std::collections::HashSet;
 
 use axum::Json;
+use caliper_analysis::Catalog;
+use caliper_model::EventKind;
 use serde_json::{Value, json};
 
 use super::Server;
 use super::exploring::Loaded;
 use super::reply::{Parameters, Reply};
-use crate::analysis::Catalog;
-use crate::database::records::EventKind;
 
 const MOST_BINS: usize = 2000;
 /// The rest share one more.

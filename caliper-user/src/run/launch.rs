@@ -7,16 +7,15 @@ use std::time::{Duration, Instant};
 use std::{env, fs, process, thread};
 
 use anyhow::Result;
+use caliper_base::error::{failure, with_status};
+use caliper_plan::Program;
+use caliper_plan::target::{NOT_FOUND, NOT_RUNNABLE};
+use caliper_sys::process::{Handle, Status, descendants, reap};
+use caliper_sys::signals::Signals;
+use caliper_sys::spawn::{Exec, Held, SpawnError};
 use nix::sys::prctl::set_child_subreaper;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
-
-use crate::error::{failure, with_status};
-use crate::plan::Program;
-use crate::plan::target::{NOT_FOUND, NOT_RUNNABLE};
-use crate::sys::process::{Handle, Status, descendants, reap};
-use crate::sys::signals::Signals;
-use crate::sys::spawn::{Exec, Held, SpawnError};
 
 /// How long `--kill` waits after SIGTERM, and then after SIGKILL.
 const KILL_GRACE: Duration = Duration::from_secs(2);
@@ -170,7 +169,7 @@ fn explain(program: &Program, error: SpawnError) -> anyhow::Error {
             "only root can change users: run Caliper with sudo, or leave --user out",
         ),
         SpawnError::Exec(error) if error.kind() == io::ErrorKind::NotFound => {
-            let head = crate::text::from_bytes(&head(program));
+            let head = caliper_base::text::from_bytes(&head(program));
             let (missing, hint) = match head
                 .strip_prefix("#!")
                 .and_then(|rest| rest.split('\n').next())

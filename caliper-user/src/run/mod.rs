@@ -8,12 +8,11 @@ mod wait;
 use std::time::Duration;
 
 use anyhow::Result;
-
-use crate::database::Writer;
-use crate::plan::Plan;
-use crate::sys::heap;
-use crate::sys::process::Handle;
-use crate::sys::signals::Signals;
+use caliper_database::Writer;
+use caliper_plan::Plan;
+use caliper_sys::heap;
+use caliper_sys::process::Handle;
+use caliper_sys::signals::Signals;
 use launch::Launch;
 use recording::{Progress, Recording};
 use wait::{Ending, Wait};

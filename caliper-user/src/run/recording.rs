@@ -4,14 +4,14 @@ use std::sync::atomic::Ordering;
 use std::thread::JoinHandle;
 
 use anyhow::Result;
+use caliper_base::threads;
+use caliper_collect::Collector;
+use caliper_database::Writer;
+use caliper_model::{Note, RunCounter};
+use caliper_plan::Plan;
+use caliper_sys::files;
 
 use super::store::{Ending, Store};
-use crate::collect::Collector;
-use crate::database::Writer;
-use crate::database::records::{Note, RunCounter};
-use crate::plan::Plan;
-use crate::sys::files;
-use crate::threads;
 
 /// A minute of batches. If storing falls further behind, the collector waits and counts its losses.
 const MAX_WAITING_BATCHES: usize = 600;

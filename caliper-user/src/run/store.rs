@@ -4,13 +4,12 @@ use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
+use caliper_collect::Batch;
+use caliper_database::Writer;
+use caliper_model::{Counter, Micros, Note, ProcessId, Run, Segment};
+use caliper_symbolize::Symbolizer;
+use caliper_sys::heap;
 use crossbeam_channel::Receiver;
-
-use crate::collect::Batch;
-use crate::database::Writer;
-use crate::database::records::{Counter, Micros, Note, ProcessId, Run, Segment};
-use crate::symbolize::Symbolizer;
-use crate::sys::heap;
 
 /// Twice this is the most that `kill -9` may cost.
 const COMMIT_INTERVAL: Duration = Duration::from_secs(5);

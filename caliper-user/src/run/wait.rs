@@ -2,15 +2,15 @@
 
 use std::time::{Duration, Instant};
 
+use caliper_plan::Plan;
+use caliper_sys::process::Handle;
+use caliper_sys::signals::{Received, Signals, is_ignored};
 use nix::sys::signal::Signal;
 use nix::unistd::{Pid, getpgid, getpgrp};
 
 use super::launch::Launch;
 use super::recording::Recording;
 use super::{Observer, Stage};
-use crate::plan::Plan;
-use crate::sys::process::Handle;
-use crate::sys::signals::{Received, Signals, is_ignored};
 
 const TICK: Duration = Duration::from_millis(100);
 /// How long a launched program may take to exit after a signal, while still being measured.

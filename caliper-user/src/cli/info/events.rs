@@ -3,15 +3,15 @@
 use std::io::ErrorKind;
 
 use anyhow::Result;
+use caliper_plan::Machine;
+use caliper_plan::event::{Definition, Encoding, EventCatalog};
+use caliper_sys::events::Trial;
 
 use super::{Row, fold, row};
-use crate::plan::Machine;
-use crate::plan::event::{Catalog, Definition, Encoding};
-use crate::sys::events::Trial;
 
 /// With no word, only the generic events: the others run to hundreds.
 pub fn rows(machine: &Machine, word: Option<&str>) -> Result<Vec<Row>> {
-    let catalog = Catalog::host();
+    let catalog = EventCatalog::host();
     let Some(word) = word else {
         let events = catalog.generic_events();
         return Ok(events.iter().map(|it| describe(machine, it)).collect());

@@ -1,12 +1,11 @@
 //! What a measurement would collect on this host.
 
 use anyhow::Result;
-
-use crate::database::records::Unit;
-use crate::plan::measurement::Measurement;
-use crate::plan::phases::Request;
-use crate::plan::quantity::format_ns;
-use crate::plan::{Machine, Phase, Source, SourceKind, requirements};
+use caliper_model::Unit;
+use caliper_plan::measurement::Measurement;
+use caliper_plan::phases::Request;
+use caliper_plan::quantity::format_ns;
+use caliper_plan::{Machine, Phase, Sampler, SamplerKind, requirements};
 
 pub fn details(machine: &Machine, measurement: &Measurement) -> Vec<String> {
     let describe = |system_wide| -> Result<String> {
@@ -51,8 +50,8 @@ fn describe_phase(phase: &Phase) -> String {
     sources.join(" and ")
 }
 
-fn describe_source(source: &Source) -> String {
-    if let SourceKind::Waits { .. } = source.kind {
+fn describe_source(source: &Sampler) -> String {
+    if let SamplerKind::Waits { .. } = source.kind {
         return "every wait of at least --min-wait".to_owned();
     }
     let period = match source.event.unit {

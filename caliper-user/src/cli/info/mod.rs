@@ -6,19 +6,19 @@ pub mod measurements;
 use std::path::Path;
 
 use anyhow::Result;
+use caliper_base::error::{Problem, usage};
+use caliper_base::suggest;
+use caliper_base::text::sanitize;
+use caliper_plan::event::EventCatalog;
+use caliper_plan::measurement::{self, Measurement};
+use caliper_plan::{Machine, requirements};
+use caliper_sys::capabilities::{Capabilities, Capability};
+use caliper_sys::cgroup::Hierarchy;
+use caliper_sys::events::Trial;
+use caliper_sys::host;
 use clap::Args;
 
 use super::console;
-use crate::error::{Problem, usage};
-use crate::plan::event::Catalog;
-use crate::plan::measurement::{self, Measurement};
-use crate::plan::{Machine, requirements};
-use crate::suggest;
-use crate::sys::capabilities::{Capabilities, Capability};
-use crate::sys::cgroup::Hierarchy;
-use crate::sys::events::Trial;
-use crate::sys::host;
-use crate::text::inert;
 
 #[derive(Args, Clone, Debug)]
 #[command(after_help = "\
@@ -154,9 +154,13 @@ fn render(section: &Section) -> String {
         .unwrap_or(0);
     let mut text = format!("{}\n", section.title);
     for row in &section.rows {
-        text += &format!("  {:width$}  {}\n", inert(&row.name), inert(&row.text));
+        text += &format!(
+            "  {:width$}  {}\n",
+            sanitize(&row.name),
+            sanitize(&row.text)
+        );
         for detail in &row.details {
-            text += &format!("  {:width$}  {}\n", "", inert(detail));
+            text += &format!("  {:width$}  {}\n", "", sanitize(detail));
         }
     }
     text
@@ -201,7 +205,7 @@ fn host_facts(machine: &Machine) -> Vec<Row> {
         }
         _ => "none (no PMU), so the CPU clock stands in for cycles",
     };
-    let types: Vec<&str> = Catalog::host()
+    let types: Vec<&str> = EventCatalog::host()
         .core_types()
         .iter()
         .map(|pmu| &*pmu.name)
@@ -225,7 +229,7 @@ fn host_facts(machine: &Machine) -> Vec<Row> {
         row("hardware counters", counters),
     ];
     rows.extend((!types.is_empty()).then(|| row("core types", types.join(", "))));
-    let models = match Catalog::host().models() {
+    let models = match EventCatalog::host().models() {
         None => "none: install libpfm4 to get them".to_owned(),
         Some(models) if models.is_empty() => "none: libpfm4 does not know this CPU".to_owned(),
         Some(models) => format!(

@@ -6,6 +6,10 @@ use std::ffi::{OsStr, OsString};
 use std::path::Path;
 
 use anyhow::Result;
+use caliper_base::error::usage;
+use caliper_base::suggest;
+use caliper_plan::measurement::{self, Measurement};
+use caliper_plan::{Plan, target};
 use clap::{ArgMatches, Command, FromArgMatches};
 
 use super::layers::{self, Layer};
@@ -14,10 +18,7 @@ use super::measure_options::sampling::check_applies;
 use super::progress::ProgressLine;
 use super::selection::SelectionOptions;
 use super::{afterword, command_names, console, measuring_command};
-use crate::error::usage;
-use crate::plan::measurement::{self, Measurement};
-use crate::plan::{Plan, target};
-use crate::{run, suggest};
+use crate::run;
 
 /// `words` is the command line after the binary's name.
 pub fn run(words: &[OsString]) -> Result<u8> {

@@ -4,18 +4,18 @@ use std::io;
 use std::path::Path;
 
 use anyhow::Result;
+use caliper_base::error::failure;
+use caliper_database::{Database, Writer};
+use caliper_model::{Note, Repeat};
+use caliper_plan::Plan;
+use caliper_sys::heap;
+use caliper_sys::user::as_invoker;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::sys::signal::Signal;
 use tempfile::TempDir;
 
 use crate::cli::progress::ProgressLine;
-use crate::database::records::{Note, Repeat};
-use crate::database::{Database, Writer};
-use crate::error::failure;
-use crate::plan::Plan;
 use crate::run;
-use crate::sys::heap;
-use crate::sys::user::as_invoker;
 
 /// Why the runs ended early.
 enum Stop {

@@ -7,17 +7,16 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
+use caliper_base::error::usage;
+use caliper_plan::measurement::Measurement;
+use caliper_plan::probes::Probing;
+use caliper_plan::quantity::parse_duration;
+use caliper_plan::{CgroupFilter, Machine, Plan, Target, requirements, target};
 use clap::{Args, ValueHint};
 
 use self::sampling::SamplingOptions;
 use super::report::ReportOptions;
 use super::selection::SelectionOptions;
-use crate::database;
-use crate::error::usage;
-use crate::plan::measurement::Measurement;
-use crate::plan::probes::Probing;
-use crate::plan::quantity::parse_duration;
-use crate::plan::{CgroupFilter, Machine, Plan, Target, requirements, target};
 
 const MAX_REPEATS: i64 = 1000;
 
@@ -148,7 +147,7 @@ impl MeasureOptions {
             database: self
                 .database
                 .clone()
-                .unwrap_or_else(|| database::default_path(&measurement.name)),
+                .unwrap_or_else(|| caliper_database::default_path(&measurement.name)),
             labels,
             filters: self.selection.filters.typed(),
             notes,

@@ -1,16 +1,15 @@
 //! The options that say what is sampled and counted.
 
 use anyhow::{Context, Result};
+use caliper_base::error::usage;
+use caliper_plan::Unwind;
+use caliper_plan::event::EventName;
+use caliper_plan::kind::PHASE_OPTIONS;
+use caliper_plan::measurement::Measurement;
+use caliper_plan::phases::Request;
+use caliper_plan::quantity::{parse_min_wait, parse_switch_interval};
+use caliper_plan::sampling::Spec;
 use clap::Args;
-
-use crate::error::usage;
-use crate::plan::Unwind;
-use crate::plan::event::EventName;
-use crate::plan::kind::PHASE_OPTIONS;
-use crate::plan::measurement::Measurement;
-use crate::plan::phases::Request;
-use crate::plan::quantity::{parse_min_wait, parse_switch_interval};
-use crate::plan::sampling::Spec;
 
 #[derive(Args, Clone, Debug)]
 pub struct SamplingOptions {

@@ -1,0 +1,31 @@
+//! What the collector hands on, about ten times a second.
+
+use std::sync::Arc;
+
+use caliper_binary::MappedFile;
+use caliper_model::{FrameId, Micros, Note, RunEvent, RunProbes, Segment};
+use caliper_symbolize::FrameAddress;
+
+use super::Boundary;
+
+#[derive(Default)]
+pub struct Batch {
+    /// All rows but those that need names.
+    pub rows: Segment,
+    /// New frames.
+    pub places: Vec<(FrameId, FrameAddress)>,
+    /// How many samples had each frame as their leaf, or as their topmost user frame.
+    pub leaves: Vec<(FrameId, u32)>,
+    /// Frames whose functions' machine code is to be saved, hot or not. Each keeps its file
+    /// from being released before then.
+    pub listed: Vec<(FrameId, Arc<MappedFile>)>,
+    pub probes: Option<RunProbes>,
+    /// A note replaces any earlier one of its kind.
+    pub notes: Vec<Note>,
+    /// The totals so far.
+    pub events: Vec<RunEvent>,
+    pub time: Micros,
+    /// It closes an interval. No later batch refers to its frames, stacks or threads, and it holds
+    /// the row of every process that a later one may refer to.
+    pub boundary: Option<Boundary>,
+}

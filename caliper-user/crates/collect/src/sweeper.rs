@@ -1,0 +1,179 @@
+//! The thread that has the kernel visit the threads that are off their CPUs: at each tick of the
+//! wall clock, or at both edges of a run that records waits.
+
+use std::io::{ErrorKind, Read};
+use std::os::fd::{AsFd, OwnedFd};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use caliper_base::threads;
+use caliper_common::config::window;
+use caliper_model::{Note, Tally};
+use caliper_plan::quantity::format_ns;
+use caliper_plan::{Sampler, SamplerKind};
+use caliper_sys::{bpf, priority};
+use crossbeam_channel::{Receiver, RecvTimeoutError, Sender};
+
+use super::accounts::Accounts;
+use super::sampling::draw_period;
+use super::windows::Windows;
+
+/// After this many threads, a sweep that copied stacks pauses for the reader to take them.
+const THREADS_PER_STEP: usize = 32;
+const PAUSE: Duration = Duration::from_micros(500);
+/// A sweep waits for the lock on each process's memory, which a process can hold for ever.
+const STOP_LIMIT: Duration = Duration::from_secs(10);
+
+/// Dropping it ends the thread.
+pub struct Handle {
+    turns: Sender<bool>,
+    outcome: Receiver<Result<()>>,
+    accounts: Arc<Accounts>,
+}
+
+pub struct Sweeper {
+    pub index: usize,
+    pub source: Sampler,
+    /// The link of the task iterator.
+    pub link: OwnedFd,
+    pub windows: Arc<Windows>,
+    pub accounts: Arc<Accounts>,
+}
+
+impl Handle {
+    pub fn turn(&self, on: bool) {
+        // A thread that has failed says why when it is stopped.
+        let _ = self.turns.send(on);
+    }
+
+    pub fn has_ended(&self) -> bool {
+        !self.outcome.is_empty()
+    }
+
+    pub fn stop(self) -> Result<()> {
+        drop(self.turns);
+        self.outcome.recv_timeout(STOP_LIMIT).unwrap_or_else(|_| {
+            let message = "the last look at the waiting threads did not finish, so some are missing: \
+                a process kept its memory locked, perhaps for a file server that does not answer";
+            self.accounts.note(Note::warning("sweep_stuck", message));
+            Ok(())
+        })
+    }
+}
+
+impl Sweeper {
+    /// Waits are recorded from now on. The wall clock starts when it is turned on.
+    pub fn spawn(self) -> Result<Handle> {
+        let (turns, turned) = crossbeam_channel::unbounded();
+        let (done, outcome) = crossbeam_channel::bounded(1);
+        let accounts = self.accounts.clone();
+        if let SamplerKind::Waits { min_ns } = self.source.kind {
+            self.windows.open(window::WAITS, self.index, min_ns)?;
+        }
+        threads::spawn("sweeper", move || {
+            // Otherwise it would get its turn on a busy CPU just when a thread has gone to sleep.
+            priority::run_promptly();
+            let swept = match self.source.kind {
+                SamplerKind::Waits { .. } => self.follow_waits(&turned),
+                _ => self.follow_clock(&turned),
+            };
+            // Nobody is listening if it took too long.
+            let _ = done.send(swept);
+        })?;
+        Ok(Handle {
+            turns,
+            outcome,
+            accounts,
+        })
+    }
+
+    fn follow_waits(&self, turned: &Receiver<bool>) -> Result<()> {
+        self.sweep()?;
+        while turned.recv() == Ok(true) {}
+        self.windows.close(window::WAITS)?;
+        self.sweep().map(drop)
+    }
+
+    fn follow_clock(&self, turned: &Receiver<bool>) -> Result<()> {
+        let period = self.source.period;
+        // With the first tick at a random point, a run of any length gets its due on average.
+        let mut left = Duration::from_nanos(rand::random_range(0..period));
+        let (mut weight, mut longest, mut is_on) = (period, period, false);
+        loop {
+            let began = Instant::now();
+            match turned.recv_timeout(if is_on { left } else { Duration::MAX }) {
+                Ok(on) => {
+                    if std::mem::replace(&mut is_on, on) {
+                        left = left.saturating_sub(began.elapsed());
+                    }
+                    continue;
+                }
+                Err(RecvTimeoutError::Disconnected) => return Ok(()),
+                Err(RecvTimeoutError::Timeout) => {}
+            }
+            let late = began.elapsed().saturating_sub(left).as_nanos() as u64;
+            let started = Instant::now();
+            self.windows
+                .open(window::WALL_CLOCK, self.index, weight + late % weight)?;
+            let threads = self.sweep()?;
+            let samples = threads * (late / weight);
+            self.accounts.miss(
+                self.index,
+                Tally {
+                    samples,
+                    weight: samples * weight,
+                },
+            );
+
+            let took = started.elapsed();
+            let mean = self.affordable_period(threads, took);
+            if mean > longest {
+                longest = mean;
+                self.note_slowing(mean, threads);
+            }
+            weight = draw_period(&self.source, mean).max(took.as_nanos() as u64);
+            left = Duration::from_nanos(weight) - took;
+        }
+    }
+
+    /// Sweeps take half of a CPU at most, and a tenth unless the user has chosen the period.
+    fn affordable_period(&self, threads: u64, took: Duration) -> u64 {
+        let took = took.as_nanos() as u64;
+        let least = match self.source.max_rate {
+            Some(rate) => (threads * 1_000_000_000 / rate).max(10 * took),
+            None => 2 * took,
+        };
+        least.max(self.source.period)
+    }
+
+    fn note_slowing(&self, period: u64, threads: u64) {
+        let message = format!(
+            "waiting threads were looked at as seldom as every {}, to limit the cost of doing so \
+             for {threads} of them; weights are true",
+            format_ns(period as f64)
+        );
+        self.accounts.note(Note::info("sweep_slowed", message));
+    }
+
+    /// Gives the number of threads that the program took.
+    fn sweep(&self) -> Result<u64> {
+        let mut visits = bpf::iterate(self.link.as_fd()).context("cannot list the threads")?;
+        let (mut threads, mut copied) = (0, [0; THREADS_PER_STEP]);
+        loop {
+            match visits.read(&mut copied) {
+                Ok(0) => return Ok(threads),
+                Ok(count) => {
+                    threads += count as u64;
+                    if count == THREADS_PER_STEP && copied.contains(&1) {
+                        std::thread::sleep(PAUSE);
+                    }
+                }
+                // The kernel takes a breath after a million threads of no interest.
+                Err(error)
+                    if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) => {}
+                Err(error) => return Err(error).context("cannot look at the waiting threads"),
+            }
+        }
+    }
+}

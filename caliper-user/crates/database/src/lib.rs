@@ -1,0 +1,23 @@
+//! Stored data: a manifest and Parquet tables. Nothing else writes it.
+
+pub mod columns;
+mod containment;
+mod folder;
+mod location;
+pub mod manifest;
+mod parquet;
+mod parts;
+mod place;
+mod reader;
+mod sample_batch;
+mod schema;
+pub mod store;
+#[cfg(test)]
+mod tests;
+mod writer;
+
+pub use containment::contained;
+pub use location::{databases_folder, default_path, resolve};
+pub use reader::Database;
+pub use sample_batch::SampleBatch;
+pub use writer::Writer;

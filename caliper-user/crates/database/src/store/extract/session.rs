@@ -1,0 +1,223 @@
+//! Makes one run of a database out of all that an agent wrote between its start and its end.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Result, anyhow};
+use caliper_model::{Interval, Note, Run, Sample, Thread};
+use polars::prelude::DataFrame;
+
+use super::Extract;
+use crate::columns::integers;
+use crate::manifest::{self, Part, StoredRun};
+use crate::parquet::{self, Encoder};
+use crate::schema::Stored;
+use crate::store::inventory::{File, Hour, Scope, holder};
+use crate::store::layout::Table;
+use crate::store::rows::{Image, Row};
+use crate::store::sample_decoder::{self, Decoder};
+use crate::store::storage::{Store, damaged};
+use crate::store::{processes, runs};
+
+#[derive(Default)]
+struct Session {
+    run: Option<Run>,
+    /// By kind: the latest note, and how many intervals had one.
+    notes: BTreeMap<String, (Note, usize)>,
+    decoder: Decoder,
+    images: BTreeMap<i64, Image>,
+    /// Those that are not yet in a part.
+    samples: Vec<Row>,
+    parts: Vec<Part>,
+}
+
+/// Also gives the store's key for each process. `None` if no interval is in scope.
+pub fn read(
+    store: &Store,
+    scope: &Scope,
+    hours: &[Hour],
+    extract: &Extract,
+) -> Result<Option<(StoredRun, Vec<i64>)>> {
+    let (mut session, columns) = (Session::default(), sample_decoder::columns());
+    for hour in hours {
+        let files = session.add_intervals(store, scope, hour)?;
+        let Session {
+            decoder,
+            images,
+            samples,
+            parts,
+            ..
+        } = &mut session;
+        let paths = hour.paths(Table::Processes, &hour.beside(Table::Processes, &files)?);
+        store.read(
+            &paths,
+            None,
+            |it| processes::decode(decoder, it, images),
+            |_| Ok(()),
+        )?;
+        let paths = hour.paths(Table::Samples, &files);
+        let take = |groups: Vec<Vec<Row>>| {
+            let start = samples.len();
+            samples.extend(groups.into_iter().flatten());
+            samples[start..].sort_by_key(|row| row.time);
+            if samples.len() >= parquet::group_rows(manifest::Table::Samples) {
+                save_samples(extract, &std::mem::take(samples), parts)?;
+            }
+            Ok(())
+        };
+        store.read(&paths, Some(&columns), |it| decoder.samples(it), take)?;
+    }
+    let folder = store
+        .location
+        .join(hours[0].partition.folder(Table::Processes));
+    session.finish(extract, |why| damaged(&folder, anyhow!("{why}")))
+}
+
+impl Session {
+    /// Gives the files of samples that have any of them.
+    fn add_intervals(&mut self, store: &Store, scope: &Scope, hour: &Hour) -> Result<Vec<File>> {
+        let mut files = hour.committed()?;
+        files.retain(|File { name, .. }| match name.rolled_up {
+            true => scope.time.contains(&name.start),
+            false => scope.overlaps(name.start, name.end),
+        });
+        let paths = hour.paths(Table::Runs, &hour.beside(Table::Runs, &files)?);
+        let (host, mut intervals) = (&hour.partition.host, Vec::new());
+        store.read(
+            &paths,
+            None,
+            |it| runs::decode(host, it, &mut intervals),
+            |_| Ok(()),
+        )?;
+        let mut wanted = Vec::new();
+        for (number, run) in intervals {
+            let Some(name) = holder(&files, number) else {
+                continue;
+            };
+            if name.rolled_up || scope.overlaps(run.start, run.end) {
+                wanted.push(name);
+                self.add_interval(run, name.rolled_up.then_some(name.start));
+            }
+        }
+        files.retain(|file| wanted.contains(&file.name));
+        Ok(files)
+    }
+
+    fn add_interval(&mut self, mut run: Run, rolled_up_at: Option<i64>) {
+        let interval = Interval {
+            start: run.start,
+            end: run.end,
+            rolled_up_at,
+            events: std::mem::take(&mut run.events),
+            notes: std::mem::take(&mut run.notes),
+        };
+        for note in &interval.notes {
+            let earlier = self.notes.get(&note.kind).map_or(0, |it| it.1);
+            self.notes
+                .insert(note.kind.clone(), (note.clone(), earlier + 1));
+        }
+        let run = self.run.get_or_insert(run);
+        run.start = run.start.min(rolled_up_at.unwrap_or(interval.start));
+        run.end = run.end.max(interval.end);
+        for event in &interval.events {
+            match run.events.iter_mut().find(|it| it.name == event.name) {
+                Some(total) => total.combine(event, u64::saturating_add),
+                None => run.events.push(event.clone()),
+            }
+        }
+        run.intervals.push(interval);
+    }
+
+    fn finish(
+        mut self,
+        extract: &Extract,
+        blame: impl Fn(&str) -> anyhow::Error,
+    ) -> Result<Option<(StoredRun, Vec<i64>)>> {
+        let Some(mut run) = self.run else {
+            return Ok(None);
+        };
+        let names = self.decoder.names;
+        // Samples point to the events in the order in which they first came.
+        let rank = |name: &str| names.events.iter().position(|it| it.0 == name);
+        (run.events).sort_by_key(|event| rank(&event.name).unwrap_or(usize::MAX));
+        let sampled = names.events.iter().map(|it| &it.0);
+        let listed = run
+            .events
+            .iter()
+            .map(|it| &it.name)
+            .take(names.events.len());
+        if run.events.len() > 256 || !sampled.eq(listed) {
+            return Err(blame("its samples are of events that its runs lack"));
+        }
+        for (mut note, intervals) in self.notes.into_values() {
+            if intervals < run.intervals.len() {
+                note.message += &format!(" (in {intervals} of {} intervals)", run.intervals.len());
+            }
+            run.notes.push(note);
+        }
+
+        let keys: Vec<i64> = self.images.keys().copied().collect();
+        let id_of = |key: i64| keys.binary_search(&key).ok().map(|id| id as u32);
+        let processes = (0..).zip(self.images.into_values()).map(|(id, mut image)| {
+            (image.process.id, image.process.parent) = (id, image.parent.and_then(id_of));
+            image.process
+        });
+        let threads = (0..).zip(names.tasks).map(|(id, task)| {
+            let process = id_of(task.process_id);
+            Ok(Thread {
+                id,
+                process: process.ok_or_else(|| blame("it lacks a process that has samples"))?,
+                tid: task.tid,
+                name: task.thread,
+            })
+        });
+        let parts = &mut self.parts;
+        save_samples(extract, &self.samples, parts)?;
+        save(extract, &processes.collect::<Vec<_>>(), parts)?;
+        save(extract, &threads.collect::<Result<Vec<_>>>()?, parts)?;
+        save(extract, &names.cgroups, parts)?;
+        save(extract, &names.modules, parts)?;
+        save(extract, &names.frames, parts)?;
+        save(extract, &names.stacks, parts)?;
+        let parts = self.parts;
+        Ok(Some((StoredRun { run, parts }, keys)))
+    }
+}
+
+fn save<T: Stored>(extract: &Extract, rows: &[T], parts: &mut Vec<Part>) -> Result<()> {
+    for rows in rows.chunks(parquet::group_rows(T::TABLE)) {
+        let table = DataFrame::new(rows.len(), T::encode(rows)?)?;
+        parts.push(save_part(extract, T::TABLE, table)?);
+    }
+    Ok(())
+}
+
+fn save_samples(extract: &Extract, rows: &[Row], parts: &mut Vec<Part>) -> Result<()> {
+    let sample = |row: &Row| Sample {
+        time: row.time,
+        event: row.subject.event as u8,
+        weight: row.weight,
+        cpu_ns: row.cpu_ns,
+        state: row.subject.state,
+        cpu: row.cpu,
+        thread: row.subject.task,
+        cgroup: row.subject.cgroup,
+        stack: row.subject.stack,
+        wait: None,
+        data: None,
+    };
+    for rows in rows.chunks(parquet::group_rows(Sample::TABLE)) {
+        let mut columns = Sample::encode(&Vec::from_iter(rows.iter().map(sample)))?;
+        for column in columns.iter_mut().filter(|it| it.name() == "count") {
+            *column = integers("count", rows.iter().map(|row| row.count));
+        }
+        let table = DataFrame::new(rows.len(), columns)?;
+        parts.push(save_part(extract, Sample::TABLE, table)?);
+    }
+    Ok(())
+}
+
+fn save_part(extract: &Extract, table: manifest::Table, rows: DataFrame) -> Result<Part> {
+    let (mut encoder, height) = (Encoder::new(table), rows.height());
+    encoder.push(rows)?;
+    extract.append(table, height, &encoder.finish()?)
+}

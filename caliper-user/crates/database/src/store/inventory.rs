@@ -1,0 +1,157 @@
+//! Which files a store has, and which of them count.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
+use std::sync::Arc;
+
+use anyhow::Result;
+use caliper_base::error::failure;
+use caliper_model::Micros;
+
+use super::layout::{FileName, Partition, Table, parse_date};
+use super::storage::Store;
+
+/// The part of a store that is asked for.
+pub struct Scope<'a> {
+    pub time: Range<Micros>,
+    pub hosts: Box<dyn Fn(&str) -> bool + Sync + 'a>,
+}
+
+impl Scope<'_> {
+    pub fn all() -> Self {
+        Self {
+            time: Micros::MIN..Micros::MAX,
+            hosts: Box::new(|_| true),
+        }
+    }
+
+    pub(super) fn overlaps(&self, start: Micros, end: Micros) -> bool {
+        start < self.time.end && self.time.start < end
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct File {
+    pub name: FileName,
+    pub bytes: u64,
+}
+
+/// The files of one agent for one hour.
+pub struct Hour {
+    pub partition: Arc<Partition>,
+    pub session: u64,
+    /// By [`Table`], each in the order of its intervals.
+    pub files: [Vec<File>; Table::ALL.len()],
+}
+
+#[derive(Default)]
+pub struct Inventory {
+    /// By day, host, session and time.
+    pub hours: Vec<Hour>,
+    /// The paths of files that are in a partition, but are not Caliper's.
+    pub strangers: Vec<String>,
+}
+
+impl Store {
+    /// It lists only the partitions in scope, and with `only_host` does not even look for others.
+    pub(super) fn inventory(&self, scope: &Scope, only_host: Option<&str>) -> Result<Inventory> {
+        let mut partitions = BTreeSet::new();
+        for table in Table::ALL {
+            for folder in self.list(table.name())?.folders {
+                let day = parse_date(&folder).filter(|it| scope.overlaps(it.1.start, it.1.end));
+                let Some((date, _)) = day else { continue };
+                let hosts = match only_host {
+                    Some(host) => vec![format!("host={host}")],
+                    None => self.list(&format!("{}/{folder}", table.name()))?.folders,
+                };
+                let hosts = hosts.iter().filter_map(|it| it.strip_prefix("host="));
+                partitions.extend(hosts.filter(|it| (scope.hosts)(it)).map(|host| Partition {
+                    date,
+                    host: host.to_owned(),
+                }));
+            }
+        }
+        let mut inventory = Inventory::default();
+        for partition in partitions {
+            self.list_partition(Arc::new(partition), &mut inventory)?;
+        }
+        Ok(inventory)
+    }
+
+    fn list_partition(&self, partition: Arc<Partition>, inventory: &mut Inventory) -> Result<()> {
+        let mut hours = BTreeMap::new();
+        // What was written last is listed first, so that all before it is found too.
+        for table in Table::ALL.into_iter().rev() {
+            let folder = partition.folder(table);
+            for (text, bytes) in self.list(&folder)?.files {
+                let Some(name) = FileName::parse(&text) else {
+                    let is_hidden = text.starts_with(['.', '_']);
+                    (inventory.strangers).extend((!is_hidden).then(|| format!("{folder}/{text}")));
+                    continue;
+                };
+                let hour = hours.entry((name.session, name.hour()));
+                let hour = hour.or_insert_with(|| Hour {
+                    partition: partition.clone(),
+                    session: name.session,
+                    files: Default::default(),
+                });
+                hour.files[table as usize].push(File { name, bytes });
+            }
+        }
+        for mut hour in hours.into_values() {
+            for files in &mut hour.files {
+                // A rollup comes before all that it replaces.
+                files.sort_by_key(|it| (it.name.first, !it.name.last, !it.name.rolled_up));
+            }
+            inventory.hours.push(hour);
+        }
+        Ok(())
+    }
+}
+
+impl Hour {
+    /// The files of a table that no rollup has replaced.
+    pub fn current(&self, table: Table) -> Result<Vec<File>> {
+        let mut current: Vec<File> = Vec::new();
+        for &file in &self.files[table as usize] {
+            match current.last().map(|it| it.name) {
+                Some(last) if last.rolled_up && last.has(file.name.last) => {}
+                Some(last) if last.has(file.name.first) => {
+                    let folder = self.partition.folder(table);
+                    return Err(failure(
+                        format!("{folder} has the same samples in {last} and {}", file.name),
+                        "delete the files of one of these names in all three tables",
+                    ));
+                }
+                _ => current.push(file),
+            }
+        }
+        Ok(current)
+    }
+
+    /// The files of samples whose intervals are whole, as their rows in `runs` say.
+    pub fn committed(&self) -> Result<Vec<File>> {
+        let (runs, mut samples) = (self.current(Table::Runs)?, self.current(Table::Samples)?);
+        samples.retain(|file| holder(&runs, file.name.last).is_some());
+        Ok(samples)
+    }
+
+    /// The files of a table that go with these of samples.
+    pub fn beside(&self, table: Table, samples: &[File]) -> Result<Vec<File>> {
+        let mut files = self.current(table)?;
+        files.retain(|file| holder(samples, file.name.last).is_some());
+        Ok(files)
+    }
+
+    /// Each file's path and size.
+    pub fn paths(&self, table: Table, files: &[File]) -> Vec<(String, u64)> {
+        let path = |file: &File| (self.partition.path(table, file.name), file.bytes);
+        files.iter().map(path).collect()
+    }
+}
+
+/// Which of these files, in order and apart, has an interval.
+pub fn holder(files: &[File], number: u64) -> Option<FileName> {
+    let file = files.get(files.partition_point(|file| file.name.last < number))?;
+    file.name.has(number).then_some(file.name)
+}

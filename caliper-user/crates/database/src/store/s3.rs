@@ -1,0 +1,191 @@
+//! A store in an S3 bucket.
+
+use std::io::{self, ErrorKind};
+use std::time::Duration;
+
+use anyhow::Result;
+use bytes::Bytes;
+use caliper_base::error::{failure, usage};
+use futures::{StreamExt, TryStreamExt, stream};
+use object_store::aws::{AmazonS3, AmazonS3Builder, AmazonS3ConfigKey as Key};
+use object_store::path::Path;
+use object_store::{ClientOptions, Error, ObjectStore, ObjectStoreExt, RetryConfig};
+use tokio::runtime::Runtime;
+
+use super::credentials::Access;
+use super::storage::{Listing, Storage};
+use crate::folder::Folder;
+use crate::manifest::MAX_PART_BYTES;
+
+const REQUESTS_AT_ONCE: usize = 16;
+/// For one request, unless `AWS_TIMEOUT` gives another.
+const TIMEOUT: Duration = Duration::from_secs(120);
+
+pub struct Bucket {
+    client: AmazonS3,
+    prefix: String,
+    /// It has no thread of its own, and so costs nothing between requests.
+    runtime: Runtime,
+}
+
+impl Bucket {
+    pub fn open(url: &str, access: &Access) -> Result<Self> {
+        let rest = url.trim_start_matches("s3://");
+        let (name, prefix) = rest.split_once('/').unwrap_or((rest, ""));
+        let is_plain = |c: char| c.is_ascii_alphanumeric() || "._-".contains(c);
+        let (Ok(prefix), true) = (
+            Path::parse(prefix),
+            !name.is_empty() && name.chars().all(is_plain),
+        ) else {
+            let message = format!("{url} is not the address of a store");
+            return Err(usage(message, "give s3://BUCKET or s3://BUCKET/PREFIX"));
+        };
+        // Plain HTTP is used only where the user's endpoint says so.
+        let options = ClientOptions::new()
+            .with_allow_http(true)
+            .with_timeout(TIMEOUT);
+        let mut builder = AmazonS3Builder::new().with_client_options(options);
+        for (name, value) in std::env::vars_os() {
+            let (name, value) = (
+                name.to_string_lossy().to_lowercase(),
+                value.to_string_lossy(),
+            );
+            match name.parse() {
+                Ok(key) if name.starts_with("aws_") && !value.is_empty() => {
+                    check_endpoint(key, &value)?;
+                    builder = builder.with_config(key, value);
+                }
+                _ => {}
+            }
+        }
+        let retry = RetryConfig {
+            max_retries: 3,
+            retry_timeout: Duration::from_secs(15),
+            ..RetryConfig::default()
+        };
+        let client = access.apply(builder.with_bucket_name(name).with_retry(retry))?;
+        let client = client.build().map_err(|error| {
+            let hint = "check the variables whose names begin with AWS_";
+            failure(format!("cannot use {url}: {error}"), hint)
+        })?;
+        let mut runtime = tokio::runtime::Builder::new_current_thread();
+        Ok(Self {
+            client,
+            prefix: prefix.into(),
+            runtime: runtime.enable_all().build()?,
+        })
+    }
+
+    fn key(&self, path: &str) -> io::Result<Path> {
+        Path::parse(format!("{}/{path}", self.prefix)).map_err(io::Error::other)
+    }
+
+    fn put(&self, path: &str, bytes: Bytes) -> io::Result<()> {
+        let key = self.key(path)?;
+        let put = self.runtime.block_on(self.client.put(&key, bytes.into()));
+        put.map(drop).map_err(explain)
+    }
+
+    async fn get(&self, path: &str) -> io::Result<Bytes> {
+        let object = self.client.get(&self.key(path)?).await.map_err(explain)?;
+        if object.meta.size > MAX_PART_BYTES {
+            return Err(io::Error::other("it is over 1 GiB long"));
+        }
+        object.bytes().await.map_err(explain)
+    }
+}
+
+/// The client would panic at its first request.
+fn check_endpoint(key: Key, value: &str) -> Result<()> {
+    let is_url = value
+        .parse::<reqwest::Url>()
+        .is_ok_and(|url| url.has_host())
+        && value.starts_with("http")
+        && !value.contains(char::is_whitespace);
+    match matches!(key, Key::Endpoint | Key::S3Endpoint) && !is_url {
+        true => Err(usage(
+            format!("`{value}` is not the address of an S3 server"),
+            "set AWS_ENDPOINT_URL to https://HOST or http://HOST:PORT",
+        )),
+        false => Ok(()),
+    }
+}
+
+fn explain(error: Error) -> io::Error {
+    let kind = match error {
+        Error::NotFound { .. } => ErrorKind::NotFound,
+        Error::PermissionDenied { .. } | Error::Unauthenticated { .. } => {
+            ErrorKind::PermissionDenied
+        }
+        _ => ErrorKind::Other,
+    };
+    // Each error repeats its cause, but for the last, which says what happened.
+    let (error, mut text) = (anyhow::Error::new(error), String::new());
+    for cause in error.chain().map(ToString::to_string) {
+        if !text.contains(&cause) {
+            text += if text.is_empty() { "" } else { ": " };
+            text += &cause;
+        }
+    }
+    io::Error::new(kind, format!("{text:.1000}"))
+}
+
+impl Storage for Bucket {
+    fn list(&self, folder: &str) -> io::Result<Listing> {
+        let key = self.key(folder)?;
+        let found = self
+            .runtime
+            .block_on(self.client.list_with_delimiter(Some(&key)));
+        let (found, name) = (found.map_err(explain)?, |it: &Path| {
+            Some(it.filename()?.to_owned())
+        });
+        // Some tools mark a folder by an empty object of its name.
+        let files = found.objects.iter().filter(|it| it.location != key);
+        Ok(Listing {
+            folders: found.common_prefixes.iter().filter_map(name).collect(),
+            files: files
+                .filter_map(|it| Some((name(&it.location)?, it.size)))
+                .collect(),
+        })
+    }
+
+    fn read(&self, paths: &[&str]) -> Vec<io::Result<Bytes>> {
+        let files = paths.chunks(REQUESTS_AT_ONCE).flat_map(|paths| {
+            let requests = paths.iter().map(|path| self.get(path));
+            self.runtime.block_on(futures::future::join_all(requests))
+        });
+        // With the server gone, the rest would each take their time to fail.
+        let mut failed = false;
+        files
+            .take_while(|file| !std::mem::replace(&mut failed, file.is_err()))
+            .collect()
+    }
+
+    fn take(&self, from: &Folder, name: &str, path: &str) -> io::Result<()> {
+        self.put(path, from.read(name, MAX_PART_BYTES)?.into())?;
+        from.remove(name)
+    }
+
+    fn replace(&self, folder: &str, new: Option<(&str, Bytes)>, old: &[String]) -> io::Result<()> {
+        if let Some((name, bytes)) = new {
+            self.put(&format!("{folder}/{name}"), bytes)?;
+        }
+        self.remove(&Vec::from_iter(
+            old.iter().map(|name| format!("{folder}/{name}")),
+        ))
+    }
+
+    fn remove(&self, paths: &[String]) -> io::Result<()> {
+        let keys: Vec<Path> = paths
+            .iter()
+            .map(|it| self.key(it))
+            .collect::<Result<_, _>>()?;
+        let deleted = self
+            .client
+            .delete_stream(stream::iter(keys).map(Ok).boxed());
+        (self
+            .runtime
+            .block_on(deleted.try_for_each(|_| async { Ok(()) })))
+        .map_err(explain)
+    }
+}

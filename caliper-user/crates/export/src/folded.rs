@@ -1,0 +1,37 @@
+//! Folded stacks: `root;caller;leaf VALUE` on each line, as flame graph tools take them.
+
+use std::collections::BTreeMap;
+use std::io::Write;
+
+use anyhow::Result;
+use caliper_analysis::View;
+use caliper_base::text::sanitize;
+use clap::ValueEnum;
+
+/// What the number on each line is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub enum Value {
+    Samples,
+    Weight,
+}
+
+/// A view's title, if it has one, becomes the root of its stacks.
+pub fn write(out: &mut dyn Write, views: &[(Option<String>, View)], value: Value) -> Result<()> {
+    // Functions of one name in different modules share a line.
+    let mut lines: BTreeMap<String, u64> = BTreeMap::new();
+    for (title, view) in views {
+        let root = title
+            .as_ref()
+            .map_or_else(String::new, |title| title.replace(';', ",") + ";");
+        for (path, tally) in view.paths()? {
+            let stack = root.clone() + &view.catalog.stack_text(path);
+            *lines.entry(sanitize(&stack).into_owned()).or_default() += match value {
+                Value::Samples => tally.samples,
+                Value::Weight => tally.weight,
+            };
+        }
+    }
+    lines
+        .iter()
+        .try_for_each(|(stack, value)| Ok(writeln!(out, "{stack} {value}")?))
+}

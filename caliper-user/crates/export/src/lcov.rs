@@ -1,0 +1,103 @@
+//! Coverage as an lcov tracefile, for `genhtml` and the services that read those.
+
+use std::collections::{BTreeMap, HashSet};
+use std::io::Write;
+
+use anyhow::Result;
+use caliper_analysis::Profile;
+use caliper_base::error::usage;
+use caliper_base::text::sanitize;
+
+#[derive(Default)]
+struct Record<'a> {
+    /// By line and name.
+    functions: BTreeMap<(u32, &'a str), u64>,
+    lines: BTreeMap<u32, u64>,
+}
+
+/// A function's first line stands for all of it, unless its blocks were counted. A run that only
+/// asked whether a function was reached gives it 1 or 0.
+pub fn write(out: &mut dyn Write, profile: &Profile) -> Result<()> {
+    let (catalog, counts) = (&profile.catalog, profile.hit_counts());
+    let (mut files, mut unplaced) = (BTreeMap::<&str, Record>::new(), 0);
+    for row in counts.functions() {
+        let Some(count) = row.calls.or(row.reached.map(u64::from)) else {
+            continue;
+        };
+        let Some((file, line)) = catalog.file_of(row.position).zip(row.position.line) else {
+            unplaced += 1;
+            continue;
+        };
+        let (record, name) = (
+            files.entry(file).or_default(),
+            &catalog.functions[row.position.function].name,
+        );
+        let sum = record.functions.entry((line, name)).or_default();
+        *sum = sum.saturating_add(count);
+        let most = record.lines.entry(line).or_default();
+        *most = (*sum).max(*most);
+    }
+    for ((file, line), count) in counts
+        .blocks()
+        .iter()
+        .flat_map(|piece| piece.lines(catalog))
+    {
+        let most = files
+            .entry(file)
+            .or_default()
+            .lines
+            .entry(line)
+            .or_default();
+        *most = count.max(*most);
+    }
+    if files.is_empty() {
+        return Err(match unplaced {
+            0 => usage("this run has no coverage", "`caliper fcover` measures it"),
+            _ => usage(
+                "no probed function has a source file",
+                "build with -g; `--table coverage` needs none",
+            ),
+        });
+    }
+    if unplaced > 0 {
+        log::info!(
+            "functions with no source file are left out ({unplaced}); `--table coverage` has them"
+        );
+    }
+    files
+        .iter()
+        .try_for_each(|(file, record)| record.write(out, file))
+}
+
+impl Record<'_> {
+    fn write(&self, out: &mut dyn Write, file: &str) -> Result<()> {
+        writeln!(out, "TN:\nSF:{}", sanitize(file))?;
+        // A name is the key within its file, and closures share theirs.
+        let mut seen = HashSet::new();
+        let named = self
+            .functions
+            .iter()
+            .map(|(&(line, name), count)| match seen.insert(name) {
+                true => (line, sanitize(name).into_owned(), count),
+                false => (line, format!("{}@{line}", sanitize(name)), count),
+            });
+        let named: Vec<_> = named.collect();
+        for (line, name, _) in &named {
+            writeln!(out, "FN:{line},{name}")?;
+        }
+        for (_, name, count) in &named {
+            writeln!(out, "FNDA:{count},{name}")?;
+        }
+        let reached = self.functions.values().filter(|&&count| count > 0).count();
+        writeln!(out, "FNF:{}\nFNH:{reached}", named.len())?;
+        for (line, count) in &self.lines {
+            writeln!(out, "DA:{line},{count}")?;
+        }
+        let reached = self.lines.values().filter(|&&count| count > 0).count();
+        Ok(writeln!(
+            out,
+            "LF:{}\nLH:{reached}\nend_of_record",
+            self.lines.len()
+        )?)
+    }
+}

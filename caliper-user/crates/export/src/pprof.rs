@@ -1,0 +1,310 @@
+//! pprof: a gzipped `perftools.profiles.Profile` message.
+
+use std::io::Write;
+
+use anyhow::Result;
+use caliper_analysis::interner::Interner;
+use caliper_analysis::{Catalog, Context, Profile};
+use caliper_base::text::sanitize;
+use caliper_model::{EventKind, Origin, Unit};
+use caliper_report::header;
+use flate2::Compression;
+use flate2::write::GzEncoder;
+use prost::Message;
+
+/// The field numbers are those of pprof's `profile.proto`. Text is an index into `strings`.
+#[derive(Message)]
+struct Pprof {
+    #[prost(message, repeated, tag = "1")]
+    sample_types: Vec<ValueType>,
+    #[prost(message, repeated, tag = "2")]
+    samples: Vec<Sample>,
+    #[prost(message, repeated, tag = "3")]
+    mappings: Vec<Mapping>,
+    #[prost(message, repeated, tag = "4")]
+    locations: Vec<Location>,
+    #[prost(message, repeated, tag = "5")]
+    functions: Vec<Function>,
+    #[prost(string, repeated, tag = "6")]
+    strings: Vec<String>,
+    #[prost(int64, tag = "9")]
+    time_ns: i64,
+    #[prost(int64, tag = "10")]
+    duration_ns: i64,
+    #[prost(message, optional, tag = "11")]
+    period_type: Option<ValueType>,
+    #[prost(uint64, tag = "12")]
+    period: u64,
+    #[prost(uint32, repeated, tag = "13")]
+    comments: Vec<u32>,
+}
+
+#[derive(Clone, Copy, Message)]
+struct ValueType {
+    #[prost(uint32, tag = "1")]
+    name: u32,
+    #[prost(uint32, tag = "2")]
+    unit: u32,
+}
+
+#[derive(Message)]
+struct Sample {
+    /// Leaf first.
+    #[prost(uint32, repeated, tag = "1")]
+    locations: Vec<u32>,
+    #[prost(uint64, repeated, tag = "2")]
+    values: Vec<u64>,
+    #[prost(message, repeated, tag = "3")]
+    labels: Vec<Label>,
+}
+
+#[derive(Clone, Copy, Message)]
+struct Label {
+    #[prost(uint32, tag = "1")]
+    key: u32,
+    #[prost(uint32, tag = "2")]
+    text: u32,
+    #[prost(uint32, tag = "3")]
+    number: u32,
+}
+
+#[derive(Message)]
+struct Mapping {
+    #[prost(uint32, tag = "1")]
+    id: u32,
+    #[prost(uint64, tag = "3")]
+    limit: u64,
+    #[prost(uint32, tag = "5")]
+    file: u32,
+    #[prost(uint32, tag = "6")]
+    build_id: u32,
+    #[prost(bool, tag = "7")]
+    has_functions: bool,
+    #[prost(bool, tag = "8")]
+    has_files: bool,
+    #[prost(bool, tag = "9")]
+    has_lines: bool,
+    #[prost(bool, tag = "10")]
+    has_inlined_calls: bool,
+}
+
+#[derive(Message)]
+struct Location {
+    #[prost(uint32, tag = "1")]
+    id: u32,
+    #[prost(uint32, tag = "2")]
+    mapping: u32,
+    #[prost(uint64, tag = "3")]
+    address: u64,
+    /// The innermost inlined call first.
+    #[prost(message, repeated, tag = "4")]
+    lines: Vec<Line>,
+}
+
+#[derive(Message)]
+struct Line {
+    #[prost(uint32, tag = "1")]
+    function: u32,
+    #[prost(uint32, tag = "2")]
+    line: u32,
+}
+
+/// It has no system name, because pprof would take the name for a mangled one, and cut it short.
+#[derive(Message)]
+struct Function {
+    #[prost(uint32, tag = "1")]
+    id: u32,
+    #[prost(uint32, tag = "2")]
+    name: u32,
+    #[prost(uint32, tag = "4")]
+    file: u32,
+}
+
+/// pprof prints text as it finds it, so all of it is sanitized.
+struct Strings(Interner<String>);
+
+impl Strings {
+    fn index(&mut self, text: &str) -> u32 {
+        self.0.number(sanitize(text).into_owned())
+    }
+}
+
+pub fn write(out: &mut dyn Write, profile: &Profile, event: u32) -> Result<()> {
+    let catalog = &profile.catalog;
+    let mut out = GzEncoder::new(out, Compression::fast());
+    let mut strings = Strings(Interner::default());
+    strings.index("");
+    let labels: Vec<_> = (profile.contexts.0.iter())
+        .map(|context| labels(catalog, context, &mut strings))
+        .collect();
+    let mut frames = Interner::default();
+    // Messages that follow each other are read as one, so the samples need not be held.
+    for totals in profile.totals.chunks(4096) {
+        let totals = (totals.iter()).filter(|it| profile.contexts[it.context].event == event);
+        let samples = totals.map(|total| {
+            let stack = &catalog.stacks[total.stack];
+            let status = Label {
+                key: strings.index("stack_status"),
+                text: strings.index(stack.status.name()),
+                number: 0,
+            };
+            Sample {
+                locations: stack
+                    .frames
+                    .iter()
+                    .map(|&it| frames.number(it) + 1)
+                    .collect(),
+                values: vec![total.tally.samples, total.tally.weight],
+                labels: [&labels[total.context as usize][..], &[status]].concat(),
+            }
+        });
+        let part = Pprof {
+            samples: samples.collect(),
+            ..Pprof::default()
+        };
+        out.write_all(&part.encode_to_vec())?;
+    }
+    let mut rest = describe(profile, event, &mut strings);
+    add_code(&mut rest, catalog, &frames.into_values(), &mut strings);
+    rest.strings = strings.0.into_values();
+    out.write_all(&rest.encode_to_vec())?;
+    Ok(out.try_finish()?)
+}
+
+fn labels(catalog: &Catalog, context: &Context, strings: &mut Strings) -> Vec<Label> {
+    let (thread, process) = (
+        &catalog.threads[context.thread],
+        catalog.process_of(context.thread),
+    );
+    let run = &catalog.runs[process.run].run;
+    let cgroup = context.cgroup.map(|id| &catalog.cgroups[id]);
+    let own = [
+        ("host", Some(&run.host)),
+        ("process", Some(&process.image.name)),
+        ("thread", Some(&thread.name)),
+        ("cgroup", cgroup.map(|it| &it.path)),
+        ("container", cgroup.and_then(|it| it.container.as_ref())),
+        ("pod", cgroup.and_then(|it| it.pod.as_ref())),
+        ("namespace", cgroup.and_then(|it| it.namespace.as_ref())),
+        ("data", context.data.map(|id| &catalog.data[id].name)),
+    ];
+    let has_state = catalog.events[context.event].kind != EventKind::Perf;
+    let fixed = [
+        ("state", has_state.then(|| context.state.name())),
+        ("reason", context.wait.map(|wait| wait.reason.name())),
+        (
+            "data_kind",
+            context.data.map(|id| catalog.data[id].kind.name()),
+        ),
+    ];
+    let given = run
+        .labels
+        .iter()
+        .map(|(key, text)| (key.as_str(), Some(text)));
+    let texts = (own.into_iter().chain(given)).map(|(key, text)| (key, text.map(String::as_str)));
+    let texts = (texts.chain(fixed))
+        .filter_map(|(key, text)| Some((key, text.filter(|it| !it.is_empty())?, 0)));
+    let numbers = [("pid", "", process.image.pid), ("tid", "", thread.tid)];
+    let label = |(key, text, number): (&str, &str, u32)| Label {
+        key: strings.index(key),
+        text: strings.index(text),
+        number,
+    };
+    texts.chain(numbers).map(label).collect()
+}
+
+fn describe(profile: &Profile, event: u32, strings: &mut Strings) -> Pprof {
+    let sampled = &profile.catalog.events[event];
+    let mut value = |name: &str, unit: &str| ValueType {
+        name: strings.index(name),
+        unit: strings.index(unit),
+    };
+    // Tools know CPU profiles by the name that Go gives them.
+    let weight = match (sampled.name.as_str(), sampled.unit) {
+        ("cpu-clock" | "task-clock", Unit::Ns) => value("cpu", "nanoseconds"),
+        (name, Unit::Ns) => value(name, "nanoseconds"),
+        (name, Unit::Events) => value(name, "count"),
+    };
+    let rows = if sampled.kind == EventKind::Waits {
+        "waits"
+    } else {
+        "samples"
+    };
+    let sample_types = vec![value(rows, "count"), weight];
+    let runs = || profile.runs().map(|entry| &entry.run);
+    let covered = runs().map(|run| profile.selection.time.covered(run));
+    let comments = runs()
+        .take(10)
+        .map(header::target)
+        .chain(profile.selection.typed.clone());
+    Pprof {
+        sample_types,
+        period_type: Some(weight),
+        period: profile.period(event),
+        time_ns: (covered.clone().map(|it| it.start).min().unwrap_or(0)).saturating_mul(1000),
+        duration_ns: covered
+            .map(|it| (it.end - it.start).saturating_mul(1000))
+            .fold(0, i64::saturating_add),
+        comments: comments.map(|text| strings.index(&text)).collect(),
+        ..Pprof::default()
+    }
+}
+
+/// Addresses are those of the module's own file, so each mapping starts at 0.
+fn add_code(pprof: &mut Pprof, catalog: &Catalog, frames: &[u32], strings: &mut Strings) {
+    let (mut modules, mut functions) = (Interner::default(), Interner::default());
+    let mut limits = Vec::new();
+    for (id, &frame) in (1..).zip(frames) {
+        let frame = &catalog.frames[frame];
+        let (mapping, address) = (modules.number(frame.module), frame.address.unwrap_or(0));
+        limits.resize(modules.len(), 0);
+        limits[mapping as usize] = address.saturating_add(1).max(limits[mapping as usize]);
+        let lines = frame.positions.iter().map(|at| Line {
+            function: functions.number((at.function, at.file)) + 1,
+            line: at.line.unwrap_or(0),
+        });
+        pprof.locations.push(Location {
+            id,
+            mapping: mapping + 1,
+            address,
+            lines: lines.collect(),
+        });
+    }
+    for (id, (function, file)) in (1..).zip(functions.into_values()) {
+        pprof.functions.push(Function {
+            id,
+            name: strings.index(&catalog.functions[function].name),
+            file: strings.index(file.map_or("", |file| &catalog.files[file])),
+        });
+    }
+    let mut modules: Vec<_> = (1..).zip(modules.into_values()).collect();
+    // pprof names the profile after its first mapping.
+    let root = catalog
+        .processes
+        .0
+        .iter()
+        .find(|it| it.image.origin == Origin::Root);
+    let program = root.and_then(|process| process.image.path.as_ref());
+    modules.sort_by_key(|&(_, module)| {
+        let module = &catalog.modules[module];
+        (
+            module.path.is_none(),
+            module.path.as_ref() != program,
+            module.name.contains(".so"),
+        )
+    });
+    for (id, module) in modules {
+        let module = &catalog.modules[module];
+        // These flags keep pprof from opening the file to name the addresses again.
+        pprof.mappings.push(Mapping {
+            id,
+            limit: limits[id as usize - 1],
+            file: strings.index(module.path.as_ref().unwrap_or(&module.name)),
+            build_id: strings.index(module.build_id.as_deref().unwrap_or_default()),
+            has_functions: true,
+            has_files: true,
+            has_lines: true,
+            has_inlined_calls: true,
+        });
+    }
+}

@@ -1,0 +1,33 @@
+//! What a run hands to the database.
+//!
+//! IDs are unique within one run and never reused. A row may refer to one of an earlier
+//! [`Segment`] or of its own. A [`Frame`], [`Module`], [`Process`] or [`Code`] that comes again
+//! under the same key replaces the earlier one. Equal stacks, frames, threads, cgroups or modules
+//! can come under several IDs, because the collector's caches are bounded: group by value.
+
+mod named;
+mod probes;
+mod rows;
+mod run;
+
+pub use probes::*;
+pub use rows::*;
+pub use run::*;
+
+/// The rows that are new since the previous segment.
+#[derive(Clone, Debug, Default)]
+pub struct Segment {
+    pub samples: Vec<Sample>,
+    pub stacks: Vec<Stack>,
+    pub frames: Vec<Frame>,
+    pub modules: Vec<Module>,
+    pub code: Vec<Code>,
+    pub processes: Vec<Process>,
+    pub threads: Vec<Thread>,
+    pub cgroups: Vec<Cgroup>,
+    pub data: Vec<Data>,
+    pub counters: Vec<Counter>,
+    pub sites: Vec<Site>,
+    pub hits: Vec<Hits>,
+    pub inlined: Vec<Inlined>,
+}

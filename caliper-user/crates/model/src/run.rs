@@ -1,0 +1,201 @@
+//! The description of a run, which the manifest holds.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::named::named_values;
+use crate::probes::RunProbes;
+use crate::rows::Micros;
+
+named_values!(Unit: Events = "events", Ns = "ns");
+
+/// The run so far. Each commit replaces the previous description.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Run {
+    pub host: String,
+    pub kernel: String,
+    pub arch: String,
+    pub caliper_version: String,
+    pub measurement: String,
+    pub target: RunTarget,
+    pub start: Micros,
+    pub end: Micros,
+    /// False while the run lasts, and so for good if Caliper was killed.
+    pub finished: bool,
+    /// The `--unwind` mode, or `None` if the measurement takes no stacks.
+    pub unwind: Option<String>,
+    pub labels: BTreeMap<String, String>,
+    /// Empty if the measurement only counts.
+    pub events: Vec<RunEvent>,
+    #[serde(default)]
+    pub counters: Vec<RunCounter>,
+    #[serde(default)]
+    pub repeat: Option<Repeat>,
+    /// `None` unless the measurement is a precise one.
+    #[serde(default)]
+    pub probes: Option<RunProbes>,
+    pub notes: Vec<Note>,
+    /// For a run that was read from a store: what it is the sum of.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub intervals: Vec<Interval>,
+}
+
+impl Run {
+    /// A run for each of its intervals, or else itself.
+    pub fn by_interval(&self) -> impl Iterator<Item = Self> {
+        let mut whole = self.clone();
+        whole.intervals = Vec::new();
+        let own = self.intervals.is_empty().then(|| whole.clone());
+        let run = move |interval: &Interval| Self {
+            start: interval.start,
+            end: interval.end,
+            events: interval.events.clone(),
+            notes: interval.notes.clone(),
+            ..whole.clone()
+        };
+        self.intervals.iter().map(run).chain(own)
+    }
+}
+
+/// One of an agent's intervals.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Interval {
+    pub start: Micros,
+    pub end: Micros,
+    /// The time that all of its samples have, if they were rolled up.
+    pub rolled_up_at: Option<Micros>,
+    pub events: Vec<RunEvent>,
+    pub notes: Vec<Note>,
+}
+
+/// An event that was counted exactly.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct RunCounter {
+    pub name: String,
+    pub unit: Unit,
+}
+
+/// A run's place among those of one `--repeat`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Repeat {
+    /// From 1.
+    pub number: u32,
+    pub of: u32,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct RunTarget {
+    /// The launched command, or nothing.
+    pub command: Vec<String>,
+    /// The launched command's exit status, if it ended during the run.
+    pub exit_status: Option<i32>,
+    /// The processes attached to.
+    pub pids: Vec<u32>,
+    pub system_wide: bool,
+    /// The cgroup, process and thread filters, each as it was typed (`--cgroup /a`).
+    pub filters: Vec<String>,
+}
+
+/// One sampled event, and what became of each time it fired.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct RunEvent {
+    pub name: String,
+    pub unit: Unit,
+    #[serde(default)]
+    pub kind: EventKind,
+    /// The name of its phase, if the run had several.
+    #[serde(default)]
+    pub phase: Option<String>,
+    /// The event that this one is a share of, as misses are of loads.
+    #[serde(default)]
+    pub rate_of: Option<String>,
+    /// perf's `precise_ip`.
+    #[serde(default)]
+    pub precise: u8,
+    #[serde(default)]
+    pub data_addresses: bool,
+    /// The mean period asked for, and the most that a drawn one differs from it. For waits, the
+    /// shortest that is kept.
+    pub period: u64,
+    pub variation: u64,
+    pub active_ns: u64,
+    pub cpus: u32,
+    /// The event's own count over all CPUs. The weights of the tallies below add up to it, but for
+    /// less than one period each time the event was opened on a CPU.
+    pub count: u64,
+    /// Stored as samples.
+    pub kept: Tally,
+    /// Taken, but the ring buffer was full.
+    pub lost: Tally,
+    /// Due while the target ran, but never delivered by the kernel.
+    pub missed: Tally,
+    pub idle: Tally,
+    /// Of processes or threads that the filters reject, and waits that are too short.
+    pub filtered: Tally,
+    /// Of processes outside Caliper's PID namespace.
+    pub outside: Tally,
+    /// Kept samples whose stack was walked wholly in the kernel.
+    pub kernel_walked: u64,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum EventKind {
+    /// A perf event, which samples the thread that is running.
+    #[default]
+    Perf,
+    /// A look at every thread, whatever its state.
+    WallClock,
+    /// One sample for each time that a thread was off the CPU.
+    Waits,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Tally {
+    pub samples: u64,
+    pub weight: u64,
+}
+
+impl std::ops::AddAssign for Tally {
+    fn add_assign(&mut self, other: Self) {
+        self.samples = self.samples.saturating_add(other.samples);
+        self.weight = self.weight.saturating_add(other.weight);
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Unit {
+    Events,
+    #[default]
+    Ns,
+}
+
+/// Something lost, cut short, scaled or substituted, which every report shows.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Note {
+    /// A stable name in snake case, such as `debug_file_mismatch`.
+    pub kind: String,
+    /// What happened and what to do about it. May hold untrusted names.
+    pub message: String,
+    /// Warnings also go to stderr when they arise.
+    pub warning: bool,
+}
+
+impl Note {
+    pub fn info(kind: &str, message: impl Into<String>) -> Self {
+        Self {
+            kind: kind.to_owned(),
+            message: message.into(),
+            warning: false,
+        }
+    }
+
+    pub fn warning(kind: &str, message: impl Into<String>) -> Self {
+        Self {
+            warning: true,
+            ..Self::info(kind, message)
+        }
+    }
+}

@@ -1,0 +1,100 @@
+//! The kinds of measurement, and the options and keys that apply to each.
+
+use anyhow::Result;
+use caliper_base::error::usage;
+use caliper_base::suggest;
+
+/// The phases that have an option for their sampling spec.
+pub const PHASE_OPTIONS: [(&str, &str); 3] = [
+    ("fprof", "fprof-sampling-spec"),
+    ("dcache", "dcache-sampling-spec"),
+    ("cstack", "cstack-sampling-spec"),
+];
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Kind {
+    #[default]
+    Event,
+    WallClock,
+    Waits,
+    Counts,
+    Phases,
+}
+
+impl Kind {
+    const ALL: [Self; 5] = [
+        Self::Event,
+        Self::WallClock,
+        Self::Waits,
+        Self::Counts,
+        Self::Phases,
+    ];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Event => "event",
+            Self::WallClock => "wall-clock",
+            Self::Waits => "waits",
+            Self::Counts => "counts",
+            Self::Phases => "phases",
+        }
+    }
+
+    pub fn parse(text: &str) -> Result<Self> {
+        let found = Self::ALL.into_iter().find(|kind| kind.name() == text);
+        found.ok_or_else(|| {
+            let names = Self::ALL.map(Self::name);
+            let advice = format!("the kinds are {}", names.join(", "));
+            usage(
+                format!("`{text}` is not a kind of measurement"),
+                suggest::hint(text, names, &advice),
+            )
+        })
+    }
+
+    /// Whether an option, by its long name, or a key of a measurement file has an effect.
+    pub fn takes(self, key: &str) -> bool {
+        use Kind::*;
+        match key {
+            "sampling-spec" | "system-wide-sampling-spec" | "max-rate" => {
+                matches!(self, Event | WallClock)
+            }
+            "no-pmu-sampling-spec"
+            | "other-events"
+            | "hint"
+            | "precise"
+            | "rate"
+            | "data-addresses" => self == Event,
+            "stacks" => matches!(self, Event | WallClock | Waits),
+            "probes" | "function" => matches!(self, Event | Counts),
+            "min-wait" => self == Waits,
+            "phases" | "system-wide-phases" | "switch-interval" => self == Phases,
+            _ if PHASE_OPTIONS.iter().any(|(_, option)| *option == key) => self == Phases,
+            "unwind" | "since" | "until" | "where" => self != Counts,
+            _ => true,
+        }
+    }
+
+    /// The error for an option that the kind does not take.
+    pub fn refuse(self, measurement: &str, option: &str) -> anyhow::Error {
+        let hint = match (self, option) {
+            (Self::Counts, "sampling-spec") => {
+                "it takes no samples; -m chooses the events that it counts"
+            }
+            (Self::Waits, "sampling-spec") => {
+                "it records every wait of at least --min-wait; `caliper cstack` samples them"
+            }
+            (Self::Phases, "sampling-spec") => {
+                "give --fprof-sampling-spec, --dcache-sampling-spec or --cstack-sampling-spec"
+            }
+            (_, "function") => "it is an option of fcount, cgprof, acount and fcover",
+            (_, "min-wait") => "it is an option of `caliper offcpu`",
+            (_, "unwind") => "it takes no stacks",
+            (_, "since" | "until" | "where") => {
+                "that option chooses samples, and there are only totals; -e and -p narrow them"
+            }
+            _ => "it is an option of `caliper overview`; a measurement of one phase takes -s",
+        };
+        usage(format!("--{option} does not apply to {measurement}"), hint)
+    }
+}

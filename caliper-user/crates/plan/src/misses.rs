@@ -1,0 +1,97 @@
+//! What the measurements of misses add to a plain source: other events, a rate, and precision.
+
+use caliper_model::Note;
+
+use super::event::{Definition, Event, EventName, generic};
+use super::machine::{Machine, Use};
+use super::measurement::Measurement;
+use super::period::usual_period;
+use super::sampling::Spec;
+use super::source::plain;
+use super::{Sampler, SamplerKind};
+
+/// The most samples a second of the event that only gives a rate.
+const MAX_BASE_RATE: u64 = 10_000;
+
+impl Machine {
+    /// Where the host lacks the measurement's first event, takes the first of its others that it has.
+    pub(super) fn prefer_available(
+        &self,
+        measurement: &Measurement,
+        spec: &mut Spec,
+        notes: &mut Vec<Note>,
+    ) {
+        let is_available = |event: &EventName| self.open(event, Use::SAMPLE, None).is_ok();
+        let is_lacking =
+            |first: &&EventName| !measurement.other_events.is_empty() && !is_available(first);
+        let Some(first) = spec.event.as_ref().filter(is_lacking) else {
+            return;
+        };
+        let others = measurement.other_events.iter();
+        let others = others.filter_map(|name| EventName::parse(name).ok());
+        if let Some(other) = others
+            .map(|it| first.with(it.definition))
+            .find(is_available)
+        {
+            let message = format!(
+                "this CPU does not have {}, so {} samples {}",
+                first.definition.name, measurement.name, other.definition.name
+            );
+            notes.push(Note::warning("other_event", message));
+            spec.event = Some(other);
+        }
+    }
+
+    /// The source of what `event` is a share of. For a hardware event, instructions are the last resort.
+    pub(super) fn base(
+        &self,
+        event: &EventName,
+        measurement: &Measurement,
+        notes: &mut Vec<Note>,
+    ) -> Option<Sampler> {
+        let name = &event.definition.name;
+        let names_it =
+            |other: &String| EventName::parse(other).is_ok_and(|it| it.definition.name == *name);
+        let stands_in = || measurement.other_events.iter().any(names_it);
+        let inherited =
+            || generic::base_of(measurement.sampling.event_name()).filter(|_| stands_in());
+        let last_resort = event
+            .definition
+            .needs_pmu
+            .then(|| "instructions".to_owned());
+        let candidates = generic::base_of(name)
+            .or_else(inherited)
+            .into_iter()
+            .chain(last_resort);
+        let base = candidates.filter(|base| base != name).find_map(|base| {
+            let base = event.with(EventName::parse(&base).ok()?.definition);
+            let period = usual_period(base.definition.class) as u64;
+            let opened = on_same_cpus(self.open(&base, Use::SAMPLE, None).ok()?, &event.definition);
+            Some(Sampler {
+                variation: period / 20,
+                max_rate: Some(MAX_BASE_RATE),
+                ..plain(SamplerKind::Perf, opened, period, measurement)
+            })
+        });
+        if base.is_none() {
+            let message = format!("this host has no event that gives the rate of {name}");
+            notes.push(Note::info("no_rate", message));
+        }
+        base
+    }
+}
+
+/// Misses on one core type are no share of the accesses on all.
+fn on_same_cpus(mut base: Event, event: &Definition) -> Event {
+    base.encodings
+        .retain(|it| event.encodings.iter().any(|own| own.cpus == it.cpus));
+    base
+}
+
+pub(super) fn skid(event: &EventName, source: &Sampler) -> Option<Note> {
+    let message = format!(
+        "this host cannot sample {} precisely, so a sample may fall some instructions after its cause",
+        source.event.name
+    );
+    (event.definition.needs_pmu && source.event.precise < 2).then(|| Note::info("skid", message))
+}

@@ -1,0 +1,271 @@
+//! Rules on where the CPU time goes.
+
+use anyhow::Result;
+use caliper_analysis::{Catalog, View, ranked};
+use regex::Regex;
+
+use super::Finding;
+use super::subject::{FEW_SAMPLES, Subject, fraction, leaders, literal, sum};
+use crate::numbers::{counted, percent};
+
+struct Rule {
+    name: &'static str,
+    title: &'static str,
+    /// The least share of the CPU time.
+    limit: f64,
+    sign: Sign,
+    advice: &'static str,
+    /// The measurement that says more, if the call graph does not.
+    next: Option<&'static str>,
+}
+
+/// How a sample shows that it is a rule's.
+enum Sign {
+    /// A function outside the kernel with such a name is on its stack.
+    Under(&'static str),
+    /// Its innermost code outside the kernel is the dynamic loader's.
+    Loader,
+    Fault,
+    /// It is in the kernel, and no fault.
+    Kernel,
+}
+
+const FAULTS: &str =
+    "^(asm_exc_page_fault|exc_page_fault|do_page_fault|handle_mm_fault|el0_da|el0_ia)$";
+const SYSTEM_CALLS: &str = "^__(x64|ia32|arm64|do|se)_sys_";
+
+const RULES: [Rule; 9] = [
+    Rule {
+        name: "allocator",
+        title: "Much time goes to allocating memory",
+        limit: 0.1,
+        sign: Sign::Under(
+            r"(je_|tc_|mi_|int_|rust_|rdl_|c)?(malloc|calloc|realloc|free|memalign|posix_memalign|aligned_alloc)(@.*)?$|(rust|rdl)_(de|re)?alloc|operator (new|delete)|runtime\.(mallocgc|gcBgMarkWorker)",
+        ),
+        advice: "Allocate less often: reuse buffers, reserve capacity, or take small objects from an arena. If that is not enough, try another allocator.",
+        next: None,
+    },
+    Rule {
+        name: "dynamic-loader",
+        title: "Much time goes to loading libraries",
+        limit: 0.1,
+        sign: Sign::Loader,
+        advice: "Start fewer processes, keep libraries open, link fewer of them, or link statically.",
+        next: None,
+    },
+    Rule {
+        name: "kernel",
+        title: "Much time is spent in the kernel",
+        limit: 0.3,
+        sign: Sign::Kernel,
+        advice: "Make fewer and larger system calls: buffer reads and writes, batch requests, and wait for events instead of polling.",
+        next: None,
+    },
+    Rule {
+        name: "page-faults",
+        title: "Much time goes to page faults",
+        limit: 0.1,
+        sign: Sign::Fault,
+        advice: "The first touch of each new page traps into the kernel. Reuse memory instead of unmapping it, or ask for huge pages.",
+        next: Some("traps"),
+    },
+    Rule {
+        name: "copying",
+        title: "Much time goes to copying or clearing memory",
+        limit: 0.2,
+        sign: Sign::Under(
+            r"(memcpy|memmove|mempcpy|memset|bzero)($|[_@])|runtime\.(memmove|memclr)",
+        ),
+        advice: "Pass references or move values instead of copying them, and size buffers once instead of growing them.",
+        next: None,
+    },
+    Rule {
+        name: "locking",
+        title: "Much time goes to taking locks or spinning",
+        limit: 0.1,
+        sign: Sign::Under(
+            r"pthread_(mutex|spin|rwlock)_(try|timed)?(rd|wr|un)?lock|lll_lock_w|sched_yield|std::sys::.*::lock_contended|parking_lot::raw_|sync\.\(\*Mutex\)\.lockSlow",
+        ),
+        advice: "Hold locks for less time, give each thread data of its own, or sleep instead of spinning.",
+        next: Some("offcpu"),
+    },
+    Rule {
+        name: "exceptions",
+        title: "Much time goes to throwing exceptions",
+        limit: 0.05,
+        sign: Sign::Under(r"cxa_(re)?throw|Unwind_(RaiseException|Resume)"),
+        advice: "A throw unwinds the stack frame by frame. Return a value for outcomes that are expected.",
+        next: None,
+    },
+    Rule {
+        name: "clock-reads",
+        title: "Much time goes to reading the clock",
+        limit: 0.1,
+        sign: Sign::Under(r"(vdso_|kernel_)?(clock_gettime|gettimeofday)"),
+        advice: "Read the clock once for a batch of work, use CLOCK_MONOTONIC_COARSE, or sleep until a deadline instead of polling for it.",
+        next: None,
+    },
+    Rule {
+        name: "thread-churn",
+        title: "Much time goes to starting threads",
+        limit: 0.1,
+        sign: Sign::Under(r"pthread_(create|join|clockjoin)"),
+        advice: "Keep a pool of threads, and hand them work.",
+        next: None,
+    },
+];
+
+/// The least share of one function that makes it the place to start.
+const HOT_SPOT: f64 = 0.5;
+
+pub fn findings(subject: &Subject) -> Result<Vec<Finding>> {
+    let Some(view) = subject.cpu() else {
+        return Ok(Vec::new());
+    };
+    let found = RULES
+        .iter()
+        .map(|rule| rule.check(subject, view))
+        .chain([hot_spot(subject, view)]);
+    found.filter_map(Result::transpose).collect()
+}
+
+/// For each function, whether it is on that side of the kernel and has such a name.
+fn matching(catalog: &Catalog, kernel: bool, pattern: &str) -> Result<Vec<bool>> {
+    let (pattern, functions) = (Regex::new(pattern)?, catalog.functions.iter());
+    Ok(functions
+        .map(|(id, it)| catalog.module_of(id).kernel == kernel && pattern.is_match(&it.name))
+        .collect())
+}
+
+impl Rule {
+    fn check(&self, subject: &Subject, view: &View) -> Result<Option<Finding>> {
+        let (catalog, whole) = (view.catalog, view.total.weight);
+        let marked = match self.sign {
+            // glibc has many names for one function, such as `__GI___libc_malloc`.
+            Sign::Under(names) => {
+                matching(catalog, false, &format!("^(_+GI)?_*(libc_)?({names})"))?
+            }
+            _ => matching(catalog, true, FAULTS)?,
+        };
+        let system_calls = matching(catalog, true, SYSTEM_CALLS)?;
+        let outermost = |stack: u32, marks: &[bool]| {
+            catalog
+                .positions(stack)
+                .map(|at| at.function)
+                .rfind(|&it| marks[it as usize])
+        };
+        // The function by which a sample came into the rule's code.
+        let entry = |stack: u32| {
+            let leaf = catalog.leaf_position(stack).function;
+            match self.sign {
+                Sign::Under(_) | Sign::Fault => outermost(stack, &marked),
+                Sign::Loader => Some(catalog.user_position(stack)?.function).filter(|&it| {
+                    ["ld-linux", "ld-2."]
+                        .iter()
+                        .any(|name| catalog.module_of(it).name.starts_with(name))
+                }),
+                Sign::Kernel
+                    if !catalog.module_of(leaf).kernel || outermost(stack, &marked).is_some() =>
+                {
+                    None
+                }
+                Sign::Kernel => outermost(stack, &system_calls).or(Some(leaf)),
+            }
+        };
+        let hits = view
+            .stacks
+            .iter()
+            .filter_map(|&(stack, tally)| Some((stack, entry(stack)?, tally)));
+        let hits: Vec<_> = hits.collect();
+        let entries = ranked(hits.iter().map(|&(_, entry, tally)| (entry, tally)))?;
+        let total = sum(&entries);
+        if total.samples < FEW_SAMPLES || fraction(total.weight, whole) < self.limit {
+            return Ok(None);
+        }
+        let mut evidence = vec![format!(
+            "{} of the CPU time, in {}: {}",
+            percent(total.weight, whole),
+            counted(total.samples as usize, "sample"),
+            leaders(&entries, whole, |&it| subject.name(it))
+        )];
+        let caller = |stack: u32, entry: u32| {
+            let functions = catalog.positions(stack).rev().map(|at| at.function);
+            functions
+                .take_while(|&it| it != entry)
+                .filter(|&it| !catalog.module_of(it).is_system())
+                .last()
+        };
+        let callers = ranked(
+            hits.iter()
+                .filter_map(|&(stack, entry, tally)| Some((caller(stack, entry)?, tally))),
+        )?;
+        if !callers.is_empty() {
+            evidence.push(format!(
+                "called from {}",
+                leaders(&callers, whole, |&it| subject.name(it))
+            ));
+        }
+        let first = entries[0].0;
+        let condition = match self.sign {
+            Sign::Under(_) | Sign::Fault => format!(
+                "stack LIKE {}",
+                literal(&format!(
+                    "%{}%",
+                    catalog.functions[first].name.replace(';', ",")
+                ))
+            ),
+            Sign::Loader | Sign::Kernel => {
+                format!("module = {}", literal(&catalog.module_of(first).name))
+            }
+        };
+        let next = match self.next {
+            None if view.has_stacks() => subject.report(&["--where", &condition]),
+            other => subject.measure(other.or(Some("scgprof")), &[]),
+        };
+        Ok(Some(Finding {
+            rule: self.name,
+            title: self.title,
+            share: fraction(total.weight, whole),
+            evidence,
+            advice: self.advice,
+            next,
+        }))
+    }
+}
+
+fn hot_spot(subject: &Subject, view: &View) -> Result<Option<Finding>> {
+    let (catalog, whole) = (view.catalog, view.total.weight);
+    let functions = view.by_stack(|stack| catalog.leaf_position(stack).function)?;
+    let Some(&(function, own)) = functions.first() else {
+        return Ok(None);
+    };
+    let (share, module) = (fraction(own.weight, whole), catalog.module_of(function));
+    if own.samples < FEW_SAMPLES || share < HOT_SPOT || module.is_system() {
+        return Ok(None);
+    }
+    let mut evidence = vec![format!(
+        "{} of the CPU time, in {}, is in {} of {}",
+        percent(own.weight, whole),
+        counted(own.samples as usize, "sample"),
+        subject.name(function),
+        module.name
+    )];
+    let statements = view.by_stack(|stack| catalog.leaf_position(stack))?;
+    let hottest = statements.iter().find(|(at, _)| at.function == function);
+    evidence.extend(hottest.and_then(|&(at, tally)| {
+        Some(format!(
+            "its hottest line is {}:{} ({})",
+            catalog.file_of(at)?,
+            at.line?,
+            percent(tally.weight, whole)
+        ))
+    }));
+    Ok(Some(Finding {
+        rule: "hot-spot",
+        title: "One function takes most of the time",
+        share,
+        evidence,
+        advice: "Start here: nothing else can gain as much. Call it less often, or look at its hottest lines and instructions.",
+        next: subject.report(&["-r", "all", "--top", "1"]),
+    }))
+}

@@ -1,0 +1,245 @@
+//! Rules on processes, and on time off the CPU.
+
+use std::collections::HashMap;
+
+use anyhow::Result;
+use caliper_analysis::{Context, View, ranked};
+use caliper_model::{EventKind, Handling, Tally, ThreadState, WaitReason};
+
+use super::Finding;
+use super::subject::{FEW_SAMPLES, Subject, fraction, leaders, literal, sum};
+use crate::numbers::{count, percent, span};
+
+/// A process with less CPU time spends much of it on starting and ending.
+const BRIEF_NS: u64 = 10_000_000;
+const MANY_PROCESSES: u64 = 50;
+const CHURN: f64 = 0.2;
+/// Of one CPU.
+const IDLE: f64 = 0.25;
+const STARVED: f64 = 0.2;
+const BLOCKED: f64 = 0.5;
+const WAITING: f64 = 0.1;
+/// In a shorter time, starting up explains any share.
+const LEAST_NS: u64 = 200_000_000;
+
+pub fn findings(subject: &Subject) -> Result<Vec<Finding>> {
+    let (wall, waits) = (
+        subject.of_kind(EventKind::WallClock),
+        subject.of_kind(EventKind::Waits),
+    );
+    let mut found = vec![churn(subject)?];
+    match wall.or(waits) {
+        Some(view) => found.push(starved(subject, view)),
+        None => found.push(idle(subject)),
+    }
+    if let Some(view) = wall {
+        found.push(blocked(subject, view)?);
+    }
+    if let Some(view) = waits {
+        found.extend([lock_waits(subject, view)?, disk_waits(subject, view)?]);
+    }
+    Ok(found.into_iter().flatten().collect())
+}
+
+/// The CPU time of the selected processes by the scheduler's accounts, and the length of the runs.
+fn cpu_and_elapsed(subject: &Subject) -> (u64, u64) {
+    let processes = subject.profile.processes();
+    let cpu = processes.iter().filter_map(|it| it.image.cpu_ns);
+    let lengths = subject.profile.runs().map(|entry| entry.length_ns());
+    (
+        cpu.fold(0, u64::saturating_add),
+        lengths.fold(0, u64::saturating_add),
+    )
+}
+
+fn churn(subject: &Subject) -> Result<Option<Finding>> {
+    let (profile, catalog) = (subject.profile, &subject.profile.catalog);
+    if !profile.selection.keeps_whole_processes() {
+        return Ok(None);
+    }
+    // A fork and the exec that follows it are one process, which goes by its last name.
+    let mut lives: HashMap<u32, (&str, u64, bool)> = HashMap::new();
+    for process in profile
+        .processes()
+        .into_iter()
+        .filter(|it| profile.handling(it.image.id) == Handling::Measure)
+    {
+        let image = &process.image;
+        let replaced = image
+            .parent
+            .filter(|&parent| catalog.processes[parent].image.pid == image.pid);
+        let before = replaced
+            .and_then(|parent| lives.remove(&parent))
+            .map_or(0, |life| life.1);
+        let within =
+            image.exit_status.is_some() && image.start >= catalog.runs[process.run].run.start;
+        lives.insert(
+            image.id,
+            (
+                &image.name,
+                before.saturating_add(image.cpu_ns.unwrap_or(0)),
+                within,
+            ),
+        );
+    }
+    let whole = lives
+        .values()
+        .map(|life| life.1)
+        .fold(0, u64::saturating_add);
+    let mut brief: Vec<_> = lives
+        .into_values()
+        .filter(|life| life.2 && life.1 < BRIEF_NS)
+        .collect();
+    brief.sort_unstable();
+    let rows = ranked(brief.iter().map(|life| {
+        (
+            life.0,
+            Tally {
+                samples: 1,
+                weight: life.1,
+            },
+        )
+    }))?;
+    let (total, runs) = (sum(&rows), profile.runs().count() as u64);
+    Ok((total.samples >= MANY_PROCESSES * runs.max(1) && fraction(total.weight, whole) >= CHURN).then(|| Finding {
+        rule: "process-churn",
+        title: "Much time goes to short-lived processes",
+        share: fraction(total.weight, whole),
+        evidence: vec![
+            format!("{} processes used under {} of CPU time each, and {} of it all together", count(total.samples), span(BRIEF_NS), percent(total.weight, whole)),
+            format!("most of all {}", leaders(&rows, whole, |name| (*name).to_owned())),
+        ],
+        advice: "Each pays for a fork, an exec and loading its libraries. Give one process many inputs, or keep it running.",
+        next: subject.report(&["--where", &format!("process = {}", literal(rows[0].0))]),
+    }))
+}
+
+/// Only for a whole program from start to end: a server or a host may well be idle.
+fn idle(subject: &Subject) -> Option<Finding> {
+    let profile = subject.profile;
+    let whole = profile.selection.typed.is_empty()
+        && profile
+            .runs()
+            .map(|it| &it.run.target)
+            .all(|it| it.exit_status.is_some() && !it.system_wide && it.filters.is_empty());
+    let (cpu, elapsed) = cpu_and_elapsed(subject);
+    let long = elapsed / profile.runs().count().max(1) as u64 >= LEAST_NS;
+    (whole && long && fraction(cpu, elapsed) < IDLE).then(|| Finding {
+        rule: "mostly-waiting",
+        title: "The program is seldom on a CPU",
+        share: 1.0 - fraction(cpu, elapsed),
+        evidence: vec![format!(
+            "it used {} of CPU time in {}, which is {} of one CPU",
+            span(cpu),
+            span(elapsed),
+            percent(cpu, elapsed)
+        )],
+        advice: "Faster code would gain little. Find out what it waits for.",
+        next: subject.measure(Some("cstack"), &[]),
+    })
+}
+
+fn starved(subject: &Subject, view: &View) -> Option<Finding> {
+    let queued = view.sum(|context| context.state == ThreadState::Runnable);
+    let running = match view.event.kind {
+        EventKind::WallClock => {
+            view.sum(|context| context.state == ThreadState::Running)
+                .weight
+        }
+        _ if subject.profile.selection.keeps_whole_processes() => cpu_and_elapsed(subject).0,
+        _ => return None,
+    };
+    let wanted = queued.weight.saturating_add(running);
+    (queued.samples >= FEW_SAMPLES && fraction(queued.weight, wanted) >= STARVED).then(|| Finding {
+        rule: "cpu-starved",
+        title: "Threads wait for a CPU",
+        share: fraction(queued.weight, wanted),
+        evidence: vec![format!("they ran for {}, and were ready but not running for {} ({} of both)", span(running), span(queued.weight), percent(queued.weight, wanted))],
+        advice: "There is more work than CPUs. Run fewer threads, look at the CPU affinity and the cgroup's cpu.max, or see what else the host runs.",
+        next: "caliper fprof -w -e 10".to_owned(),
+    })
+}
+
+/// The samples that pass, by their call site.
+fn call_sites(view: &View, keep: impl Fn(u32, &Context) -> bool) -> Result<Vec<(u32, Tally)>> {
+    let kept = view
+        .pairs()
+        .filter(|(stack, context, _)| keep(*stack, context));
+    ranked(kept.map(|(stack, _, tally)| (view.catalog.call_site(stack).function, tally)))
+}
+
+fn blocked(subject: &Subject, view: &View) -> Result<Option<Finding>> {
+    let rows = call_sites(view, |_, context| context.state == ThreadState::Blocked)?;
+    let (total, whole) = (sum(&rows), view.total.weight);
+    Ok((total.samples >= FEW_SAMPLES && fraction(total.weight, whole) >= BLOCKED).then(|| Finding {
+        rule: "mostly-blocked",
+        title: "Threads are mostly blocked",
+        share: fraction(total.weight, whole),
+        evidence: vec![format!("{} of the threads' time: {}", percent(total.weight, whole), leaders(&rows, whole, |&it| subject.name(it)))],
+        advice: "Idle workers are no problem. If these threads have work to do, find out why they wait and who ends each wait.",
+        next: subject.measure(Some("offcpu"), &[]),
+    }))
+}
+
+/// Waits as a share of the runs' length, which passes 1 if many threads wait at once.
+fn waiting(subject: &Subject, rows: &[(u32, Tally)]) -> Option<(f64, Vec<String>)> {
+    let covered = subject
+        .profile
+        .runs()
+        .map(|it| subject.profile.selection.time.covered(&it.run));
+    let elapsed: f64 = covered.map(|it| (it.end - it.start) as f64 * 1e3).sum();
+    let (total, elapsed) = (sum(rows), elapsed as u64);
+    let evidence = vec![
+        format!(
+            "{} waits took {} in all, in a run of {}",
+            count(total.samples),
+            span(total.weight),
+            span(elapsed)
+        ),
+        format!("in {}", leaders(rows, total.weight, |&it| subject.name(it))),
+    ];
+    let share = fraction(total.weight, elapsed);
+    (total.samples > 0 && share >= WAITING).then_some((share.min(1.0), evidence))
+}
+
+/// A condition variable or a join waits on a futex too, but not because anything is contended.
+fn lock_waits(subject: &Subject, view: &View) -> Result<Option<Finding>> {
+    const TAKING: [&str; 5] = ["mutex", "Mutex", "rwlock", "lll_lock_wait", "rwsem_down"];
+    let catalog = view.catalog;
+    let takes_lock = |stack: u32| {
+        let named = |part: &str| {
+            catalog
+                .positions(stack)
+                .any(|at| catalog.functions[at.function].name.contains(part))
+        };
+        TAKING.iter().any(|part| named(part))
+            && !["cond_", "ondvar", "condition_variable"]
+                .iter()
+                .any(|part| named(part))
+    };
+    let rows = call_sites(view, |stack, context| {
+        context.wait.is_some_and(|it| it.reason == WaitReason::Lock) && takes_lock(stack)
+    })?;
+    Ok(waiting(subject, &rows).map(|(share, evidence)| Finding {
+        rule: "lock-waits",
+        title: "Threads wait for each other's locks",
+        share,
+        evidence,
+        advice: "The waker is the thread that held the lock. Do less while holding it, or split it into several.",
+        next: subject.report(&["--where", "reason = 'lock'"]),
+    }))
+}
+
+fn disk_waits(subject: &Subject, view: &View) -> Result<Option<Finding>> {
+    let rows = call_sites(view, |_, context| {
+        context.wait.is_some_and(|it| it.reason == WaitReason::Disk)
+    })?;
+    Ok(waiting(subject, &rows).map(|(share, evidence)| Finding {
+        rule: "disk-waits",
+        title: "Threads wait for the disk",
+        share,
+        evidence,
+        advice: "Read and write in larger pieces, sync less often, or overlap the I/O with other work.",
+        next: subject.report(&["--where", "reason = 'disk'"]),
+    }))
+}

@@ -1,0 +1,110 @@
+//! `diff --format json`. Its keys are fixed for good: add, but never change.
+
+use std::io::Write;
+
+use anyhow::Result;
+use caliper_analysis::diff::{Change, FALSE_ALARMS, Per, Samples, Verdict};
+use serde_json::{Value, json};
+
+use super::{DiffReport, steps};
+use crate::json::write_document;
+use crate::style::SortBy;
+
+impl DiffReport<'_> {
+    pub fn write_json(&self, out: &mut dyn Write) -> Result<()> {
+        let comparison = self.comparison;
+        let side = |side: usize| {
+            let (path, profile) = self.sides[side];
+            json!({
+                "database": path.to_string_lossy(),
+                "runs": comparison.runs[side],
+                "filters": profile.selection.typed,
+            })
+        };
+        let gate = self.gate.map(|(limit, verdict)| {
+            let name = match verdict {
+                Verdict::WithinLimit => "within_limit",
+                Verdict::WithinNoise => "within_noise",
+                Verdict::Regression => "regression",
+            };
+            json!({"limit_percent": limit, "verdict": name, "failed": verdict == Verdict::Regression})
+        });
+        let counters = comparison.counters.iter().map(|row| {
+            json!({"event": row.event.name, "unit": row.event.unit, "exact": row.exact, "total": figures(&row.change)})
+        });
+        let (names, changes): (Vec<_>, Vec<_>) = comparison.programs.iter().cloned().unzip();
+        let sampled = |rows: &dyn Fn(&Samples) -> Vec<Value>| {
+            comparison.samples.as_ref().map(rows).unwrap_or_default()
+        };
+        let document = json!({
+            "metric": comparison.terms.metric,
+            "unit": comparison.terms.unit,
+            "per": if comparison.terms.per == Per::Run { "run" } else { "second" },
+            "counted": comparison.terms.counters.is_some(),
+            "confidence": 1.0 - FALSE_ALARMS,
+            "base": side(0),
+            "new": side(1),
+            "total": figures(&comparison.total),
+            "gate": gate,
+            "counters": counters.collect::<Vec<_>>(),
+            "programs": self.named_rows("process", &names, &changes),
+            "modules": sampled(&|it| self.named_rows("module", &it.modules, &it.module_changes())),
+            "functions": sampled(&|it| self.function_rows(it)),
+            "paths": sampled(&|it| self.path_rows(it)),
+            "notes": comparison.remarks.notes,
+        });
+        write_document(out, &document)
+    }
+
+    fn named_rows(&self, key: &str, names: &[String], changes: &[Change]) -> Vec<Value> {
+        let mut rows = self.chosen(changes);
+        self.order(&mut rows, |row| &names[row]);
+        let row = |row: usize| json!({key: names[row], "self": figures(&changes[row])});
+        rows.into_iter().map(row).collect()
+    }
+
+    fn function_rows(&self, samples: &Samples) -> Vec<Value> {
+        let functions = &samples.functions;
+        let (own, total) = (samples.own_changes(), samples.total_changes());
+        let mut rows = self.chosen(if self.sort_by == SortBy::Total {
+            &total
+        } else {
+            &own
+        });
+        self.order(&mut rows, |row| &functions[row].name);
+        let row = |row: usize| {
+            json!({
+                "module": functions[row].module,
+                "function": functions[row].name,
+                "self": figures(&own[row]),
+                "total": samples.has_stacks.then(|| figures(&total[row])),
+            })
+        };
+        rows.into_iter().map(row).collect()
+    }
+
+    fn path_rows(&self, samples: &Samples) -> Vec<Value> {
+        if !samples.has_stacks {
+            return Vec::new();
+        }
+        let changes = samples.paths();
+        let mut rows = self.chosen(&changes);
+        self.order(&mut rows, |row| steps(samples, row));
+        let row = |row: usize| json!({"stack": steps(samples, row).join(";"), "self": figures(&changes[row])});
+        rows.into_iter().map(row).collect()
+    }
+}
+
+fn figures(change: &Change) -> Value {
+    let rounded = |value: f64| (value * 1000.0).round() / 1000.0;
+    json!({
+        "base": rounded(change.base),
+        "new": rounded(change.new),
+        "change": rounded(change.amount()),
+        "change_percent": change.percent().map(rounded),
+        "noise": change.noise.map(rounded),
+        "significant": change.is_real(),
+        "base_samples": change.samples[0],
+        "new_samples": change.samples[1],
+    })
+}

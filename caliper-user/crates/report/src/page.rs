@@ -1,0 +1,257 @@
+//! Text for a terminal or a file. Everything that goes on a page is sanitized here.
+
+use std::io::{self, IsTerminal};
+use std::path::Path;
+
+use caliper_base::text::sanitize;
+use caliper_model::Note;
+use caliper_sys::output;
+use serde::Serialize;
+use unicode_width::UnicodeWidthStr;
+
+use super::outline::{Block, Outline};
+
+/// The width of a report that no terminal shows.
+const FILE_WIDTH: usize = 160;
+const LEAST_WIDTH: usize = 40;
+/// Running text is hard to read when it is wider.
+const PROSE_WIDTH: usize = 100;
+const LABEL_WIDTH: usize = 12;
+pub const INDENT: &str = "  ";
+
+#[derive(Clone, Copy, Debug)]
+pub struct Layout {
+    pub width: usize,
+    pub color: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Tone {
+    #[default]
+    Plain,
+    Strong,
+    Faint,
+    Warm,
+    Hot,
+}
+
+pub struct Page {
+    pub layout: Layout,
+    text: String,
+    /// If there is one, it takes the place of the text.
+    pub(super) outline: Option<Outline>,
+}
+
+impl Layout {
+    /// A `width` of 0 has no limit.
+    pub fn for_output(path: &Path, width: Option<usize>) -> Self {
+        match output::is_stdout(path) {
+            true => Self::for_stdout(width),
+            false => Self::for_file(width),
+        }
+    }
+
+    pub fn for_file(width: Option<usize>) -> Self {
+        let width = match width {
+            Some(0) => usize::MAX,
+            _ => width.unwrap_or(FILE_WIDTH).max(LEAST_WIDTH),
+        };
+        Self {
+            width,
+            color: false,
+        }
+    }
+
+    fn for_stdout(width: Option<usize>) -> Self {
+        let set = |name| std::env::var(name).ok().filter(|value| !value.is_empty());
+        let columns = set("COLUMNS").and_then(|columns| columns.parse().ok());
+        let terminal =
+            || terminal_size::terminal_size_of(io::stdout()).map(|size| usize::from(size.0.0));
+        Self {
+            color: io::stdout().is_terminal()
+                && set("NO_COLOR").is_none()
+                && set("TERM").is_some_and(|term| term != "dumb"),
+            ..Self::for_file(width.or_else(terminal).or(columns))
+        }
+    }
+}
+
+impl Tone {
+    /// For a part of a whole.
+    pub fn of_share(part: u64, whole: u64) -> Self {
+        match part as f64 / whole.max(1) as f64 {
+            0.2.. => Self::Hot,
+            0.05.. => Self::Warm,
+            _ => Self::Plain,
+        }
+    }
+}
+
+impl Page {
+    pub fn new(layout: Layout) -> Self {
+        Self {
+            layout,
+            text: String::new(),
+            outline: None,
+        }
+    }
+
+    /// A page that keeps blocks, and lays nothing out.
+    pub fn outlined() -> Self {
+        Self {
+            outline: Some(Outline::default()),
+            ..Self::new(Layout::for_file(Some(0)))
+        }
+    }
+
+    pub fn into_blocks(self) -> Vec<Block> {
+        self.outline.unwrap_or_default().blocks
+    }
+
+    pub fn write_to(&self, out: &mut dyn io::Write) -> anyhow::Result<()> {
+        Ok(writeln!(out, "{}", self.text.trim_end())?)
+    }
+
+    /// Opens the report, or a major part of it.
+    pub fn title(&mut self, title: &str) {
+        if let Some(outline) = &mut self.outline {
+            return outline.add(Block::Title { text: title.into() });
+        }
+        self.gap();
+        self.wrap("", title.split(' '), Tone::Strong);
+        self.push(&"=".repeat(self.prose_width()), Tone::Faint);
+        self.end_line();
+    }
+
+    pub fn heading(&mut self, heading: &str) {
+        if let Some(outline) = &mut self.outline {
+            let text = heading.into();
+            return outline.add(Block::Heading { text });
+        }
+        self.gap();
+        self.push(heading, Tone::Strong);
+        self.end_line();
+        self.push(&"-".repeat(heading.width()), Tone::Faint);
+        self.end_line();
+    }
+
+    /// A labelled value. With no label it continues the previous one.
+    pub fn field(&mut self, label: &str, value: &str, tone: Tone) {
+        if let Some(outline) = &mut self.outline {
+            let (label, text) = (label.into(), value.into());
+            return outline.add(Block::Field { label, text, tone });
+        }
+        self.wrap(
+            &format!("{INDENT}{label:LABEL_WIDTH$}"),
+            value.split(' '),
+            tone,
+        );
+    }
+
+    pub fn note(&mut self, note: &Note) {
+        match note.warning {
+            true => self.field("Warning", &note.message, Tone::Warm),
+            false => self.field("Note", &note.message, Tone::Plain),
+        }
+    }
+
+    /// A labelled value that stays on one line, so that it can be copied.
+    pub fn unbroken_field(&mut self, label: &str, value: &str, tone: Tone) {
+        self.wrap(
+            &format!("{INDENT}{label:LABEL_WIDTH$}"),
+            std::iter::once(value),
+            tone,
+        );
+    }
+
+    pub fn paragraph(&mut self, text: &str, tone: Tone) {
+        if let Some(outline) = &mut self.outline {
+            let text = text.into();
+            return outline.add(Block::Paragraph { text, tone });
+        }
+        self.wrap(INDENT, text.split(' '), tone);
+    }
+
+    /// Fills the page's whole width with unbreakable pieces.
+    pub fn flow(&mut self, lead: &str, pieces: impl Iterator<Item = (String, Tone)>) {
+        self.fill(lead, pieces, self.layout.width);
+    }
+
+    fn wrap<'a>(&mut self, lead: &str, words: impl Iterator<Item = &'a str>, tone: Tone) {
+        self.fill(lead, words.map(|word| (word, tone)), self.prose_width());
+    }
+
+    /// Later lines are indented as far as `lead` reaches.
+    fn fill(
+        &mut self,
+        lead: &str,
+        pieces: impl Iterator<Item = (impl AsRef<str>, Tone)>,
+        width: usize,
+    ) {
+        self.push(lead, Tone::Plain);
+        let (mut runs, mut used) = (Vec::<(String, Tone)>::new(), 0);
+        for (piece, tone) in pieces {
+            let piece = sanitize(piece.as_ref());
+            if used > 0 && lead.width() + used + 1 + piece.width() > width {
+                runs.drain(..)
+                    .for_each(|(text, tone)| self.push(&text, tone));
+                self.end_line();
+                self.push(&" ".repeat(lead.width()), Tone::Plain);
+                used = 0;
+            }
+            let spaced = if used > 0 {
+                format!(" {piece}")
+            } else {
+                piece.into_owned()
+            };
+            used += spaced.width();
+            match runs.last_mut() {
+                Some(run) if run.1 == tone => run.0 += &spaced,
+                _ => runs.push((spaced, tone)),
+            }
+        }
+        runs.drain(..)
+            .for_each(|(text, tone)| self.push(&text, tone));
+        self.end_line();
+    }
+
+    pub fn push(&mut self, text: &str, tone: Tone) {
+        if let Some(outline) = &mut self.outline {
+            return outline.push(text, tone);
+        }
+        let code = match tone {
+            _ if !self.layout.color || text.is_empty() => None,
+            Tone::Plain => None,
+            Tone::Strong => Some("1"),
+            Tone::Faint => Some("2"),
+            Tone::Warm => Some("33"),
+            Tone::Hot => Some("1;31"),
+        };
+        match code {
+            Some(code) => self
+                .text
+                .extend(["\x1b[", code, "m", &sanitize(text), "\x1b[0m"]),
+            None => self.text.push_str(&sanitize(text)),
+        }
+    }
+
+    pub fn end_line(&mut self) {
+        if let Some(outline) = &mut self.outline {
+            return outline.end_line();
+        }
+        self.text.truncate(self.text.trim_end_matches(' ').len());
+        self.text.push('\n');
+    }
+
+    /// One empty line, however often it is asked for.
+    pub fn gap(&mut self) {
+        if !self.text.is_empty() && !self.text.ends_with("\n\n") {
+            self.text.push('\n');
+        }
+    }
+
+    fn prose_width(&self) -> usize {
+        self.layout.width.min(PROSE_WIDTH)
+    }
+}

@@ -1,0 +1,36 @@
+//! What naming needs to know of machine code. It goes by the file's processor, not the host's.
+
+mod arm64;
+mod x86;
+
+use std::ops::Range;
+
+use caliper_binary::{Binary, InstructionSet};
+
+/// How a stub says where it leads.
+pub enum Clue {
+    /// It jumps through the pointer at this address.
+    Slot(u64),
+    /// It pushes the index of its relocation.
+    Index(usize),
+}
+
+/// Where a stub lies in its section, and what it gives away.
+pub type Stub = (Range<usize>, Option<Clue>);
+
+/// Cuts a procedure linkage table into its stubs.
+pub fn stubs(binary: &Binary, address: u64, section: &[u8]) -> Vec<Stub> {
+    match binary.instruction_set() {
+        Some(InstructionSet::X86 | InstructionSet::X86_64) => x86::stubs(binary, address, section),
+        Some(InstructionSet::Arm64) => arm64::stubs(address, section),
+        None => Vec::new(),
+    }
+}
+
+/// The address of each instruction, and the one that it calls or jumps to.
+pub fn instructions(binary: &Binary, address: u64, code: &[u8]) -> Option<Vec<(u64, Option<u64>)>> {
+    Some(match binary.instruction_set()? {
+        InstructionSet::X86 | InstructionSet::X86_64 => x86::instructions(binary, address, code),
+        InstructionSet::Arm64 => arm64::instructions(address, code),
+    })
+}

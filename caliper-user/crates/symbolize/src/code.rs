@@ -1,0 +1,69 @@
+//! The machine code of a hot function, so that a report needs no binary.
+
+use std::collections::BTreeSet;
+
+use caliper_binary::Binary;
+use caliper_model::{Code, ModuleId, Symbol};
+
+use super::arch;
+use super::names::{Names, Record};
+use super::troubles::Troubles;
+
+/// A longer function is not stored.
+const LONGEST_FUNCTION: u64 = 256 << 10;
+
+pub(super) fn capture(
+    binary: &Binary,
+    names: &mut Names,
+    record: &mut Record,
+    troubles: &mut Troubles,
+    module: ModuleId,
+    start: u64,
+) -> Option<Code> {
+    let (range, _) = names.function_at(binary, start)?;
+    let size = range.end - range.start;
+    if range.start != start || size > LONGEST_FUNCTION {
+        return None;
+    }
+    let bytes = binary.read(start, size)?;
+    let instructions = arch::instructions(binary, start, &bytes)?;
+    let addresses: Vec<u64> = instructions.iter().map(|it| it.0).collect();
+    let targets = instructions.iter().filter_map(|it| it.1);
+    let outside: BTreeSet<u64> = targets.filter(|to| !range.contains(to)).collect();
+
+    let mut lines: Vec<(u64, Symbol)> = Vec::new();
+    if names.has_lines() {
+        let namings = names
+            .resolve(binary, &addresses, record, troubles)
+            .into_iter();
+        lines.extend(namings.filter_map(|it| Some((it.address, it.symbols.into_iter().next()?))));
+        lines.dedup_by(|next, last| next.1 == last.1);
+    }
+    let targets = outside.into_iter().filter_map(|target| {
+        let (range, name) = names.function_at(binary, target)?;
+        let name = name.unwrap_or_else(|| format!("{}+{:#x}", record.name, range.start));
+        Some(match target - range.start {
+            0 => (target, name),
+            offset => (target, format!("{name}+{offset:#x}")),
+        })
+    });
+    Some(Code {
+        module,
+        start,
+        targets: targets.collect(),
+        bytes,
+        lines,
+    })
+}
+
+/// Roughly what a row takes in the database before compression, in bytes.
+pub(super) fn size_of(code: &Code) -> usize {
+    let lines = code
+        .lines
+        .iter()
+        .map(|(_, it)| it.function.len() + it.file.as_ref().map_or(0, String::len));
+    code.bytes.len()
+        + lines
+            .chain(code.targets.iter().map(|it| it.1.len()))
+            .sum::<usize>()
+}

@@ -1,0 +1,178 @@
+//! Finds the separate files that hold a binary's symbols and debug information.
+
+use std::ffi::OsStr;
+use std::os::fd::AsFd;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use caliper_binary::{Binary, MappedFile, Root, Stamp, Unreadable, c_string, expand, number};
+
+use super::hex;
+
+const DEBUG_FOLDER: &str = "/usr/lib/debug";
+/// Without build IDs, a match takes a checksum of the whole file.
+const LARGEST_CHECKSUMMED: u64 = 2 << 30;
+const LARGEST_MINI_DEBUG_INFO: u64 = 256 << 20;
+
+pub(super) struct DebugFile {
+    pub binary: Binary,
+    pub path: PathBuf,
+}
+
+#[derive(Default)]
+pub(super) struct Search {
+    pub found: Option<DebugFile>,
+    /// A file in the right place that belongs to another build, or is damaged.
+    pub mismatched: Option<PathBuf>,
+}
+
+/// What proves that a file is the one wanted.
+#[derive(Clone, Copy)]
+struct Proof<'a> {
+    build_id: Option<&'a [u8]>,
+    checksum: Option<u32>,
+}
+
+impl Proof<'_> {
+    fn holds_for(self, candidate: &Binary) -> bool {
+        match (self.build_id, candidate.build_id()) {
+            (Some(wanted), Some(found)) => wanted == found,
+            _ => self.checksum.is_some() && self.checksum == checksum(candidate),
+        }
+    }
+}
+
+/// By build ID and by debug link, inside the process's root and then on the host.
+pub(super) fn find(file: &MappedFile, binary: &Binary, host: Option<&Arc<Root>>) -> Search {
+    let build_id = binary.build_id();
+    let mut candidates = Vec::from_iter(build_id.map(|id| (path_by_id(id), None)));
+    let link = binary.section_bytes(".gnu_debuglink").unwrap_or_default();
+    if let Some(name) = c_string(&link, 0).filter(|name| !name.is_empty() && !name.contains(&b'/'))
+        && let Some(checksum) = number(&link, (name.len() + 1).next_multiple_of(4), 4)
+        && let Some(folder) = file.path().parent()
+    {
+        let below = folder.strip_prefix("/").unwrap_or(folder);
+        let system = Path::new(DEBUG_FOLDER);
+        // With /usr merged, a package may still file its debug information under the old path.
+        let unmerged = system.join(below.strip_prefix("usr").unwrap_or(below));
+        for folder in [
+            folder.to_owned(),
+            folder.join(".debug"),
+            system.join(below),
+            unmerged,
+        ] {
+            candidates.push((folder.join(OsStr::from_bytes(name)), Some(checksum as u32)));
+        }
+    }
+    candidates.dedup();
+    search(file, host, build_id, &candidates)
+}
+
+/// The ID and path of the file into which `dwz` moved what several debug files share.
+pub(super) fn supplement_link(debug: &Binary) -> Option<(Vec<u8>, PathBuf)> {
+    let link = debug.section_bytes(".gnu_debugaltlink").ok()?;
+    let path = c_string(&link, 0)?;
+    let id = &link[path.len() + 1..];
+    (2..=64)
+        .contains(&id.len())
+        .then(|| (id.to_vec(), OsStr::from_bytes(path).into()))
+}
+
+/// `linker` is the path of the file that holds the link.
+pub(super) fn find_supplement(
+    file: &MappedFile,
+    host: Option<&Arc<Root>>,
+    linker: &Path,
+    (id, link): &(Vec<u8>, PathBuf),
+) -> Search {
+    let beside = linker.parent().unwrap_or(linker).join(link);
+    let shared = Path::new(DEBUG_FOLDER)
+        .join(".dwz")
+        .join(link.file_name().unwrap_or_default());
+    search(
+        file,
+        host,
+        Some(id),
+        &[beside, path_by_id(id), shared].map(|path| (path, None)),
+    )
+}
+
+fn search(
+    file: &MappedFile,
+    host: Option<&Arc<Root>>,
+    build_id: Option<&[u8]>,
+    candidates: &[(PathBuf, Option<u32>)],
+) -> Search {
+    let mut roots: Vec<_> = file.root().into_iter().chain(host).collect();
+    roots.dedup_by(|a, b| Arc::ptr_eq(a, b));
+    let mut search = Search::default();
+    for (rank, root) in roots.into_iter().enumerate() {
+        for (path, checksum) in candidates {
+            let Ok(handle) = root.find(path) else {
+                continue;
+            };
+            if Stamp::of(handle.as_fd()).is_ok_and(|stamp| stamp.same_file(&file.stamp())) {
+                continue;
+            }
+            let proof = Proof {
+                build_id,
+                checksum: *checksum,
+            };
+            match Binary::open(handle) {
+                Ok(binary) if binary.damage().is_none() && proof.holds_for(&binary) => {
+                    let found = Some(DebugFile {
+                        binary,
+                        path: path.clone(),
+                    });
+                    return Search {
+                        found,
+                        mismatched: None,
+                    };
+                }
+                Err(Unreadable::Hung | Unreadable::Io(_)) => {}
+                // On the host, another program may well have the path of a container's.
+                _ if rank > 0 => {}
+                _ => _ = search.mismatched.get_or_insert_with(|| path.clone()),
+            }
+        }
+    }
+    search
+}
+
+fn path_by_id(id: &[u8]) -> PathBuf {
+    format!(
+        "{DEBUG_FOLDER}/.build-id/{}/{}.debug",
+        hex(&id[..1]),
+        hex(&id[1..])
+    )
+    .into()
+}
+
+fn checksum(binary: &Binary) -> Option<u32> {
+    const STEP: u64 = 4 << 20;
+    let size = Some(binary.file_size()).filter(|&size| size <= LARGEST_CHECKSUMMED)?;
+    let mut crc = flate2::Crc::new();
+    for offset in (0..size).step_by(STEP as usize) {
+        crc.update(
+            &binary
+                .read_at_offset(offset, STEP.min(size - offset))
+                .ok()?,
+        );
+    }
+    Some(crc.sum())
+}
+
+/// MiniDebugInfo: a compressed file inside the binary, with the symbols that `.dynsym` lacks.
+pub(super) fn embedded(binary: &Binary) -> Result<Option<Binary>, Unreadable> {
+    let packed = binary.section_bytes(".gnu_debugdata")?;
+    if packed.is_empty() {
+        return Ok(None);
+    }
+    let stream = xz2::stream::Stream::new_stream_decoder(LARGEST_MINI_DEBUG_INFO, 0);
+    let stream = stream.map_err(std::io::Error::from)?;
+    let decoder = xz2::bufread::XzDecoder::new_stream(packed.as_slice(), stream);
+    let mut bytes = Vec::new();
+    expand(decoder, packed.len(), LARGEST_MINI_DEBUG_INFO, &mut bytes)?;
+    Binary::from_bytes(bytes).map(Some)
+}

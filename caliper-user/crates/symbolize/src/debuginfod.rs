@@ -1,0 +1,297 @@
+//! Downloads debug files in the background, from the servers in `DEBUGINFOD_URLS`.
+
+use std::fs::{self, File};
+use std::io::{self, Read};
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant, SystemTime};
+
+use anyhow::{Context, Result, ensure};
+use caliper_binary::Binary;
+use caliper_sys::user::{as_invoker, sudo_invoker};
+use crossbeam_channel::{Receiver, Select, Sender};
+use reqwest::StatusCode;
+use reqwest::blocking::Client;
+use rustc_hash::FxHashSet;
+
+use super::debug_file::DebugFile;
+use super::hex;
+use super::troubles::{Trouble, Troubles};
+
+const THREADS: usize = 3;
+const LONGEST_QUEUE: usize = 1024;
+const MOST_REMEMBERED: usize = 1 << 16;
+/// Past this size, the files that were downloaded first leave Caliper's own cache.
+const CACHE_SIZE: u64 = 4 << 30;
+/// How long a server that could not be reached is left alone.
+const RESPITE: Duration = Duration::from_secs(60);
+
+type BuildId = Vec<u8>;
+
+pub(super) enum Fetch {
+    Ready(Box<DebugFile>),
+    Pending,
+    Absent,
+}
+
+/// The variables are those of elfutils' client, and so is the layout of the cache.
+struct Settings {
+    servers: Vec<String>,
+    cache: PathBuf,
+    /// Other programs may use a cache that the user named, so only Caliper's own is pruned.
+    owns_cache: bool,
+    /// For a server to stay silent.
+    silence: Duration,
+    /// For one download, and for the wait at the end of the run.
+    download_time: Duration,
+    final_wait: Duration,
+    most_bytes: u64,
+    /// Reading the system's certificates takes time, so it waits for the first download.
+    client: OnceLock<reqwest::Result<Client>>,
+}
+
+pub(super) struct Debuginfod {
+    settings: Arc<Settings>,
+    requests: Sender<BuildId>,
+    /// Whether a server had the file.
+    results: Receiver<(BuildId, Result<bool>)>,
+    pending: FxHashSet<BuildId>,
+    asked: FxHashSet<BuildId>,
+}
+
+impl Debuginfod {
+    /// `None` unless `DEBUGINFOD_URLS` names a server.
+    pub fn from_environment() -> Option<Self> {
+        let settings = Arc::new(Settings::from_environment()?);
+        let (requests, queue) = crossbeam_channel::bounded::<BuildId>(LONGEST_QUEUE);
+        let (report, results) = crossbeam_channel::unbounded();
+        for _ in 0..THREADS {
+            let (settings, queue, report) = (Arc::clone(&settings), queue.clone(), report.clone());
+            let work = move || {
+                let mut failed_at = vec![None; settings.servers.len()];
+                for id in queue {
+                    let result = settings.download(&id, &mut failed_at);
+                    let _ = report.send((id, result));
+                }
+            };
+            std::thread::Builder::new()
+                .name("caliper-fetch".into())
+                .spawn(work)
+                .ok()?;
+        }
+        let (pending, asked) = Default::default();
+        Some(Self {
+            settings,
+            requests,
+            results,
+            pending,
+            asked,
+        })
+    }
+
+    /// The file if the cache has it. Otherwise asks for it, once in a run.
+    pub fn fetch(&mut self, id: &[u8], troubles: &mut Troubles) -> Fetch {
+        if self.pending.contains(id) {
+            return Fetch::Pending;
+        }
+        let path = self.settings.path_of(id);
+        if let Some(binary) = open_matching(&path, id) {
+            return Fetch::Ready(Box::new(DebugFile { binary, path }));
+        }
+        if self.asked.len() >= MOST_REMEMBERED {
+            self.asked.clear();
+        }
+        if !self.asked.insert(id.to_vec()) {
+            return Fetch::Absent;
+        }
+        if self.requests.try_send(id.to_vec()).is_err() {
+            troubles.add(Trouble::Debuginfod, "too many downloads were waiting");
+            return Fetch::Absent;
+        }
+        self.pending.insert(id.to_vec());
+        Fetch::Pending
+    }
+
+    /// The requests that have ended, and whether each brought a file.
+    pub fn finished(&mut self, troubles: &mut Troubles) -> Vec<(BuildId, bool)> {
+        let ended = self.results.try_iter().map(|(id, result)| {
+            self.pending.remove(&id);
+            let report =
+                |error: anyhow::Error| troubles.add(Trouble::Debuginfod, format_args!("{error:#}"));
+            (id, result.map_err(report).unwrap_or(false))
+        });
+        ended.collect()
+    }
+
+    /// Waits for a request to end. False once the time since `started` is up.
+    pub fn wait(&self, started: Instant) -> bool {
+        let mut select = Select::new();
+        select.recv(&self.results);
+        let left = self.settings.final_wait.checked_sub(started.elapsed());
+        left.is_some_and(|left| select.ready_timeout(left).is_ok())
+    }
+}
+
+fn open_matching(path: &Path, id: &[u8]) -> Option<Binary> {
+    let handle = as_invoker(|| {
+        File::options()
+            .read(true)
+            .custom_flags(libc::O_PATH)
+            .open(path)
+    });
+    let binary = Binary::open(handle.ok()?.into()).ok()?;
+    is_whole_build(&binary, id).then_some(binary)
+}
+
+fn is_whole_build(binary: &Binary, id: &[u8]) -> bool {
+    binary.build_id() == Some(id) && binary.damage().is_none()
+}
+
+impl Settings {
+    fn from_environment() -> Option<Self> {
+        let urls = std::env::var("DEBUGINFOD_URLS").ok()?;
+        // The list may also hold `ima:` policies.
+        let servers = urls
+            .split_whitespace()
+            .filter(|url| !url.starts_with("ima:"));
+        let servers: Vec<_> = servers
+            .map(|url| url.trim_end_matches('/').to_owned())
+            .collect();
+        let path = |name| {
+            std::env::var_os(name)
+                .filter(|path| !path.is_empty())
+                .map(PathBuf::from)
+        };
+        let number = |name| {
+            std::env::var(name)
+                .ok()?
+                .parse::<u64>()
+                .ok()
+                .filter(|&number| number > 0)
+        };
+        let seconds =
+            |name, default| Duration::from_secs(number(name).unwrap_or(default).min(86_400));
+
+        let named = path("DEBUGINFOD_CACHE_PATH");
+        let home = sudo_invoker().map_or_else(std::env::home_dir, |invoker| invoker.home.clone());
+        let caches = path("XDG_CACHE_HOME")
+            .or_else(|| Some(home?.join(".cache")))
+            .unwrap_or_else(|| "/var/cache".into());
+        (!servers.is_empty()).then(|| Self {
+            servers,
+            owns_cache: named.is_none(),
+            cache: named.unwrap_or_else(|| caches.join("caliper/debuginfod")),
+            silence: seconds("DEBUGINFOD_TIMEOUT", 5),
+            download_time: seconds("DEBUGINFOD_MAXTIME", 300),
+            final_wait: seconds("DEBUGINFOD_MAXTIME", 10),
+            most_bytes: number("DEBUGINFOD_MAXSIZE").unwrap_or(1 << 30),
+            client: OnceLock::new(),
+        })
+    }
+
+    fn path_of(&self, id: &[u8]) -> PathBuf {
+        self.cache.join(hex(id)).join("debuginfo")
+    }
+
+    /// Tries each server in turn. A failure counts only if no other server has the file.
+    fn download(&self, id: &[u8], failed_at: &mut [Option<Instant>]) -> Result<bool> {
+        let mut outcome = Ok(false);
+        for (server, failed_at) in self.servers.iter().zip(failed_at) {
+            if failed_at.is_some_and(|at| at.elapsed() < RESPITE) {
+                continue;
+            }
+            match self.download_from(server, id) {
+                Ok(true) => return Ok(true),
+                Ok(false) => {}
+                Err(error) => {
+                    let cause = error.downcast_ref::<reqwest::Error>();
+                    if cause.is_some_and(|cause| cause.is_timeout() || cause.is_connect()) {
+                        *failed_at = Some(Instant::now());
+                    }
+                    // A URL may hold a password, and the note is stored.
+                    let host = server.rsplit('@').next().unwrap_or(server);
+                    outcome = Err(anyhow::anyhow!("{host} ({})", error.root_cause()));
+                }
+            }
+        }
+        outcome
+    }
+
+    fn download_from(&self, server: &str, id: &[u8]) -> Result<bool> {
+        let client = self
+            .client
+            .get_or_init(|| Client::builder().timeout(self.silence).build());
+        let client = client.as_ref().ok().context("cannot set up a client")?;
+        let started = Instant::now();
+        let request = client.get(format!("{server}/buildid/{}/debuginfo", hex(id)));
+        let mut response = request.send().map_err(reqwest::Error::without_url)?;
+        if response.status() == StatusCode::NOT_FOUND {
+            return Ok(false);
+        }
+        ensure!(
+            response.status().is_success(),
+            "it answered {}",
+            response.status()
+        );
+        let too_large = || format!("a file is larger than {} bytes", self.most_bytes);
+        ensure!(
+            response.content_length().unwrap_or(0) <= self.most_bytes,
+            too_large()
+        );
+
+        // With no name until it is whole, so that an exit leaves nothing behind.
+        let in_cache =
+            |error: io::Error| anyhow::anyhow!("cannot write to {}: {error}", self.cache.display());
+        let create =
+            || fs::create_dir_all(&self.cache).and_then(|()| tempfile::tempfile_in(&self.cache));
+        let mut file = as_invoker(create).map_err(in_cache)?;
+        let mut size = 0;
+        let mut buffer = vec![0; 256 << 10];
+        while let count @ 1.. = response.read(&mut buffer)? {
+            size += count as u64;
+            ensure!(size <= self.most_bytes, too_large());
+            ensure!(
+                started.elapsed() < self.download_time,
+                "a download took too long"
+            );
+            io::Write::write_all(&mut file, &buffer[..count]).map_err(in_cache)?;
+        }
+        let binary = Binary::open(file.try_clone()?.into()).ok();
+        let whole = binary.is_some_and(|it| is_whole_build(&it, id));
+        ensure!(whole, "it sent a file that is damaged or of another build");
+        as_invoker(|| self.keep(file, id)).map_err(in_cache)?;
+        Ok(true)
+    }
+
+    fn keep(&self, mut file: File, id: &[u8]) -> io::Result<()> {
+        if self.owns_cache {
+            self.prune()?;
+        }
+        let folder = self.cache.join(hex(id));
+        fs::create_dir_all(&folder)?;
+        let mut named = tempfile::NamedTempFile::new_in(folder)?;
+        io::Seek::rewind(&mut file)?;
+        io::copy(&mut file, named.as_file_mut())?;
+        named.persist(self.path_of(id))?;
+        Ok(())
+    }
+
+    fn prune(&self) -> io::Result<()> {
+        let files = fs::read_dir(&self.cache)?.flatten().filter_map(|folder| {
+            let metadata = fs::metadata(folder.path().join("debuginfo")).ok()?;
+            Some((metadata.modified().ok()?, metadata.len(), folder.path()))
+        });
+        let mut files: Vec<(SystemTime, u64, PathBuf)> = files.collect();
+        files.sort_unstable();
+        let mut size = 0;
+        for (_, length, folder) in files.into_iter().rev() {
+            size += length;
+            if size > CACHE_SIZE {
+                // Another thread may have got there first.
+                let _ = fs::remove_dir_all(folder);
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,107 @@
+//! Runs each parser on any bytes, and checks what must hold of its answers. For the property tests
+//! and the fuzz targets.
+
+use caliper_binary::Binary;
+use caliper_binary::go::{Bases, GoTable};
+
+use super::demangle::{self, LONGEST_NAME};
+use super::functions::{Found, Functions};
+use super::perf_map::PerfMap;
+use super::{debug_file, dwarf};
+
+/// Everything that Caliper's own process reads in an ELF file.
+pub fn elf(bytes: &[u8]) {
+    let Ok(binary) = Binary::from_bytes(bytes.to_vec()) else {
+        return;
+    };
+    let _ = (
+        binary.debug_frame(),
+        binary.go_frames(),
+        binary.address_of(0x1000),
+    );
+    let _ = (
+        debug_file::embedded(&binary),
+        debug_file::supplement_link(&binary),
+    );
+    let _ = dwarf::image::of(&binary, dwarf::image::LARGEST_IMAGE);
+    let starts = binary.function_starts();
+    assert!(starts.is_sorted());
+
+    let dynamic = binary.dynamic_symbols().unwrap_or_default();
+    let functions = Functions::new(&binary, dynamic, Vec::from_iter(binary.static_symbols()));
+    let code = binary
+        .code_ranges()
+        .into_iter()
+        .flat_map(|range| range.step_by(13).take(32));
+    for address in code
+        .take(256)
+        .chain(starts.into_iter().take(64))
+        .chain([0, u64::MAX])
+    {
+        match functions.find(&binary, address) {
+            Found::Symbol(first, range) => {
+                assert!(range.start <= address && (address < range.end || range.end == u64::MAX));
+                demangle::demangle(functions.name(first, Some(b"main")));
+            }
+            Found::Stub(_, range) | Found::Bounds(range) => assert!(range.contains(&address)),
+            Found::Gap(start) => assert!(start <= address),
+        }
+    }
+}
+
+/// The table stands in for the data that holds the inlined calls too.
+pub fn go_table(bytes: &[u8]) {
+    let bases = Bases {
+        text: 0x1000,
+        function_data: Some(0),
+    };
+    let Some(table) = GoTable::parse(bytes.to_vec(), bases) else {
+        return;
+    };
+    let read =
+        |at: u64, length: u64| Some(bytes.get(at as usize..)?.get(..length as usize)?.to_vec());
+    for function in table.frames().iter().take(256) {
+        assert!(
+            function
+                .sp_deltas
+                .iter()
+                .all(|row| function.range.contains(&row.0))
+        );
+        for address in [
+            function.range.start,
+            function.range.start.midpoint(function.range.end),
+        ] {
+            assert!(
+                table
+                    .function_at(address)
+                    .is_none_or(|it| it.1.contains(&address))
+            );
+            assert!(
+                table
+                    .calls_at(address, read)
+                    .is_none_or(|calls| !calls.is_empty())
+            );
+        }
+    }
+}
+
+/// The answers must not depend on where the reads of the file happen to end.
+pub fn perf_map(bytes: &[u8]) {
+    let (mut whole, mut pieces) = (PerfMap::default(), PerfMap::default());
+    whole.extend(bytes);
+    bytes.chunks(7).for_each(|piece| pieces.extend(piece));
+    assert_eq!(whole.damaged_lines, pieces.damaged_lines);
+    for address in (0..256).chain([u64::MAX]) {
+        assert_eq!(whole.find(address), pieces.find(address));
+        assert!(
+            whole
+                .find(address)
+                .is_none_or(|entry| entry.start <= address)
+        );
+    }
+}
+
+pub fn symbol(bytes: &[u8]) {
+    let name = demangle::demangle(demangle::without_clone_suffix(bytes));
+    assert!(name.len() <= LONGEST_NAME + "...".len());
+}

@@ -1,0 +1,234 @@
+//! What the symbolizer keeps about one mapped file.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+use std::time::Instant;
+
+use caliper_base::text;
+use caliper_binary::{Binary, MappedFile};
+use caliper_model::{FrameId, Module, ModuleId};
+use rustc_hash::FxHashMap;
+
+use super::frame::{Naming, Output};
+use super::names::{Names, Record, Sources};
+use super::troubles::{Trouble, Troubles, is_system_path};
+use super::{code, hex};
+
+/// Code is stored for this many of a file's functions at a time.
+const HOTTEST: usize = 32;
+/// Frames past this many keep the names that they got before the debug file came.
+const MOST_WAITING: usize = 1 << 18;
+
+#[derive(Default)]
+struct Heat {
+    samples: u64,
+    /// Its code is wanted in any case.
+    listed: bool,
+    stored: bool,
+}
+
+pub(super) struct FileState {
+    file: Arc<MappedFile>,
+    pub module: ModuleId,
+    record: Record,
+    names: Option<Names>,
+    pub last_used: Instant,
+    panicked: bool,
+    has_unnamed: bool,
+    /// The frames to name again when debuginfod answers, with their file offsets.
+    waiting: Vec<(FrameId, u64)>,
+    /// By function start.
+    heat: FxHashMap<u64, Heat>,
+}
+
+impl FileState {
+    pub fn new(file: Arc<MappedFile>, output: &mut Output) -> Self {
+        let path = text::from_bytes(file.path().as_os_str().as_encoded_bytes());
+        let path = path.strip_suffix(" (deleted)").unwrap_or(&path).to_owned();
+        let name = path.rsplit('/').next().unwrap_or_default().to_owned();
+        let build_id = catch_unwind(AssertUnwindSafe(|| file.binary().ok()?.build_id().map(hex)));
+        let module = output.module(Module {
+            id: 0,
+            name: name.clone(),
+            path: path.starts_with('/').then(|| path.clone()),
+            build_id: build_id.unwrap_or_default(),
+            kernel: false,
+        });
+        Self {
+            file,
+            module,
+            record: Record {
+                name,
+                path,
+                ..Record::default()
+            },
+            names: None,
+            last_used: Instant::now(),
+            panicked: false,
+            has_unnamed: false,
+            waiting: Vec::new(),
+            heat: FxHashMap::default(),
+        }
+    }
+
+    /// Runs `work` on the file's names, which are read first if need be. A panic costs only them.
+    fn with_names<T>(
+        &mut self,
+        sources: &mut Sources,
+        work: impl FnOnce(&Binary, &mut Names, &mut Record, &mut Troubles) -> T,
+    ) -> Option<T> {
+        if self.panicked {
+            return None;
+        }
+        self.last_used = Instant::now();
+        let attempt = catch_unwind(AssertUnwindSafe(|| {
+            let binary = self.file.binary().map_err(ToString::to_string)?;
+            self.names.take_if(|names| names.needs_reload());
+            let load = || Names::load(&self.file, binary, &mut self.record, sources);
+            let names = self.names.get_or_insert_with(load);
+            Ok(work(binary, names, &mut self.record, &mut sources.troubles))
+        }));
+        self.panicked = attempt.is_err();
+        let result = attempt.unwrap_or_else(|_| Err("parsing it failed".to_owned()));
+        let report = |why| {
+            sources.troubles.add(
+                Trouble::FileUnreadable,
+                format_args!("{} ({why})", self.record.path),
+            )
+        };
+        result.map_err(report).ok()
+    }
+
+    /// Names frames by their file offsets. Returns the start of each one's function, if known.
+    pub fn name(
+        &mut self,
+        frames: &[(FrameId, u64)],
+        sources: &mut Sources,
+        output: &mut Output,
+    ) -> Vec<(FrameId, u64)> {
+        let namings = self.with_names(sources, |binary, names, record, troubles| {
+            let addresses: Vec<_> = frames
+                .iter()
+                .map(|frame| binary.address_of(frame.1))
+                .collect();
+            let known: Vec<_> = addresses.iter().flatten().copied().collect();
+            let mut namings = names.resolve(binary, &known, record, troubles).into_iter();
+            Vec::from_iter(
+                addresses
+                    .iter()
+                    .map(|address| address.and_then(|_| namings.next())),
+            )
+        });
+        let mut namings = namings.unwrap_or_default().into_iter();
+        let mut starts = Vec::new();
+        for &(id, offset) in frames {
+            let naming = namings.next().flatten();
+            self.has_unnamed |= naming.as_ref().is_some_and(|naming| !naming.named);
+            let naming =
+                naming.unwrap_or_else(|| Naming::unnamed(offset, &self.record.name, offset));
+            starts.extend(naming.function_start.map(|start| (id, start)));
+            output.frame(id, self.module, naming);
+        }
+        if self.record.awaited.is_some() && self.waiting.len() < MOST_WAITING {
+            self.waiting.extend(frames);
+        }
+        starts
+    }
+
+    /// The build ID that debuginfod is looking for.
+    pub fn awaited(&self) -> Option<&[u8]> {
+        self.record.awaited.as_deref()
+    }
+
+    /// Ends the wait. Returns the frames to name again, which are none unless a file `arrived`.
+    pub fn stop_waiting(&mut self, arrived: bool) -> Vec<(FrameId, u64)> {
+        self.record.awaited = None;
+        let waiting = std::mem::take(&mut self.waiting);
+        // The old names are better than none.
+        let unchanged = || {
+            self.file
+                .restamp()
+                .is_ok_and(|stamp| stamp == self.file.stamp())
+        };
+        if !arrived || !(self.file.is_secured() || unchanged()) {
+            return Vec::new();
+        }
+        (self.names, self.has_unnamed) = (None, false);
+        waiting
+    }
+
+    pub fn count(&mut self, function_start: u64, samples: u32) {
+        self.heat.entry(function_start).or_default().samples += u64::from(samples);
+    }
+
+    pub fn list(&mut self, function_start: u64) {
+        self.heat.entry(function_start).or_default().listed = true;
+    }
+
+    /// Stores the code of the hottest functions that have `least` samples, while `room` bytes last.
+    pub fn store_code(
+        &mut self,
+        least: u64,
+        room: &mut usize,
+        sources: &mut Sources,
+        output: &mut Output,
+    ) {
+        let hot = self.heat.iter().filter(|(_, heat)| heat.samples >= least);
+        let mut hot: Vec<_> = hot
+            .map(|(start, heat)| (heat.samples, *start, heat.stored))
+            .collect();
+        hot.sort_unstable_by(|a, b| b.cmp(a));
+        hot.truncate(HOTTEST);
+        hot.retain(|(_, start, _)| !self.heat[start].listed);
+        let listed = self.heat.iter().filter(|(_, heat)| heat.listed);
+        hot.extend(listed.map(|(start, heat)| (heat.samples, *start, heat.stored)));
+        for (_, start, stored) in hot {
+            if stored || *room == 0 {
+                continue;
+            }
+            self.heat.entry(start).or_default().stored = true;
+            let module = self.module;
+            let code = self.with_names(sources, |binary, names, record, troubles| {
+                code::capture(binary, names, record, troubles, module, start)
+            });
+            if let Some(code) = code.flatten() {
+                *room = room.saturating_sub(code::size_of(&code));
+                output.rows.code.push(code);
+            }
+        }
+    }
+
+    /// Whether no process maps the file any longer.
+    pub fn is_orphan(&self) -> bool {
+        Arc::strong_count(&self.file) == 1
+    }
+
+    /// `None` while its tables are not in memory.
+    pub fn memory(&self) -> Option<usize> {
+        self.names.as_ref().map(Names::memory)
+    }
+
+    pub fn drop_tables(&mut self) {
+        self.names = None;
+    }
+
+    /// Reports what the file lacked in the end.
+    pub fn close(self, troubles: &mut Troubles) {
+        let Record {
+            path,
+            mismatched,
+            lacks_debug_file,
+            ..
+        } = &self.record;
+        if let Some(other) = mismatched {
+            troubles.add(
+                Trouble::DebugFileMismatch,
+                format_args!("{} of {path}", other.display()),
+            );
+        } else if *lacks_debug_file && path.starts_with('/') && !is_system_path(path) {
+            troubles.add(Trouble::DebugFileMissing, path);
+        } else if self.has_unnamed && path.starts_with('/') {
+            troubles.add(Trouble::NoSymbols, path);
+        }
+    }
+}

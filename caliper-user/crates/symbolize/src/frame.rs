@@ -1,0 +1,108 @@
+//! Builds the rows that the symbolizer hands out.
+
+use caliper_model::{Frame, FrameId, Module, ModuleId, Segment, Symbol};
+
+/// What is known about one address.
+#[derive(Clone, Debug)]
+pub(super) struct Naming {
+    pub address: u64,
+    pub function_start: Option<u64>,
+    pub named: bool,
+    pub symbols: Vec<Symbol>,
+}
+
+impl Naming {
+    /// A function known only by its name.
+    pub fn named(address: u64, start: u64, function: String) -> Self {
+        Self {
+            address,
+            function_start: Some(start),
+            named: true,
+            symbols: vec![bare(function)],
+        }
+    }
+
+    /// The stand-in that keeps the samples from `start` on together.
+    pub fn unnamed(address: u64, module: &str, start: u64) -> Self {
+        Self {
+            address,
+            function_start: None,
+            named: false,
+            symbols: vec![bare(format!("{module}+{start:#x}"))],
+        }
+    }
+}
+
+pub(super) fn bare(function: String) -> Symbol {
+    Symbol {
+        function,
+        file: None,
+        line: None,
+    }
+}
+
+/// The rows that are new since the last drain.
+#[derive(Default)]
+pub(super) struct Output {
+    pub rows: Segment,
+    modules: ModuleId,
+    /// The modules that are not files, by name.
+    special: Vec<(String, ModuleId)>,
+}
+
+impl Output {
+    pub fn frame(&mut self, id: FrameId, module: ModuleId, naming: Naming) {
+        self.rows.frames.push(Frame {
+            id,
+            module,
+            address: naming.address,
+            function_start: naming.function_start,
+            named: naming.named,
+            symbols: naming.symbols,
+        });
+    }
+
+    /// Gives the module its ID.
+    pub fn module(&mut self, module: Module) -> ModuleId {
+        let id = self.modules;
+        self.modules = id.wrapping_add(1);
+        self.rows.modules.push(Module { id, ..module });
+        id
+    }
+
+    /// The one module of a name such as `[jit]`.
+    pub fn special(&mut self, name: &str, kernel: bool, build_id: Option<&str>) -> ModuleId {
+        if let Some((_, id)) = self.special.iter().find(|(known, _)| known == name) {
+            return *id;
+        }
+        let id = self.module(Module {
+            id: 0,
+            name: name.to_owned(),
+            path: None,
+            build_id: build_id.map(str::to_owned),
+            kernel,
+        });
+        self.special.push((name.to_owned(), id));
+        id
+    }
+
+    pub fn special_modules(&self) -> impl Iterator<Item = ModuleId> {
+        self.special.iter().map(|(_, id)| *id)
+    }
+
+    pub fn move_to(&mut self, segment: &mut Segment) {
+        let rows = std::mem::take(&mut self.rows);
+        segment.modules.extend(rows.modules);
+        // Of the versions of one frame, only the last counts.
+        let mut seen = rustc_hash::FxHashSet::default();
+        let mut frames: Vec<_> = rows
+            .frames
+            .into_iter()
+            .rev()
+            .filter(|it| seen.insert(it.id))
+            .collect();
+        frames.reverse();
+        segment.frames.extend(frames);
+        segment.code.extend(rows.code);
+    }
+}

@@ -1,0 +1,239 @@
+//! Names for the kernel, its modules and BPF programs, from `/proc/kallsyms`.
+//!
+//! kallsyms gives starts and no ends, and code comes and goes. So a name counts only if its symbol
+//! lies in the same piece of code as the address, and the file is read again when the pieces change.
+
+use std::fs::File;
+use std::io::{self, BufReader, Write};
+use std::ops::Range;
+use std::os::fd::AsFd;
+use std::time::{Duration, Instant};
+
+use blazesym::MaybeDefault;
+use blazesym::symbolize::source::{self, Source};
+use blazesym::symbolize::{Input, Sym, Symbolizer};
+use caliper_binary::number;
+use caliper_model::{FrameId, Note};
+use caliper_sys::{bpf_code, files};
+
+use super::demangle::{demangle, plain};
+use super::frame::{Naming, Output};
+use super::hex;
+use super::kallsyms::Kallsyms;
+
+const CORE: &str = "[kernel]";
+const BPF: &str = "[bpf]";
+/// Frames outside the core kernel wait this long, so that the checks for new code stay cheap.
+const CHECK_INTERVAL: Duration = Duration::from_secs(1);
+const LONGEST_TRAMPOLINE: u64 = 4096;
+
+/// A module, or one function of a BPF program.
+#[derive(Clone, PartialEq)]
+struct Piece {
+    range: Range<u64>,
+    module: String,
+    program: u32,
+}
+
+fn pieces() -> Vec<Piece> {
+    let modules = std::fs::read_to_string("/proc/modules").unwrap_or_default();
+    let modules = modules.lines().filter_map(|line| {
+        let [name, size, _, _, _, start, ..] = line.split(' ').collect::<Vec<_>>()[..] else {
+            return None;
+        };
+        let start = u64::from_str_radix(start.strip_prefix("0x")?, 16).ok()?;
+        let range = start..start.saturating_add(size.parse().ok()?);
+        Some(Piece {
+            range,
+            module: format!("[{name}]"),
+            program: 0,
+        })
+    });
+    let programs = bpf_code::functions().into_iter();
+    modules
+        .chain(programs.map(|(program, range)| Piece {
+            range,
+            module: BPF.into(),
+            program,
+        }))
+        .collect()
+}
+
+/// A module's size includes its data, which may lie elsewhere, so the latest start wins.
+fn piece_at(pieces: &[Piece], address: u64) -> Option<&Piece> {
+    let holders = pieces.iter().filter(|piece| piece.range.contains(&address));
+    holders.max_by_key(|piece| piece.range.start)
+}
+
+/// The kernel's code at one moment.
+struct Snapshot {
+    /// For all but the core kernel. With lines, and without: asking for those of a BPF program fails
+    /// once it is unloaded.
+    symbolizers: [Symbolizer; 2],
+    source: Source<'static>,
+    /// What `source` refers to.
+    _copy: File,
+    table: Kallsyms,
+    pieces: Vec<Piece>,
+}
+
+impl Snapshot {
+    fn take() -> io::Result<Self> {
+        let pieces = pieces();
+        let mut table = Kallsyms::read(BufReader::new(File::open("/proc/kallsyms")?))?;
+        let mut copy = files::memory_file()?;
+        copy.write_all(&std::mem::take(&mut table.others))?;
+        Ok(Self {
+            symbolizers: [true, false].map(|lines| {
+                Symbolizer::builder()
+                    .enable_code_info(lines)
+                    .enable_demangling(false)
+                    .build()
+            }),
+            source: Source::Kernel(source::Kernel {
+                kallsyms: MaybeDefault::Some(files::path_of(copy.as_fd())),
+                vmlinux: MaybeDefault::None,
+                ..source::Kernel::default()
+            }),
+            table,
+            pieces,
+            _copy: copy,
+        })
+    }
+
+    fn symbol(&self, address: u64) -> Option<Sym<'_>> {
+        let mut attempts = self.symbolizers.iter();
+        attempts
+            .find_map(|it| {
+                it.symbolize_single(&self.source, Input::AbsAddr(address))
+                    .ok()
+            })?
+            .into_sym()
+    }
+
+    fn name(&self, address: u64) -> (&str, Naming) {
+        if let Some((start, name)) = self.table.find(address) {
+            return (CORE, Naming::named(address, start, demangle(name)));
+        }
+        let symbol = self.symbol(address);
+        let trampoline = symbol.as_ref().filter(|symbol| {
+            let kinds = ["bpf_trampoline", "bpf_dispatcher", "ftrace_trampoline"];
+            address - symbol.addr < LONGEST_TRAMPOLINE
+                && kinds.iter().any(|it| symbol.name.starts_with(it))
+        });
+        let (module, start) = match (piece_at(&self.pieces, address), trampoline) {
+            (Some(piece), _) if piece.program != 0 => (BPF, piece.range.start),
+            (_, Some(symbol)) if symbol.name.starts_with("bpf") => (BPF, symbol.addr),
+            (_, Some(symbol)) => (CORE, symbol.addr),
+            (Some(piece), None) => (piece.module.as_str(), piece.range.start),
+            (None, None) => return (CORE, Naming::unnamed(address, CORE, address)),
+        };
+        let Some(symbol) = symbol.filter(|symbol| symbol.addr >= start) else {
+            return (module, Naming::unnamed(address, module, start));
+        };
+        let mut naming = Naming::named(address, symbol.addr, demangle(symbol.name.as_bytes()));
+        if let Some(place) = &symbol.code_info {
+            naming.symbols[0].file = Some(plain(place.to_path().as_os_str().as_encoded_bytes()));
+            naming.symbols[0].line = place.line.filter(|&line| line != 0);
+        }
+        (module, naming)
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Kernel {
+    snapshot: Option<io::Result<Snapshot>>,
+    build_id: Option<String>,
+    pending: Vec<(FrameId, u64)>,
+    last_check: Option<Instant>,
+    /// Set by the first frame that hidden symbols leave unnamed.
+    note: Option<Option<Note>>,
+}
+
+impl Kernel {
+    pub fn warm(&mut self) {
+        if self.snapshot.is_none() {
+            self.snapshot = Some(Snapshot::take());
+            self.build_id = build_id();
+        }
+    }
+
+    pub fn add(&mut self, id: FrameId, address: u64) {
+        self.pending.push((id, address));
+    }
+
+    /// Names the pending frames: `all` of them, or those that need not wait.
+    pub fn name(&mut self, output: &mut Output, all: bool) {
+        if self.pending.is_empty() {
+            return;
+        }
+        self.warm();
+        let build_id = self.build_id.as_deref();
+        let snapshot = match &mut self.snapshot {
+            Some(Ok(snapshot)) => snapshot,
+            hidden => {
+                let reason = hidden.as_ref().and_then(|it| it.as_ref().err());
+                self.note.get_or_insert_with(|| reason.map(hidden_note));
+                // The host keeps its addresses secret, and so does the database.
+                let module = output.special(CORE, true, build_id);
+                for (id, _) in self.pending.drain(..) {
+                    output.frame(id, module, Naming::unnamed(0, CORE, 0));
+                }
+                return;
+            }
+        };
+        let due = all
+            || self
+                .last_check
+                .is_none_or(|at| at.elapsed() > CHECK_INTERVAL);
+        let core = snapshot.table.core.clone();
+        if due && self.pending.iter().any(|frame| !core.contains(&frame.1)) {
+            self.last_check = Some(Instant::now());
+            let now = pieces();
+            let is_new =
+                |address| piece_at(&now, address).is_some_and(|it| !snapshot.pieces.contains(it));
+            if self.pending.iter().any(|frame| is_new(frame.1))
+                && let Ok(fresh) = Snapshot::take()
+            {
+                *snapshot = fresh;
+            }
+        }
+        for (id, address) in self
+            .pending
+            .extract_if(.., |frame| due || core.contains(&frame.1))
+        {
+            let (name, naming) = snapshot.name(address);
+            let module = output.special(name, true, build_id.filter(|_| name == CORE));
+            output.frame(id, module, naming);
+        }
+    }
+
+    pub fn is_core(&self, address: u64) -> bool {
+        matches!(&self.snapshot, Some(Ok(snapshot)) if snapshot.table.core.contains(&address))
+    }
+
+    /// Has the next frame that hidden symbols leave unnamed bring the note again.
+    pub fn forget_note(&mut self) {
+        self.note = None;
+    }
+
+    pub fn take_note(&mut self) -> Option<Note> {
+        self.note.as_mut()?.take()
+    }
+}
+
+fn hidden_note(reason: &io::Error) -> Note {
+    let message = format!(
+        "kernel functions have no names, because /proc/kallsyms is of no use ({reason}): run Caliper \
+         with CAP_SYSLOG, and with the sysctl kernel.kptr_restrict at 0 or 1"
+    );
+    Note::warning("kernel_symbols_hidden", message)
+}
+
+fn build_id() -> Option<String> {
+    let notes = std::fs::read("/sys/kernel/notes").ok()?;
+    // The note's type and owner, which follow its size.
+    let at = memchr::memmem::find(&notes, b"\x03\0\0\0GNU\0")?;
+    let size = number(&notes, at.checked_sub(4)?, 4)? as usize;
+    Some(hex(notes.get(at + 8..at + 8 + size)?))
+}

@@ -1,0 +1,287 @@
+//! All the names of one file, from each source that it has.
+
+use std::ops::Range;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use caliper_binary::go::GoTable;
+use caliper_binary::{Binary, MappedFile, Root, Unreadable};
+use caliper_model::Symbol;
+
+use super::debug_file::{self, DebugFile};
+use super::debuginfod::{Debuginfod, Fetch};
+use super::demangle::{Demangler, plain};
+use super::dwarf::{Answers, Call, Dwarf, DwarfReader};
+use super::frame::{Naming, bare};
+use super::functions::{Found, Functions};
+use super::troubles::{Trouble, Troubles};
+
+/// What the names of all files have in common.
+pub(super) struct Sources {
+    pub host: Option<Arc<Root>>,
+    pub dwarf: DwarfReader,
+    pub debuginfod: Option<Debuginfod>,
+    pub troubles: Troubles,
+}
+
+/// What outlasts a file's tables, which are dropped and read again as memory demands.
+#[derive(Default)]
+pub(super) struct Record {
+    /// The module's name and path.
+    pub name: String,
+    pub path: String,
+    /// The build ID of a debug file that debuginfod is looking for.
+    pub awaited: Option<Vec<u8>>,
+    pub mismatched: Option<PathBuf>,
+    /// The binary names a debug file, and none was found.
+    pub lacks_debug_file: bool,
+    /// Its DWARF failed once, and is not tried again.
+    pub bad_dwarf: bool,
+}
+
+impl Record {
+    /// The value, or else nothing and a note.
+    fn salvage<T: Default>(&self, result: Result<T, Unreadable>, troubles: &mut Troubles) -> T {
+        result.unwrap_or_else(|error| {
+            let trouble = match error {
+                Unreadable::Changed | Unreadable::Hung => Trouble::FileUnreadable,
+                _ => Trouble::FileDamaged,
+            };
+            troubles.add(trouble, format_args!("{} ({error})", self.path));
+            T::default()
+        })
+    }
+
+    fn fetch(&mut self, sources: &mut Sources, id: &[u8]) -> Option<DebugFile> {
+        match sources
+            .debuginfod
+            .as_mut()?
+            .fetch(id, &mut sources.troubles)
+        {
+            Fetch::Ready(file) => return Some(*file),
+            Fetch::Pending => self.awaited = Some(id.to_vec()),
+            Fetch::Absent => {}
+        }
+        None
+    }
+}
+
+pub(super) struct Names {
+    functions: Functions,
+    go: Option<GoTable>,
+    dwarf: Option<Dwarf>,
+    demangler: Demangler,
+}
+
+pub(super) fn has_dwarf(binary: &Binary) -> bool {
+    binary
+        .section_header(".debug_info")
+        .is_some_and(|section| section.has_bytes())
+}
+
+impl Names {
+    /// A part that cannot be read costs only the names that it holds.
+    pub fn load(
+        file: &MappedFile,
+        binary: &Binary,
+        record: &mut Record,
+        sources: &mut Sources,
+    ) -> Self {
+        record.awaited = None;
+        record.salvage(
+            binary.damage().cloned().map_or(Ok(()), Err),
+            &mut sources.troubles,
+        );
+        let go = record.salvage(binary.go_table(), &mut sources.troubles);
+
+        let mut debug = None;
+        if !has_dwarf(binary) {
+            let search = debug_file::find(file, binary, sources.host.as_ref());
+            debug = search
+                .found
+                .or_else(|| record.fetch(sources, binary.build_id()?));
+            record.mismatched = search.mismatched.filter(|_| debug.is_none());
+            record.lacks_debug_file = debug.is_none() && binary.section(".gnu_debuglink").is_some();
+        }
+
+        let troubles = &mut sources.troubles;
+        let mut tables = vec![record.salvage(binary.static_symbols(), troubles)];
+        if let Some(debug) = &debug {
+            tables.push(record.salvage(debug.binary.static_symbols(), troubles));
+        }
+        if tables.iter().all(|table| table.symbols.is_empty())
+            && let Some(embedded) = record.salvage(debug_file::embedded(binary), troubles)
+        {
+            tables.push(record.salvage(embedded.static_symbols(), troubles));
+        }
+        let dynamic = record.salvage(binary.dynamic_symbols(), troubles);
+        let functions = Functions::new(binary, dynamic, tables);
+
+        let (holder, path) = debug
+            .as_ref()
+            .map_or((binary, file.path()), |it| (&it.binary, &it.path));
+        // Without cgo, the function table already says all that DWARF would.
+        let only_go = go.is_some() && binary.section(".eh_frame").is_none();
+        let mut dwarf = None;
+        if has_dwarf(holder) && !only_go && !record.bad_dwarf {
+            let supplement = debug_file::supplement_link(holder).and_then(|link| {
+                let search = debug_file::find_supplement(file, sources.host.as_ref(), path, &link);
+                let found = search.found.or_else(|| record.fetch(sources, &link.0));
+                if found.is_none() && record.awaited.is_none() {
+                    let case = format_args!("{} (its dwz file {})", record.path, link.1.display());
+                    sources.troubles.add(Trouble::DebugFileMissing, case);
+                }
+                found
+            });
+            let loaded = sources
+                .dwarf
+                .load(holder, supplement.as_ref().map(|it| &it.binary));
+            record.bad_dwarf = loaded.is_err();
+            if sources.dwarf.budget.is_some() && matches!(loaded, Err(Unreadable::TooLarge(..))) {
+                sources.troubles.add(Trouble::OverBudget, &record.path);
+            } else {
+                dwarf = record.salvage(loaded.map(Some), &mut sources.troubles);
+            }
+        }
+        Self {
+            functions,
+            go,
+            dwarf,
+            demangler: Demangler::default(),
+        }
+    }
+
+    /// In bytes, roughly.
+    pub fn memory(&self) -> usize {
+        let go = self.go.as_ref().map_or(0, GoTable::memory);
+        self.functions.memory() + go + self.dwarf.as_ref().map_or(0, |dwarf| dwarf.size)
+    }
+
+    pub fn has_lines(&self) -> bool {
+        self.go.is_some() || self.dwarf.is_some()
+    }
+
+    pub fn needs_reload(&self) -> bool {
+        self.dwarf.as_ref().is_some_and(Dwarf::is_lost)
+    }
+
+    /// The extent of the function at an address, and its name in the symbols.
+    pub fn function_at(
+        &self,
+        binary: &Binary,
+        address: u64,
+    ) -> Option<(Range<u64>, Option<String>)> {
+        if let Some((name, range)) = self.go.as_ref().and_then(|go| go.function_at(address)) {
+            return Some((range, Some(plain(name))));
+        }
+        match self.functions.find(binary, address) {
+            Found::Symbol(first, range) => Some((
+                range,
+                Some(self.demangler.demangle(self.functions.name(first, None))),
+            )),
+            Found::Stub(name, range) => Some((range, Some(name))),
+            Found::Bounds(range) => Some((range, None)),
+            Found::Gap(_) => None,
+        }
+    }
+
+    /// One naming for each address.
+    pub fn resolve(
+        &mut self,
+        binary: &Binary,
+        addresses: &[u64],
+        record: &mut Record,
+        troubles: &mut Troubles,
+    ) -> Vec<Naming> {
+        let go: Vec<_> = addresses
+            .iter()
+            .map(|&address| self.in_go(binary, address))
+            .collect();
+        let others = addresses.iter().zip(&go).filter(|(_, go)| go.is_none());
+        let others: Vec<u64> = others.map(|(address, _)| *address).collect();
+
+        let answers = self
+            .dwarf
+            .as_ref()
+            .map_or(Ok(Vec::new()), |dwarf| dwarf.find(&others));
+        if answers.is_err() {
+            (self.dwarf, record.bad_dwarf) = (None, true);
+        }
+        let answers = record.salvage(answers, troubles);
+        if answers.iter().any(|answers| answers.damaged) {
+            let damage = Unreadable::Malformed("part of its debug information cannot be parsed");
+            record.salvage::<()>(Err(damage), troubles);
+        }
+        let mut calls = answers
+            .iter()
+            .flat_map(|it| it.calls.iter().map(move |calls| (it, calls)));
+        let none = Answers::default();
+        let namings = addresses.iter().zip(go).map(|(&address, go)| {
+            go.unwrap_or_else(|| {
+                let (answers, calls) = calls.next().map_or((&none, &[][..]), |it| (it.0, it.1));
+                self.in_elf(binary, &record.name, address, &answers.strings, calls)
+            })
+        });
+        namings.collect()
+    }
+
+    fn in_go(&self, binary: &Binary, address: u64) -> Option<Naming> {
+        let go = self.go.as_ref()?;
+        let calls = go.calls_at(address, |address, length| binary.read(address, length))?;
+        let symbols = calls.into_iter().map(|call| Symbol {
+            function: plain(call.function),
+            file: call.file.map(plain),
+            line: call.line,
+        });
+        Some(Naming {
+            address,
+            function_start: Some(go.function_at(address)?.1.start),
+            named: true,
+            symbols: symbols.collect(),
+        })
+    }
+
+    /// The symbols name the function, since they know its aliases and a static C++ function's
+    /// scope. DWARF adds the lines and the inlined calls.
+    fn in_elf(
+        &self,
+        binary: &Binary,
+        module: &str,
+        address: u64,
+        strings: &[String],
+        calls: &[Call],
+    ) -> Naming {
+        let string = |index: Option<usize>| Some(strings.get(index?)?.as_bytes());
+        let in_source = calls.last().and_then(|outer| string(outer.0));
+        let (start, bounded, name) = match self.functions.find(binary, address) {
+            Found::Stub(name, range) => return Naming::named(address, range.start, name),
+            Found::Symbol(first, range) => (
+                range.start,
+                true,
+                Some(self.functions.name(first, in_source)),
+            ),
+            Found::Bounds(range) => (range.start, true, None),
+            Found::Gap(start) => (start, false, None),
+        };
+        let mut naming = match name.filter(|name| !name.is_empty()).or(in_source) {
+            Some(name) => Naming::named(address, start, self.demangler.demangle(name)),
+            None => Naming::unnamed(address, module, start),
+        };
+        naming.function_start = bounded.then_some(start);
+
+        // An inlined call whose name is lost is left out; its caller keeps the line of the call.
+        let place = |call: &Call, symbol| Symbol {
+            file: string(call.1).map(plain),
+            line: call.2,
+            ..symbol
+        };
+        if let Some((outer, inlined)) = calls.split_last() {
+            let inlined = inlined.iter().filter_map(|call| {
+                Some(place(call, bare(self.demangler.demangle(string(call.0)?))))
+            });
+            let outer = naming.symbols.pop().map(|symbol| place(outer, symbol));
+            naming.symbols = inlined.chain(outer).collect();
+        }
+        naming
+    }
+}

@@ -1,0 +1,325 @@
+//! Names each frame once, soon after it is first seen, and lets go of files that nothing maps.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use caliper_binary::Root;
+use caliper_model::{FrameId, ModuleId, Note, Segment};
+use rustc_hash::FxHashMap;
+
+use super::FrameAddress;
+use super::debuginfod::Debuginfod;
+use super::dwarf::DwarfReader;
+use super::file::FileState;
+use super::frame::{Naming, Output};
+use super::jit::JitState;
+use super::kernel::Kernel;
+use super::names::Sources;
+use super::troubles::{Trouble, Troubles};
+
+/// Past these, the tables of the files that were used longest ago are dropped.
+const TABLE_MEMORY: usize = 1 << 30;
+const MOST_TABLES: usize = 512;
+const TABLE_IDLE_LIFE: Duration = Duration::from_secs(60);
+
+/// Reading the tables again would be most of an agent's cost.
+const AGENT_TABLE_IDLE_LIFE: Duration = Duration::from_secs(900);
+
+/// A function's code is stored once it has one in this many of the samples so far.
+const HOT_ONE_IN: u64 = 1000;
+/// For the whole run, in bytes.
+const CODE_BUDGET: usize = 64 << 20;
+/// Past this many, the oldest frames no longer count towards their functions' heat.
+const MOST_COUNTED_FRAMES: usize = 1 << 19;
+/// Files that nothing maps, held open only for debuginfod's sake.
+const MOST_WAITING_ORPHANS: usize = 64;
+
+pub struct Symbolizer {
+    sources: Sources,
+    output: Output,
+    kernel: Kernel,
+    /// By [`caliper_binary::MappedFile::id`].
+    files: BTreeMap<u64, FileState>,
+    /// By the address of the process, which the state keeps alive.
+    processes: FxHashMap<usize, JitState>,
+    /// The file and the function start of each frame.
+    functions: FxHashMap<FrameId, (u64, u64)>,
+    samples: u64,
+    code_room: usize,
+    table_memory: usize,
+    table_idle_life: Duration,
+}
+
+impl Default for Symbolizer {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl Symbolizer {
+    pub fn new() -> Self {
+        Self {
+            sources: Sources {
+                host: Root::host().ok(),
+                dwarf: DwarfReader::new(),
+                debuginfod: Debuginfod::from_environment(),
+                troubles: Troubles::default(),
+            },
+            output: Output::default(),
+            kernel: Kernel::default(),
+            files: BTreeMap::new(),
+            processes: FxHashMap::default(),
+            functions: FxHashMap::default(),
+            samples: 0,
+            code_room: CODE_BUDGET,
+            table_memory: TABLE_MEMORY,
+            table_idle_life: TABLE_IDLE_LIFE,
+        }
+    }
+
+    /// For the agent: it stores no code, and keeps its tables within so many bytes.
+    pub fn continuous(table_memory: usize) -> Self {
+        let mut symbolizer = Self {
+            code_room: 0,
+            table_memory,
+            table_idle_life: AGENT_TABLE_IDLE_LIFE,
+            ..Self::new()
+        };
+        symbolizer.sources.dwarf.budget = Some(table_memory as u64);
+        symbolizer
+    }
+
+    /// Whether an address in the kernel will always have the same name.
+    pub fn is_core_kernel(&self, address: u64) -> bool {
+        self.kernel.is_core(address)
+    }
+
+    /// Call it after a drain. It gives the notes since the last call, and renames no generated
+    /// code from before it.
+    pub fn end_interval(&mut self) -> Vec<Note> {
+        self.processes
+            .values_mut()
+            .for_each(JitState::forget_frames);
+        self.kernel.forget_note();
+        self.sources.troubles.take_notes()
+    }
+
+    /// The modules that later frames may refer to without a new row.
+    pub fn modules(&self) -> impl Iterator<Item = ModuleId> {
+        let of_files = self.files.values().map(|state| state.module);
+        of_files.chain(self.output.special_modules())
+    }
+
+    /// Drops all that can be read again.
+    pub fn evict(&mut self) {
+        self.sources.dwarf.stop();
+        self.files.values_mut().for_each(FileState::drop_tables);
+    }
+
+    /// Reads the kernel's symbols now, so that the first kernel frame need not wait for them.
+    pub fn warm_kernel(&mut self) {
+        self.kernel.warm();
+    }
+
+    /// Takes new frames. Call it regularly, also with none, so that files can be released.
+    pub fn add(&mut self, frames: Vec<(FrameId, FrameAddress)>, leaves: &[(FrameId, u32)]) {
+        let mut in_files: BTreeMap<u64, Vec<(FrameId, u64)>> = BTreeMap::new();
+        for (id, place) in frames {
+            match place {
+                FrameAddress::File { file, offset } => {
+                    in_files.entry(file.id()).or_default().push((id, offset));
+                    let state = self.files.entry(file.id());
+                    state.or_insert_with(|| FileState::new(file, &mut self.output));
+                }
+                FrameAddress::Kernel { address } => self.kernel.add(id, address),
+                FrameAddress::Jit { process, address } => {
+                    let state = self.processes.entry(Arc::as_ptr(&process).addr());
+                    state
+                        .or_insert_with(|| JitState::new(process))
+                        .add(id, address);
+                }
+                FrameAddress::Unknown { address } => {
+                    let module = self.output.special("[unknown]", false, None);
+                    self.output
+                        .frame(id, module, Naming::unnamed(address, "[unknown]", address));
+                }
+            }
+        }
+        for (file, frames) in in_files {
+            self.name(file, &frames);
+        }
+        self.kernel.name(&mut self.output, false);
+        // Before a file is released, since that stores the code of its hot functions.
+        self.count_leaves(leaves);
+        self.collect_downloads();
+        self.release();
+    }
+
+    /// Has the machine code of these frames' functions stored, however cold they are.
+    pub fn list(&mut self, frames: &[FrameId]) {
+        for (file, start) in frames.iter().filter_map(|id| self.functions.get(id)) {
+            if let Some(state) = self.files.get_mut(file) {
+                state.list(*start);
+            }
+        }
+    }
+
+    /// Counts the samples that each frame was the leaf or the topmost user frame of.
+    fn count_leaves(&mut self, hits: &[(FrameId, u32)]) {
+        for (id, samples) in hits {
+            if let Some((file, start)) = self.functions.get(id)
+                && let Some(state) = self.files.get_mut(file)
+            {
+                state.count(*start, *samples);
+                self.samples += u64::from(*samples);
+            }
+        }
+    }
+
+    /// Moves the rows for all frames so far into `segment`. The notes come with the `last` one.
+    pub fn drain(&mut self, segment: &mut Segment, last: bool) -> Vec<Note> {
+        self.kernel.name(&mut self.output, true);
+        for process in self.processes.values_mut() {
+            process.name(&mut self.output);
+        }
+        if last {
+            self.await_downloads();
+        }
+        let least = self.samples.div_ceil(HOT_ONE_IN);
+        for state in self
+            .files
+            .values_mut()
+            .filter(|state| state.awaited().is_none())
+        {
+            state.store_code(
+                least,
+                &mut self.code_room,
+                &mut self.sources,
+                &mut self.output,
+            );
+        }
+        self.forget_frames();
+        self.output.move_to(segment);
+
+        let mut notes = Vec::from_iter(self.kernel.take_note());
+        if last {
+            let troubles = &mut self.sources.troubles;
+            std::mem::take(&mut self.files)
+                .into_values()
+                .for_each(|state| state.close(troubles));
+            self.processes
+                .drain()
+                .for_each(|(_, process)| process.close(troubles));
+            notes.extend(troubles.take_notes());
+        }
+        notes
+    }
+
+    fn name(&mut self, file: u64, frames: &[(FrameId, u64)]) {
+        let Some(state) = self.files.get_mut(&file).filter(|_| !frames.is_empty()) else {
+            return;
+        };
+        let was_loaded = state.memory().is_some();
+        let starts = state.name(frames, &mut self.sources, &mut self.output);
+        if self.code_room > 0 {
+            self.functions
+                .extend(starts.into_iter().map(|(id, start)| (id, (file, start))));
+        }
+        if !was_loaded {
+            self.trim_tables();
+        }
+    }
+
+    fn trim_tables(&mut self) {
+        let mut loaded: Vec<_> = self
+            .files
+            .values_mut()
+            .filter(|it| it.memory().is_some())
+            .collect();
+        loaded.sort_unstable_by_key(|state| std::cmp::Reverse(state.last_used));
+        let mut memory = 0;
+        for (rank, state) in loaded.into_iter().enumerate() {
+            memory += state.memory().unwrap_or(0);
+            let crowded = rank >= MOST_TABLES || (rank > 0 && memory > self.table_memory);
+            if crowded || state.last_used.elapsed() > self.table_idle_life {
+                state.drop_tables();
+            }
+        }
+    }
+
+    fn forget_frames(&mut self) {
+        self.trim_tables();
+        self.functions
+            .retain(|_, (file, _)| self.files.contains_key(file));
+        if self.functions.len() > MOST_COUNTED_FRAMES {
+            let mut ids: Vec<_> = self.functions.keys().copied().collect();
+            let oldest = *ids.select_nth_unstable(self.functions.len() / 2).1;
+            self.functions.retain(|id, _| *id >= oldest);
+        }
+    }
+
+    fn release(&mut self) {
+        let mut waiting = 0;
+        let done = self.files.extract_if(.., |_, state| {
+            let waits = state.is_orphan() && state.awaited().is_some();
+            waiting += usize::from(waits);
+            state.is_orphan() && (!waits || waiting > MOST_WAITING_ORPHANS)
+        });
+        let least = self.samples.div_ceil(HOT_ONE_IN);
+        for (_, mut state) in done {
+            state.store_code(
+                least,
+                &mut self.code_room,
+                &mut self.sources,
+                &mut self.output,
+            );
+            state.close(&mut self.sources.troubles);
+        }
+        for (_, mut process) in self.processes.extract_if(|_, process| process.has_ended()) {
+            process.name(&mut self.output);
+            process.close(&mut self.sources.troubles);
+        }
+        self.processes.values_mut().for_each(JitState::watch);
+    }
+
+    /// Names frames again whose debug file has arrived.
+    fn collect_downloads(&mut self) {
+        let Some(debuginfod) = &mut self.sources.debuginfod else {
+            return;
+        };
+        for (build_id, arrived) in debuginfod.finished(&mut self.sources.troubles) {
+            let waiting = self
+                .files
+                .iter_mut()
+                .filter(|(_, state)| state.awaited() == Some(&build_id));
+            let again: Vec<_> = waiting
+                .map(|(id, state)| (*id, state.stop_waiting(arrived)))
+                .collect();
+            for (file, frames) in again {
+                self.name(file, &frames);
+            }
+        }
+    }
+
+    fn await_downloads(&mut self) {
+        let started = std::time::Instant::now();
+        while self.files.values().any(|state| state.awaited().is_some()) {
+            if self
+                .sources
+                .debuginfod
+                .as_ref()
+                .is_some_and(|client| client.wait(started))
+            {
+                self.collect_downloads();
+            } else {
+                self.sources
+                    .troubles
+                    .add(Trouble::Debuginfod, "the run ended before the download did");
+                self.files
+                    .values_mut()
+                    .for_each(|state| drop(state.stop_waiting(false)));
+            }
+        }
+    }
+}

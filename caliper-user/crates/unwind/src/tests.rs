@@ -1,0 +1,180 @@
+use std::fs::File;
+
+use caliper_binary::Binary;
+use caliper_common::rule::Rule;
+use caliper_common::status::StackStatus;
+use caliper_common::table::{Node, NodeKey, Row, find_rule};
+use caliper_common::walk::{Cursor, Memory, Reached, StackTops, Step};
+use proptest::prelude::*;
+use rustc_hash::FxHashMap;
+
+use super::arch::RegisterFile;
+use super::arch::tests::{CIE, instruction, large_files, registers};
+use super::cfi::{Cfi, Context};
+use super::copied::{StackCopy, evaluate};
+use super::flow::follow_code;
+use super::{UnwindInfo, nodes};
+
+const STACK: u64 = 0x7000_0000;
+const TOPS: StackTops = StackTops {
+    main: 1 << 46,
+    thread: 0,
+};
+const STACK_WORDS: u64 = 1 << 19;
+
+impl Memory for StackCopy {
+    fn stack_word(&self, address: u64) -> Option<u64> {
+        self.word(address)
+    }
+
+    fn code_word(&self, _: u64) -> Option<u64> {
+        None
+    }
+}
+
+/// Each word is another address in the upper half, so that a rule that reads the wrong one shows.
+fn stack() -> StackCopy {
+    let word = |index: u64| STACK + 8 * (STACK_WORDS / 2 + index * 7919 % (STACK_WORDS / 2));
+    let bytes: Vec<u8> = (0..STACK_WORDS)
+        .flat_map(|i| word(i).to_le_bytes())
+        .collect();
+    StackCopy::of_bytes(STACK, &bytes)
+}
+
+struct KernelTable(FxHashMap<NodeKey, Node>);
+
+impl KernelTable {
+    fn new(rows: &[Row]) -> Self {
+        let mut map = FxHashMap::default();
+        let add = |node: &Node| map.insert(node.key, *node).map_or(Ok(()), |_| Err(()));
+        nodes::for_each(1, rows, add).unwrap();
+        Self(map)
+    }
+
+    fn rule(&self, address: u64) -> Rule {
+        find_rule(1, address as u32, |key| self.0.get(key)).unwrap()
+    }
+}
+
+/// Holds the kernel's table and step against gimli's evaluation, at both ends of every row. Gives
+/// how many places were checked, and how many of those are left to the fallback.
+fn compare_with_gimli(info: &UnwindInfo, rows: &[Row], stack: &StackCopy) -> (usize, usize) {
+    let (table, mut context) = (KernelTable::new(rows), Context::new());
+    let (mut places, mut fallbacks) = (0, 0);
+    for function in info.cfi.functions() {
+        let _: Option<()> = info.cfi.find_in_rows(function, &mut context, |row| {
+            let mut range = row.rules.start_address()..row.rules.end_address();
+            for pc in range.next().into_iter().chain(range.next_back()) {
+                let rule = table.rule(pc - info.base());
+                let registers = registers(pc, STACK + 0x1000, STACK + 0x9000);
+                let mut cursor = Cursor::at(&registers);
+                places += 1;
+                let ours = match cursor.step(rule, &TOPS, stack) {
+                    Step::NeedsCopy => {
+                        fallbacks += 1;
+                        continue;
+                    }
+                    Step::Caller => Ok(cursor),
+                    Step::Stop(status) => Err(status),
+                };
+                let reached = match row.is_signal_frame {
+                    true => Reached::INTERRUPTED,
+                    false => Reached::RETURN,
+                };
+                let theirs = evaluate(row, &RegisterFile::new(&registers), stack);
+                let theirs = theirs.map(|caller| caller.cursor(reached));
+                assert_eq!(ours, theirs, "at {pc:#x}, {rule:?} for {:?}", row.rules);
+                assert!(
+                    ours.is_ok() || ours == Err(StackStatus::Complete),
+                    "at {pc:#x}"
+                );
+            }
+            None
+        });
+    }
+    (places, fallbacks)
+}
+
+#[test]
+fn rows_of_libc_and_other_large_files_agree_with_gimli_or_fall_back() {
+    let stack = stack();
+    for path in large_files() {
+        let binary = Binary::open(File::open(&path).unwrap().into()).unwrap();
+        let info = UnwindInfo::read(&binary);
+        let (places, fallbacks) = compare_with_gimli(&info, &info.rows(&binary).unwrap(), &stack);
+        println!("{path}: {places} places, {fallbacks} left to the fallback");
+        assert!(places > 20_000 && fallbacks * 200 < places, "{path}");
+    }
+}
+
+/// A `.debug_frame` with one function of 4 KiB at 0x1000.
+fn debug_frame(instructions: &[u8]) -> Vec<u8> {
+    let entry = |body: Vec<u8>| [(body.len() as u32).to_le_bytes().to_vec(), body].concat();
+    let range = [0x1000u64.to_le_bytes(); 2].concat();
+    [
+        entry(CIE.to_vec()),
+        entry([&[0; 4], &range[..], instructions].concat()),
+    ]
+    .concat()
+}
+
+fn info_of(debug_frame: Vec<u8>) -> UnwindInfo {
+    let code = std::iter::once(0x1000..0x2000).collect();
+    UnwindInfo::new(Cfi::new(0, Vec::new(), debug_frame), code)
+}
+
+/// The rule at the start of each instruction, given as hexadecimal bytes.
+pub fn rules_of(instructions: &[&str]) -> Vec<Option<Rule>> {
+    let bytes = |text: &&str| {
+        let byte = |hex| u8::from_str_radix(hex, 16).unwrap();
+        text.split(' ').map(byte).collect::<Vec<u8>>()
+    };
+    let instructions: Vec<Vec<u8>> = instructions.iter().map(bytes).collect();
+    let code = instructions.concat();
+    let gap = 0..code.len() as u64;
+    let spans = follow_code(&|_| Some(code.clone()), &[gap], [0].into());
+    let starts = instructions.iter().scan(0, |at, bytes| {
+        Some(std::mem::replace(at, *at + bytes.len() as u64))
+    });
+    let rule = |at| Some(super::covering(&spans, at, |span| &span.range)?.rule);
+    starts.map(rule).collect()
+}
+
+proptest! {
+    #![proptest_config(caliper_base::testing::seeded())]
+
+    #[test]
+    fn any_rules_are_packed_faithfully_or_fall_back(steps in prop::collection::vec(instruction(), 0..60)) {
+        thread_local!(static MEMORY: StackCopy = stack());
+        let info = info_of(debug_frame(&steps.concat()));
+        let rows = info.rows_with(&[], &|_| None).unwrap();
+        let (places, _) = MEMORY.with(|stack| compare_with_gimli(&info, &rows, stack));
+        prop_assert!(places >= 2);
+    }
+
+    #[test]
+    fn malformed_rules_still_give_an_ordered_table_that_covers_the_function(bytes: Vec<u8>) {
+        let rows = info_of(debug_frame(&bytes)).rows_with(&[], &|_| None).unwrap();
+        prop_assert!(rows.is_sorted_by(|a, b| a.address < b.address));
+        prop_assert_eq!((rows[0].address, rows.last()), (0, Some(&Row { address: 0x1000, rule: Rule::UNKNOWN })));
+        super::exercise(&bytes);
+    }
+}
+
+#[test]
+fn the_tree_of_nodes_finds_every_row_at_every_height() {
+    for count in [1, 499, 500, 501, 250_000, 250_001] {
+        let row = |index: u32| Row {
+            address: index * 3,
+            rule: Rule::from_bits(index),
+        };
+        let table = KernelTable::new(&(0..count).map(row).collect::<Vec<_>>());
+        let near_an_edge =
+            |index: &u32| index % 500 < 2 || index % 500 > 497 || index.is_multiple_of(97);
+        for index in (0..count).filter(near_an_edge) {
+            for within in 0..3 {
+                assert_eq!(table.rule(u64::from(index * 3 + within)).bits(), index);
+            }
+        }
+    }
+}
