@@ -44,16 +44,9 @@ pub struct Activity {
     pub cpus: u32,
 }
 
-impl Tally {
-    pub(super) fn add(&mut self, samples: u64, weight: u64) {
-        self.samples += samples;
-        self.weight += weight;
-    }
-
-    fn plus(mut self, other: Self) -> Self {
-        self.add(other.samples, other.weight);
-        self
-    }
+fn plus(mut one: Tally, other: Tally) -> Tally {
+    one += other;
+    one
 }
 
 impl Accounts {
@@ -80,7 +73,10 @@ impl Accounts {
         let total = |fate: Fate| {
             let mut sum = Tally::default();
             for tally in ledgers.iter().map(|ledger| ledger.tallies[fate as usize]) {
-                sum.add(tally.samples, tally.weight);
+                sum += Tally {
+                    samples: tally.samples,
+                    weight: tally.weight,
+                };
             }
             sum
         };
@@ -108,7 +104,7 @@ impl Accounts {
     /// The reader had no room for it.
     pub fn drop_sample(&self, sample: &Sample) {
         if let Some((_, received)) = self.books().sources.get_mut(usize::from(sample.source)) {
-            received.dropped.add(1, sample.weight);
+            received.dropped.count(sample.weight);
         }
     }
 
@@ -172,9 +168,9 @@ impl Accounts {
             kept: received.kept,
             kernel_walked: received.kernel_walked,
             count: kernel.count + received.overslept.weight,
-            missed: kernel.missed.plus(received.overslept),
-            lost: kernel.lost.plus(received.dropped),
-            filtered: kernel.filtered.plus(received.filtered),
+            missed: plus(kernel.missed, received.overslept),
+            lost: plus(kernel.lost, received.dropped),
+            filtered: plus(kernel.filtered, received.filtered),
             ..kernel.clone()
         };
         let events: Vec<RunEvent> = self.books().sources.iter().map(combine).collect();

@@ -120,7 +120,7 @@ impl Samples {
             self.note_first_hit(&sample, thread, image, processes);
         } else if thread == REJECTED {
             if sample.is_counted() {
-                self.received[source].filtered.add(1, head.weight);
+                self.received[source].filtered.count(head.weight);
             }
         } else if sample.has(flag::BEGUN) {
             self.begin_wait(&sample, image, processes);
@@ -162,7 +162,7 @@ impl Samples {
         let stack = self.intern(sample, kernel, status, image);
 
         let received = &mut self.received[usize::from(head.source)];
-        received.kept.add(1, head.weight);
+        received.kept.count(head.weight);
         let fell_back = was_copied || status == StackStatus::CopyTruncated;
         received.kernel_walked += u64::from(!fell_back && status != StackStatus::NotWalked);
 

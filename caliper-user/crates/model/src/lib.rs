@@ -31,3 +31,21 @@ pub struct Segment {
     pub hits: Vec<Hits>,
     pub inlined: Vec<Inlined>,
 }
+
+impl Segment {
+    pub fn append(&mut self, mut later: Self) {
+        self.samples.append(&mut later.samples);
+        self.stacks.append(&mut later.stacks);
+        self.frames.append(&mut later.frames);
+        self.modules.append(&mut later.modules);
+        self.code.append(&mut later.code);
+        self.processes.append(&mut later.processes);
+        self.threads.append(&mut later.threads);
+        self.cgroups.append(&mut later.cgroups);
+        self.data.append(&mut later.data);
+        self.counters.append(&mut later.counters);
+        self.sites.append(&mut later.sites);
+        self.hits.append(&mut later.hits);
+        self.inlined.append(&mut later.inlined);
+    }
+}

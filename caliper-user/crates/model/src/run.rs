@@ -139,6 +139,37 @@ pub struct RunEvent {
     pub kernel_walked: u64,
 }
 
+type Field = fn(&mut RunEvent) -> &mut u64;
+
+impl RunEvent {
+    /// The figures of an event that add up over intervals, by column.
+    pub const TOTALS: [(&str, Field); 15] = [
+        ("active_ns", |event| &mut event.active_ns),
+        ("event_count", |event| &mut event.count),
+        ("samples", |event| &mut event.kept.samples),
+        ("weight", |event| &mut event.kept.weight),
+        ("kernel_walked", |event| &mut event.kernel_walked),
+        ("lost", |event| &mut event.lost.samples),
+        ("lost_weight", |event| &mut event.lost.weight),
+        ("missed", |event| &mut event.missed.samples),
+        ("missed_weight", |event| &mut event.missed.weight),
+        ("idle", |event| &mut event.idle.samples),
+        ("idle_weight", |event| &mut event.idle.weight),
+        ("filtered", |event| &mut event.filtered.samples),
+        ("filtered_weight", |event| &mut event.filtered.weight),
+        ("outside", |event| &mut event.outside.samples),
+        ("outside_weight", |event| &mut event.outside.weight),
+    ];
+
+    /// Combines each of its totals with the same one of `other`.
+    pub fn combine(&mut self, other: &Self, with: fn(u64, u64) -> u64) {
+        let mut other = other.clone();
+        for (_, field) in Self::TOTALS {
+            *field(self) = with(*field(self), *field(&mut other));
+        }
+    }
+}
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum EventKind {
@@ -155,6 +186,13 @@ pub enum EventKind {
 pub struct Tally {
     pub samples: u64,
     pub weight: u64,
+}
+
+impl Tally {
+    /// Adds one sample.
+    pub fn count(&mut self, weight: u64) {
+        *self += Self { samples: 1, weight };
+    }
 }
 
 impl std::ops::AddAssign for Tally {

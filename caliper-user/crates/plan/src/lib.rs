@@ -80,6 +80,9 @@ pub struct Continuous {
 }
 
 impl Continuous {
+    /// How often the threads wake by themselves. Most of an idle agent's cost is in waking up.
+    pub const POLL_INTERVAL: Duration = Duration::from_secs(2);
+
     /// What a cache may take that is due one in so many parts of the memory.
     pub fn share(self, parts: u64) -> usize {
         (self.max_memory / parts) as usize

@@ -9,37 +9,6 @@ use super::rows::Effort;
 use crate::columns::{Fields, integers, maybe_texts, texts, times};
 use crate::schema::by_name;
 
-type Field = fn(&mut RunEvent) -> &mut u64;
-
-/// The figures of an event that add up over intervals, by column.
-const TOTALS: [(&str, Field); 15] = [
-    ("active_ns", |it| &mut it.active_ns),
-    ("event_count", |it| &mut it.count),
-    ("samples", |it| &mut it.kept.samples),
-    ("weight", |it| &mut it.kept.weight),
-    ("kernel_walked", |it| &mut it.kernel_walked),
-    ("lost", |it| &mut it.lost.samples),
-    ("lost_weight", |it| &mut it.lost.weight),
-    ("missed", |it| &mut it.missed.samples),
-    ("missed_weight", |it| &mut it.missed.weight),
-    ("idle", |it| &mut it.idle.samples),
-    ("idle_weight", |it| &mut it.idle.weight),
-    ("filtered", |it| &mut it.filtered.samples),
-    ("filtered_weight", |it| &mut it.filtered.weight),
-    ("outside", |it| &mut it.outside.samples),
-    ("outside_weight", |it| &mut it.outside.weight),
-];
-
-impl RunEvent {
-    /// Combines each of its totals with the same one of `other`.
-    pub fn combine(&mut self, other: &Self, with: fn(u64, u64) -> u64) {
-        let mut other = other.clone();
-        for (_, field) in TOTALS {
-            *field(self) = with(*field(self), *field(&mut other));
-        }
-    }
-}
-
 #[derive(Debug, thiserror::Error)]
 #[error("it has format {0}, and this Caliper reads formats up to {FORMAT_VERSION}")]
 pub struct Newer(u64);
@@ -69,7 +38,7 @@ pub fn encode(intervals: &[(u64, Run)]) -> Result<Vec<u8>> {
         integers("variation", events().map(|event| event.variation)),
         integers("cpus", events().map(|event| event.cpus)),
     ];
-    for (name, field) in TOTALS {
+    for (name, field) in RunEvent::TOTALS {
         columns.push(integers(name, events().map(|it| *field(&mut it.clone()))));
     }
     columns.extend([
@@ -149,7 +118,7 @@ fn events(fields: &Fields) -> Result<Vec<RunEvent>> {
         })
     };
     let mut events: Vec<_> = (0..name.len()).map(event).collect::<Result<_>>()?;
-    for (name, field) in TOTALS {
+    for (name, field) in RunEvent::TOTALS {
         for (event, value) in events.iter_mut().zip(fields.integers(name)?) {
             *field(event) = value;
         }
