@@ -205,7 +205,7 @@ pub struct Process {
     /// The `process_id` of the public tables. Unlike `image.id`, it holds while a run is written.
     pub public_id: i64,
     pub run: u32,
-    pub image: model::Process,
+    pub image: caliper_model::Process,
 }
 
 impl Catalog {
