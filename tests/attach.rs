@@ -2,14 +2,14 @@
 
 use std::ffi::OsString;
 
-use crate::support::{Build, Guard, Output, Scratch, Table, args, is_running, wait_until};
+use crate::support::{Build, FAULTS, Guard, Output, Scratch, Table, args, is_running, wait_until};
 
 /// Attaches to a waiting `crew` with the words that its PID and a thread's ID make, and lets it run.
 fn measure_crew(words: impl Fn(u32, u32) -> Vec<OsString>) -> (Table, Output) {
     let scratch = Scratch::new();
     let mut crew = Guard::start(args![Build::c("crew.c").path(), 100]);
     let thread = crew.number_before("ready");
-    let mut caliper = scratch.start(words(crew.pid(), thread));
+    let mut caliper = scratch.start([words(crew.pid(), thread), args!["-s", FAULTS]].concat());
     crew.wait().exits(0);
     let output = caliper.wait().exits(0);
     (scratch.table("samples"), output)
@@ -17,7 +17,7 @@ fn measure_crew(words: impl Fn(u32, u32) -> Vec<OsString>) -> (Table, Output) {
 
 fn assert_whole_crew(samples: &Table) {
     for function in ["in_reader", "in_writer", "in_old_child", "in_new_child"] {
-        samples.assert_burned(function, 100.0);
+        samples.assert_faults(function, 100);
     }
 }
 
@@ -42,7 +42,7 @@ fn a_thread_id_stands_for_its_process() {
 fn thread_include_measures_only_the_threads_of_that_name() {
     let (samples, _) = measure_crew(|pid, _| args!["fprof", "--thread-include", "writer-*", pid]);
     assert_eq!(samples.distinct("thread"), ["writer-0"]);
-    samples.assert_burned("in_writer", 100.0);
+    samples.assert_faults("in_writer", 100);
 }
 
 #[test]

@@ -2,11 +2,14 @@
 
 use std::ffi::OsString;
 
-use crate::support::{Build, Cgroup, Guard, Scratch, Table, args, guest_only, skip, spinner};
+use crate::support::{
+    Build, Cgroup, FAULTS, Guard, Scratch, Table, args, assert_accurate, guest_only,
+    retry_if_stolen, skip, spinner,
+};
 
-/// Measures with `filters` while `work` runs.
+/// Samples page faults, unless `filters` has another `-s`, while `work` runs.
 pub fn measure(scratch: &Scratch, filters: Vec<OsString>, work: impl FnOnce()) -> Table {
-    let mut command = scratch.command([args!["fprof", "-s", "1ms"], filters].concat());
+    let mut command = scratch.command([args!["fprof", "-s", FAULTS], filters].concat());
     let mut caliper = scratch.start_command(command.env("CALIPER_HOST_ROOT", scratch.path()));
     work();
     caliper.interrupt();
@@ -20,9 +23,12 @@ pub fn burn_in(cgroup: &Cgroup, name: &str) {
 
 fn assert_only_the_inside_is_measured(top: &Cgroup, name: impl Fn(&Cgroup) -> Vec<OsString>) {
     let (inner, outer) = (top.child("a"), top.child("ab"));
-    let _bystander = outer.start(args![spinner("outside"), 60_000]);
-    let samples = measure(&Scratch::new(), name(&inner), || burn_in(&inner, "inside"));
-    samples.assert_burned("inside", 100.0);
+    let samples = measure(&Scratch::new(), name(&inner), || {
+        let mut bystander = outer.start(args![spinner("outside"), 100]);
+        burn_in(&inner, "inside");
+        bystander.wait().exits(0);
+    });
+    samples.assert_faults("inside", 100);
     samples.assert_lacks("process", "outside");
     assert_eq!(samples.distinct("cgroup"), [inner.path()]);
 }
@@ -60,7 +66,7 @@ mod smoke {
         samples.assert_lacks("process", "outside");
         samples
             .having("cgroup", &format!("{}/brief/deep", top.path()))
-            .assert_burned("inside", 100.0);
+            .assert_faults("inside", 100);
     }
 
     #[test]
@@ -75,14 +81,36 @@ mod smoke {
         let samples = measure(&scratch, args!["--cgroup", top.path()], || {
             drop(first.start(stages).wait().exits(0))
         });
-        assert_eq!(
-            samples.having("function", "before_move").distinct("cgroup"),
-            [first.path()]
-        );
-        assert_eq!(
-            samples.having("function", "after_move").distinct("cgroup"),
-            [second.path()]
-        );
+        for (function, cgroup) in [("before_move", &first), ("after_move", &second)] {
+            samples.assert_faults(function, 100);
+            assert_eq!(
+                samples.having("function", function).distinct("cgroup"),
+                [cgroup.path()]
+            );
+        }
+    }
+
+    mod accuracy {
+        use super::*;
+
+        #[test]
+        fn a_cgroup_gets_its_own_cpu_time() {
+            retry_if_stolen(|| {
+                let (top, program) = (Cgroup::new(), spinner("inside"));
+                let (inner, outer) = (top.child("a"), top.child("ab"));
+                let words = args!["-s", "1ms", "--cgroup", inner.path()];
+                let samples = measure(&Scratch::new(), words, || {
+                    burn_in(&outer, "outside");
+                    inner.start(args![program, 500]).wait().exits(0);
+                });
+                assert_eq!(samples.distinct("cgroup"), [inner.path()]);
+                assert_accurate(
+                    "its time",
+                    samples.having("process", "inside").cpu_ms(),
+                    500.0,
+                );
+            });
+        }
     }
 }
 
@@ -102,7 +130,7 @@ fn a_process_is_measured_only_while_it_is_in_the_cgroup() {
         let samples = measure(&Scratch::new(), args!["--cgroup", inner.path()], || {
             drop(from.start(stages).wait().exits(0))
         });
-        samples.assert_burned(measured, 100.0);
+        samples.assert_faults(measured, 100);
         samples.assert_lacks("function", unmeasured);
     }
 }
@@ -121,28 +149,25 @@ fn several_cgroups_add_up() {
         },
     );
     assert_eq!(samples.distinct("cgroup"), [first.path(), second.path()]);
-    samples.assert_burned("inside", 200.0);
+    samples.assert_faults("inside", 200);
 }
 
 #[test]
 fn a_cgroup_that_is_made_anew_is_followed_with_a_warning() {
     let (scratch, top) = (Scratch::new(), Cgroup::new());
     let service = top.child("service");
-    let mut caliper = scratch.start(args!["--cgroup", service.path()]);
+    let mut caliper = scratch.start(args!["-s", FAULTS, "--cgroup", service.path()]);
     let warning = format!("the cgroup {} was removed during the run", service.path());
     drop(service);
-    top.child("service")
-        .start(args![spinner("restarted"), 1000])
+    let service = top.child("service");
+    // It takes Caliper a moment to find the new one.
+    service
+        .start(args![spinner("meanwhile"), 1000])
         .wait()
         .exits(0);
+    burn_in(&service, "restarted");
     caliper.interrupt().says(&warning);
-    assert!(
-        scratch
-            .table("samples")
-            .having("function", "restarted")
-            .cpu_ms()
-            > 400.0
-    );
+    scratch.table("samples").assert_faults("restarted", 100);
 }
 
 #[test]
@@ -177,29 +202,30 @@ mod guest {
 
     #[test]
     fn the_whole_host_has_both_spinners_and_the_kernel() {
-        let outside = spinner("outside");
-        spinner("inside");
+        let (inside, outside) = (spinner("inside"), spinner("outside"));
         guest_only!();
         let cgroup = Cgroup::new();
-        let samples = measure(&Scratch::new(), args!["-w", "-p", NOT_OURSELVES], || {
-            burn_in(&cgroup, "inside");
-            Guard::start(args![outside, 100]).wait().exits(0);
-            Guard::start(args![
-                "dd",
-                "if=/dev/urandom",
-                "of=/dev/null",
-                "bs=1M",
-                "count=20"
-            ])
-            .wait()
-            .exits(0);
-        });
-        samples
-            .having("cgroup", cgroup.path())
-            .assert_burned("inside", 100.0);
-        samples
-            .having("cgroup", "/")
-            .assert_burned("outside", 100.0);
+        let samples = measure(
+            &Scratch::new(),
+            args!["-w", "-s", "1ms", "-p", NOT_OURSELVES],
+            || {
+                cgroup.start(args![inside, 400]).wait().exits(0);
+                Guard::start(args![outside, 400]).wait().exits(0);
+                Guard::start(args![
+                    "dd",
+                    "if=/dev/urandom",
+                    "of=/dev/null",
+                    "bs=1M",
+                    "count=20"
+                ])
+                .wait()
+                .exits(0);
+            },
+        );
+        for (process, cgroup) in [("inside", cgroup.path()), ("outside", "/")] {
+            let own = samples.having("process", process).having("cgroup", cgroup);
+            assert_accurate(process, own.cpu_ms(), 400.0);
+        }
         assert!(
             samples
                 .having("process", "dd")
@@ -223,6 +249,6 @@ mod guest {
             },
         );
         samples.assert_lacks("process", "inside");
-        samples.assert_burned("outside", 100.0);
+        samples.assert_faults("outside", 100);
     }
 }

@@ -26,7 +26,7 @@ fn a_unit_is_found_by_its_short_name() {
         burn_in(&unit.child("worker"), "inside");
         burn_in(&other, "outside");
     });
-    samples.assert_burned("inside", 100.0);
+    samples.assert_faults("inside", 100);
     samples.assert_lacks("process", "outside");
     let output = scratch.caliper(args!["-e", 1, "--unit", format!("{name}x")]);
     output.exits(125).says(&format!("did you mean `{name}`"));
@@ -58,9 +58,7 @@ fn containers_of_each_runtime_are_found_by_a_prefix() {
         burn_in(&monitor, "outside");
     });
     for id in &ids {
-        samples
-            .having("container", id)
-            .assert_burned("inside", 100.0);
+        samples.having("container", id).assert_faults("inside", 100);
     }
     samples.assert_lacks("process", "outside");
 }
@@ -104,7 +102,7 @@ fn a_pod_is_named_from_the_kubelets_files_under_either_driver() {
     };
     for (namespace, id) in [("shop", &shop_id), ("test", &test_id)] {
         let samples = measure(&scratch, args!["--pod", format!("{namespace}/web-0")], work);
-        samples.assert_burned("inside", 100.0);
+        samples.assert_faults("inside", 100);
         assert_eq!(
             ["namespace", "pod", "container"].map(|column| samples.distinct(column)),
             [[namespace], ["web-0"], [id]]

@@ -5,11 +5,6 @@ use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
-use caliper_analysis::catalog::CodeEntry;
-use caliper_analysis::disassembly::disassemble;
-use caliper_binary::InstructionSet;
-use caliper_model::Code;
-
 use crate::support::{Build, Scratch, args, run, tool, workload_source};
 use crate::synthetic::{Recording, lines_under};
 
@@ -17,72 +12,21 @@ fn squeezed(text: &str) -> String {
     text.split_whitespace().collect::<Vec<_>>().join(" ")
 }
 
-/// The bytes and text of each instruction, by address.
-fn objdump(file: &Path, options: &[&str]) -> BTreeMap<u64, (Vec<u8>, String)> {
-    let mut words = args!["-d", "--insn-width=16", file];
-    words.extend(options.iter().map(Into::into));
+/// The text of each instruction of a function, by address.
+fn objdump(file: &Path, function: &str) -> BTreeMap<u64, String> {
+    let words = args![
+        format!("--disassemble={function}"),
+        "--no-show-raw-insn",
+        file
+    ];
     let parse = |line: &str| {
-        let (address, rest) = line.split_once(":\t")?;
-        let (bytes, text) = rest.split_once('\t')?;
-        let bytes = bytes
-            .split_whitespace()
-            .map(|byte| u8::from_str_radix(byte, 16).unwrap());
+        let (address, text) = line.split_once(":\t")?;
         Some((
             u64::from_str_radix(address.trim(), 16).ok()?,
-            (bytes.collect(), squeezed(text)),
+            squeezed(text),
         ))
     };
     tool("objdump", words).lines().filter_map(parse).collect()
-}
-
-/// Without the names of addresses, which depend on the symbols at hand.
-fn bare(instruction: &str) -> String {
-    // Newer versions of objdump spell out the count of a shift by one.
-    squeezed(instruction.split(['<', '#']).next().unwrap()).replace(" $1,", " ")
-}
-
-#[test]
-fn all_of_libc_disassembles_as_objdump_has_it() {
-    let libc = tool("gcc", args!["-print-file-name=libc.so.6"]);
-    let expected = objdump(Path::new(libc.trim()), &["-j", ".text", "-z"]);
-    let code = Code {
-        module: 0,
-        start: *expected.keys().next().unwrap(),
-        bytes: expected
-            .values()
-            .flat_map(|(bytes, _)| bytes.clone())
-            .collect(),
-        lines: Vec::new(),
-        targets: Vec::new(),
-    };
-    let found = disassemble(
-        &CodeEntry {
-            code,
-            instruction_set: Some(InstructionSet::X86_64),
-        },
-        "text",
-    );
-    let mut differences = BTreeMap::new();
-    for instruction in &found {
-        let (ours, theirs) = (
-            bare(&instruction.text),
-            expected
-                .get(&instruction.address)
-                .map_or(String::new(), |it| bare(&it.1)),
-        );
-        if ours != theirs {
-            let mnemonic = theirs.split(' ').next().unwrap().to_owned();
-            differences.entry(mnemonic).or_insert((0, ours, theirs)).0 += 1;
-        }
-    }
-    assert!(
-        found.len() > 100_000 && differences.is_empty(),
-        "{}",
-        differences
-            .values()
-            .map(|it| format!("{it:?}\n"))
-            .collect::<String>()
-    );
 }
 
 #[test]
@@ -119,9 +63,9 @@ fn the_hottest_statement_is_the_loop_and_its_instructions_are_objdumps() {
     );
 
     // Branch targets and all: the report's lines end with objdump's address and text.
-    let expected = objdump(&program, &["--disassemble=churn"]);
+    let expected = objdump(&program, "churn");
     let listing = lines_under(&report, "Instruction Details");
-    for (address, (_, text)) in &expected {
+    for (address, text) in &expected {
         let wanted = format!("{address:x} {text}");
         assert!(
             listing.iter().any(|line| line.ends_with(&wanted)),
@@ -131,14 +75,14 @@ fn the_hottest_statement_is_the_loop_and_its_instructions_are_objdumps() {
     assert!(
         expected
             .values()
-            .any(|(_, text)| text.ends_with("<clock_gettime@plt>"))
+            .any(|text| text.ends_with("<clock_gettime@plt>"))
     );
     let instructions = scratch.table("instructions").having("function", "churn");
     assert!(instructions.sum("self_samples") > 200);
     for row in instructions.iter() {
         assert_eq!(
             squeezed(row.text("instruction")),
-            expected[&(row.int("address") as u64)].1
+            expected[&(row.int("address") as u64)]
         );
     }
 }

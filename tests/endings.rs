@@ -2,7 +2,9 @@
 
 use nix::sys::signal::Signal;
 
-use crate::support::{Build, Guard, Scratch, args, binary, is_running, spinner, wait_until};
+use crate::support::{
+    Build, FAULTS, Guard, Scratch, args, binary, is_running, spinner, wait_until,
+};
 
 const ENDING_SIGNALS: [Signal; 3] = [Signal::SIGINT, Signal::SIGTERM, Signal::SIGHUP];
 
@@ -12,9 +14,11 @@ fn heed_hangups() {
     unsafe { libc::signal(libc::SIGHUP, libc::SIG_DFL) };
 }
 
-/// Burns 100 ms, prints its PID, and waits for the end of stdin.
+/// Samples the faults of a shell that burns 100 ms, prints its PID, and waits for the end of stdin.
 fn burn_then_wait(traps: &str) -> Vec<std::ffi::OsString> {
     args![
+        "-s",
+        FAULTS,
         "sh",
         "-c",
         format!("{traps}\n\"$0\" 100; echo $$ waits; read line"),
@@ -34,7 +38,7 @@ fn a_signal_reaches_the_program_and_the_run_is_saved() {
             .wait_with_stdin_open()
             .exits(128 + signal as i32)
             .prints("spin");
-        scratch.table("samples").assert_burned("spin", 100.0);
+        scratch.table("samples").assert_faults("spin", 100);
     }
 }
 
@@ -45,7 +49,7 @@ fn a_programs_shutdown_is_measured_and_its_status_kept() {
     caliper.wait_for("waits");
     caliper.signal(Signal::SIGTERM);
     caliper.wait_with_stdin_open().exits(5);
-    scratch.table("samples").assert_burned("spin", 200.0);
+    scratch.table("samples").assert_faults("spin", 200);
 }
 
 #[test]
@@ -59,7 +63,7 @@ fn a_program_that_outlives_the_signal_is_left_running() {
         .exits(143)
         .says(&format!("still running, as PID {pid}"));
     assert!(is_running(pid));
-    scratch.table("samples").assert_burned("spin", 100.0);
+    scratch.table("samples").assert_faults("spin", 100);
 }
 
 #[test]
@@ -149,7 +153,14 @@ fn a_run_ends_with_its_program_and_points_out_the_daemon() {
 fn with_a_duration_a_daemon_is_measured_to_its_end() {
     let scratch = Scratch::new();
     scratch
-        .caliper(args!["-e", "1h", Build::c("daemon.c").path(), 200])
+        .caliper(args![
+            "-s",
+            FAULTS,
+            "-e",
+            "1h",
+            Build::c("daemon.c").path(),
+            200
+        ])
         .exits(3);
-    scratch.table("samples").assert_burned("in_daemon", 200.0);
+    scratch.table("samples").assert_faults("in_daemon", 200);
 }

@@ -6,12 +6,10 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::support::{Scratch, args};
+use crate::support::{Scratch, args, repository};
 
 fn fixture(name: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR"))
-        .with_file_name("tests/fixtures")
-        .join(name)
+    repository("tests/fixtures").join(name)
 }
 
 #[test]

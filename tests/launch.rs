@@ -6,7 +6,7 @@ use std::os::unix::process::CommandExt;
 
 use nix::sys::signal::{SigHandler, SigSet, Signal, signal};
 
-use crate::support::{Guard, Scratch, args, binary, run, spinner};
+use crate::support::{FAULTS, Guard, Scratch, args, binary, run, spinner};
 
 mod smoke {
     use super::*;
@@ -16,10 +16,10 @@ mod smoke {
         let (scratch, spinner) = (Scratch::new(), spinner("spin"));
         let script = scratch.script("job", "#!/bin/sh\n\"$1\" 100 &\n\"$1\" 100\nwait\nexit 7\n");
         scratch
-            .caliper(args![script, spinner])
+            .caliper(args!["-s", FAULTS, script, spinner])
             .exits(7)
             .prints("spin");
-        scratch.table("samples").assert_burned("spin", 200.0);
+        scratch.table("samples").assert_faults("spin", 200);
         assert_eq!(
             scratch
                 .table("processes")
@@ -178,13 +178,13 @@ fn a_condition_narrows_the_report_but_not_the_database() {
         spinner("inside"),
         spinner("outside")
     ];
-    let output = scratch.ok([args!["--where", "process = 'inside'"], both].concat());
+    let output = scratch.ok([args!["-s", FAULTS, "--where", "process = 'inside'"], both].concat());
     let (_, functions) = output.stdout.split_once("Function Summary").unwrap();
     assert!(
         functions.contains("inside") && !functions.contains("outside"),
         "{functions}"
     );
-    scratch.table("samples").assert_burned("outside", 100.0);
+    scratch.table("samples").assert_faults("outside", 100);
     scratch
         .caliper(args!["--where", "no_column = 1", "touch", "ran"])
         .exits(2);

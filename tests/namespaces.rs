@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use crate::support::{Build, Cgroup, Guard, Scratch, args, binary, run, skip, spinner};
+use crate::support::{Build, Cgroup, FAULTS, Guard, Scratch, args, binary, run, skip, spinner};
 
 mod smoke {
     use super::*;
@@ -10,11 +10,11 @@ mod smoke {
     #[test]
     fn in_a_pid_namespace_pids_are_its_own_and_outsiders_are_only_counted() {
         let (scratch, inside) = (Scratch::new(), spinner("inside"));
-        let _outsider = Guard::start(args![spinner("outside"), 60_000]);
+        let outsider = Guard::start(args![spinner("outside"), 600_000]);
         let words = args![
             "-w",
             "-s",
-            "1ms",
+            FAULTS,
             // Under emulation, an unoptimized Caliper takes minutes to unwind itself.
             "-p",
             "(track)caliper*",
@@ -24,12 +24,13 @@ mod smoke {
             inside
         ];
         let output = run(&mut scratch.command_in_pid_namespace(words)).exits(0);
+        drop(outsider);
         let pid: i64 = output.stdout.lines().next().unwrap().parse().unwrap();
 
         let samples = scratch.table("samples");
         samples
             .filter(|row| row.int("pid") == pid)
-            .assert_burned("inside", 200.0);
+            .assert_faults("inside", 200);
         samples.assert_lacks("process", "outside");
         scratch
             .table("processes")
@@ -84,7 +85,7 @@ fn in_a_cgroup_namespace_paths_are_its_own_under_either_mount() {
         ]);
         command.args(args![
             "-s",
-            "1ms",
+            FAULTS,
             "--cgroup",
             "/",
             stages,
@@ -95,9 +96,9 @@ fn in_a_cgroup_namespace_paths_are_its_own_under_either_mount() {
         let samples = scratch.table("samples");
         samples
             .having("cgroup", "/")
-            .assert_burned("before_move", 100.0);
+            .assert_faults("before_move", 100);
         samples
             .having("cgroup", "/job")
-            .assert_burned("after_move", 100.0);
+            .assert_faults("after_move", 100);
     }
 }

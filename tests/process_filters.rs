@@ -2,7 +2,7 @@
 
 use std::ffi::OsString;
 
-use crate::support::{Build, Guard, Scratch, args, run, spinner};
+use crate::support::{Build, FAULTS, Guard, Scratch, args, run, spinner};
 
 const BURNERS: [&str; 3] = ["in_root", "in_fork", "leaf"];
 
@@ -22,9 +22,10 @@ fn options(filters: &[&str]) -> Vec<OsString> {
 fn assert_measured(scratch: &Scratch, expected: &[&str]) {
     let samples = scratch.table("samples");
     for function in BURNERS {
-        match expected.contains(&function) {
-            true => samples.assert_burned(function, 60.0),
-            false => samples.assert_lacks("function", function),
+        if expected.contains(&function) {
+            samples.assert_faults(function, 60);
+        } else {
+            samples.assert_lacks("function", function);
         }
     }
 }
@@ -32,7 +33,7 @@ fn assert_measured(scratch: &Scratch, expected: &[&str]) {
 #[track_caller]
 fn assert_launch_measures(filters: &[&str], expected: &[&str]) {
     let scratch = Scratch::new();
-    scratch.ok([args!["fprof"], options(filters), family()].concat());
+    scratch.ok([args!["fprof", "-s", FAULTS], options(filters), family()].concat());
     assert_measured(&scratch, expected);
 }
 
@@ -67,7 +68,7 @@ fn the_last_filter_that_matches_decides() {
 fn filters_apply_to_an_attached_tree() {
     let scratch = Scratch::new();
     let mut shell = Guard::start([args!["sh", "-c", "read line; \"$@\"", "sh"], family()].concat());
-    let mut caliper = scratch.start(args!["-p", "leaf", shell.pid()]);
+    let mut caliper = scratch.start(args!["-s", FAULTS, "-p", "leaf", shell.pid()]);
     shell.wait().exits(0);
     caliper.wait().exits(0);
     assert_measured(&scratch, &["leaf"]);
@@ -79,7 +80,7 @@ mod smoke {
     #[test]
     fn filters_apply_to_the_whole_host() {
         let scratch = Scratch::new();
-        let words = [args!["-w", "-s", "1ms", "-p", "leaf"], family()].concat();
+        let words = [args!["-w", "-s", FAULTS, "-p", "leaf"], family()].concat();
         run(&mut scratch.command_in_pid_namespace(words)).exits(0);
         assert_measured(&scratch, &["leaf"]);
     }
@@ -92,7 +93,7 @@ fn the_driver_or_two_programs_of_a_compilation_are_measured_alone() {
         "foo.c",
         "#include <stdio.h>\nint main(void) { return puts(\"foo\") < 0; }\n",
     );
-    let compile = |filter| scratch.ok(args!["fprof", "-s", "100us", "-p", filter, "cc", "foo.c"]);
+    let compile = |filter| scratch.ok(args!["fprof", "-s", FAULTS, "-p", filter, "cc", "foo.c"]);
 
     compile("root");
     assert_eq!(scratch.table("samples").distinct("process"), ["cc"]);
@@ -119,7 +120,7 @@ fn short_processes_that_match_are_measured_from_their_first_sample() {
     let repeat = "for turn in $(seq 40); do \"$0\" 5; \"$1\" 5; done";
     scratch.ok(args![
         "-s",
-        "250us",
+        FAULTS,
         "-p",
         "leaf",
         "sh",
@@ -130,8 +131,7 @@ fn short_processes_that_match_are_measured_from_their_first_sample() {
     ]);
     let samples = scratch.table("samples");
     assert_eq!(samples.distinct("process"), ["leaf"]);
-    let burned = samples.having("function", "leaf").cpu_ms();
-    assert!(burned > 0.85 * 200.0, "only {burned} of 200 ms");
+    samples.assert_faults("leaf", 40 * 5);
 }
 
 #[test]

@@ -1,8 +1,8 @@
 //! Short, many and unusual processes.
 
 use crate::support::{
-    Build, Guard, Row, Scratch, Table, Withheld, args, assert_near, assert_within, binary, run,
-    spinner,
+    Build, FAULTS, Guard, Output, Row, Scratch, Table, args, assert_accurate, binary,
+    retry_if_stolen, run, skip, spinner,
 };
 
 fn is_whole_in(row: &Row, function: &str) -> bool {
@@ -12,22 +12,25 @@ fn is_whole_in(row: &Row, function: &str) -> bool {
         && stack.windows(2).any(|pair| pair == ["main", function])
 }
 
-/// The sampled images, as their names and hottest functions, in the order of their start.
-fn images(scratch: &Scratch) -> Vec<(String, String)> {
-    let (samples, mut processes) = (scratch.table("samples"), scratch.table("processes").0);
-    processes.sort_by_key(|row| row.int("process_id"));
-    let hottest = |process: &Row| {
-        let own = samples.filter(|row| row.int("process_id") == process.int("process_id"));
-        let (function, count) = own.counts("function").into_iter().max_by_key(|(_, n)| *n)?;
-        (count > 30).then(|| (process.text("process").to_owned(), function.to_owned()))
-    };
-    processes.iter().filter_map(hottest).collect()
+/// Asserts that these images, in the order of their start, burned `ms` each in these functions.
+#[track_caller]
+fn assert_images(scratch: &Scratch, expected: &[(&str, &str)], ms: u32) {
+    let samples = scratch.table("samples");
+    let mut previous_id = -1;
+    for (process, function) in expected {
+        samples.assert_faults(function, ms);
+        let own = samples.having("function", function);
+        let id = own[0].int("process_id");
+        assert_eq!(own.distinct("process"), [*process]);
+        assert!(id > previous_id && own.iter().all(|row| row.int("process_id") == id));
+        previous_id = id;
+    }
 }
 
-fn pairs(list: &[(&str, &str)]) -> Vec<(String, String)> {
-    list.iter()
-        .map(|&(a, b)| (a.to_owned(), b.to_owned()))
-        .collect()
+/// The CPU time that `repeat.c` has printed.
+pub fn repeated_ms(output: &Output) -> f64 {
+    let microseconds = output.stdout.strip_suffix(" us\n").unwrap();
+    microseconds.parse::<f64>().unwrap() / 1000.0
 }
 
 fn only_int(table: &Table, column: &str) -> i64 {
@@ -41,7 +44,7 @@ fn processes_of_5_ms_are_whole_and_named_from_the_first_sample() {
         "-r",
         "none",
         "-s",
-        "1ms",
+        FAULTS,
         Build::c("repeat.c").path(),
         300,
         spinner("brief"),
@@ -50,70 +53,11 @@ fn processes_of_5_ms_are_whole_and_named_from_the_first_sample() {
     let whole = scratch
         .table("samples")
         .filter(|row| is_whole_in(row, "brief"));
-    println!("{} ms of 1500 are whole and named", whole.cpu_ms());
-    assert!(whole.cpu_ms() >= 0.9 * 1500.0, "{} ms", whole.cpu_ms());
+    whole.assert_faults("brief", 300 * 5);
     assert_eq!(
         scratch.table("processes").having("process", "brief").len(),
         300
     );
-}
-
-#[test]
-fn processes_shorter_than_the_period_get_their_share() {
-    let scratch = Scratch::new();
-    let words = args![
-        "-o",
-        "report",
-        "-r",
-        "none",
-        "-s",
-        "1ms",
-        Build::c("repeat.c").path(),
-        2000,
-        "/bin/true"
-    ];
-    let withheld = Withheld::from_now();
-    let output = scratch.ok(words).stdout;
-    let ms = output
-        .strip_suffix(" us\n")
-        .unwrap()
-        .parse::<f64>()
-        .unwrap()
-        / 1000.0;
-    // Each exec wakes every Caliper that is running. A kernel that does not preempt lets the exec go
-    // on, but charges the rest of it to the thread that it woke. Beside other tests that is up to a fifth.
-    let range = 0.85 * ms..=1.4 * ms + withheld.ms();
-    assert_within("the sampled time", scratch.table("samples").cpu_ms(), range);
-    assert_near(
-        "the accounted time",
-        scratch.table("processes").cpu_ms(),
-        ms,
-        0.05 * ms,
-    );
-}
-
-#[test]
-fn a_reused_pid_is_two_processes() {
-    let scratch = Scratch::new();
-    let words = args![
-        "-r",
-        "none",
-        Build::c("turns.c").path(),
-        "reuse",
-        150,
-        spinner("first"),
-        spinner("second")
-    ];
-    run(&mut scratch.command_in_pid_namespace(words)).exits(0);
-    assert_eq!(
-        images(&scratch),
-        pairs(&[("first", "first"), ("second", "second")])
-    );
-    for name in ["first", "second"] {
-        let process = scratch.table("processes").having("process", name);
-        assert_eq!(only_int(&process, "pid"), 500);
-        assert_near(name, process.cpu_ms(), 150.0, 25.0);
-    }
 }
 
 mod smoke {
@@ -125,15 +69,14 @@ mod smoke {
         scratch.ok(args![
             "-r",
             "none",
+            "-s",
+            FAULTS,
             Build::c("turns.c").path(),
             "worker-exec",
             200,
             spinner("after")
         ]);
-        assert_eq!(
-            images(&scratch),
-            pairs(&[("turns", "before"), ("after", "after")])
-        );
+        assert_images(&scratch, &[("turns", "before"), ("after", "after")], 200);
         let processes = scratch.table("processes");
         let [before, after] = ["turns", "after"].map(|name| processes.having("process", name));
         assert_eq!(only_int(&before, "pid"), only_int(&after, "pid"));
@@ -148,24 +91,31 @@ fn a_vfork_leaves_the_parent_its_own_names() {
     scratch.ok(args![
         "-r",
         "none",
+        "-s",
+        FAULTS,
         Build::c("turns.c").path(),
         "vfork",
         150,
         spinner("child")
     ]);
-    assert_eq!(
-        images(&scratch),
-        pairs(&[("turns", "before"), ("child", "child")])
-    );
+    assert_images(&scratch, &[("turns", "before"), ("child", "child")], 150);
 }
 
 #[test]
 fn a_process_whose_main_thread_exits_first_is_followed_to_its_end() {
     let (scratch, program) = (Scratch::new(), Build::c("turns.c").path());
     scratch
-        .caliper(args!["-r", "none", program, "main-exits", 200])
+        .caliper(args![
+            "-r",
+            "none",
+            "-s",
+            FAULTS,
+            program,
+            "main-exits",
+            200
+        ])
         .exits(7);
-    assert_eq!(images(&scratch), pairs(&[("turns", "before")]));
+    assert_images(&scratch, &[("turns", "before")], 200);
     assert_eq!(only_int(&scratch.table("processes"), "exit_status"), 7);
 
     let running = Guard::start(args![program, "main-exits", 600_000]);
@@ -214,4 +164,55 @@ fn a_process_with_60000_mappings_is_walked_in_the_kernel() {
     let spinning = scratch.table("samples").having("function", "spin");
     assert!(spinning.len() > 3000 && spinning.iter().all(|row| is_whole_in(row, "spin")));
     assert!(scratch.table("runs").sum("kernel_walked") > 500);
+}
+
+mod accuracy {
+    use super::*;
+
+    #[test]
+    fn processes_shorter_than_the_period_get_their_share() {
+        retry_if_stolen(|| {
+            // Each exec wakes Caliper. On a shared CPU, a kernel that does not preempt would let the exec go
+            // on, but charge the rest of it to Caliper.
+            if std::thread::available_parallelism().unwrap().get() < 2 {
+                skip!("it needs two CPUs");
+            }
+            let scratch = Scratch::new();
+            let mut command = scratch.program("taskset");
+            command.args(args!["-c", 0, binary(), "-o", "report", "-s", "1ms"]);
+            command.args(args!["taskset", "-c", 1, Build::c("repeat.c").path()]);
+            let ms = repeated_ms(&run(command.args(["3000", "/bin/true"])).exits(0));
+            assert_accurate("the sampled time", scratch.table("samples").cpu_ms(), ms);
+            assert_accurate(
+                "the accounted time",
+                scratch.table("processes").cpu_ms(),
+                ms,
+            );
+        });
+    }
+
+    #[test]
+    fn a_reused_pid_is_two_processes() {
+        retry_if_stolen(|| {
+            let scratch = Scratch::new();
+            let words = args![
+                "-r",
+                "none",
+                "-s",
+                FAULTS,
+                Build::c("turns.c").path(),
+                "reuse",
+                500,
+                spinner("first"),
+                spinner("second")
+            ];
+            run(&mut scratch.command_in_pid_namespace(words)).exits(0);
+            assert_images(&scratch, &[("first", "first"), ("second", "second")], 500);
+            for name in ["first", "second"] {
+                let process = scratch.table("processes").having("process", name);
+                assert_eq!(only_int(&process, "pid"), 500);
+                assert_accurate(name, process.cpu_ms(), 500.0);
+            }
+        });
+    }
 }

@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::os::unix::fs::{MetadataExt, chown};
 use std::process::Command;
 
-use crate::support::{Scratch, args, binary, guest_only, run, spinner};
+use crate::support::{FAULTS, Scratch, args, binary, guest_only, run, spinner};
 
 const NOBODY: u32 = 65534;
 
@@ -64,16 +64,14 @@ fn cap_bpf_and_cap_perfmon_suffice_and_a_report_needs_nothing() {
     run(&mut as_nobody(
         &scratch,
         &["bpf", "perfmon"],
-        args!["./spin", 100],
+        args!["-s", FAULTS, "./spin", 100],
     ))
     .exits(0);
     let samples = scratch.table("samples");
-    samples.assert_burned("spin", 100.0);
-    assert!(
-        samples
-            .having("function", "spin")
-            .share(|row| row.text("stack_status") == "complete")
-            > 0.99
+    samples.assert_faults("spin", 100);
+    assert_eq!(
+        samples.having("function", "spin").distinct("stack_status"),
+        ["complete"]
     );
     run(&mut as_nobody(&scratch, &[], args!["report"]))
         .exits(0)
@@ -90,6 +88,8 @@ fn cap_bpf_and_cap_perfmon_suffice_and_a_report_needs_nothing() {
 fn under_sudo_the_program_and_the_files_are_the_invokers() {
     let scratch = nobodys_folder();
     let words = args![
+        "-s",
+        FAULTS,
         "-o",
         "report",
         "sh",
@@ -111,7 +111,7 @@ fn under_sudo_the_program_and_the_files_are_the_invokers() {
             "{file}"
         );
     }
-    scratch.table("samples").assert_burned("spin", 100.0);
+    scratch.table("samples").assert_faults("spin", 100);
 }
 
 #[test]
@@ -197,7 +197,7 @@ mod guest {
             std::fs::write("/proc/sys/kernel/perf_event_paranoid", level).unwrap();
             run(scratch
                 .program(&copy)
-                .args(args!["./spin", 100])
+                .args(args!["-s", FAULTS, "./spin", 100])
                 .uid(NOBODY)
                 .gid(NOBODY))
         };
@@ -205,6 +205,6 @@ mod guest {
             .exits(125)
             .says("sysctl kernel.perf_event_paranoid=2");
         measure_at("2").exits(0);
-        scratch.table("samples").assert_burned("spin", 100.0);
+        scratch.table("samples").assert_faults("spin", 100);
     }
 }

@@ -5,9 +5,10 @@ use std::time::Duration;
 
 use nix::sys::signal::Signal;
 
+use crate::processes::repeated_ms;
 use crate::support::{
-    Build, Cgroup, Row, Scratch, Withheld, args, assert_near, assert_within, guest_only, spinner,
-    wait_until,
+    Build, Cgroup, FAULTS, Row, Scratch, args, assert_accurate, assert_near, assert_within,
+    guest_only, retry_if_stolen, spinner, wait_until,
 };
 
 /// Asserts that the tallies add up to the event's own count, but for an unfinished period, of up to
@@ -29,174 +30,6 @@ pub fn assert_accounted_for(run: &Row, period: f64) {
 }
 
 #[test]
-fn a_program_in_step_with_the_period_gets_its_true_split() {
-    let scratch = Scratch::new();
-    scratch.ok(args![
-        "-r",
-        "none",
-        "-s",
-        "1ms,20%",
-        Build::c("phases.c").path(),
-        4000
-    ]);
-    let samples = scratch.table("samples");
-    for half in ["early", "late"] {
-        assert_near(
-            half,
-            samples.share(|row| row.stack().contains(&half)),
-            0.5,
-            0.06,
-        );
-    }
-}
-
-#[test]
-fn variation_changes_the_period_and_weights_stay_true() {
-    let weights = |spec: &str| {
-        let scratch = Scratch::new();
-        scratch.ok(args![
-            "fprof",
-            "-r",
-            "none",
-            "-s",
-            spec,
-            spinner("spin"),
-            1000
-        ]);
-        let samples = scratch.table("samples");
-        assert_near("the CPU time", samples.cpu_ms(), 1000.0, 120.0);
-        assert_accounted_for(scratch.table("runs").only(), 1e6);
-        assert_eq!(samples.distinct("stack_status"), ["not_walked"]);
-        samples
-            .iter()
-            .map(|row| row.int("weight"))
-            .collect::<BTreeSet<_>>()
-    };
-    assert_eq!(weights("1ms,0"), [1_000_000].into());
-    let varied = weights("1ms,20%");
-    assert!(varied.range(800_000..950_000).count() > 1, "{varied:?}");
-    assert!(
-        varied.range(1_050_000..=1_200_000).count() > 1,
-        "{varied:?}"
-    );
-}
-
-#[test]
-fn a_default_rate_slows_down_past_its_limit_and_a_given_one_does_not() {
-    let scratch = Scratch::new();
-    let file = scratch.write("limited.toml", "sampling-spec = \"1ms\"\nmax-rate = 100\n");
-    let report = scratch.ok(args![file, "-r", "none", spinner("spin"), 2000]);
-    report.prints("the default period of cpu-clock was made up to");
-    let samples = scratch.table("samples");
-    let seconds = scratch.table("runs").only().int("active_ns") as f64 / 1e9;
-    assert!(
-        (samples.len() as f64) < 400.0 + 150.0 * seconds,
-        "{} samples in {seconds} s",
-        samples.len()
-    );
-    assert_near("the CPU time", samples.cpu_ms(), 2000.0, 400.0);
-
-    scratch.ok(args![
-        file,
-        "-r",
-        "none",
-        "-s",
-        "1ms,0",
-        spinner("spin"),
-        600
-    ]);
-    assert!(
-        scratch
-            .table("samples")
-            .iter()
-            .all(|row| row.int("weight") == 1_000_000)
-    );
-}
-
-#[test]
-fn a_clock_for_one_mode_rejects_the_other_rather_than_missing_it() {
-    let (scratch, program) = (Scratch::new(), spinner("spin"));
-    let withheld = Withheld::from_now();
-    scratch.ok(args!["-r", "none", "-s", "1ms,0,cpu-clock:k", program, 500]);
-    let most_missed = 100.0 + withheld.ms();
-    scratch.table("samples").assert_lacks("function", "spin");
-    let runs = scratch.table("runs");
-    assert!(runs.sum("filtered") > 300, "{runs:?}");
-    assert_within("missed", runs.sum("missed") as f64, 0.0..=most_missed);
-}
-
-#[test]
-fn samples_lost_while_caliper_is_stopped_are_counted_and_shown() {
-    let (scratch, cgroup) = (Scratch::new(), Cgroup::new());
-    // Deep stacks fill the ring soon.
-    let deep = cgroup.start(args![
-        Build::c("shapes.c").path(),
-        "recursion",
-        600_000,
-        900
-    ]);
-    let mut caliper = scratch.start(args![
-        "-s",
-        "1ms,0",
-        "-r",
-        "none",
-        "--cgroup",
-        cgroup.folder()
-    ]);
-    let (start, withheld) = (deep.cpu_ms(), Withheld::from_now());
-    wait_until("it is walked in the kernel", || {
-        deep.cpu_ms() > start + 1000.0
-    });
-
-    caliper.signal(Signal::SIGSTOP);
-    let stopped = deep.cpu_ms();
-    let late = cgroup.start(args![spinner("latecomer"), 600_000]);
-    // These overflow the buffers of mappings.
-    cgroup
-        .start(args![Build::c("mappings.c").path(), 20_000, 0])
-        .wait()
-        .exits(0);
-    let later = cgroup.start(args![spinner("unannounced"), 600_000]);
-    wait_until("the rings are full", || deep.cpu_ms() > stopped + 2000.0);
-    caliper.signal(Signal::SIGCONT);
-    let resumed = later.cpu_ms();
-    wait_until("they have been sampled", || {
-        later.cpu_ms() > resumed + 400.0
-    });
-    let burned = deep.cpu_ms() - start + late.cpu_ms() + later.cpu_ms();
-    let range = 0.85 * burned..=1.15 * burned + withheld.ms();
-    for program in [&deep, &late, &later] {
-        program.signal(Signal::SIGSTOP);
-    }
-    let report = caliper
-        .interrupt()
-        .exits(0)
-        .says("records of processes or mappings were lost");
-
-    let runs = scratch.table("runs");
-    let run = runs.only();
-    assert!(run.int("lost") > 500, "{run:?}");
-    assert_accounted_for(run, 1e6);
-    let due = run.int("samples") + run.int("lost") + run.int("missed");
-    assert_within("the samples due", due as f64, range);
-    assert!(
-        report
-            .stdout
-            .replace(',', "")
-            .contains(&format!("{} lost", run.int("lost")))
-    );
-    for name in ["latecomer", "unannounced"] {
-        let samples = scratch
-            .table_of("samples", args!["-p", name])
-            .having("function", name);
-        assert!(
-            samples.having("stack_status", "complete").len() > 100,
-            "{name}"
-        );
-    }
-}
-
-#[test]
 fn every_cpu_is_sampled_when_caliper_is_pinned_to_one() {
     let cpus = std::thread::available_parallelism().unwrap().get();
     if cpus < 2 {
@@ -210,12 +43,14 @@ fn every_cpu_is_sampled_when_caliper_is_pinned_to_one() {
         crate::support::binary(),
         "fprof",
         "-r",
-        "none"
+        "none",
+        "-s",
+        FAULTS
     ]);
     command.args(args!["taskset", "-c", 1, spinner("spin"), 300]);
     crate::support::run(&mut command).exits(0);
     let samples = scratch.table("samples");
-    samples.assert_burned("spin", 300.0);
+    samples.assert_faults("spin", 300);
     assert!(
         samples
             .having("function", "spin")
@@ -257,6 +92,8 @@ fn a_process_that_leaves_the_sampled_cgroup_is_still_measured() {
     let words = args![
         "-r",
         "none",
+        "-s",
+        FAULTS,
         "sh",
         "-c",
         script,
@@ -266,8 +103,8 @@ fn a_process_that_leaves_the_sampled_cgroup_is_still_measured() {
     ];
     crate::support::run(home.holding(&mut scratch.command(words))).exits(0);
     let samples = scratch.table("samples");
-    samples.assert_burned("home", 200.0);
-    samples.assert_burned("away", 300.0);
+    samples.assert_faults("home", 200);
+    samples.assert_faults("away", 300);
     assert_eq!(
         samples.having("function", "away").distinct("cgroup"),
         [away.path()]
@@ -289,31 +126,203 @@ mod guest {
         let mut caliper = {
             // Under emulation, an unoptimized Caliper takes minutes to unwind itself.
             let not_ours = "(track)caliper:e2e*";
-            scratch.start(args!["-r", "none", "-w", "-s", "4ms", "-p", not_ours])
+            scratch.start(args!["-r", "none", "-w", "-s", FAULTS, "-p", not_ours])
         };
-        let lives_ms = [first, second].map(|program| {
+        for program in [first, second] {
             switch("0");
             switch("1");
-            std::thread::sleep(Duration::from_secs(2));
-            let start = std::time::Instant::now();
-            crate::support::tool("taskset", args!["-c", 1, program, 600]);
-            start.elapsed().as_secs_f64() * 1e3
-        });
+            std::thread::sleep(Duration::from_secs(3));
+            crate::support::tool("taskset", args!["-c", 1, program, 100]);
+        }
         caliper
             .interrupt()
             .exits(0)
             .prints("went offline or came online");
         let samples = scratch.table("samples");
-        for (name, life_ms) in ["first", "second"].into_iter().zip(lives_ms) {
-            // Two emulated CPUs keep the host's time, so samples do not follow a thread's own
-            // account. Only a second event on the CPU could give more than the program's life.
+        for name in ["first", "second"] {
+            samples.assert_faults(name, 100);
             let own = samples.having("function", name);
-            let found = own.cpu_ms();
-            assert!(
-                found > 0.0 && found < life_ms + 10.0,
-                "{name} has {found} ms in a life of {life_ms}"
-            );
+            assert!(own.iter().all(|row| row.int("cpu") == 1));
             assert_eq!(own.distinct("stack_status"), ["complete"]);
         }
+    }
+}
+
+mod accuracy {
+    use super::*;
+
+    #[test]
+    fn a_program_in_step_with_the_period_gets_its_true_split() {
+        retry_if_stolen(|| {
+            let scratch = Scratch::new();
+            scratch.ok(args![
+                "-r",
+                "none",
+                "-s",
+                "1ms,20%",
+                Build::c("phases.c").path(),
+                6000
+            ]);
+            let samples = scratch.table("samples");
+            for half in ["early", "late"] {
+                assert_accurate(half, samples.share(|row| row.stack().contains(&half)), 0.5);
+            }
+        });
+    }
+
+    #[test]
+    fn variation_changes_the_period_and_weights_stay_true() {
+        retry_if_stolen(|| {
+            let weights = |spec: &str| {
+                let scratch = Scratch::new();
+                scratch.ok(args![
+                    "fprof",
+                    "-r",
+                    "none",
+                    "-s",
+                    spec,
+                    spinner("spin"),
+                    1000
+                ]);
+                let samples = scratch.table("samples");
+                assert_accurate("the CPU time", samples.cpu_ms(), 1000.0);
+                assert_accounted_for(scratch.table("runs").only(), 1e6);
+                assert_eq!(samples.distinct("stack_status"), ["not_walked"]);
+                samples
+                    .iter()
+                    .map(|row| row.int("weight"))
+                    .collect::<BTreeSet<_>>()
+            };
+            assert_eq!(weights("1ms,0"), [1_000_000].into());
+            let varied = weights("1ms,20%");
+            assert!(varied.range(800_000..950_000).count() > 1, "{varied:?}");
+            assert!(
+                varied.range(1_050_000..=1_200_000).count() > 1,
+                "{varied:?}"
+            );
+        });
+    }
+
+    #[test]
+    fn a_default_rate_slows_down_past_its_limit_and_a_given_one_does_not() {
+        retry_if_stolen(|| {
+            let scratch = Scratch::new();
+            let file = scratch.write("limited.toml", "sampling-spec = \"1ms\"\nmax-rate = 100\n");
+            let report = scratch.ok(args![file, "-r", "none", spinner("spin"), 2000]);
+            report.prints("the default period of cpu-clock was made up to");
+            let samples = scratch.table("samples");
+            let seconds = scratch.table("runs").only().int("active_ns") as f64 / 1e9;
+            assert!(
+                (samples.len() as f64) < 400.0 + 150.0 * seconds,
+                "{} samples in {seconds} s",
+                samples.len()
+            );
+            assert_accurate("the CPU time", samples.cpu_ms(), 2000.0);
+
+            scratch.ok(args![
+                file,
+                "-r",
+                "none",
+                "-s",
+                "1ms,0",
+                spinner("spin"),
+                600
+            ]);
+            assert!(
+                scratch
+                    .table("samples")
+                    .iter()
+                    .all(|row| row.int("weight") == 1_000_000)
+            );
+        });
+    }
+
+    #[test]
+    fn a_clock_for_one_mode_rejects_the_other_rather_than_missing_it() {
+        retry_if_stolen(|| {
+            let (scratch, program) = (Scratch::new(), spinner("spin"));
+
+            scratch.ok(args!["-r", "none", "-s", "1ms,0,cpu-clock:k", program, 500]);
+
+            scratch.table("samples").assert_lacks("function", "spin");
+            let runs = scratch.table("runs");
+            assert!(runs.sum("filtered") >= 475, "{runs:?}");
+            assert_within("missed", runs.sum("missed") as f64, 0.0..=25.0);
+        });
+    }
+
+    #[test]
+    fn samples_lost_while_caliper_is_stopped_are_counted_and_shown() {
+        retry_if_stolen(|| {
+            let (scratch, cgroup) = (Scratch::new(), Cgroup::new());
+            let [timer, mapper] = ["repeat.c", "mappings.c"].map(|source| Build::c(source).path());
+            let [latecomer, unannounced] = ["latecomer", "unannounced"].map(spinner);
+            // Deep stacks fill the ring soon.
+            let deep = cgroup.start(args![
+                Build::c("shapes.c").path(),
+                "recursion",
+                600_000,
+                900
+            ]);
+            let mut caliper = scratch.start(args![
+                "-s",
+                "1ms,0",
+                "-r",
+                "none",
+                "--cgroup",
+                cgroup.folder()
+            ]);
+            let start = deep.cpu_ms();
+            wait_until("it is walked in the kernel", || {
+                deep.cpu_ms() > start + 1000.0
+            });
+
+            caliper.signal(Signal::SIGSTOP);
+            let stopped = deep.cpu_ms();
+            let late = cgroup.start(args![latecomer, 600_000]);
+            // These overflow the buffers of mappings.
+            let mapping = cgroup
+                .start(args![timer, 1, mapper, 20_000, 0])
+                .wait()
+                .exits(0);
+            let later = cgroup.start(args![unannounced, 600_000]);
+            wait_until("the rings are full", || deep.cpu_ms() > stopped + 2000.0);
+            caliper.signal(Signal::SIGCONT);
+            let resumed = later.cpu_ms();
+            wait_until("they have been sampled", || {
+                later.cpu_ms() > resumed + 400.0
+            });
+            for program in [&deep, &late, &later] {
+                program.signal(Signal::SIGSTOP);
+            }
+            let burned =
+                deep.cpu_ms() - start + late.cpu_ms() + later.cpu_ms() + repeated_ms(&mapping);
+            let report = caliper
+                .interrupt()
+                .exits(0)
+                .says("records of processes or mappings were lost");
+
+            let runs = scratch.table("runs");
+            let run = runs.only();
+            assert!(run.int("lost") > 500, "{run:?}");
+            assert_accounted_for(run, 1e6);
+            let due = run.int("samples") + run.int("lost") + run.int("missed");
+            assert_accurate("the samples due", due as f64, burned);
+            assert!(
+                report
+                    .stdout
+                    .replace(',', "")
+                    .contains(&format!("{} lost", run.int("lost")))
+            );
+            for name in ["latecomer", "unannounced"] {
+                let samples = scratch
+                    .table_of("samples", args!["-p", name])
+                    .having("function", name);
+                assert!(
+                    samples.having("stack_status", "complete").len() > 100,
+                    "{name}"
+                );
+            }
+        });
     }
 }

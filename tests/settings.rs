@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::fs::{self, Permissions};
 use std::os::unix::fs::{PermissionsExt, chown};
 
-use crate::support::{Scratch, args, run, spinner, tool};
+use crate::support::{FAULTS, Scratch, args, run, spinner, tool};
 
 /// The period in milliseconds of a run with these options.
 #[track_caller]
@@ -39,6 +39,8 @@ fn each_place_overrides_the_weaker_ones() {
 fn labels_add_up_and_filters_are_replaced() {
     let scratch = Scratch::new();
     let words = args![
+        "-s",
+        FAULTS,
         "--label",
         "b=typed",
         "-p",
@@ -56,7 +58,7 @@ fn labels_add_up_and_filters_are_replaced() {
         labels.contains("kept") && labels.contains("typed") && !labels.contains("lost"),
         "{labels}"
     );
-    scratch.table("samples").assert_burned("spin", 100.0);
+    scratch.table("samples").assert_faults("spin", 100);
 }
 
 #[test]

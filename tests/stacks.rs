@@ -3,7 +3,9 @@
 use std::collections::BTreeSet;
 use std::ffi::OsString;
 
-use crate::support::{Build, Guard, Row, Scratch, Table, args, assert_near, assert_path, spinner};
+use crate::support::{
+    Build, FAULTS, Guard, Row, Scratch, Table, args, assert_path, retry_if_stolen, spinner,
+};
 
 /// The samples of a command, for each walker.
 fn walks(command: Vec<OsString>) -> [Table; 2] {
@@ -30,17 +32,24 @@ fn shape(name: &str) -> [Table; 2] {
 mod smoke {
     use super::*;
 
-    #[test]
-    fn time_splits_60_30_10_among_callers_without_frame_pointers() {
-        let scratch = Scratch::new();
-        scratch.ok(args!["-r", "none", Build::c("split.c").path(), 2000]);
-        let samples = scratch.table("samples");
-        let work = samples.having("function", "work");
-        for (caller, share) in [("sixty", 0.6), ("thirty", 0.3), ("ten", 0.1)] {
-            let of_caller = |row: &Row| row.stack().contains(&caller);
-            assert_near(caller, work.share(of_caller), share, 0.03);
-            let path = ["_start", "*", "main", caller, "work"];
-            assert_path(&[work.filter(of_caller)], &path);
+    mod accuracy {
+        use super::*;
+
+        #[test]
+        fn time_splits_60_30_10_among_callers_without_frame_pointers() {
+            retry_if_stolen(|| {
+                let scratch = Scratch::new();
+                scratch.ok(args!["-r", "none", Build::c("split.c").path(), 2000]);
+                let samples = scratch.table("samples");
+                let work = samples.having("function", "work");
+                for (caller, share) in [("sixty", 0.6), ("thirty", 0.3), ("ten", 0.1)] {
+                    let of_caller = |row: &Row| row.stack().contains(&caller);
+
+                    samples.assert_time(caller, share * 2000.0);
+                    let path = ["_start", "*", "main", caller, "work"];
+                    assert_path(&[work.filter(of_caller)], &path);
+                }
+            });
         }
     }
 
@@ -232,9 +241,17 @@ fn each_sample_uses_the_library_of_its_own_moment() {
         build.flags(defines).named(&format!("{name}.so")).path()
     };
     let (first, second) = (library("first", 512), library("other", 8192));
-    for samples in walks(args![Build::c("swapper.c").path(), 4, 100, first, second]) {
+    for samples in walks(args![
+        "-s",
+        FAULTS,
+        Build::c("swapper.c").path(),
+        4,
+        100,
+        first,
+        second
+    ]) {
         for (name, caller) in [("first", "with_first"), ("other", "with_second")] {
-            samples.assert_burned(name, 400.0);
+            samples.assert_faults(name, 400);
             let (of_name, stale) = (samples.having("function", name), "stale_mapping");
             assert_eq!(of_name.distinct("module"), [format!("{name}.so")]);
             let cut = of_name.having("stack_status", stale);
@@ -251,11 +268,13 @@ fn a_32_bit_process_has_its_leaf_named_and_nothing_invented() {
     scratch.ok(args![
         "-r",
         "none",
+        "-s",
+        FAULTS,
         Build::c("spinner.c").flag("-m32").path(),
         200
     ]);
     let samples = scratch.table("samples");
-    samples.assert_burned("spin", 200.0);
+    samples.assert_faults("spin", 200);
     let spinning = samples.having("function", "spin");
     assert_eq!(spinning.distinct("stack_status"), ["unsupported"]);
     assert_eq!(spinning.distinct("stack"), ["spin"]);
@@ -265,9 +284,13 @@ fn a_32_bit_process_has_its_leaf_named_and_nothing_invented() {
 fn frame_pointer_mode_follows_the_chain_and_says_where_it_ends() {
     let scratch = Scratch::new();
     let program = Build::c("split.c").flag("-fno-omit-frame-pointer").path();
-    scratch.ok(args!["-r", "none", "--unwind", "fp", program, 250]);
-    let work = scratch.table("samples").having("function", "work");
-    assert!(work.share(|row| row.text("stack").ends_with("main;sixty;work")) > 0.4);
+    scratch.ok(args![
+        "-r", "none", "-s", FAULTS, "--unwind", "fp", program, 250
+    ]);
+    let samples = scratch.table("samples");
+    samples
+        .filter(|row| row.text("stack").ends_with("main;sixty;work"))
+        .assert_faults("work", 150);
 
     scratch.ok(args!["-r", "none", "--unwind", "fp", spinner("spin"), 100]);
     let spinning = scratch.table("samples").having("function", "spin");

@@ -1,7 +1,7 @@
 //! Caliper in a real terminal, with job control: a shell inside tmux.
 
 use crate::support::{
-    Guard, Scratch, args, binary, holds_in_time, is_running, run, spinner, wait_until,
+    FAULTS, Guard, Scratch, args, binary, holds_in_time, is_running, run, spinner, wait_until,
 };
 
 struct Terminal {
@@ -134,29 +134,26 @@ fn a_program_that_handles_ctrl_c_gets_it_once_and_is_measured_on() {
     let terminal = Terminal::new();
     let script = "#!/bin/sh\ntrap 'echo caught' INT\necho listening\nuntil read line; do :; done\n./spin 100\nexit 4\n";
     terminal.scratch.script("prompt", script);
-    terminal.enter("./caliper -o report ./prompt; echo status=$?");
+    terminal.enter(&format!(
+        "./caliper -s {FAULTS} -o report ./prompt; echo status=$?"
+    ));
     terminal.wait_for("listening");
     terminal.press("C-c");
     terminal.wait_for("caught");
     terminal.enter("go on");
     terminal.wait_for("status=4");
     assert_eq!(terminal.screen().matches("caught").count(), 1);
-    terminal
-        .scratch
-        .table("samples")
-        .assert_burned("spin", 100.0);
+    terminal.scratch.table("samples").assert_faults("spin", 100);
 }
 
 #[test]
 fn closing_the_terminal_saves_the_run() {
     let terminal = Terminal::new();
-    terminal.enter("./caliper sh -c './spin 100; echo $PPID > pid; echo burned$?; read line'");
+    let script = "./spin 100; echo $PPID > pid; echo burned$?; read line";
+    terminal.enter(&format!("./caliper -s {FAULTS} sh -c '{script}'"));
     terminal.wait_for("burned0");
     let pid = terminal.scratch.read("pid").trim().parse().unwrap();
     terminal.tmux(&["kill-session"]);
     wait_until("Caliper has ended", || !is_running(pid));
-    terminal
-        .scratch
-        .table("samples")
-        .assert_burned("spin", 100.0);
+    terminal.scratch.table("samples").assert_faults("spin", 100);
 }

@@ -2,49 +2,31 @@
 
 use std::net::TcpStream;
 
+use super::benchmarks::Usage;
 use super::{Agent, gaps, notes, table};
-use crate::support::{Cgroup, Scratch, args, assert_near, spinner, wait_until};
+use crate::support::{
+    Build, Cgroup, FAULTS, Scratch, args, assert_accurate, retry_if_stolen, spinner, wait_until,
+};
 
+/// `crew` sleeps through the eviction. Then its threads, its child and a new fork of it burn.
 #[test]
-fn past_its_cpu_budget_it_samples_less_and_the_weights_stay_true() {
-    let (scratch, cgroup, program) = (Scratch::new(), Cgroup::new(), spinner("steady"));
-    let mut agent = Agent::start(&scratch, &cgroup, "-s 100us --max-cpu 0.001%");
-    wait_until("it has slowed down", || {
-        agent.metric("slowdown_factor") == 64.0
-    });
-    cgroup.start(args![program, 1000]).wait().exits(0);
-    agent.interrupt();
-    let samples = table(&scratch, "samples");
-    samples.assert_burned("steady", 1000.0);
-    assert_near(
-        "the period",
-        samples.cpu_ms() / samples.len() as f64,
-        6.4,
-        1.5,
-    );
-    assert!(notes(&table(&scratch, "runs")).contains(&"cpu_throttled".into()));
-    scratch
-        .ok(args!["report", "store"])
-        .prints("64 times as long");
-}
-
-#[test]
-fn past_its_memory_budget_it_evicts_and_still_names_all() {
-    let (scratch, cgroup, program) = (Scratch::new(), Cgroup::new(), spinner("woken"));
-    let script = r#"echo ready; read line; exec "$0" 400"#;
-    let mut sleeper = cgroup.start(args!["sh", "-c", script, program]);
-    sleeper.wait_for("ready");
-    let mut agent = Agent::start(&scratch, &cgroup, "--max-memory 32MB");
+fn past_its_memory_budget_it_evicts_idle_processes_and_still_names_them() {
+    let (scratch, cgroup) = (Scratch::new(), Cgroup::new());
+    let mut crew = cgroup.start(args![Build::c("crew.c").path(), 100]);
+    crew.wait_for("ready");
+    let mut agent = Agent::start(&scratch, &cgroup, &format!("-s {FAULTS} --max-memory 32MB"));
     agent.wait_for("memory_over_budget");
-    agent.await_more("interval_stored", 1);
-    sleeper.wait().exits(0);
+    agent.await_more("interval_stored", 2);
     assert!(agent.metric("evictions_total") >= 1.0);
+    crew.wait().exits(0);
     agent.interrupt();
     let (runs, samples) = (table(&scratch, "runs"), table(&scratch, "samples"));
     assert!(gaps(&runs).is_empty() && notes(&runs).contains(&"memory_evicted".into()));
-    samples.assert_burned("woken", 400.0);
-    let woken = samples.having("function", "woken");
-    assert_eq!(woken.distinct("stack_status"), ["complete"]);
+    for function in ["in_reader", "in_writer", "in_old_child", "in_new_child"] {
+        samples.assert_faults(function, 100);
+        let woken = samples.having("function", function);
+        assert_eq!(woken.distinct("stack_status"), ["complete"]);
+    }
 }
 
 #[test]
@@ -70,11 +52,17 @@ fn the_metrics_agree_with_the_store_and_with_the_kernel() {
     );
     assert_eq!(agent.metric("samples_lost_total"), 0.0);
 
-    let usage = super::benchmarks::Usage::of(agent.pid());
-    let near =
-        |name, expected: f64| assert_near(name, agent.metric(name), expected, 0.3 * expected);
-    near("kernel_maps_bytes", usage.maps as f64);
-    near("resident_memory_bytes", usage.resident as f64);
+    // The agent's memory moves as it stores intervals, so the two readings must be of one moment.
+    let mut usage = Usage::default();
+    let mut metrics = [0.0; 2];
+    wait_until("its memory holds still", || {
+        let before = Usage::of(agent.pid());
+        metrics = ["kernel_maps_bytes", "resident_memory_bytes"].map(|name| agent.metric(name));
+        usage = Usage::of(agent.pid());
+        (before.maps, before.resident) == (usage.maps, usage.resident)
+    });
+    assert_accurate("kernel maps", metrics[0], usage.maps as f64);
+    assert_accurate("resident memory", metrics[1], usage.resident as f64);
     assert!(agent.metric("cpu_seconds_total") >= 0.95 * usage.cpu_ns as f64 / 1e9);
     assert_eq!(agent.get("/healthz"), (200, "ok\n".to_owned()));
     assert_eq!(agent.get("/store").0, 404);
@@ -84,4 +72,28 @@ fn the_metrics_agree_with_the_store_and_with_the_kernel() {
         assert!(text.contains(&format!("# TYPE {name} ")), "{line}");
     }
     agent.interrupt();
+}
+
+mod accuracy {
+    use super::*;
+
+    #[test]
+    fn past_its_cpu_budget_it_samples_less_and_the_weights_stay_true() {
+        retry_if_stolen(|| {
+            let (scratch, cgroup, program) = (Scratch::new(), Cgroup::new(), spinner("steady"));
+            let mut agent = Agent::start(&scratch, &cgroup, "-s 100us --max-cpu 0.001%");
+            wait_until("it has slowed down", || {
+                agent.metric("slowdown_factor") == 64.0
+            });
+            cgroup.start(args![program, 1000]).wait().exits(0);
+            agent.interrupt();
+            let samples = table(&scratch, "samples");
+            samples.assert_time("steady", 1000.0);
+            assert_accurate("the period", samples.cpu_ms() / samples.len() as f64, 6.4);
+            assert!(notes(&table(&scratch, "runs")).contains(&"cpu_throttled".into()));
+            scratch
+                .ok(args!["report", "store"])
+                .prints("64 times as long");
+        });
+    }
 }

@@ -11,7 +11,7 @@ use rand::rngs::SmallRng;
 use rand::{RngExt, SeedableRng};
 
 use super::{Agent, STORE, duckdb, files, gaps, micros, notes, table, with_fixture, words};
-use crate::support::{Cgroup, Scratch, args, binary, spinner, tool, wait_until};
+use crate::support::{Cgroup, FAULTS, Scratch, args, binary, spinner, tool, wait_until};
 
 /// Kills an agent so many times, and checks the store. Gives how much each kill cost, in
 /// microseconds.
@@ -106,7 +106,7 @@ fn fill(agent: &Agent, disk: &Path) -> PathBuf {
 #[test]
 fn a_full_disk_is_reported_and_costs_nothing_once_there_is_room() {
     let (scratch, cgroup, program) = (Scratch::new(), Cgroup::new(), spinner("meanwhile"));
-    let (mut agent, disk) = on_small_disk(&scratch, &cgroup, "");
+    let (mut agent, disk) = on_small_disk(&scratch, &cgroup, &format!("-s {FAULTS}"));
     let held = fs::File::open(&disk).unwrap();
     agent.await_more("interval_stored", 1);
     let filler = fill(&agent, &disk);
@@ -136,7 +136,7 @@ fn a_full_disk_is_reported_and_costs_nothing_once_there_is_room() {
     assert!(
         micros(&runs[runs.len() - 1], "end") > micros(&agent.events("write_failed")[2], "time")
     );
-    table(&scratch, "samples").assert_burned("meanwhile", 500.0);
+    table(&scratch, "samples").assert_faults("meanwhile", 500);
 }
 
 #[test]

@@ -6,11 +6,13 @@ use std::time::Instant;
 
 use super::server::Server;
 use super::{Agent, STORE, duckdb, files, query};
-use crate::support::{Build, Cgroup, Scratch, Table, args, assert_near, tools, workload_source};
+use crate::support::{
+    Build, Cgroup, Scratch, Table, args, assert_near, repository, tools, workload_source,
+};
 
 /// Those that are marked as for every engine.
 fn manuals_queries(scratch: &Scratch) -> Vec<String> {
-    let manual = Path::new(env!("CARGO_MANIFEST_DIR")).with_file_name("docs/fleet.md");
+    let manual = repository("docs/fleet.md");
     let manual = fs::read_to_string(manual).unwrap();
     let section = manual
         .split("\n## ")
@@ -112,12 +114,17 @@ fn ask_caliper_and_duckdb(scratch: &Scratch) -> (Vec<String>, Vec<Table>) {
     };
     assert_eq!(functions[0].text("function"), "first");
     let second = builds.having("function", "second");
-    for (column, share) in [("old_share", 100.0 / 3.0), ("new_share", 50.0)] {
+    let sql = "SELECT host, function, SUM(cpu_ns) AS weight FROM samples WHERE module = 'service' GROUP BY host, function";
+    let times = query(scratch, sql, args![STORE]);
+    for (column, parity) in [("old_share", 0), ("new_share", 1)] {
+        let of_build =
+            times.filter(|row| row.text("host")[1..].parse::<u32>().unwrap() % 2 == parity);
+        let share = 100.0 * of_build.share(|row| row.text("function") == "second");
         assert_near(
             column,
             second.only().get(column).as_f64().unwrap(),
             share,
-            12.0,
+            1e-6,
         );
     }
     (queries, answers)

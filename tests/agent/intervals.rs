@@ -5,76 +5,9 @@ use std::os::unix::fs::PermissionsExt;
 
 use super::{Agent, STORE, duckdb, files, gaps, micros, notes, query, table, words};
 use crate::support::{
-    Build, Cgroup, Scratch, args, assert_near, assert_path, binary, run, spinner,
+    Build, Cgroup, FAULTS, Scratch, args, assert_accurate, assert_near, assert_path, binary,
+    retry_if_stolen, run, spinner,
 };
-
-#[test]
-fn intervals_join_without_a_gap_and_each_stands_by_itself() {
-    let (scratch, cgroup, split) = (Scratch::new(), Cgroup::new(), Build::c("split.c").path());
-    let mut agent = Agent::start(&scratch, &cgroup, "--label team=example");
-    cgroup.start(args![split, 1500]).wait().exits(0);
-    agent.await_more("interval_stored", 2);
-    agent.interrupt();
-
-    let (runs, samples) = (table(&scratch, "runs"), table(&scratch, "samples"));
-    assert!(runs.len() >= 5 && gaps(&runs).is_empty(), "{runs:?}");
-    assert_eq!(runs.distinct("labels"), [r#"{"team":"example"}"#]);
-    for run in runs.iter() {
-        let time = micros(run, "start")..micros(run, "end");
-        let own = samples.filter(|row| time.contains(&micros(row, "time")));
-        let totals = (own.len() as i64, own.sum("weight"));
-        assert_eq!(totals, (run.int("samples"), run.int("weight")));
-    }
-    let parts = ["", "lost_", "missed_", "idle_", "filtered_", "outside_"];
-    let weights: i64 = parts
-        .map(|it| runs.sum(&format!("{it}weight")))
-        .iter()
-        .sum();
-    assert_near(
-        "the tallies",
-        weights as f64,
-        runs.sum("event_count") as f64,
-        1e7 * runs[0].int("cpus") as f64,
-    );
-
-    samples.assert_burned("work", 1500.0);
-    let working = samples.having("function", "work");
-    assert_eq!(working.distinct("stack_status"), ["complete"]);
-    assert!(working.iter().all(|row| row.int("line") == 7));
-    assert_near(
-        "sixty",
-        working.share(|row| row.stack().contains(&"sixty")),
-        0.6,
-        0.1,
-    );
-    let process = table(&scratch, "processes").having("process", "split");
-    let process = process.only();
-    assert_eq!(
-        (process.int("exit_status"), process.text("cgroup")),
-        (0, cgroup.path())
-    );
-    assert_near("its CPU time", process.int("cpu_ns") as f64, 1.55e9, 1e8);
-
-    // Another engine finds the same in the files, and the same keys.
-    for sql in [
-        "SELECT process_id, stack, line, address, SUM(weight) AS w FROM samples GROUP BY 1, 2, 3, 4 ORDER BY 1, 2, 3, 4",
-        "SELECT process_id, process, SUM(cpu_ns) AS ns FROM processes WHERE cpu_ns > 0 GROUP BY 1, 2 ORDER BY 1",
-    ] {
-        assert_eq!(
-            duckdb(&scratch.join(STORE), sql),
-            query(&scratch, sql, args![STORE])
-        );
-    }
-    let today = &runs[0].text("start")[..10];
-    let partition = scratch.join(format!("store/samples/date={today}/host=one"));
-    assert!(!files(&partition).is_empty());
-    assert_eq!(files(&scratch.join(STORE)).len(), 3 * runs.len());
-    let mode = fs::metadata(scratch.join(STORE))
-        .unwrap()
-        .permissions()
-        .mode();
-    assert_eq!(mode & 0o777, 0o700);
-}
 
 #[test]
 fn by_default_it_samples_at_19_hz_into_the_databases_folder() {
@@ -100,7 +33,7 @@ fn by_default_it_samples_at_19_hz_into_the_databases_folder() {
 #[test]
 fn with_no_filter_it_samples_all_that_it_can_see() {
     let scratch = Scratch::new();
-    let script = r#""$0" agent --store store -s 2ms 2>log & until grep -q started log; do sleep 0.05; done
+    let script = r#""$0" agent --store store -s "$2" 2>log & until grep -q started log; do sleep 0.05; done
         "$1" 300; kill $!; wait $!"#;
     let mut command = scratch.program("unshare");
     command.args(args![
@@ -111,10 +44,11 @@ fn with_no_filter_it_samples_all_that_it_can_see() {
         "-c",
         script,
         binary(),
-        spinner("anyone")
+        spinner("anyone"),
+        FAULTS
     ]);
     run(&mut command).exits(0);
-    table(&scratch, "samples").assert_burned("anyone", 300.0);
+    table(&scratch, "samples").assert_faults("anyone", 300);
     let shells = table(&scratch, "processes").having("process", "sh");
     assert!(shells.iter().any(|it| it.int("pid") == 1));
 }
@@ -122,12 +56,12 @@ fn with_no_filter_it_samples_all_that_it_can_see() {
 #[test]
 fn short_programs_that_are_deleted_at_once_keep_their_names() {
     let (scratch, cgroup) = (Scratch::new(), Cgroup::new());
-    let mut agent = Agent::start(&scratch, &cgroup, "--interval 1h");
+    let mut agent = Agent::start(&scratch, &cgroup, &format!("-s {FAULTS} --interval 1h"));
     let script = r#"for n in $(seq 20); do cp "$0" p$n; ./p$n 20; rm p$n; done"#;
     let mut command = scratch.program("sh");
     run(cgroup.holding(command.args(args!["-c", script, spinner("brief")]))).exits(0);
     agent.interrupt();
-    table(&scratch, "samples").assert_burned("brief", 400.0);
+    table(&scratch, "samples").assert_faults("brief", 400);
 }
 
 #[test]
@@ -176,7 +110,7 @@ fn after_a_step_back_of_the_clock_nothing_is_overwritten() {
     );
     let mut agent = Agent::spawn(
         scratch
-            .command(words(&cgroup, ""))
+            .command(words(&cgroup, &format!("-s {FAULTS}")))
             .env("LD_PRELOAD", library),
     );
     cgroup.start(args![before, 300]).wait().exits(0);
@@ -188,8 +122,8 @@ fn after_a_step_back_of_the_clock_nothing_is_overwritten() {
     let (runs, samples) = (table(&scratch, "runs"), table(&scratch, "samples"));
     assert_eq!(runs.len(), stored);
     assert!(notes(&runs).contains(&"clock_stepped".into()));
-    samples.assert_burned("before", 300.0);
-    samples.assert_burned("after", 300.0);
+    samples.assert_faults("before", 300);
+    samples.assert_faults("after", 300);
     let time = |function| micros(&samples.having("function", function)[0], "time") as f64;
     assert_near(
         "the step",
@@ -260,4 +194,74 @@ fn each_mistake_of_usage_is_explained_before_anything_is_written() {
         scratch.caliper(words(&cgroup, more)).exits(2).says(text);
     }
     assert_eq!(scratch.path().read_dir().unwrap().count(), 0);
+}
+
+mod accuracy {
+    use super::*;
+
+    #[test]
+    fn intervals_join_without_a_gap_and_each_stands_by_itself() {
+        retry_if_stolen(|| {
+            let (scratch, cgroup, split) =
+                (Scratch::new(), Cgroup::new(), Build::c("split.c").path());
+            let mut agent = Agent::start(&scratch, &cgroup, "--label team=example");
+            cgroup.start(args![split, 1500]).wait().exits(0);
+            agent.await_more("interval_stored", 2);
+            agent.interrupt();
+
+            let (runs, samples) = (table(&scratch, "runs"), table(&scratch, "samples"));
+            assert!(runs.len() >= 5 && gaps(&runs).is_empty(), "{runs:?}");
+            assert_eq!(runs.distinct("labels"), [r#"{"team":"example"}"#]);
+            for run in runs.iter() {
+                let time = micros(run, "start")..micros(run, "end");
+                let own = samples.filter(|row| time.contains(&micros(row, "time")));
+                let totals = (own.len() as i64, own.sum("weight"));
+                assert_eq!(totals, (run.int("samples"), run.int("weight")));
+            }
+            let parts = ["", "lost_", "missed_", "idle_", "filtered_", "outside_"];
+            let weights: i64 = parts
+                .map(|it| runs.sum(&format!("{it}weight")))
+                .iter()
+                .sum();
+            assert_near(
+                "the tallies",
+                weights as f64,
+                runs.sum("event_count") as f64,
+                1e7 * runs[0].int("cpus") as f64,
+            );
+
+            samples.assert_time("work", 1500.0);
+            let working = samples.having("function", "work");
+            assert_eq!(working.distinct("stack_status"), ["complete"]);
+            assert!(working.iter().all(|row| row.int("line") == 7));
+            samples.assert_time("sixty", 900.0);
+            let process = table(&scratch, "processes").having("process", "split");
+            let process = process.only();
+            assert_eq!(
+                (process.int("exit_status"), process.text("cgroup")),
+                (0, cgroup.path())
+            );
+            assert_accurate("its CPU time", process.int("cpu_ns") as f64, 1.5e9);
+
+            // Another engine finds the same in the files, and the same keys.
+            for sql in [
+                "SELECT process_id, stack, line, address, SUM(weight) AS w FROM samples GROUP BY 1, 2, 3, 4 ORDER BY 1, 2, 3, 4",
+                "SELECT process_id, process, SUM(cpu_ns) AS ns FROM processes WHERE cpu_ns > 0 GROUP BY 1, 2 ORDER BY 1",
+            ] {
+                assert_eq!(
+                    duckdb(&scratch.join(STORE), sql),
+                    query(&scratch, sql, args![STORE])
+                );
+            }
+            let today = &runs[0].text("start")[..10];
+            let partition = scratch.join(format!("store/samples/date={today}/host=one"));
+            assert!(!files(&partition).is_empty());
+            assert_eq!(files(&scratch.join(STORE)).len(), 3 * runs.len());
+            let mode = fs::metadata(scratch.join(STORE))
+                .unwrap()
+                .permissions()
+                .mode();
+            assert_eq!(mode & 0o777, 0o700);
+        });
+    }
 }

@@ -22,7 +22,9 @@ use std::process::Command;
 
 use chrono::DateTime;
 
-use crate::support::{Cgroup, Guard, Row, Scratch, Table, args, holds_in_time, tool, tools};
+use crate::support::{
+    Cgroup, Guard, Row, Scratch, Table, args, holds_in_time, repository, tool, tools,
+};
 
 pub const STORE: &str = "store";
 
@@ -154,7 +156,7 @@ pub fn files(folder: &Path) -> BTreeMap<PathBuf, u64> {
 /// A copy of the checked-in store. See [`reading`].
 pub fn with_fixture() -> Scratch {
     let scratch = Scratch::new();
-    let fixture = Path::new(env!("CARGO_MANIFEST_DIR")).with_file_name("tests/fixtures/store-1");
+    let fixture = repository("tests/fixtures/store-1");
     tool("cp", args!["-R", fixture, scratch.join(STORE)]);
     scratch
 }

@@ -4,10 +4,12 @@ use std::fs;
 use std::path::Path;
 
 use super::{Agent, table, words};
-use crate::support::{Build, Cgroup, Scratch, args, assert_path, binary, run, skip, tool};
+use crate::support::{
+    Build, Cgroup, Scratch, args, assert_path, binary, repository, run, skip, tool,
+};
 
 fn packaged(name: &str) -> String {
-    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).with_file_name("packaging");
+    let folder = repository("packaging");
     fs::read_to_string(folder.join(name)).unwrap()
 }
 

@@ -4,7 +4,7 @@ use nix::sys::signal::Signal;
 
 use super::server::{self, KEY, SECRET, Server};
 use super::{Agent, STORE, duckdb, files, gaps, notes, table, with_fixture, words};
-use crate::support::{Cgroup, Scratch, Table, args, run, skip, spinner, wait_until};
+use crate::support::{Cgroup, FAULTS, Scratch, Table, args, run, skip, spinner, wait_until};
 
 const URL: &str = "s3://profiles/store";
 
@@ -22,14 +22,15 @@ fn await_delivered(agent: &Agent) {
 #[test]
 fn outages_lose_and_duplicate_nothing_and_every_command_reads_the_bucket() {
     if !server::program().exists() {
-        skip!("SeaweedFS is not installed; `cargo xtask setup` takes it from conda-forge");
+        skip!("SeaweedFS is not installed; `cargo xtask setup` installs it with micromamba");
     }
     let (scratch, cgroup, mut server) = (Scratch::new(), Cgroup::new(), Server::new());
     let programs = ["refused", "silent"].map(spinner);
     let keys = format!("[default]\naws_access_key_id = {KEY}\naws_secret_access_key = {SECRET}\n");
     scratch.write("keys", keys);
     let start = |server: &Server, more: &str| {
-        let options = format!("--store {URL} --s3-credentials keys --spool spool {more}");
+        let options =
+            format!("-s {FAULTS} --store {URL} --s3-credentials keys --spool spool {more}");
         Agent::spawn(server.aim(&mut scratch.command(words(&cgroup, &options))))
     };
 
@@ -73,8 +74,8 @@ fn outages_lose_and_duplicate_nothing_and_every_command_reads_the_bucket() {
     assert_eq!(own.len(), log.matches("interval_stored").count());
     assert_eq!(gaps(&own).len(), 1, "only the restart");
     assert!(notes(&runs.having("host", "small")).contains(&"intervals_dropped".into()));
-    samples.assert_burned("refused", 600.0);
-    samples.assert_burned("silent", 600.0);
+    samples.assert_faults("refused", 600);
+    samples.assert_faults("silent", 600);
     let sql = "SELECT SUM(count) AS n, COUNT(DISTINCT (time, cpu)) AS apart FROM samples";
     let found = duckdb(&scratch.join(STORE), sql);
     assert_eq!(

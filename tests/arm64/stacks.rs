@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::path::Path;
 
 use super::arm64_only;
-use crate::support::{Build, Row, Scratch, Table, args, assert_near, assert_path, skip};
+use crate::support::{Build, Row, Scratch, Table, args, assert_accurate, assert_path, skip};
 
 fn signs_pointers() -> bool {
     let cpus = std::fs::read_to_string("/proc/cpuinfo").unwrap();
@@ -19,7 +19,7 @@ fn assert_split(program: &Path) -> Scratch {
     let work = samples.having("function", "work");
     for (caller, share) in [("sixty", 0.6), ("thirty", 0.3), ("ten", 0.1)] {
         let of_caller = |row: &Row| row.stack().contains(&caller);
-        assert_near(caller, work.share(of_caller), share, 0.02);
+        assert_accurate(caller, work.share(of_caller), share);
         let path = ["_start", "*", "main", caller, "work"];
         assert_path(&[work.filter(of_caller)], &path);
     }

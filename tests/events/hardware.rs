@@ -2,18 +2,18 @@
 
 use std::ffi::OsString;
 
-use caliper_plan::Machine;
-use caliper_plan::measurement::Measurement;
-use caliper_plan::phases::Request;
-
 use super::runs;
-use crate::support::{Build, Scratch, args, skip, tool};
+use crate::support::{Build, Scratch, args, has_pmu, skip, tool};
 
 /// Why this host cannot run the measurement, if it cannot.
 fn lack(name: &str) -> Option<String> {
-    let measurement = Measurement::built_in(name).unwrap();
-    let planned = Machine::this().collection(&measurement, &Request::default());
-    planned.err().map(|error| error.to_string())
+    let output = Scratch::new().caliper(args![name, "true"]);
+    let error = output
+        .stderr
+        .lines()
+        .find_map(|line| line.strip_prefix("error: "));
+    assert!(error.is_some() || has_pmu(), "{name} ran without a PMU");
+    error.map(str::to_owned)
 }
 
 /// Asserts that `guilty` has at least `times` as much of the measurement's event as `innocent`.

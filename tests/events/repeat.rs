@@ -5,7 +5,7 @@ use std::fs;
 use nix::sys::signal::Signal;
 
 use super::{runs, words};
-use crate::support::{Guard, Scratch, args, run, spinner};
+use crate::support::{FAULTS, Guard, Scratch, args, run, spinner};
 
 /// Sets `$n` to the number of the run.
 const COUNT: &str = "echo >> count; n=$(wc -l < count)";
@@ -29,10 +29,18 @@ fn every_run_lands_in_one_database() {
     let scratch = Scratch::new();
     scratch.ok(args!["fprof", "true"]);
     scratch
-        .ok(args!["fprof", "--repeat", 3, spinner("spin"), 100])
+        .ok(args![
+            "fprof",
+            "-s",
+            FAULTS,
+            "--repeat",
+            3,
+            spinner("spin"),
+            100
+        ])
         .prints("spin");
     assert_eq!(numbers(&scratch), [(1, 3), (2, 3), (3, 3)]);
-    scratch.table("samples").assert_burned("spin", 300.0);
+    scratch.table("samples").assert_faults("spin", 300);
     assert_eq!(databases(&scratch), ["fprof", "fprof.old", "latest"]);
     assert_eq!(scratch.table_of("runs", args!["fprof.old"]).len(), 1);
 }

@@ -4,19 +4,17 @@
 use std::path::Path;
 
 use super::{Gui, record_split};
-use crate::support::{Build, Guard, Scratch, args, assert_near, run, spinner, workload_source};
+use crate::support::{
+    Build, Guard, Scratch, args, binary, repository, run, spinner, workload_source,
+};
 
 #[track_caller]
 fn play(scratch: &Scratch, script: &str, url: &str, facts: &[(&str, String)]) {
-    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).with_file_name("tests/gui/browser");
+    let folder = repository("tests/gui/browser");
     let mut node = scratch.program("node");
     node.arg(folder.join(script)).env("TMPDIR", scratch.path());
+    node.env("CALIPER", binary());
     run(node.env("URL", url).envs(facts.iter().cloned())).exits(0);
-}
-
-fn percent_under(scratch: &Scratch, function: &str) -> f64 {
-    let samples = scratch.table("samples");
-    100.0 * samples.share(|row| row.stack().contains(&function))
 }
 
 #[test]
@@ -53,16 +51,10 @@ fn the_views_drill_filter_compare_and_move() {
             300,
             second
         ]);
-        let samples = scratch.table("samples");
-        samples.assert_burned("first", 300.0);
-        samples.assert_burned("second", second.into());
     }
-    let second = percent_under(&scratch, "second");
-    record_split(&scratch, "split", 1000);
-    let thirty = percent_under(&scratch, "thirty");
-    assert_near("thirty", thirty, 30.0, 7.0);
 
-    // Runs this short are off by a few percent, so the page must match the command line instead.
+    record_split(&scratch, "split", 1000);
+
     let folder = |name| format!(".caliper_databases/{name}");
     let diff = args![
         "diff",
@@ -71,11 +63,7 @@ fn the_views_drill_filter_compare_and_move() {
         "--format",
         "json"
     ];
-    let facts = [
-        ("THIRTY", thirty.to_string()),
-        ("SECOND", second.to_string()),
-        ("DIFF", scratch.ok(diff).stdout),
-    ];
+    let facts = [("DIFF", scratch.ok(diff).stdout)];
     let gui = Gui::start(&scratch, args![]);
     play(&scratch, "exploring.mjs", &gui.url, &facts);
     play(&scratch, "arranging.mjs", &gui.url, &[]);

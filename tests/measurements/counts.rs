@@ -1,8 +1,11 @@
 //! `ecount` and `-m`.
 
+use nix::sys::signal::Signal;
+
 use super::{toucher, waiter};
 use crate::support::{
-    Build, Cgroup, Guard, Scratch, Table, Withheld, args, assert_near, assert_within, run, spinner,
+    Build, Cgroup, Guard, Scratch, Table, args, assert_accurate, assert_near, assert_within,
+    retry_if_stolen, run, spinner,
 };
 
 fn total(counters: &Table, event: &str) -> f64 {
@@ -60,60 +63,79 @@ fn every_short_lived_child_has_its_own_counts() {
     assert!(scratch.table("samples").is_empty());
 }
 
-#[test]
-fn metrics_are_counted_beside_sampling() {
-    let (scratch, program) = (Scratch::new(), waiter());
-    let withheld = Withheld::from_now();
-    scratch.ok(args!["-m", "cs,task-clock", program, "rhythm"]);
-    let range = 950.0..=1150.0 + withheld.ms();
-    let counters = scratch.table("counters");
-    assert_eq!(
-        counters.distinct("event"),
-        ["context-switches", "task-clock"]
-    );
-    assert!(total(&counters, "context-switches") >= 100.0);
-    assert_within("CPU time", task_clock_ms(&counters), range);
-    scratch.table("samples").assert_burned("work", 1000.0);
-}
+mod accuracy {
+    use super::*;
 
-#[test]
-fn an_attached_run_counts_a_thread_that_outlives_it() {
-    let scratch = Scratch::new();
-    let target = Guard::start(args![spinner("endless"), 600_000]);
-    let withheld = Withheld::from_now();
-    let mut caliper = scratch.start(args!["ecount", target.pid()]);
-    let before = target.cpu_ms();
-    crate::support::wait_until("it has run", || target.cpu_ms() > before + 300.0);
-    caliper.interrupt().exits(0);
-    let range = 280.0..=1.1 * target.cpu_ms() + withheld.ms();
-    assert_within("CPU time", task_clock_ms(&scratch.table("counters")), range);
-}
+    #[test]
+    fn metrics_are_counted_beside_sampling() {
+        retry_if_stolen(|| {
+            let (scratch, program) = (Scratch::new(), waiter());
 
-#[test]
-fn a_cgroup_and_the_filters_decide_what_is_counted() {
-    let (scratch, cgroup) = (Scratch::new(), Cgroup::new());
-    let (inside, rejected) = (spinner("inside"), spinner("rejected"));
-    let _outside = Guard::start(args![spinner("outside"), 600_000]);
-    let mut caliper = scratch.start(args!["ecount", "--cgroup", cgroup.path(), "-p", "*side"]);
-    let withheld = Withheld::from_now();
-    cgroup.start(args![inside, 200]).wait().exits(0);
-    let range = 180.0..=240.0 + withheld.ms();
-    cgroup.start(args![rejected, 200]).wait().exits(0);
-    caliper.interrupt().exits(0);
-    let counters = scratch.table("counters");
-    assert_eq!(counters.distinct("process"), ["inside"]);
-    assert_within("CPU time", task_clock_ms(&counters), range);
-}
+            scratch.ok(args!["-m", "cs,task-clock", program, "rhythm"]);
 
-#[test]
-fn thread_include_counts_only_the_threads_of_that_name() {
-    let scratch = Scratch::new();
-    let mut crew = Guard::start(args![Build::c("crew.c").path(), 100]);
-    crew.wait_for("ready");
-    let mut caliper = scratch.start(args!["ecount", "--thread-include", "writer-*", crew.pid()]);
-    let withheld = Withheld::from_now();
-    crew.wait().exits(0);
-    let range = 90.0..=120.0 + withheld.ms();
-    caliper.wait().exits(0);
-    assert_within("CPU time", task_clock_ms(&scratch.table("counters")), range);
+            let counters = scratch.table("counters");
+            assert_eq!(
+                counters.distinct("event"),
+                ["context-switches", "task-clock"]
+            );
+            assert!(total(&counters, "context-switches") >= 100.0);
+            assert_accurate("CPU time", task_clock_ms(&counters), 1000.0);
+            scratch.table("samples").assert_time("work", 1000.0);
+        });
+    }
+
+    #[test]
+    fn an_attached_run_counts_a_thread_that_outlives_it() {
+        retry_if_stolen(|| {
+            let scratch = Scratch::new();
+            let target = Guard::start(args![spinner("endless"), 600_000]);
+            target.signal(Signal::SIGSTOP);
+
+            let mut caliper = scratch.start(args!["ecount", target.pid()]);
+            let before = target.cpu_ms();
+            target.signal(Signal::SIGCONT);
+            crate::support::wait_until("it has run", || target.cpu_ms() > before + 1000.0);
+            // It is still on its CPU when the run ends, which takes Caliper a moment.
+            let least = target.cpu_ms() - before;
+            caliper.interrupt().exits(0);
+            let most = target.cpu_ms() - before;
+            let counted = task_clock_ms(&scratch.table("counters"));
+            assert_within("CPU time", counted, 0.95 * least..=1.05 * most);
+        });
+    }
+
+    #[test]
+    fn a_cgroup_and_the_filters_decide_what_is_counted() {
+        retry_if_stolen(|| {
+            let (scratch, cgroup) = (Scratch::new(), Cgroup::new());
+            let (inside, rejected) = (spinner("inside"), spinner("rejected"));
+            let _outside = Guard::start(args![spinner("outside"), 600_000]);
+            let mut caliper =
+                scratch.start(args!["ecount", "--cgroup", cgroup.path(), "-p", "*side"]);
+
+            cgroup.start(args![inside, 500]).wait().exits(0);
+
+            cgroup.start(args![rejected, 200]).wait().exits(0);
+            caliper.interrupt().exits(0);
+            let counters = scratch.table("counters");
+            assert_eq!(counters.distinct("process"), ["inside"]);
+            assert_accurate("CPU time", task_clock_ms(&counters), 500.0);
+        });
+    }
+
+    #[test]
+    fn thread_include_counts_only_the_threads_of_that_name() {
+        retry_if_stolen(|| {
+            let scratch = Scratch::new();
+            let mut crew = Guard::start(args![Build::c("crew.c").path(), 500]);
+            crew.wait_for("ready");
+            let mut caliper =
+                scratch.start(args!["ecount", "--thread-include", "writer-*", crew.pid()]);
+
+            crew.wait().exits(0);
+
+            caliper.wait().exits(0);
+            assert_accurate("CPU time", task_clock_ms(&scratch.table("counters")), 500.0);
+        });
+    }
 }

@@ -1,15 +1,7 @@
 //! Files that are replaced, deleted or rewritten.
 
-use std::fs::{self, File, Permissions};
-use std::os::fd::AsFd;
-use std::os::unix::fs::PermissionsExt;
-use std::path::Path;
-use std::sync::Arc;
-
-use caliper_binary::{MappedFile, Stamp, Unreadable};
-
-use super::{assert_burnt, profile};
-use crate::support::{Build, Scratch, args, spinner, wait_until};
+use super::profile;
+use crate::support::{Build, Scratch, args, spinner};
 
 fn with_two_builds() -> Scratch {
     let scratch = Scratch::new();
@@ -31,8 +23,8 @@ fn with_two_libraries() -> Scratch {
 #[track_caller]
 fn assert_each_keeps_its_names(scratch: &Scratch, script: &str) {
     let (_, samples) = profile(scratch, script);
-    assert_burnt(&samples, "first", 80.0);
-    assert_burnt(&samples, "other", 200.0);
+    samples.assert_faults("first", 80);
+    samples.assert_faults("other", 200);
 }
 
 #[test]
@@ -77,59 +69,4 @@ fn memfds_of_one_name_each_get_their_own_names() {
     assert_each_keeps_its_names(&scratch, "./from_memfd a 80; ./from_memfd b 200");
     let first = scratch.table("samples").having("function", "first");
     assert_eq!(first.distinct("module"), ["memfd:same"]);
-}
-
-/// Returns once a further change would get another time stamp.
-fn watch(scratch: &Scratch, path: &Path) -> Arc<MappedFile> {
-    let handle = File::open(path).unwrap();
-    let stamp = Stamp::of(handle.as_fd()).unwrap();
-    let modified = || {
-        fs::metadata(scratch.write("clock", ""))
-            .unwrap()
-            .modified()
-            .unwrap()
-    };
-    let start = modified();
-    wait_until("the file system's clock ticks", || modified() > start);
-    MappedFile::new(path.to_owned(), handle.into(), stamp, None)
-}
-
-#[test]
-fn chmod_rename_and_unlink_are_not_changes() {
-    let scratch = with_two_builds();
-    let file = watch(&scratch, &scratch.join("a"));
-    fs::set_permissions(scratch.join("a"), Permissions::from_mode(0o700)).unwrap();
-    assert_eq!(file.restamp().unwrap(), file.stamp());
-    fs::rename(scratch.join("a"), scratch.join("c")).unwrap();
-    assert_eq!(file.restamp().unwrap(), file.stamp());
-    fs::remove_file(scratch.join("c")).unwrap();
-    assert_eq!(file.restamp().unwrap(), file.stamp());
-    assert!(file.binary().is_ok());
-}
-
-#[test]
-fn only_a_file_that_was_written_lately_is_copied() {
-    let scratch = with_two_builds();
-    let unpacked = File::open(scratch.join("a")).unwrap();
-    unpacked.set_modified(std::time::UNIX_EPOCH).unwrap();
-    let [old, new] = ["a", "b"].map(|name| watch(&scratch, &scratch.join(name)));
-    old.prefetch();
-    new.prefetch();
-    wait_until("the copy is made", || new.is_secured());
-    assert!(!old.is_secured());
-}
-
-#[test]
-fn file_too_large_to_copy_gives_no_bytes_once_it_shrinks() {
-    let scratch = Scratch::new();
-    let path = scratch.install(&super::static_spinner("spin"), "large");
-    let writer = File::options().write(true).open(&path).unwrap();
-    writer.set_len(64 << 20).unwrap();
-    let file = watch(&scratch, &path);
-    file.prefetch();
-    let binary = file.binary().unwrap();
-    assert!(binary.static_symbols().is_ok());
-    writer.set_len(4096).unwrap();
-    assert_eq!(binary.static_symbols().unwrap_err(), Unreadable::Changed);
-    assert_eq!(binary.read(binary.entry(), 1 << 16), None);
 }

@@ -2,11 +2,8 @@
 
 use std::path::PathBuf;
 
-use super::{
-    address_of, assert_burnt, assert_has_debug_information, mentions, path_by_build_id, profile,
-    split,
-};
-use crate::support::{Build, Scratch, args, spinner, tool};
+use super::{address_of, assert_has_debug_information, mentions, path_by_build_id, profile, split};
+use crate::support::{Build, FAULTS, Scratch, args, spinner, tool};
 
 fn inlined() -> Build {
     Build::c("names/inlined.c")
@@ -49,8 +46,8 @@ fn build_id_finds_a_file_on_the_host_for_a_container() {
         &path_by_build_id(&program),
     );
     let script =
-        r#"mount --bind usr/lib/debug /usr/lib/debug; exec "$0" -s 1ms chroot jail /program"#;
-    let words = args!["-m", "sh", "-ec", script, crate::support::binary()];
+        r#"mount --bind usr/lib/debug /usr/lib/debug; exec "$0" -s "$1" chroot jail /program"#;
+    let words = args!["-m", "sh", "-ec", script, crate::support::binary(), FAULTS];
     crate::support::run(scratch.program("unshare").args(words)).exits(0);
     assert_has_debug_information(&scratch.table("samples"));
 }
@@ -58,10 +55,9 @@ fn build_id_finds_a_file_on_the_host_for_a_container() {
 #[track_caller]
 fn assert_falls_back(scratch: &Scratch, program: PathBuf, warning: &str) {
     let (output, samples) = profile(scratch, "./program; ./program");
-    assert_burnt(
-        &samples,
+    samples.assert_faults(
         &format!("program+{:#x}", address_of(&program, "outer")),
-        300.0,
+        300,
     );
     assert_eq!(mentions(&output, "/program"), 1, "{}", output.stderr);
     output.says(warning);
@@ -108,7 +104,7 @@ fn mini_debug_info_names_local_functions() {
     let prepare = "objcopy --only-keep-debug program full; objcopy --strip-debug full mini; xz mini
         objcopy --strip-all --add-section .gnu_debugdata=mini.xz program";
     crate::support::run(scratch.program("sh").args(["-ec", prepare])).exits(0);
-    assert_burnt(&profile(&scratch, "./program").1, "outer", 150.0);
+    profile(&scratch, "./program").1.assert_faults("outer", 150);
 }
 
 #[test]
@@ -135,10 +131,10 @@ fn dwz_file_names_inlined_calls_and_its_loss_costs_only_those() {
         args!["-m", scratch.join("shared.debug"), program, twin],
     );
     let (_, samples) = profile(&scratch, "./program");
-    assert_burnt(&samples, "shapes::Box<int>::turn(int)", 150.0);
+    samples.assert_faults("shapes::Box<int>::turn(int)", 150);
 
     std::fs::remove_file(scratch.join("shared.debug")).unwrap();
     let (output, samples) = profile(&scratch, "./program");
-    assert_burnt(&samples, "shapes::Box<int>::spin(int)", 150.0);
+    samples.assert_faults("shapes::Box<int>::spin(int)", 150);
     assert_eq!(mentions(&output, "shared.debug"), 1, "{}", output.stderr);
 }

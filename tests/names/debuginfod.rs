@@ -4,8 +4,10 @@ use std::io::{Read, Write};
 use std::net::TcpListener;
 use std::process::Command;
 
-use super::{address_of, assert_burnt, assert_has_debug_information, mentions, split};
-use crate::support::{Build, Guard, Output, Scratch, args, binary, run, spinner, wait_until};
+use super::{address_of, assert_has_debug_information, mentions, split};
+use crate::support::{
+    Build, FAULTS, Guard, Output, Scratch, args, binary, run, spinner, wait_until,
+};
 
 fn with_stripped_program() -> Scratch {
     let scratch = Scratch::new();
@@ -29,7 +31,7 @@ fn profile_with(mut caliper: Command, url: &str) -> Output {
         caliper.env_remove(proxy);
     }
     run(caliper
-        .args(["-s", "1ms", "./program"])
+        .args(["-s", FAULTS, "./program"])
         .env("DEBUGINFOD_URLS", url))
     .exits(0)
 }
@@ -90,11 +92,9 @@ fn assert_server_costs_only_names(body: Option<Vec<u8>>, setting: (&str, &str), 
     );
     output.says(warning);
     let start = address_of(&Build::c("names/inlined.c").path(), "outer");
-    assert_burnt(
-        &scratch.table("samples"),
-        &format!("program+{start:#x}"),
-        150.0,
-    );
+    scratch
+        .table("samples")
+        .assert_faults(&format!("program+{start:#x}"), 150);
 }
 
 #[test]

@@ -1,12 +1,12 @@
 //! Go programs with no symbols and no DWARF.
 
-use super::{hottest, profile};
+use super::{hottest, profile_by};
 use crate::support::{Build, Scratch, Table, args, skip, tools};
 
 fn profile_build(build: Build) -> Table {
     let scratch = Scratch::new();
     scratch.install(&build.env("CC", "gcc").path(), "program");
-    profile(&scratch, "./program").1
+    profile_by("1ms", &scratch, "./program").1
 }
 
 #[track_caller]

@@ -3,18 +3,18 @@
 use std::ffi::OsString;
 use std::io::Write;
 
-use super::{assert_burnt, hottest, mentions};
+use super::{hottest, mentions};
 use crate::support::{
-    Build, Guard, Output, Scratch, Table, args, skip, tool, tools, workload_source,
+    Build, FAULTS, Guard, Output, Scratch, Table, args, skip, tool, tools, workload_source,
 };
 
 /// Runs a command as a container would: with its own PIDs, and a `/tmp` that ends with it. The
 /// scratch folder stays its current one.
-fn profile_in_container(scratch: &Scratch, command: Vec<OsString>) -> (Output, Table) {
+fn profile_in_container(spec: &str, scratch: &Scratch, command: Vec<OsString>) -> (Output, Table) {
     let enter = r#"mount -t tmpfs none /tmp; "$@"; true"#;
     let container = args![
         "-s",
-        "1ms",
+        spec,
         "unshare",
         "-mpf",
         "--mount-proc",
@@ -32,21 +32,21 @@ fn profile_in_container(scratch: &Scratch, command: Vec<OsString>) -> (Output, T
 fn profile_generated(before: &str, after: &str) -> (Output, Table) {
     let scratch = Scratch::new();
     scratch.install(&Build::c("names/jit.c").path(), "jit");
-    profile_in_container(&scratch, args!["./jit", before, after])
+    profile_in_container(FAULTS, &scratch, args!["./jit", before, after])
 }
 
 #[test]
 fn later_entry_wins_and_a_half_written_line_does_not() {
     let before = r"printf '10000000 100 early\n0x10000000 0x10 LazyCompile:*late a.js:1\n10000000 10 half' > $MAP";
     let (output, samples) = profile_generated(before, "");
-    assert_burnt(&samples, "LazyCompile:*late a.js:1", 150.0);
+    samples.assert_faults("LazyCompile:*late a.js:1", 150);
     assert_eq!(mentions(&output, "perf map"), 0, "{}", output.stderr);
 }
 
 #[test]
 fn map_written_at_exit_names_earlier_segments() {
     let (_, samples) = profile_generated("", "sleep 6; echo 10000000 10 at_exit > $MAP");
-    assert_burnt(&samples, "at_exit", 150.0);
+    samples.assert_faults("at_exit", 150);
 }
 
 #[test]
@@ -55,12 +55,12 @@ fn map_in_the_hosts_tmp_counts_even_if_it_is_deleted_at_exit() {
     let jit = Build::c("names/jit.c").path();
     scratch.ok(args![
         "-s",
-        "1ms",
+        FAULTS,
         jit,
         "echo 10000000 10 on_host > $MAP",
         "sleep 2; rm $MAP"
     ]);
-    assert_burnt(&scratch.table("samples"), "on_host", 150.0);
+    scratch.table("samples").assert_faults("on_host", 150);
 }
 
 #[test]
@@ -75,17 +75,17 @@ fn map_that_is_older_than_the_run_names_an_attached_process() {
             .args(["-m", "sh", "-ec", enter, before]),
     );
     target.wait_for("ready");
-    let mut caliper = scratch.start(args!["-s", "1ms", target.pid()]);
+    let mut caliper = scratch.start(args!["-s", FAULTS, target.pid()]);
     writeln!(target.stdin()).unwrap();
     caliper.wait().exits(0);
-    assert_burnt(&scratch.table("samples"), "attached", 150.0);
+    scratch.table("samples").assert_faults("attached", 150);
 }
 
 #[test]
 fn malformed_lines_are_counted_and_the_rest_is_used() {
     let before = r"printf 'junk\n\377\0\nffffffffffffffff 10 wraps\n10000000 10 good\n10000000 zz bad\n' > $MAP";
     let (output, samples) = profile_generated(before, "");
-    assert_burnt(&samples, "good", 150.0);
+    samples.assert_faults("good", 150);
     output.says("/tmp/perf-").says("malformed lines: 4");
 }
 
@@ -107,7 +107,7 @@ fn map_that_cannot_be_trusted_is_refused() {
         ),
     ] {
         let (output, samples) = profile_generated(before, "");
-        assert_burnt(&samples, "[jit]+0x10000000", 150.0);
+        samples.assert_faults("[jit]+0x10000000", 150);
         assert_eq!(mentions(&output, reason), 1, "{}", output.stderr);
     }
 }
@@ -125,7 +125,7 @@ fn node_functions_are_named() {
         "-c",
         "node --perf-basic-prof --no-turbo-inlining - < hot.js"
     ];
-    let (_, samples) = profile_in_container(&with_source("hot.js"), node);
+    let (_, samples) = profile_in_container("1ms", &with_source("hot.js"), node);
     assert!(
         hottest(&samples).contains("hotLoop"),
         "{:#?}",
@@ -138,7 +138,7 @@ fn java_methods_are_named() {
     let scratch = with_source("Hot.java");
     tool("javac", args![scratch.join("Hot.java")]);
     let java = r#"cp Hot.class /tmp; cd /tmp; java -XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit -XX:+PreserveFramePointer Hot"#;
-    let (_, samples) = profile_in_container(&scratch, args!["sh", "-ec", java]);
+    let (_, samples) = profile_in_container("1ms", &scratch, args!["sh", "-ec", java]);
     assert!(
         hottest(&samples).contains("Hot.hotLoop"),
         "{:#?}",
@@ -153,7 +153,7 @@ fn python_functions_are_named() {
         skip!("there is no Python 3.12; `cargo xtask setup` installs it with micromamba");
     }
     let python = args!["sh", "-c", r#""$0" -X perf - < hot.py"#, python];
-    let (_, samples) = profile_in_container(&with_source("hot.py"), python);
+    let (_, samples) = profile_in_container("1ms", &with_source("hot.py"), python);
     let share = samples.share(|row| row.text("stack").contains(";py::hot_loop:<stdin>;"));
     assert!(share > 0.7, "{:#?}", samples.counts("stack"));
 }

@@ -24,7 +24,7 @@ mod smoke {
 mod guest {
     use std::fs;
 
-    use crate::names::{mentions, profile};
+    use crate::names::{mentions, profile_by};
     use crate::support::{Scratch, guest_only};
 
     #[test]
@@ -32,7 +32,7 @@ mod guest {
         guest_only!();
         let script = "insmod /modules/brd.ko rd_nr=1 rd_size=8192
             for round in $(seq 20); do dd if=/dev/zero of=/dev/ram0 bs=4k count=2048 oflag=direct; done";
-        let (_, samples) = profile(&Scratch::new(), script);
+        let (_, samples) = profile_by("1ms", &Scratch::new(), script);
         let module = samples.having("module", "[brd]");
         assert!(
             module.share(|row| row.stack().contains(&"brd_submit_bio_[k]")) > 0.5,
@@ -47,7 +47,11 @@ mod guest {
         let (scratch, setting) = (Scratch::new(), "/proc/sys/kernel/kptr_restrict");
         let before = fs::read(setting).unwrap();
         fs::write(setting, "2").unwrap();
-        let (output, samples) = profile(&scratch, "dd if=/dev/zero of=/dev/null bs=1M count=300");
+        let (output, samples) = profile_by(
+            "1ms",
+            &scratch,
+            "dd if=/dev/zero of=/dev/null bs=1M count=300",
+        );
         fs::write(setting, before).unwrap();
         assert!(samples.share(|row| row.text("module") == "[kernel]") > 0.5);
         let kernel = samples.having("module", "[kernel]");

@@ -1,6 +1,6 @@
 //! Programs that run, though the parts that the loader ignores are damaged.
 
-use super::{assert_burnt, assert_has_debug_information, mentions, profile};
+use super::{assert_has_debug_information, mentions, profile};
 use crate::support::{Build, Scratch, Table, args, spinner, tool};
 
 /// Runs `bad` between two sound programs, which must not suffer.
@@ -9,7 +9,7 @@ fn profile_beside_sound_programs(scratch: &Scratch, complaint: &str) -> Table {
     scratch.install(&Build::c("names/inlined.c").path(), "sound");
     scratch.install(&spinner("before"), "early");
     let (output, samples) = profile(scratch, "./early 100; ./bad 150; ./sound");
-    assert_burnt(&samples, "before", 100.0);
+    samples.assert_faults("before", 100);
     assert_has_debug_information(&samples);
     assert_eq!(mentions(&output, "/bad"), 1, "{}", output.stderr);
     output.says(complaint);
@@ -33,21 +33,16 @@ fn damaged_section_headers_cost_only_the_names() {
     bytes[0x28..0x30].fill(0x7f);
     scratch.script("bad", bytes);
     let bad = profile_beside_sound_programs(&scratch, "malformed");
-    assert_burnt(
-        &bad,
+    bad.assert_faults(
         &format!("bad+{:#x}", super::address_of(&spinner("spin"), "spin")),
-        150.0,
+        150,
     );
 }
 
 #[test]
 fn damaged_dwarf_costs_only_the_lines() {
     let scratch = with_sections(&[(".debug_info", vec![0xfe; 300])]);
-    assert_burnt(
-        &profile_beside_sound_programs(&scratch, "debug information"),
-        "spin",
-        150.0,
-    );
+    profile_beside_sound_programs(&scratch, "debug information").assert_faults("spin", 150);
 }
 
 #[test]
@@ -69,11 +64,7 @@ fn section_that_claims_a_huge_size_is_refused() {
         }
     }
     scratch.script("bad", bytes);
-    assert_burnt(
-        &profile_beside_sound_programs(&scratch, "larger than the limit"),
-        "spin",
-        150.0,
-    );
+    profile_beside_sound_programs(&scratch, "larger than the limit").assert_faults("spin", 150);
 }
 
 #[test]
@@ -106,9 +97,5 @@ fn dwarf_that_overflows_the_parsers_stack_costs_only_the_lines() {
         (".debug_abbrev", abbreviations.concat()),
         (".debug_info", info),
     ]);
-    assert_burnt(
-        &profile_beside_sound_programs(&scratch, "crashed the parser"),
-        "spin",
-        150.0,
-    );
+    profile_beside_sound_programs(&scratch, "crashed the parser").assert_faults("spin", 150);
 }

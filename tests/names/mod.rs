@@ -7,32 +7,24 @@ mod go;
 mod jit;
 mod kernel;
 mod malformed;
-mod parsers;
+
 mod roots;
 mod symbols;
 
 use std::path::{Path, PathBuf};
 
-use caliper_binary::Binary;
+use crate::support::{Build, FAULTS, Output, Scratch, Table, args, tool};
 
-use crate::support::{Build, Output, Scratch, Table, args, tool};
-
-/// Profiles a shell script, and returns what Caliper said and the samples.
+/// Samples the page faults of a shell script, and returns what Caliper said and the samples.
 #[track_caller]
 fn profile(scratch: &Scratch, script: &str) -> (Output, Table) {
-    let output = scratch.ok(args!["-s", "1ms", "sh", "-ec", script]);
-    (output, scratch.table("samples"))
+    profile_by(FAULTS, scratch, script)
 }
 
-/// Asserts that the function's own code has most of `ms` milliseconds, and no more.
 #[track_caller]
-fn assert_burnt(samples: &Table, function: &str, ms: f64) {
-    let found = samples.having("function", function).cpu_ms();
-    let all = samples.counts("function");
-    assert!(
-        (0.6 * ms..1.4 * ms).contains(&found),
-        "{function} has {found} ms, not {ms}: {all:#?}"
-    );
+fn profile_by(spec: &str, scratch: &Scratch, script: &str) -> (Output, Table) {
+    let output = scratch.ok(args!["-s", spec, "sh", "-ec", script]);
+    (output, scratch.table("samples"))
 }
 
 /// The function with the most samples.
@@ -58,10 +50,6 @@ fn static_spinner(function: &str) -> PathBuf {
     Build::c("spinner.c")
         .flags(args!["-static", format!("-Dspin={function}")])
         .path()
-}
-
-fn open(path: &Path) -> Binary {
-    Binary::from_bytes(std::fs::read(path).unwrap()).unwrap()
 }
 
 /// The address that `nm` gives for a symbol.
@@ -99,12 +87,12 @@ fn path_by_build_id(program: &Path) -> String {
 /// Asserts that the samples are those of `inlined.c`, with all that DWARF adds.
 #[track_caller]
 fn assert_has_debug_information(samples: &Table) {
-    assert_burnt(samples, "inner", 150.0);
+    samples.assert_faults("inner", 150);
     let inner = samples.having("function", "inner");
     let whole = inner.share(|row| {
         row.text("stack").contains("main;outer;middle;inner")
             && row.text("file").ends_with("names/inlined.c")
             && row.int("line") == 4
     });
-    assert!(whole > 0.95, "{:#?}", inner.counts("stack"));
+    assert_eq!(whole, 1.0, "{:#?}", inner.counts("stack"));
 }

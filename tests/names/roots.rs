@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::{address_of, assert_burnt, mentions, profile, split, static_spinner};
+use super::{address_of, mentions, profile, split, static_spinner};
 use crate::support::{Build, Guard, Output, Scratch, Table, args, run, skip, spinner};
 
 #[test]
@@ -23,7 +23,7 @@ fn programs_at_one_path_in_different_roots_each_get_their_own_names() {
         rm -r jail layer mounted"#;
     let (_, samples) = profile(&scratch, script);
     for function in ["on_host", "in_namespace", "in_overlay", "in_chroot"] {
-        assert_burnt(&samples, function, 100.0);
+        samples.assert_faults(function, 100);
     }
 }
 
@@ -54,10 +54,10 @@ fn links_are_followed_inside_a_root_and_never_out_of_it() {
         &scratch,
         "for it in inside relative absolute; do chroot jail /$it 100; done",
     );
-    assert_burnt(&samples, "inside", 100.0);
+    samples.assert_faults("inside", 100);
     for name in ["relative", "absolute"] {
         let start = address_of(&static_spinner(name), name);
-        assert_burnt(&samples, &format!("{name}+{start:#x}"), 100.0);
+        samples.assert_faults(&format!("{name}+{start:#x}"), 100);
     }
 }
 
@@ -87,7 +87,7 @@ fn program_on_a_fuse_mount_is_named() {
     if !Path::new("/dev/fuse").exists() {
         skip!("this host has no /dev/fuse");
     }
-    assert_burnt(&profile_on_fuse(&[]).1, "on_fuse", 150.0);
+    profile_on_fuse(&[]).1.assert_faults("on_fuse", 150);
 }
 
 #[test]
@@ -97,9 +97,9 @@ fn hung_mount_costs_only_its_own_names() {
     }
     let (output, samples, log) = profile_on_fuse(&["hang"]);
     assert_eq!(log.matches("holding a request").count(), 1, "{log}");
-    assert_burnt(&samples, "on_disk", 150.0);
+    samples.assert_faults("on_disk", 150);
     let hung = samples.having("module", "program");
-    assert!(hung.cpu_ms() > 100.0, "{:#?}", samples.counts("module"));
+    assert!(hung.len() >= 150, "{:#?}", samples.counts("module"));
     assert_eq!(
         hung.share(|row| row.text("function").starts_with("program+0x")),
         1.0

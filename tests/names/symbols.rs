@@ -3,13 +3,13 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use super::{address_of, assert_burnt, assert_has_debug_information, hottest, open, profile};
-use crate::support::{Build, Row, Scratch, Table, args, tool};
+use super::{address_of, assert_has_debug_information, hottest, profile, profile_by};
+use crate::support::{Build, FAULTS, Row, Scratch, Table, args, tool};
 
-fn profile_program(program: &Path) -> Table {
+fn profile_program(spec: &str, program: &Path) -> Table {
     let scratch = Scratch::new();
     scratch.install(program, "program");
-    profile(&scratch, "./program").1
+    profile_by(spec, &scratch, "./program").1
 }
 
 fn address(row: &Row) -> String {
@@ -22,7 +22,7 @@ fn address(row: &Row) -> String {
 #[track_caller]
 fn assert_agrees_with_addr2line(build: Build) {
     let program = build.path();
-    let samples = profile_program(&program);
+    let samples = profile_program(FAULTS, &program);
     assert_has_debug_information(&samples);
     let inner = samples.having("function", "inner");
     let leaves = inner
@@ -58,15 +58,13 @@ fn lines_agree_with_addr2line_for_each_layout_of_lld() {
 
 #[test]
 fn cpp_and_rust_names_are_demangled() {
-    let samples = profile_program(&Build::cpp("names/mangled.cpp").path());
+    let samples = profile_program(FAULTS, &Build::cpp("names/mangled.cpp").path());
     let expected = "main;shapes::Box<int>::spin(int);shapes::Box<int>::turn(int)";
-    assert!(
-        samples.share(|row| row.text("stack").ends_with(expected)) > 0.7,
-        "{:#?}",
-        samples.counts("stack")
-    );
+    samples
+        .filter(|row| row.text("stack").ends_with(expected))
+        .assert_faults("shapes::Box<int>::turn(int)", 150);
 
-    let samples = profile_program(&Build::rust("names/mangled.rs").path());
+    let samples = profile_program("1ms", &Build::rust("names/mangled.rs").path());
     let share = samples.share(|row| row.stack().contains(&"mangled::shapes::spin"));
     assert!(share > 0.7, "{:#?}", samples.counts("stack"));
 }
@@ -83,13 +81,9 @@ fn stripped_functions_keep_their_bounds_and_take_no_neighbours_name() {
             args![strip, program, scratch.join("program")],
         );
         let (_, samples) = profile(&scratch, "./program");
-        assert_burnt(&samples, "exported", 100.0);
+        samples.assert_faults("exported", 100);
         for hidden in ["first_hidden", "second_hidden"] {
-            assert_burnt(
-                &samples,
-                &format!("program+{:#x}", address_of(&program, hidden)),
-                100.0,
-            );
+            samples.assert_faults(&format!("program+{:#x}", address_of(&program, hidden)), 100);
         }
     }
 }
@@ -126,7 +120,10 @@ fn plt_stubs_and_the_vdso_are_named_under_their_callers() {
 
 #[test]
 fn libc_gets_public_names_and_lines_from_the_hosts_debug_files() {
-    let samples = profile_program(&Build::c("names/stubs.c").flag("-fno-builtin").path());
+    let samples = profile_program(
+        "1ms",
+        &Build::c("names/stubs.c").flag("-fno-builtin").path(),
+    );
     let libc = samples.having("module", "libc.so.6");
     assert_eq!(
         hottest(&libc.filter(|row| row.stack().contains(&"calls_library"))),
@@ -138,23 +135,4 @@ fn libc_gets_public_names_and_lines_from_the_hosts_debug_files() {
             == 1.0
     );
     assert!(libc.share(|row| row.text("stack").contains("__libc_start_call_main;main;")) > 0.9);
-}
-
-#[test]
-fn constructors_are_found_where_lld_leaves_them_to_relocations() {
-    let program = Build::c("spinner.c")
-        .flags(args!["-fuse-ld=lld", "-pie"])
-        .path();
-    let scratch = Scratch::new();
-    tool(
-        "llvm-objcopy",
-        args!["--strip-sections", program, scratch.join("bare")],
-    );
-    let starts = open(&scratch.join("bare")).function_starts();
-    for function in ["_init", "_fini", "frame_dummy", "__do_global_dtors_aux"] {
-        assert!(
-            starts.contains(&address_of(&program, function)),
-            "{function} is not in {starts:x?}"
-        );
-    }
 }

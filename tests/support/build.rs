@@ -11,9 +11,7 @@ use super::{Word, args, in_guest, run};
 
 /// The path of a file in `tests/workloads`.
 pub fn workload_source(name: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR"))
-        .with_file_name("tests/workloads")
-        .join(name)
+    super::repository("tests/workloads").join(name)
 }
 
 /// `spinner MS [STATUS]`, called `name` and burning in a function of that name.

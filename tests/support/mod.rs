@@ -3,35 +3,39 @@
 //! ```text
 //! let spinner = Build::c("spinner.c").flag("-O0").path();
 //! let scratch = Scratch::new();
-//! scratch.ok(args!["fprof", spinner, 200]);
-//! let samples = scratch.table("samples");
-//! assert!(samples.share(|row| row.text("function") == "spin") > 0.9);
+//! scratch.ok(args!["fprof", "-s", FAULTS, spinner, 200]);
+//! scratch.table("samples").assert_faults("spin", 200);
 //! ```
 //!
 //! A test's module says where it runs. Those in a module called `smoke` run on the host and in
 //! every guest. Those in a module called `guest` change the machine, and call [`guest_only!`].
+//! Those in a module called `accuracy` run alone.
 //! A guest has BusyBox and no compilers: it gets the workloads that the same tests built on the host.
 
+mod accuracy;
 mod build;
 mod cgroup;
 mod process;
 mod scratch;
+mod skips;
 mod stack;
 mod table;
 
 use std::ffi::OsString;
-use std::io::Write;
 use std::ops::RangeInclusive;
 use std::panic::Location;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
+pub use accuracy::{assert_accurate, retry_if_stolen};
 pub use build::{Build, spinner, workload_source};
 pub use cgroup::Cgroup;
 pub use process::{Guard, Output, is_running, run, tool};
 pub use scratch::{Scratch, binary};
+pub use skips::report_skip;
+pub(crate) use skips::skip;
 pub use stack::assert_path;
-pub use table::{Row, Table};
+pub use table::{FAULTS, Row, Table};
 
 /// Anything that can be a word of a command line.
 pub trait Word {
@@ -62,12 +66,6 @@ macro_rules! args {
 }
 pub(crate) use args;
 
-/// Ends the test, and says why it could not run.
-macro_rules! skip {
-    ($($reason:tt)*) => { return $crate::support::say_skipped(&format!($($reason)*)) };
-}
-pub(crate) use skip;
-
 /// Ends the test unless it runs in a guest. Build the test's workloads before it.
 macro_rules! guest_only {
     () => {
@@ -82,43 +80,27 @@ pub fn in_guest() -> bool {
     std::env::var_os("CALIPER_TEST_GUEST").is_some()
 }
 
-/// The time, over all CPUs, that interrupts and the hypervisor take. The clock events run on
-/// through it, but a thread's own account leaves it out.
-pub struct Withheld {
-    before_ms: f64,
-}
-
-impl Withheld {
-    pub fn from_now() -> Self {
-        let before_ms = Self { before_ms: 0.0 }.ms();
-        Self { before_ms }
-    }
-
-    pub fn ms(&self) -> f64 {
-        let stat = std::fs::read_to_string("/proc/stat").unwrap();
-        let ticks = stat.split_whitespace().skip(6).take(3);
-        let ticks: f64 = ticks.map(|it| it.parse::<f64>().unwrap()).sum();
-        ticks * 10.0 - self.before_ms
-    }
-}
-
-pub fn say_skipped(reason: &str) {
-    let line = format!(
-        "skipped {}: {reason}\n",
-        std::thread::current().name().unwrap_or("a test")
-    );
-    // Unlike `eprintln!`, this gets past the test runner's capture.
-    std::io::stderr().write_all(line.as_bytes()).unwrap();
-}
-
 /// Where `cargo xtask setup` puts the tools that are not Debian's.
 pub fn tools() -> PathBuf {
     Path::new(&std::env::var_os("HOME").unwrap()).join(".cache/caliper-dev")
 }
 
-/// Whether this host has hardware counters.
+/// Whether this host can sample cycles.
 pub fn has_pmu() -> bool {
-    caliper_plan::Machine::this().has_pmu()
+    // All else is zero, which means the hardware event `cycles`.
+    let mut attributes = perf_event_open_sys::bindings::perf_event_attr::default();
+    attributes.size = size_of_val(&attributes) as u32;
+    attributes.sample_period = 1_000_000;
+    // SAFETY: the attributes are valid, and the descriptor is ours to close.
+    unsafe {
+        let event = perf_event_open_sys::perf_event_open(&mut attributes, 0, -1, -1, 0);
+        event >= 0 && libc::close(event) == 0
+    }
+}
+
+/// A path in the repository.
+pub fn repository(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).with_file_name(path)
 }
 
 /// Polls until `condition` holds. The limit is only there to end a test that hangs.

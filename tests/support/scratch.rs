@@ -23,10 +23,11 @@ const CLEARED: [&str; 9] = [
     "XDG_CACHE_HOME",
 ];
 
-/// The binary under test: the one that cargo built, or the one that `CALIPER_BIN` names.
+/// The binary under test. Cargo does not build it with the tests, so a default could be stale.
 pub fn binary() -> PathBuf {
-    let path = std::env::var_os("CALIPER_BIN").unwrap_or(env!("CARGO_BIN_EXE_caliper").into());
-    std::path::absolute(path).unwrap()
+    let path = std::env::var("CALIPER_BIN")
+        .expect("use `cargo xtask test`, or name the binary in CALIPER_BIN");
+    super::repository(&path)
 }
 
 /// A temporary folder that every user may enter. It is the current and the home folder of the

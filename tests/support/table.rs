@@ -5,7 +5,11 @@ use std::ops::Deref;
 
 use serde_json::Value;
 
-use super::assert_within;
+use super::{assert_accurate, assert_within};
+
+/// The sampling spec of a test that is about who is sampled, or under which name. `BURN_MS` takes one
+/// page fault for each millisecond, and no load on the machine changes that count.
+pub const FAULTS: &str = "1,0,page-faults:u";
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Row(pub Value);
@@ -96,15 +100,22 @@ impl Table {
         self.sum("cpu_ns") as f64 / 1e6
     }
 
-    /// Asserts that the samples of `function` stand for about `ms` of CPU time. The margin is wide
-    /// because a timer samples whoever has the CPU, other tests compete for it, and a hypervisor's
-    /// short holdups are sampled too. It stays under double, so that time counted twice fails.
+    /// Asserts that a run with [`FAULTS`] has one sample of `function` for each millisecond that it
+    /// burned. Two more are allowed, for the pages of its own code and stack.
     #[track_caller]
-    pub fn assert_burned(&self, function: &str, ms: f64) {
-        let found = self.having("function", function).cpu_ms();
+    pub fn assert_faults(&self, function: &str, ms: u32) {
+        let own = self.having("function", function);
         let counts = self.counts("function");
-        let what = format!("among {counts:?}, the time of {function}");
-        assert_within(&what, found, 0.6 * ms..=1.7 * ms);
+        let what = format!("among {counts:?}, the faults of {function}");
+        assert_within(&what, own.len() as f64, ms.into()..=(ms + 2).into());
+        assert_eq!(own.sum("weight"), own.len() as i64);
+    }
+
+    /// Asserts that the samples in and below `function` stand for `ms` of CPU time, within 5%.
+    #[track_caller]
+    pub fn assert_time(&self, function: &str, ms: f64) {
+        let own = self.filter(|row| row.stack().contains(&function));
+        assert_accurate(&format!("the time of {function}"), own.cpu_ms(), ms);
     }
 
     #[track_caller]

@@ -1,4 +1,5 @@
-/* toucher PAGES: touches that many pages of a global array, and 200 each of other kinds of memory. */
+/* toucher PAGES [PAUSE]: touches that many pages of a global array, and 50 each of other kinds of
+   memory. It sleeps PAUSE microseconds after each. */
 #include <fcntl.h>
 #include <pthread.h>
 #include <stdlib.h>
@@ -9,13 +10,14 @@
 #include "burn.h"
 
 #define PAGE 4096L
-#define FEW 200
+#define FEW 50
 
+static int pause_us;
 static char table[60000 * PAGE] __attribute__((aligned(PAGE)));
 
 #define TOUCHER(name) \
     NAMED void name(volatile char *memory, long pages) { \
-        while (pages--) memory[pages * PAGE] = 1; \
+        while (pages--) memory[pages * PAGE] = 1, pause_us && usleep(pause_us); \
     }
 TOUCHER(touch_global)
 TOUCHER(touch_heap)
@@ -30,6 +32,7 @@ static void *use_stack(void *unused) {
 }
 
 int main(int argc, char **argv) {
+    pause_us = argc > 2 ? atoi(argv[2]) : 0;
     prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0);
     touch_global(table, atol(argv[1]));
     touch_heap((char *)sbrk((FEW + 1) * PAGE) + PAGE, FEW);

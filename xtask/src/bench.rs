@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use crate::check::as_root;
+use crate::binaries::as_root;
 use crate::setup;
 use crate::shell::{Result, Run, command, target};
 
@@ -20,5 +20,5 @@ pub fn run(options: &[&str]) -> Result {
     let caliper = release_binary()?;
     command("cargo build --locked --release --package caliper-bench").run()?;
     let bench = target().join("release/caliper-bench");
-    as_root(&bench, &[]).arg(caliper).args(options).run()
+    as_root(&bench).arg(caliper).args(options).run()
 }

@@ -64,7 +64,7 @@ fn download(arch: Arch, pattern: &str, folder: &Path) -> Result {
         .read()?;
     let numbers = |name: &&str| -> Vec<u32> {
         name.split(|c: char| !c.is_ascii_digit())
-            .filter_map(|it| it.parse().ok())
+            .filter_map(|digits| digits.parse().ok())
             .collect()
     };
     let newest = found

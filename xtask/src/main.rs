@@ -2,7 +2,7 @@
 
 mod arch;
 mod bench;
-mod check;
+mod binaries;
 mod cross;
 mod debian;
 mod dist;
@@ -11,10 +11,13 @@ mod engines;
 mod fuzz;
 mod guest;
 mod javascript;
+mod lint;
 mod qemu;
 mod registers;
 mod setup;
 mod shell;
+mod soak;
+mod test;
 mod vm;
 mod wrapper;
 
@@ -26,7 +29,9 @@ const HELP: &str = "\
 Usage: cargo xtask TASK
 
   setup                    install all that the other tasks need (Debian)
-  test [FILTER]            run the tests here, then in the guests
+  test [--host] [FILTER...]
+                           run the tests here and in the guests, or only here
+  soak [FILTER...]         run the tests that take minutes each, on a release build
   lint                     check formatting, and run clippy, ESLint and the type checker
   ebpf [--check]           rebuild the checked-in eBPF objects, or only compare them
   vm [OPTIONS] [FILTER]    run the smoke and guest tests in QEMU, or the tests that match FILTER
@@ -57,14 +62,14 @@ fn dispatch(args: &[&str]) -> Result {
     match args {
         _ if wrapper::is_called_by_cargo() => wrapper::compile(),
         ["setup"] => setup::run(),
-        ["test"] => check::test(None),
-        ["test", filter] => check::test(Some(filter)),
+        ["test", options @ ..] => test::run(options),
+        ["soak", filters @ ..] => soak::run(filters),
         ["ebpf"] => ebpf::run(false),
         ["ebpf", "--check"] => ebpf::run(true),
         ["engines"] => engines::run(),
         ["bench", options @ ..] => bench::run(options),
         ["dist"] => dist::run(),
-        ["lint"] => check::lint(),
+        ["lint"] => lint::run(),
         ["vm", options @ ..] => vm::run(options),
         ["fuzz", options @ ..] => fuzz::run(options),
         [] | ["help" | "--help" | "-h"] => {

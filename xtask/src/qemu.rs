@@ -113,13 +113,14 @@ impl Guest {
             name, kernel, cpu, ..
         } = self;
         let (machine, console) = machine(kernel.arch);
-        let clock = if self.subject == HOTPLUG {
-            TWO_CPUS
+        // A guest that counts instructions can yield to the tests on the host.
+        let (priority, clock) = if self.subject == HOTPLUG {
+            ("", TWO_CPUS)
         } else {
-            ONE_CPU
+            ("nice -n 19", ONE_CPU)
         };
         let mut qemu = command(&format!(
-            "{LIMIT} {machine} -cpu {cpu} {clock} {QEMU_OPTIONS}"
+            "{priority} {LIMIT} {machine} -cpu {cpu} {clock} {QEMU_OPTIONS}"
         ));
         qemu.arg("-kernel").arg(kernel.fetch()?.join("vmlinuz"));
         qemu.arg("-initrd").arg(archive).arg("-append").arg(format!(

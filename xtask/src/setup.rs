@@ -6,14 +6,15 @@ use std::path::Path;
 use std::process::Command;
 
 use crate::arch::Arch;
-use crate::shell::{Result, Run, command, is_installed, is_root, program, tools};
+use crate::shell::{Result, Run, at_once, command, is_installed, is_root, program, tools};
 use crate::{cross, javascript, qemu};
 
 /// Debian's packages for the tests and the guests. `gcc-multilib` would remove the cross compiler.
 const PACKAGES: &str = "\
     binutils busybox-static chromium clang cpio debuginfod dwz elfutils fuse3 g++ gcc gcc-12-multilib \
     gcc-aarch64-linux-gnu golang-go libc6-dbg libc6-dev-arm64-cross libcap2-bin libpfm4 linux-perf lld \
-    llvm make openssl postgresql procps python3 python3-venv qemu-system-x86 tmux util-linux xz-utils zlib1g-dev";
+    llvm make openssl postgresql procps python3 python3-venv qemu-system-x86 systemd tmux util-linux xz-utils \
+    zlib1g-dev";
 
 /// Programs that often come from elsewhere, each with the package to install if it is missing.
 const PROGRAMS: [(&str, &str); 3] = [
@@ -26,9 +27,13 @@ const PROGRAMS: [(&str, &str); 3] = [
 const BPF_LINKER: &str = "0.10.3";
 
 pub fn run() -> Result {
-    for_tests()?;
-    for_ebpf()?;
-    arm64_standard_library()
+    // Only one of them uses rustup or micromamba at a time.
+    let toolchains = || {
+        for_tests()?;
+        rust_source()?;
+        arm64_standard_library()
+    };
+    at_once(&[&toolchains, &bpf_linker])
 }
 
 /// The guests' kernels are fetched when they boot.
@@ -39,16 +44,20 @@ pub fn for_arm64_guests() -> Result {
 
 pub fn for_tests() -> Result {
     packages(PACKAGES)?;
-    for guest in &qemu::GUESTS {
-        if guest.kernel.arch == Arch::X86_64 {
-            guest.kernel.fetch()?;
-        }
-    }
-    python_environment("venv", &["duckdb", "pyarrow", "pytz"])?;
-    javascript::install()?;
-    seaweedfs()?;
-    other_go_versions()?;
-    recent_python()
+    let kernels = || {
+        let mut kernels = qemu::GUESTS.iter().map(|guest| &guest.kernel);
+        kernels.try_for_each(|kernel| match kernel.arch {
+            Arch::X86_64 => kernel.fetch().map(drop),
+            Arch::Arm64 => Ok(()),
+        })
+    };
+    let python = || python_environment("venv", &["duckdb", "pyarrow", "pytz"]);
+    let from_conda_forge = || {
+        seaweedfs()?;
+        other_go_versions()?;
+        recent_python()
+    };
+    at_once(&[&kernels, &python, &javascript::install, &from_conda_forge])
 }
 
 pub fn for_engines() -> Result {
@@ -56,15 +65,16 @@ pub fn for_engines() -> Result {
     python_environment("engines", &["chdb", "pyspark"])
 }
 
-fn for_ebpf() -> Result {
-    let linker = command("cargo install --list").read()?;
-    if !linker.contains(&format!("bpf-linker v{BPF_LINKER}:")) {
-        command(&format!(
-            "cargo install bpf-linker --version {BPF_LINKER} --locked"
-        ))
-        .run()?;
+/// Its work is done by LLVM, so it need not be optimized itself.
+fn bpf_linker() -> Result {
+    let installed = command("cargo install --list").read()?;
+    if installed.contains(&format!("bpf-linker v{BPF_LINKER}:")) {
+        return Ok(());
     }
-    rust_source()
+    command("cargo install bpf-linker --locked --debug --version")
+        .arg(BPF_LINKER)
+        .env("CARGO_PROFILE_DEV_DEBUG", "false")
+        .run()
 }
 
 fn apt(arguments: &str) -> Command {

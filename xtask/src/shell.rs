@@ -3,9 +3,10 @@
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
-use std::{env, fs};
+use std::time::Instant;
+use std::{env, fs, thread};
 
-pub type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error>>;
+pub type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>>;
 
 pub fn root() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR"))
@@ -37,7 +38,7 @@ pub fn program(name: impl AsRef<OsStr>) -> Command {
     let of_xtask = |name: &String| {
         ["CARGO_PKG_", "CARGO_MANIFEST_"]
             .iter()
-            .any(|it| name.starts_with(it))
+            .any(|prefix| name.starts_with(prefix))
     };
     for name in env::vars_os()
         .filter_map(|(name, _)| name.into_string().ok())
@@ -63,6 +64,24 @@ pub fn fresh(folder: &Path) -> Result {
         fs::remove_dir_all(folder)?;
     }
     Ok(fs::create_dir_all(folder)?)
+}
+
+/// Does a step, and says how long it took.
+pub fn timed(name: &str, step: impl FnOnce() -> Result) -> Result {
+    let start = Instant::now();
+    let result = step();
+    let verdict = if result.is_ok() { "" } else { ", and failed" };
+    println!("-- {name} took {} s{verdict}", start.elapsed().as_secs());
+    result
+}
+
+/// Does each step on a thread of its own, and waits for all.
+pub fn at_once(steps: &[&(dyn Fn() -> Result + Sync)]) -> Result {
+    thread::scope(|scope| {
+        let threads: Vec<_> = steps.iter().map(|step| scope.spawn(step)).collect();
+        let mut threads = threads.into_iter();
+        threads.try_for_each(|thread| thread.join().expect("a step panicked"))
+    })
 }
 
 pub trait Run {

@@ -1,17 +1,20 @@
 //! `vm`: tests in QEMU guests, for other kernels and for what must not be done to a real machine.
 
-use std::fs;
 use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::{env, fs};
 
 use crate::arch::Arch;
-use crate::check::{self, Built};
+use crate::binaries::{ALL_TESTS, Binaries, END_TO_END, is_in};
 use crate::guest::Image;
 use crate::qemu::{self, GUESTS, Guest};
 use crate::setup;
-use crate::shell::{Result, Run, program, root, target};
+use crate::shell::{Result, Run, root, target};
 
-/// The unit tests that depend on the processor.
-const ARM64_UNIT_TESTS: &str = "unwind::";
+/// The crate whose unit tests depend on the processor.
+const ARM64_CRATE: &str = "unwind";
+/// It makes a test fail if CI does not expect it to be skipped.
+const STRICT: &str = "CALIPER_TEST_STRICT";
 
 #[derive(Default)]
 struct Options<'a> {
@@ -20,8 +23,6 @@ struct Options<'a> {
     command: Option<&'a str>,
     files: Vec<&'a str>,
     filter: Option<&'a str>,
-    /// Keep to the smoke and guest tests, even with a filter.
-    marked_only: bool,
 }
 
 pub fn run(mut args: &[&str]) -> Result {
@@ -42,61 +43,71 @@ pub fn run(mut args: &[&str]) -> Result {
             _ => return Err(format!("wrong use of `{first}`; see `cargo xtask help`").into()),
         }
     }
-    options.marked_only = options.filter.is_none();
-    if options.arch == Arch::Arm64 {
+    let arch = options.arch;
+    if arch == Arch::Arm64 {
         setup::for_arm64_guests()?;
     }
-    if options.command.is_some() && std::env::var_os("CALIPER_BIN").is_some() {
-        let built = with_chosen_binary(Built::default())?;
-        return boot_all(&built, &built, &options);
+    if options.command.is_some() {
+        let built = match env::var_os("CALIPER_BIN") {
+            Some(_) => Binaries::default().with_chosen_caliper()?,
+            None => Binaries::build(arch, END_TO_END)?,
+        };
+        return boot_all(&built, &[], &options);
     }
-    if options.arch == Arch::X86_64 {
-        let built = with_chosen_binary(check::build(Arch::X86_64, "--test e2e")?)?;
-        return boot_all(&built, &built, &options);
-    }
-    let targets = match options.command.is_none() && options.marked_only {
-        true => "--test e2e --lib",
-        false => "--test e2e",
+    let native = Binaries::build(Arch::X86_64, END_TO_END)?;
+    let mut tests = native.list(options.filter.as_slice())?;
+    tests.retain(|test| options.filter.is_some() || is_marked(arch, test));
+    // What counts is how they fare in the guest.
+    run_on_host(&native, arch, &tests)
+        .ok_or("no test matches")?
+        .succeeds();
+    let built = match (arch, options.filter) {
+        (Arch::X86_64, _) => native,
+        (Arch::Arm64, None) => Binaries::build(arch, ALL_TESTS)?,
+        (Arch::Arm64, Some(_)) => Binaries::build(arch, END_TO_END)?,
     };
-    let built = with_chosen_binary(check::build(Arch::Arm64, targets)?)?;
-    match options.command {
-        Some(_) => boot_all(&built, &built, &options),
-        None => boot_all(&built, &check::build(Arch::X86_64, "--test e2e")?, &options),
+    boot_all(&built, &tests, &options)
+}
+
+/// Runs tests in the guests for x86-64, once [`run_on_host`] has built their workloads.
+pub fn run_tests(built: &Binaries, tests: &[String]) -> Result {
+    if tests.is_empty() {
+        return Ok(());
     }
+    boot_all(built, tests, &Options::default())
 }
 
-/// `CALIPER_BIN` names another binary for the guests to run, such as a release build.
-fn with_chosen_binary(mut built: Built) -> Result<Built> {
-    if let Some(path) = std::env::var_os("CALIPER_BIN") {
-        built.caliper = std::path::absolute(path)?;
-    }
-    Ok(built)
-}
-
-pub fn run_marked(built: &Built, filter: Option<&str>) -> Result {
-    boot_all(
-        built,
-        built,
-        &Options {
-            filter,
-            marked_only: true,
-            ..Options::default()
-        },
-    )
-}
-
-/// `native` is what runs on this machine, to list the tests and to build their workloads.
-fn boot_all(built: &Built, native: &Built, options: &Options) -> Result {
-    let tests = if options.command.is_some() {
-        Vec::new()
-    } else {
-        choose_tests(native, options)?
+/// The command that runs the guests' tests on this machine, which builds their workloads. It takes
+/// them one at a time, since some are tests of accuracy.
+pub fn run_on_host(native: &Binaries, arch: Arch, tests: &[String]) -> Option<Command> {
+    let variable = match arch {
+        Arch::X86_64 => "CALIPER_TEST_WORKLOADS",
+        Arch::Arm64 => "CALIPER_TEST_ARM64_WORKLOADS",
     };
+    let mut run = native.end_to_end();
+    run.env(variable, workloads(arch));
+    run.args(["--test-threads=1", "--exact"]).args(tests);
+    (!tests.is_empty()).then_some(run)
+}
+
+/// Whether the guests run a test by default.
+pub fn is_marked(arch: Arch, test: &str) -> bool {
+    match arch {
+        Arch::X86_64 => is_in("smoke", test) || is_in("guest", test),
+        // An arm64 guest has nothing to add to the tests that change the machine. The workloads of
+        // `stacks` have x86 code, and `arm64::stacks` takes their place.
+        Arch::Arm64 => {
+            is_in("arm64", test) || is_in("smoke", test) && !test.starts_with("stacks::")
+        }
+    }
+}
+
+fn boot_all(built: &Binaries, tests: &[String], options: &Options) -> Result {
     let job = |guest: &Guest| match options.command {
         Some(command) => {
             (guest.is_general() || options.guest.is_some()).then(|| command.to_owned())
         }
-        None => test_job(built, &tests, guest),
+        None => test_job(built, tests, guest),
     };
     let chosen = GUESTS
         .iter()
@@ -106,14 +117,10 @@ fn boot_all(built: &Built, native: &Built, options: &Options) -> Result {
         .filter_map(|guest| Some((guest, job(guest)?)))
         .collect();
     if jobs.is_empty() {
-        return if options.marked_only && options.filter.is_some() {
-            Ok(())
-        } else {
-            Err("no test matches".into())
-        };
+        return Err("no test matches".into());
     }
 
-    let image = make_image(built, native, &tests, options)?;
+    let image = make_image(built, tests, options)?;
     for (guest, job) in &jobs {
         let modules = format!("/modules-{}", guest.kernel.series);
         image.copy(&guest.kernel.fetch()?.join("modules"), Path::new(&modules))?;
@@ -126,35 +133,12 @@ fn boot_all(built: &Built, native: &Built, options: &Options) -> Result {
     outcome
 }
 
-fn choose_tests(built: &Built, options: &Options) -> Result<Vec<String>> {
-    let listing = program(&built.end_to_end)
-        .args(["--list", "--format=terse"])
-        .args(options.filter)
-        .read()?;
-    // An arm64 guest has nothing to add to the tests that change the machine.
-    let marks = match options.arch {
-        Arch::X86_64 => ["smoke", "guest"],
-        Arch::Arm64 => ["smoke", "arm64"],
-    };
-    // The workloads of `stacks` have x86 code, and `arm64::stacks` takes their place.
-    let is_replaced = |name: &str| options.arch == Arch::Arm64 && name.starts_with("stacks::");
-    let is_marked =
-        |name: &str| name.split("::").any(|module| marks.contains(&module)) && !is_replaced(name);
-    let names = listing
-        .lines()
-        .filter_map(|line| line.strip_suffix(": test"));
-    Ok(names
-        .filter(|name| !options.marked_only || is_marked(name))
-        .map(str::to_owned)
-        .collect())
-}
-
 fn workloads(arch: Arch) -> PathBuf {
     target().join(format!("guest/{}-workloads", arch.name()))
 }
 
 /// One test at a time, since a test may change the machine.
-fn test_job(built: &Built, tests: &[String], guest: &Guest) -> Option<String> {
+fn test_job(built: &Binaries, tests: &[String], guest: &Guest) -> Option<String> {
     let names: Vec<&str> = tests
         .iter()
         .map(String::as_str)
@@ -170,9 +154,12 @@ fn test_job(built: &Built, tests: &[String], guest: &Guest) -> Option<String> {
         built.caliper.display(),
         workloads(guest.kernel.arch).display()
     )];
+    if env::var_os(STRICT).is_some() {
+        lines.push(format!("export {STRICT}=1"));
+    }
     let mut add = |line: String| lines.push(format!("{line} || status=$?"));
     for binary in unit_tests(built, guest.kernel.arch) {
-        add(format!("{} {ARM64_UNIT_TESTS}", run(binary)));
+        add(run(binary));
     }
     add(format!(
         "{} --exact {}",
@@ -182,11 +169,16 @@ fn test_job(built: &Built, tests: &[String], guest: &Guest) -> Option<String> {
     (!names.is_empty()).then(|| lines.join("\n") + "\nexit ${status:-0}\n")
 }
 
-fn unit_tests(built: &Built, arch: Arch) -> impl Iterator<Item = &PathBuf> {
-    built.unit.iter().filter(move |_| arch == Arch::Arm64)
+fn unit_tests(built: &Binaries, arch: Arch) -> impl Iterator<Item = &PathBuf> {
+    let is_wanted = move |package: &Path| arch == Arch::Arm64 && package.ends_with(ARM64_CRATE);
+    let wanted = built
+        .unit
+        .iter()
+        .filter(move |tests| is_wanted(&tests.package));
+    wanted.map(|tests| &tests.binary)
 }
 
-fn make_image(built: &Built, native: &Built, tests: &[String], options: &Options) -> Result<Image> {
+fn make_image(built: &Binaries, tests: &[String], options: &Options) -> Result<Image> {
     let arch = options.arch;
     let image = Image::new(target().join("guest").join(arch.name()), arch)?;
     // With `-w` Caliper samples itself, and under emulation it would take minutes to read this much.
@@ -202,20 +194,8 @@ fn make_image(built: &Built, native: &Built, tests: &[String], options: &Options
         )?;
     }
     if !tests.is_empty() {
-        // Running the tests here compiles their workloads. What counts is how they fare in the guest.
         let workloads = workloads(arch);
         fs::create_dir_all(&workloads)?;
-        let variable = match arch {
-            Arch::X86_64 => "CALIPER_TEST_WORKLOADS",
-            Arch::Arm64 => "CALIPER_TEST_ARM64_WORKLOADS",
-        };
-        check::as_root(
-            &native.end_to_end,
-            &[(variable, &workloads), ("CALIPER_BIN", &native.caliper)],
-        )
-        .arg("--exact")
-        .args(tests)
-        .succeeds();
         for binary in unit_tests(built, arch).chain([&built.end_to_end]) {
             image.copy_stripped(binary, "")?;
         }

@@ -2,7 +2,7 @@
 
 import assert from "node:assert/strict";
 import { writeFileSync } from "node:fs";
-import { assertShare, browse, eventually, named, pointAt, press, settled, view } from "./user.mjs";
+import { assertShare, browse, eventually, named, pointAt, press, samplesOf, settled, shareOf, under, view } from "./user.mjs";
 
 const { URL, PROGRAM, LINE, PID } = process.env;
 
@@ -80,14 +80,15 @@ await browse(URL, async (page) => {
   assert.ok((await indent(/^split/)) > (await indent(/^sh/)), "a child is indented under its parent");
 
   const flame = await view(page, "Flame Graph");
-  assertShare(await pointAt(flame, "sixty", 0.3), 60);
+  const samples = samplesOf("scgprof");
+  assertShare(await pointAt(flame, "sixty", 0.3), shareOf(samples, under("sixty")));
   await pointAt(flame, "work", 0.3);
   await page.mouse.down();
   await page.mouse.up();
   await press(flame, "Source");
   await settled(page);
   const cells = await named(page, "tabpanel", "Source").locator(".hottest td").allTextContents();
-  assertShare(cells[1], 100);
+  assertShare(cells[1], shareOf(samples, (row) => row.function === "work"));
   assert.equal(cells[2], LINE);
   assert.match(cells[3], /void work\(double ms\)/);
 

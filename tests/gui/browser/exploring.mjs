@@ -1,27 +1,30 @@
 // The views of `split` (60%, 30%, 10%), and of `after` against `before`, in which only `second` grew.
 
 import assert from "node:assert/strict";
-import { assertShare, browse, eventually, named, pointAt, press, settled, view } from "./user.mjs";
+import { assertShare, browse, eventually, named, pointAt, press, samplesOf, settled, shareOf, under, view } from "./user.mjs";
 
-const [THIRTY, SECOND, DIFF] = ["THIRTY", "SECOND", "DIFF"].map((name) => JSON.parse(process.env[name]));
-const ROUNDING = 0.06;
+const DIFF = JSON.parse(process.env.DIFF);
+const SPLIT = samplesOf("split");
+const THIRTY = shareOf(SPLIT, under("thirty"));
 
 await browse(process.env.URL, async (page) => {
   const tables = await view(page, "Tables");
   const first = tables.locator("tbody tr").first();
   await press(tables, "Cgroups");
-  for (const [level, name] of [
-    ["Cgroups", /^\//],
-    ["Processes", /^split$/],
-    ["Threads", /^split$/],
-    ["Modules", /^split$/],
-    ["Functions", /^work$/],
-    ["Statements", /split\.c$/],
+  let drilled = SPLIT;
+  for (const [level, name, passes] of [
+    ["Cgroups", /^\//, () => true],
+    ["Processes", /^split$/, (row) => row.process === "split"],
+    ["Threads", /^split$/, (row) => row.thread === "split"],
+    ["Modules", /^split$/, (row) => row.module === "split"],
+    ["Functions", /^work$/, (row) => row.function === "work"],
+    ["Statements", /split\.c$/, () => true],
   ]) {
     await settled(page);
     assert.equal(await named(tables, "button", level).getAttribute("aria-pressed"), "true");
     assert.match(await first.getByRole("button").textContent(), name);
-    assertShare(await first.locator("td").first().innerText(), 100, 25);
+    assertShare(await first.locator("td").first().innerText(), shareOf(drilled, passes));
+    drilled = drilled.filter(passes);
     await first.getByRole("button").click();
   }
   await named(tables, "columnheader", "Instruction").waitFor();
@@ -34,13 +37,13 @@ await browse(process.env.URL, async (page) => {
   assert.ok(names.includes("sixty") && !names.includes("__libc_start_main"), "only those of the module are left");
 
   const calls = await view(page, "Callers and Callees");
-  assertShare(await calls.getByRole("row", { name: "thirty" }).innerText(), THIRTY, 2);
+  assertShare(await calls.getByRole("row", { name: "thirty" }).innerText(), THIRTY);
   await press(calls, "thirty");
   await named(calls, "button", "main").waitFor();
 
   const flame = await view(page, "Flame Graph");
   await named(flame, "searchbox", "Search functions").fill("thirty");
-  await eventually(async () => assertShare(await flame.getByText("matched").textContent(), THIRTY, ROUNDING));
+  await eventually(async () => assertShare(await flame.getByText("matched").textContent(), THIRTY));
   await page.keyboard.press("Enter");
   await flame.getByText("100.0% matched").waitFor();
   await page.reload();
@@ -48,7 +51,7 @@ await browse(process.env.URL, async (page) => {
   await flame.getByRole("application").press("ArrowDown");
   assert.match(await flame.locator(".flame-status").innerText(), /^work/);
   await page.goBack();
-  await eventually(async () => assertShare(await flame.getByText("matched").textContent(), THIRTY, ROUNDING));
+  await eventually(async () => assertShare(await flame.getByText("matched").textContent(), THIRTY));
   await press(flame, "Inverted");
   await settled(page);
   await flame.getByRole("application").press("ArrowDown");
@@ -71,7 +74,7 @@ await browse(process.env.URL, async (page) => {
   // `first` runs before `second`, so the end of the run has only that.
   await page.getByRole("button", { name: /^after/ }).click();
   await view(page, "Flame Graph");
-  assertShare(await pointAt(flame, "second", 0.8), SECOND, ROUNDING);
+  assertShare(await pointAt(flame, "second", 0.8), shareOf(samplesOf("after"), under("second")));
   const timeline = await view(page, "Timeline");
   const { x, y, width } = await timeline.getByRole("application").boundingBox();
   await page.mouse.move(x + 0.85 * width, y + 10);
@@ -79,14 +82,17 @@ await browse(process.env.URL, async (page) => {
   await page.mouse.move(x + width + 5, y + 10);
   await page.mouse.up();
   await settled(page);
-  assertShare(await pointAt(flame, "second"), 100, 25);
+  const since = new URLSearchParams(new URL(page.url()).hash.slice(1)).get("since");
+  const end = samplesOf("after", "--since", since);
+  assert.ok(!end.some(under("first")));
+  assertShare(await pointAt(flame, "second"), shareOf(end, under("second")));
   await page.getByRole("button", { name: /^Remove Since/ }).click();
 
   const diff = await view(page, "Diff");
   await named(diff, "combobox", "Base").selectOption("before");
-  assertShare(await diff.locator(".verdict").textContent(), DIFF.total.change_percent, ROUNDING);
+  assertShare(await diff.locator(".verdict").textContent(), DIFF.total.change_percent);
   await diff.getByRole("row", { name: "second" }).first().waitFor();
   await press(diff, "Flame graph");
   const { total } = DIFF.functions.find((it) => it.function === "second");
-  assertShare(await pointAt(diff, "second", 0.8), total.change_percent, ROUNDING);
+  assertShare(await pointAt(diff, "second", 0.8), total.change_percent);
 });

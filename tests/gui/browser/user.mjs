@@ -1,6 +1,7 @@
 // A user at Debian's Chromium, which can reach nothing but loopback.
 
 import assert from "node:assert/strict";
+import { execFileSync } from "node:child_process";
 import { chromium } from "playwright-core";
 
 /** Only there to end a test that hangs. */
@@ -70,7 +71,22 @@ export async function pointAt(within, name, across = 0.5) {
   assert.fail(`the flame graph has no ${name}`);
 }
 
-export function assertShare(text, expected, tolerance = 7) {
+/** The samples of a database, as the command line exports them. */
+export function samplesOf(database, ...filters) {
+  const words = ["export", `.caliper_databases/${database}`, "--table", "samples", "--format", "json", "-o", "-"];
+  return JSON.parse(execFileSync(process.env.CALIPER, [...words, ...filters], { maxBuffer: Infinity }));
+}
+
+/** The percentage of the samples' weight in those that pass. */
+export function shareOf(samples, passes) {
+  const weight = (rows) => rows.reduce((sum, row) => sum + row.weight, 0);
+  return (100 * weight(samples.filter(passes))) / weight(samples);
+}
+
+export const under = (name) => (sample) => sample.stack.split(";").includes(name);
+
+/** Asserts that the first percentage in `text` is `expected`, rounded to one decimal. */
+export function assertShare(text, expected) {
   const found = Number(/([\d.]+)%/.exec(text)[1]);
-  assert.ok(Math.abs(found - expected) <= tolerance, `${text} is not near ${expected}%`);
+  assert.ok(Math.abs(found - expected) <= 0.051, `${text} is not ${expected}%`);
 }

@@ -8,8 +8,8 @@
 
 #include "burn.h"
 
-/* push %rbp; mov %rsp,%rbp; 1: dec %rdi; jnz 1b; pop %rbp; ret */
-static const char code[] = "\x55\x48\x89\xe5\x48\xff\xcf\x75\xfb\x5d\xc3";
+/* push %rbp; mov %rsp,%rbp; mov (%rsi),%al; 1: dec %rdi; jnz 1b; pop %rbp; ret */
+static const char code[] = "\x55\x48\x89\xe5\x8a\x06\x48\xff\xcf\x75\xfb\x5d\xc3";
 
 int main(int argc, char **argv) {
     char map[64];
@@ -17,8 +17,8 @@ int main(int argc, char **argv) {
     setenv("MAP", map, 1);
     void *page = mmap((void *)0x10000000, 4096, PROT_READ | PROT_WRITE | PROT_EXEC,
                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0);
-    void (*generated)(long) = memcpy(page, code, sizeof code);
+    void (*generated)(long, char *) = memcpy(page, code, sizeof code);
     if (system(argv[1])) return 1;
-    for (long long end = thread_cpu_ns() + 150000000; thread_cpu_ns() < end;) generated(500000);
+    for (struct burn burn = burn_start(150); burn_goes_on(&burn);) generated(500000, burn.page);
     return argc > 2 && system(argv[2]);
 }

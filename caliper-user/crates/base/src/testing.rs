@@ -10,3 +10,12 @@ pub fn seeded() -> Config {
         ..Config::default()
     }
 }
+
+/// Runs a program that must succeed, and returns its stdout.
+#[track_caller]
+pub fn output_of(command: &mut std::process::Command) -> String {
+    let output = command.output();
+    let output = output.unwrap_or_else(|error| panic!("cannot start {command:?}: {error}"));
+    assert!(output.status.success(), "{command:?}: {output:?}");
+    String::from_utf8_lossy(&output.stdout).into_owned()
+}

@@ -1,24 +1,35 @@
 //! Seeded property tests of the parsers.
 
+use std::process::Command;
+
+use caliper_base::testing::{output_of, seeded};
+use caliper_binary::Binary;
 use caliper_symbolize::demangle::demangle;
 use caliper_symbolize::exercise;
 use caliper_symbolize::perf_map::PerfMap;
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
-use proptest::test_runner::{Config, RngSeed, TestRunner};
+use proptest::test_runner::{Config, TestRunner};
 
-use super::open;
-use crate::support::{Build, args};
+/// Compiles a workload of the end-to-end tests.
+fn compile(compiler: &mut Command, source: &str) -> Vec<u8> {
+    let folder = tempfile::tempdir().unwrap();
+    let program = folder.path().join("program");
+    let sources = concat!(env!("CARGO_MANIFEST_DIR"), "/../../../tests/workloads");
+    output_of(
+        compiler
+            .current_dir(sources)
+            .arg("-o")
+            .arg(&program)
+            .arg(source),
+    );
+    std::fs::read(program).unwrap()
+}
 
 #[track_caller]
 fn check<S: Strategy>(cases: u32, strategy: S, property: impl Fn(S::Value)) {
-    let config = Config {
-        cases,
-        failure_persistence: None,
-        rng_seed: RngSeed::Fixed(1),
-        ..Config::default()
-    };
+    let config = Config { cases, ..seeded() };
     let result = TestRunner::new(config).run(&strategy, |value| {
         property(value);
         Ok(())
@@ -44,7 +55,7 @@ fn check_damaged(cases: u32, original: &[u8], parse: fn(&[u8])) {
                 bytes[at..]
                     .iter_mut()
                     .take(length)
-                    .for_each(|it| *it = byte);
+                    .for_each(|old| *old = byte);
             }
             parse(&bytes);
         },
@@ -53,15 +64,22 @@ fn check_damaged(cases: u32, original: &[u8], parse: fn(&[u8])) {
 
 #[test]
 fn damaged_elf_files_give_consistent_answers() {
-    for flags in [args!["-gz"], args!["-fuse-ld=lld"], args!["-m32"]] {
-        let program = Build::c("names/stubs.c").flags(flags).path();
-        check_damaged(400, &std::fs::read(program).unwrap(), exercise::elf);
+    for flag in ["-gz", "-fuse-ld=lld", "-m32"] {
+        let program = compile(
+            Command::new("gcc").args(["-O2", "-g", "-I.", flag]),
+            "names/stubs.c",
+        );
+        check_damaged(400, &program, exercise::elf);
     }
 }
 
 #[test]
 fn damaged_go_tables_give_consistent_answers() {
-    let program = open(&Build::go("names/plain.go", args!["-ldflags=-s -w"]).path());
+    let bytes = compile(
+        Command::new("go").args(["build", "-ldflags=-s -w"]),
+        "names/plain.go",
+    );
+    let program = Binary::from_bytes(bytes).unwrap();
     assert!(
         program
             .go_frames()
@@ -93,7 +111,8 @@ fn perf_map_gives_the_last_entry_that_covers_an_address() {
                     .rposition(|(start, size, _)| (*start..start + size).contains(&address));
                 let expected = last.map(|index| (entries[index].0, format!("entry {index}")));
                 assert_eq!(
-                    map.find(address).map(|it| (it.start, it.name.clone())),
+                    map.find(address)
+                        .map(|entry| (entry.start, entry.name.clone())),
                     expected
                 );
             }
