@@ -68,36 +68,44 @@ fn assert_refused(damage: impl FnOnce(&Scratch), file: &str, cause: &str) {
 fn a_damaged_or_newer_manifest_is_named() {
     let manifest = "manifest.json";
     assert_refused(
-        |it| drop(it.write("db/manifest.json", "{\"format\": \"cal")),
+        |scratch| drop(scratch.write("db/manifest.json", "{\"format\": \"cal")),
         manifest,
         "damaged",
     );
     assert_refused(
-        |it| drop(it.write("db/manifest.json", "{\"name\": \"a web app\"}")),
+        |scratch| drop(scratch.write("db/manifest.json", "{\"name\": \"a web app\"}")),
         manifest,
         "not a Caliper database",
     );
     assert_refused(
-        |it| fs::remove_file(it.join("db/manifest.json")).unwrap(),
+        |scratch| fs::remove_file(scratch.join("db/manifest.json")).unwrap(),
         manifest,
         "missing",
     );
     assert_refused(
-        |it| {
-            edit_manifest(it, |m| {
-                (m["format_version"], m["runs"]) = (json!(2), json!("unheard of"))
+        |scratch| {
+            edit_manifest(scratch, |manifest| {
+                (manifest["format_version"], manifest["runs"]) = (json!(2), json!("unheard of"))
             })
         },
         manifest,
         "newer Caliper",
     );
     assert_refused(
-        |it| edit_manifest(it, |m| m["runs"][0]["parts"][0]["table"] = json!("../x")),
+        |scratch| {
+            edit_manifest(scratch, |manifest| {
+                manifest["runs"][0]["parts"][0]["table"] = json!("../x")
+            })
+        },
         manifest,
         "damaged",
     );
     assert_refused(
-        |it| edit_manifest(it, |m| m["runs"][0]["run"]["start"] = json!(i64::MIN)),
+        |scratch| {
+            edit_manifest(scratch, |manifest| {
+                manifest["runs"][0]["run"]["start"] = json!(i64::MIN)
+            })
+        },
         manifest,
         "time",
     );
@@ -118,38 +126,52 @@ fn a_damaged_table_is_named() {
         fs::write(file_of(it, "samples"), bytes).unwrap();
     };
     assert_refused(
-        |it| rewrite(it, |bytes| bytes[40] ^= 1),
+        |scratch| rewrite(scratch, |bytes| bytes[40] ^= 1),
         "samples-0-",
         "checksum",
     );
     assert_refused(
-        |it| rewrite(it, |bytes| bytes.truncate(100)),
+        |scratch| rewrite(scratch, |bytes| bytes.truncate(100)),
         "samples-0-",
         "100 of its",
     );
     assert_refused(
-        |it| fs::remove_file(file_of(it, "frames")).unwrap(),
+        |scratch| fs::remove_file(file_of(scratch, "frames")).unwrap(),
         "frames-0-",
         "No such file",
     );
     assert_refused(
-        |it| forge(it, "stacks", b"PAR1 this is not Parquet PAR1"),
+        |scratch| forge(scratch, "stacks", b"PAR1 this is not Parquet PAR1"),
         "stacks-0-",
         "damaged",
     );
     assert_refused(
-        |it| forge(it, "stacks", &fs::read(file_of(it, "threads")).unwrap()),
+        |scratch| {
+            forge(
+                scratch,
+                "stacks",
+                &fs::read(file_of(scratch, "threads")).unwrap(),
+            )
+        },
         "stacks-0-",
         "status",
     );
     assert_refused(
-        |it| edit_manifest(it, |m| m["runs"][0]["parts"][0]["rows"] = json!(5)),
+        |scratch| {
+            edit_manifest(scratch, |manifest| {
+                manifest["runs"][0]["parts"][0]["rows"] = json!(5)
+            })
+        },
         "samples-0-",
         "4 rows",
     );
     // A footer that announces a list of 2^31 - 1 columns.
     let greedy = b"PAR1\x15\x02\x19\xfc\xff\xff\xff\xff\x07\x09\0\0\0PAR1";
-    assert_refused(|it| forge(it, "stacks", greedy), "stacks-0-", "damaged");
+    assert_refused(
+        |scratch| forge(scratch, "stacks", greedy),
+        "stacks-0-",
+        "damaged",
+    );
     let dangle = |it: &Scratch| {
         let mut recording = example();
         recording.rows.samples[0].stack = 4_000_000_000;

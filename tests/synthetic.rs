@@ -221,7 +221,7 @@ impl Recording {
         self.run.events[usize::from(self.event)].data_addresses = true;
         self.add(process, stack, count)
             .iter_mut()
-            .for_each(|it| it.data = Some(id));
+            .for_each(|sample| sample.data = Some(id));
     }
 
     /// A run of one second that samples nothing, with one process that has these counts.
@@ -241,7 +241,7 @@ impl Recording {
         let counters = &mut self.run.counters;
         let event = counters
             .iter()
-            .position(|it| it.name == name)
+            .position(|event| event.name == name)
             .unwrap_or_else(|| {
                 let unit = if name.ends_with("-clock") {
                     Unit::Ns

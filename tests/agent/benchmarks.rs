@@ -50,11 +50,13 @@ impl Usage {
         let infos = fs::read_dir(format!("/proc/{pid}/fdinfo"))
             .unwrap()
             .flatten();
-        let infos: Vec<_> = infos.flat_map(|it| fs::read_to_string(it.path())).collect();
+        let infos: Vec<_> = infos
+            .flat_map(|entry| fs::read_to_string(entry.path()))
+            .collect();
         let once_each = |id, key| {
             let pairs = infos
                 .iter()
-                .filter_map(|it| field(it, id).zip(field(it, key)));
+                .filter_map(|info| field(info, id).zip(field(info, key)));
             pairs.collect::<BTreeMap<_, _>>().values().sum()
         };
         let (status, stat) = (
@@ -69,11 +71,11 @@ impl Usage {
             .skip(13)
             .take(2);
         let reaped_ns: u64 = reaped
-            .map(|it| it.parse::<u64>().unwrap() * 10_000_000)
+            .map(|ticks| ticks.parse::<u64>().unwrap() * 10_000_000)
             .sum();
         let (mut cpu_ns, mut of_helpers) = (process_cpu_ns(pid).unwrap() + reaped_ns, 0);
         for helper in caliper_sys::procfs::pids() {
-            if caliper_sys::procfs::stat(helper).is_some_and(|it| it.ppid == pid) {
+            if caliper_sys::procfs::stat(helper).is_some_and(|stat| stat.ppid == pid) {
                 let status = read(format!("/proc/{helper}/status"));
                 of_helpers += bytes(&status, "RssAnon:") + bytes(&status, "RssShmem:");
                 cpu_ns += process_cpu_ns(helper).unwrap_or(0);
@@ -105,7 +107,7 @@ fn with_defaults(scratch: &Scratch, cgroup: &Cgroup, more: &str) -> Agent {
 /// Runs a load on every CPU under an agent with its defaults. After the first whole interval, it
 /// measures those of `CALIPER_MINUTES`, or two. Gives the percentage of one core.
 fn cost(load: impl Fn(&Scratch, &Cgroup, usize) -> Guard) -> f64 {
-    let minutes = std::env::var("CALIPER_MINUTES").map_or(2, |it| it.parse().unwrap());
+    let minutes = std::env::var("CALIPER_MINUTES").map_or(2, |text| text.parse().unwrap());
     let (scratch, cgroup) = (Scratch::new(), Cgroup::new());
     let _counting = aya::sys::enable_stats(aya::sys::Stats::RunTime).unwrap();
     let cpus = std::thread::available_parallelism().unwrap().get();
@@ -130,7 +132,7 @@ fn cost(load: impl Fn(&Scratch, &Cgroup, usize) -> Guard) -> f64 {
     let measured = crate::support::Table(runs[2..2 + minutes].to_vec());
     let samples = measured.sum("samples") as f64;
     let stored = crate::support::Table(agent.events("interval_stored")[2..2 + minutes].to_vec());
-    let whole = table(&scratch, "samples").share(|it| it.text("stack_status") == "complete");
+    let whole = table(&scratch, "samples").share(|row| row.text("stack_status") == "complete");
     println!(
         "CPU: {:.3}% = {user:.3}% in user space + {ebpf:.3}% in eBPF",
         user + ebpf
@@ -236,7 +238,12 @@ fn memory_stays_level_while_programs_and_cgroups_come_and_go() {
     );
     assert!(gaps(&runs).is_empty() && !notes(&runs).contains(&"memory_evicted".into()));
     for part in 0..4 {
-        let peak = |minutes: &[[f64; 4]]| minutes.iter().map(|it| it[part]).fold(0.0, f64::max);
+        let peak = |minutes: &[[f64; 4]]| {
+            minutes
+                .iter()
+                .map(|minute| minute[part])
+                .fold(0.0, f64::max)
+        };
         let (early, late) = minutes.split_at(MINUTES / 2);
         assert!(
             peak(late) <= 1.05 * peak(early),
@@ -254,7 +261,7 @@ fn twenty_kills_cost_one_interval_each() {
     let costs = kill_at_random(20, INTERVAL);
     println!(
         "milliseconds lost: {:?}",
-        Vec::from_iter(costs.iter().map(|it| it / 1000))
+        Vec::from_iter(costs.iter().map(|cost| cost / 1000))
     );
     // A kill just after a cut takes the interval that is being written, and the first moments of the next.
     let whole = |lost: &i64| lost / INTERVAL.as_micros() as i64;

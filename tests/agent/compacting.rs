@@ -57,7 +57,7 @@ fn a_rollup_beside_its_sources_counts_once_and_is_finished_later() {
     done.ok(all());
     let names = |scratch: &Scratch| {
         let paths = files(&scratch.join(STORE)).into_keys();
-        Vec::from_iter(paths.map(|it| it.strip_prefix(scratch.path()).unwrap().to_owned()))
+        Vec::from_iter(paths.map(|path| path.strip_prefix(scratch.path()).unwrap().to_owned()))
     };
     // A bucket passes through these states: a table's rollup is added, and then its sources go.
     let tables = ["samples", "processes", "runs"];
@@ -128,7 +128,7 @@ fn a_damaged_file_costs_only_its_own_hour() {
     let betas = || {
         files(&scratch.join(STORE))
             .into_keys()
-            .filter(|it| it.parent().unwrap().ends_with(Path::new("host=beta")))
+            .filter(|path| path.parent().unwrap().ends_with(Path::new("host=beta")))
     };
     let output = scratch.caliper(all()).exits(125).prints("1 host-hour");
     output.says(damaged.file_name().unwrap().to_str().unwrap());

@@ -45,7 +45,7 @@ pub fn kill_at_random(times: usize, interval: Duration) -> Vec<i64> {
     assert_eq!(gaps.len(), times, "each agent's intervals join");
     let cost = |((killed, stored), (end, _)): (&(i64, crate::support::Table), (i64, i64))| {
         let is_there = |name| all.keys().filter(|path| path.ends_with(name)).count() == 3;
-        assert!(stored.iter().all(|it| is_there(it.text("file"))));
+        assert!(stored.iter().all(|event| is_there(event.text("file"))));
         killed - end
     };
     kills.iter().zip(gaps).map(cost).collect()

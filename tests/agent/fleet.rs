@@ -16,7 +16,7 @@ fn manuals_queries(scratch: &Scratch) -> Vec<String> {
     let manual = fs::read_to_string(manual).unwrap();
     let section = manual
         .split("\n## ")
-        .find(|it| it.starts_with("Queries"))
+        .find(|section| section.starts_with("Queries"))
         .unwrap();
     let sql = "SELECT DISTINCT host, build_id FROM samples WHERE module = 'service' ORDER BY host";
     let builds = query(scratch, sql, args![STORE]);
@@ -30,9 +30,9 @@ fn manuals_queries(scratch: &Scratch) -> Vec<String> {
     let blocks = section
         .split("```sql\n")
         .skip(1)
-        .map(|it| it.split("```").next().unwrap());
-    let queries = blocks.map(|it| {
-        it.replace("OLD", &build("h000"))
+        .map(|block| block.split("```").next().unwrap());
+    let queries = blocks.map(|sql| {
+        sql.replace("OLD", &build("h000"))
             .replace("NEW", &build("h001"))
     });
     queries.collect()
@@ -182,7 +182,7 @@ fn every_engine_agrees_on_100_hosts() {
         let found: Vec<_> = output.lines().map(Table::from_json).collect();
         assert_eq!(found.len(), answers.len());
         (found.iter().zip(&answers)).for_each(|(found, answer)| assert_same(engine, found, answer));
-        let rows = Vec::from_iter(found.iter().map(|it| it.len()));
+        let rows = Vec::from_iter(found.iter().map(|table| table.len()));
         println!(
             "{engine} agrees on {rows:?} rows, in {:.0?}",
             began.elapsed()

@@ -50,7 +50,7 @@ fn with_no_filter_it_samples_all_that_it_can_see() {
     run(&mut command).exits(0);
     table(&scratch, "samples").assert_faults("anyone", 300);
     let shells = table(&scratch, "processes").having("process", "sh");
-    assert!(shells.iter().any(|it| it.int("pid") == 1));
+    assert!(shells.iter().any(|row| row.int("pid") == 1));
 }
 
 #[test]
@@ -67,7 +67,7 @@ fn short_programs_that_are_deleted_at_once_keep_their_names() {
 #[test]
 fn inlined_calls_and_generated_code_keep_their_names_in_a_store() {
     let (scratch, cgroup) = (Scratch::new(), Cgroup::new());
-    let programs = ["names/inlined.c", "names/jit.c"].map(|it| Build::c(it).path());
+    let programs = ["names/inlined.c", "names/jit.c"].map(|source| Build::c(source).path());
     let mut agent = Agent::start(&scratch, &cgroup, "");
     let mut measurement = scratch.start(args![
         "-r",
@@ -95,7 +95,7 @@ fn inlined_calls_and_generated_code_keep_their_names_in_a_store() {
     let both = [stored, measured];
     assert_path(&both, &["main", "generated"]);
     assert_path(&both, &["main", "outer", "middle", "inner"]);
-    let frames = both.map(|it| it.having("function", "inner")[0].get("frames").clone());
+    let frames = both.map(|samples| samples.having("function", "inner")[0].get("frames").clone());
     assert_eq!(frames[0], frames[1]);
 }
 
@@ -159,7 +159,7 @@ fn retention_deletes_the_oldest_intervals_and_nothing_else() {
     let host_folders = || {
         files(&scratch.join(STORE))
             .into_keys()
-            .filter(|it| it.to_string_lossy().contains("host=one"))
+            .filter(|path| path.to_string_lossy().contains("host=one"))
     };
     crate::support::wait_until("the first host's have expired", || {
         host_folders().count() == 0
@@ -220,7 +220,7 @@ mod accuracy {
             }
             let parts = ["", "lost_", "missed_", "idle_", "filtered_", "outside_"];
             let weights: i64 = parts
-                .map(|it| runs.sum(&format!("{it}weight")))
+                .map(|part| runs.sum(&format!("{part}weight")))
                 .iter()
                 .sum();
             assert_near(

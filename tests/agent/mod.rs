@@ -70,7 +70,9 @@ impl Agent {
     /// The lines of its log so far that have this `event`. All must be JSON.
     pub fn events(&self, event: &str) -> Table {
         let log = self.stderr();
-        let lines = log.split_inclusive('\n').filter(|it| it.ends_with('\n'));
+        let lines = log
+            .split_inclusive('\n')
+            .filter(|line| line.ends_with('\n'));
         let parse = |line| Row(serde_json::from_str(line).unwrap_or_else(|_| panic!("{log}")));
         Table(lines.map(parse).collect()).having("event", event)
     }

@@ -52,7 +52,7 @@ fn the_units_capabilities_suffice_to_name_another_users_deleted_program() {
         "--no-new-privs",
     ]);
     command.args(
-        ["inh-caps", "ambient-caps", "bounding-set"].map(|it| format!("--{it}=-all,{granted}")),
+        ["inh-caps", "ambient-caps", "bounding-set"].map(|set| format!("--{set}=-all,{granted}")),
     );
     command.arg(scratch.install(&binary(), "caliper"));
     let mut agent = Agent::spawn(command.args(words(&cgroup, "")));
@@ -94,7 +94,7 @@ fn the_agent_takes_the_options_of_the_unit_and_of_the_daemonset() {
     let daemonset = daemonset
         .lines()
         .map(str::trim)
-        .filter_map(|it| it.strip_prefix("- --"));
+        .filter_map(|line| line.strip_prefix("- --"));
     let daemonset: String = daemonset.map(|option| format!("--{option} ")).collect();
     // With no keys, it gets as far as it can without a bucket.
     let server = super::server::Server::new();

@@ -21,7 +21,7 @@ fn functions(scratch: &Scratch, more: &str) -> String {
     let rows = query(scratch, BY_FUNCTION, words.map(Into::into).collect());
     let rows = rows
         .iter()
-        .map(|it| format!("{} {}", it.text("function"), it.int("n")));
+        .map(|row| format!("{} {}", row.text("function"), row.int("n")));
     rows.collect::<Vec<_>>().join(", ")
 }
 
@@ -29,7 +29,7 @@ fn functions(scratch: &Scratch, more: &str) -> String {
 pub fn file_of(scratch: &Scratch, table: &str, part: &str) -> PathBuf {
     let mut paths = files(&scratch.join(STORE).join(table)).into_keys();
     paths
-        .rfind(|it| it.to_string_lossy().contains(part))
+        .rfind(|path| path.to_string_lossy().contains(part))
         .unwrap()
 }
 
@@ -49,7 +49,7 @@ fn format_1_opens_whole() {
     assert_eq!(samples.distinct("container"), ["c".repeat(64)]);
     let rolled_up = samples.having("function", "work");
     assert_eq!(rolled_up.distinct("time"), ["2026-01-05T10:00:00.000000Z"]);
-    assert!(rolled_up.len() == 3 && rolled_up.iter().all(|it| it.is_null("cpu")));
+    assert!(rolled_up.len() == 3 && rolled_up.iter().all(|row| row.is_null("cpu")));
     let inner = &samples.having("function", "inner")[0];
     assert_eq!(
         (inner.text("file"), inner.int("line")),

@@ -17,7 +17,7 @@ fn finding(scratch: &Scratch, database: &str, rule: &str) -> Option<Value> {
         .as_array()
         .unwrap()
         .iter()
-        .find(|it| it["rule"] == rule)
+        .find(|advice| advice["rule"] == rule)
         .cloned()
 }
 
@@ -173,32 +173,32 @@ fn the_rules_on_waits_counts_and_data_tell_their_runs_apart() {
         recording
     };
     let starved = || {
-        with(wall_clock(), |it| {
-            it.glimpse(0, "main", ThreadState::Runnable, 400)
+        with(wall_clock(), |recording| {
+            recording.glimpse(0, "main", ThreadState::Runnable, 400)
         })
     };
-    let relaxed = with(wall_clock(), |it| {
-        it.glimpse(0, "main", ThreadState::Running, 400)
+    let relaxed = with(wall_clock(), |recording| {
+        recording.glimpse(0, "main", ThreadState::Running, 400)
     });
-    let idle_pool = with(Recording::of(&[]), |it| {
-        it.switch_to("offcpu", EventKind::Waits, 1_000_000);
-        it.wait(
+    let idle_pool = with(Recording::of(&[]), |recording| {
+        recording.switch_to("offcpu", EventKind::Waits, 1_000_000);
+        recording.wait(
             0,
             "main;libc.so.6!pthread_cond_wait;schedule_[k]",
             ended(WaitReason::Lock),
             (10, 100),
         );
     });
-    let syncing = with(waits(), |it| {
-        it.wait(
+    let syncing = with(waits(), |recording| {
+        recording.wait(
             0,
             "main;save;io_schedule_[k]",
             ended(WaitReason::Disk),
             (100, 10),
         )
     });
-    let growing = with(traps(), |it| {
-        it.touch(0, "main;grow", (DataKind::Heap, "[heap]"), 10_000)
+    let growing = with(traps(), |recording| {
+        recording.touch(0, "main;grow", (DataKind::Heap, "[heap]"), 10_000)
     });
     const G: u64 = 1_000_000_000;
     let pair = |a, b, count| Recording::counting(&[(a, G), (b, count)]);
@@ -269,7 +269,7 @@ fn the_rules_on_waits_counts_and_data_tell_their_runs_apart() {
     for (name, times) in [("bad", [50, 100, 150]), ("good", [99, 100, 101])] {
         save_repeats(
             &scratch.join(name),
-            times.map(|it| Recording::counting(&[("task-clock", it * G / 1000)])),
+            times.map(|ms| Recording::counting(&[("task-clock", ms * G / 1000)])),
         );
     }
     assert_has(

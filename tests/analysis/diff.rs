@@ -114,32 +114,36 @@ fn the_gate_refuses_runs_that_it_cannot_judge() {
     };
     for (new, why) in [
         (
-            spoilt(|it| it.run.target.exit_status = Some(3)),
+            spoilt(|recording| recording.run.target.exit_status = Some(3)),
             "exit status 3",
         ),
         (
-            spoilt(|it| {
-                it.run
+            spoilt(|recording| {
+                recording
+                    .run
                     .notes
                     .push(Note::warning("repeat_stopped", "run 2 failed"))
             }),
             "run 2 failed",
         ),
-        (spoilt(|it| it.run.finished = false), "has not finished"),
         (
-            spoilt(|it| it.run.target.exit_status = None),
+            spoilt(|recording| recording.run.finished = false),
+            "has not finished",
+        ),
+        (
+            spoilt(|recording| recording.run.target.exit_status = None),
             "a stretch of time",
         ),
         (
-            spoilt(|it| it.run.target.system_wide = true),
+            spoilt(|recording| recording.run.target.system_wide = true),
             "the whole host",
         ),
         (
-            spoilt(|it| it.run.events[0].name = "task-clock".into()),
+            spoilt(|recording| recording.run.events[0].name = "task-clock".into()),
             "may not agree",
         ),
         (
-            spoilt(|it| it.run.events[0].lost = it.run.events[0].kept),
+            spoilt(|recording| recording.run.events[0].lost = recording.run.events[0].kept),
             "50.0% of the samples",
         ),
         (Recording::of(&[]), "has no samples"),

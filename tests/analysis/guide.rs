@@ -16,7 +16,7 @@ fn tasks() -> Vec<Vec<&'static str>> {
     include_str!("../../docs/guide.md")
         .split("\n## ")
         .map(commands)
-        .filter(|it| !it.is_empty())
+        .filter(|line| !line.is_empty())
         .collect()
 }
 

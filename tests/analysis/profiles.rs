@@ -174,8 +174,8 @@ fn stacks(thread: &Value) -> Vec<(String, u64)> {
     };
     let mut stacks = BTreeMap::new();
     for sample in 0..thread["samples"]["length"].as_u64().unwrap() {
-        let lineage = std::iter::successors(at("samples", "stack", sample), |&it| {
-            at("stackTable", "prefix", it)
+        let lineage = std::iter::successors(at("samples", "stack", sample), |&stack| {
+            at("stackTable", "prefix", stack)
         });
         let mut names: Vec<_> = lineage.map(name).collect();
         names.reverse();

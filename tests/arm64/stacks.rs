@@ -126,7 +126,10 @@ fn frames_of_every_shape_are_crossed_however_they_were_compiled() {
                 continue;
             }
             // Its caller has no frame pointer to find its own frame by, and nothing may be invented.
-            for samples in tables.each_ref().map(|it| it.having("function", leaf)) {
+            for samples in tables
+                .each_ref()
+                .map(|table| table.having("function", leaf))
+            {
                 assert_eq!(samples.distinct("stack_status"), ["no_unwind_info"]);
                 for stack in samples.iter().map(Row::stack) {
                     assert!(matches!(stack[..], ["enter_generated", _, _]), "{stack:?}");

@@ -107,7 +107,10 @@ fn without_its_event_a_measurement_says_why_and_what_to_run_instead() {
         let output = scratch.caliper(args![name, "touch", "ran"]).exits(125);
         let hint = output.says("error: cannot sample ").stderr;
         let instead = ["`caliper traps`", "`caliper fprof`", "`caliper scgprof -r"];
-        assert!(instead.iter().any(|it| hint.contains(it)), "{hint}");
+        assert!(
+            instead.iter().any(|command| hint.contains(command)),
+            "{hint}"
+        );
     }
     assert_eq!(scratch.path().read_dir().unwrap().count(), 0);
 }

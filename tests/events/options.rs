@@ -8,7 +8,7 @@ fn sampled(scratch: &Scratch) -> Vec<String> {
     let events = runs(scratch).remove(0).events;
     events
         .iter()
-        .map(|it| format!("{} {}", it.name, it.period))
+        .map(|event| format!("{} {}", event.name, event.period))
         .collect()
 }
 
@@ -87,7 +87,7 @@ fn metrics_add_to_those_of_the_measurement() {
         "ecount -m FAULTS,software/config=5,name=minor/,cs:k -m major-faults true",
     ));
     let run = runs(&scratch).remove(0);
-    let counted: Vec<&str> = run.counters.iter().map(|it| &*it.name).collect();
+    let counted: Vec<&str> = run.counters.iter().map(|counter| &*counter.name).collect();
     let expected = "task-clock page-faults context-switches cpu-migrations minor context-switches:k major-faults";
     assert_eq!(counted[..7].join(" "), expected);
     assert_eq!(counted.contains(&"cycles"), has_pmu());
@@ -120,7 +120,7 @@ fn overview_of_a_whole_host_has_no_wall_clock() {
     run(&mut scratch.command_in_pid_namespace(words("overview -w -e 0.3 -o rpt"))).exits(0);
     let sampled = sampled(&scratch);
     assert_eq!(sampled[0], "cpu-clock 10101010");
-    assert!(sampled.iter().all(|it| !it.starts_with("wall-clock")));
+    assert!(sampled.iter().all(|event| !event.starts_with("wall-clock")));
 }
 
 #[test]

@@ -12,13 +12,13 @@ const COUNT: &str = "echo >> count; n=$(wc -l < count)";
 
 fn numbers(scratch: &Scratch) -> Vec<(u32, u32)> {
     let repeats = runs(scratch).into_iter().map(|run| run.repeat.unwrap());
-    repeats.map(|it| (it.number, it.of)).collect()
+    repeats.map(|repeat| (repeat.number, repeat.of)).collect()
 }
 
 fn databases(scratch: &Scratch) -> Vec<String> {
     let entries = fs::read_dir(scratch.join(".caliper_databases")).unwrap();
     let mut names: Vec<String> = entries
-        .map(|it| it.unwrap().file_name().into_string().unwrap())
+        .map(|entry| entry.unwrap().file_name().into_string().unwrap())
         .collect();
     names.sort();
     names

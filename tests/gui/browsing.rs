@@ -25,7 +25,7 @@ fn from_an_empty_form_to_the_hot_line_and_from_attach_to_stop() {
     let source = std::fs::read_to_string(workload_source("split.c")).unwrap();
     let line = 1 + source
         .lines()
-        .position(|it| it.contains("void work("))
+        .position(|line| line.contains("void work("))
         .unwrap();
     let facts = [
         ("PROGRAM", Build::c("split.c").path().display().to_string()),

@@ -52,7 +52,9 @@ fn a_foreign_host_or_origin_is_refused_even_with_the_token() {
     let scratch = Scratch::new();
     let gui = Gui::start(&scratch, args!["--allow-host", "tunnel.example"]);
     let ask = |line: &str, more: &[&str]| {
-        let more = more.iter().map(|it| it.replace("OWN", &gui.address));
+        let more = more
+            .iter()
+            .map(|header| header.replace("OWN", &gui.address));
         let headers: Vec<_> = more.chain([gui.headers()[1].clone()]).collect();
         gui.send(line, &headers, "{}")
     };

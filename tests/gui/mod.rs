@@ -66,7 +66,10 @@ impl Gui {
 
     /// Sends just these headers, and the body's.
     pub fn send(&self, line: &str, headers: &[String], body: &str) -> Answer {
-        let headers: String = headers.iter().map(|it| format!("{it}\r\n")).collect();
+        let headers: String = headers
+            .iter()
+            .map(|header| format!("{header}\r\n"))
+            .collect();
         let request = format!(
             "{line} HTTP/1.0\r\n{headers}Content-Type: application/json\r\nContent-Length: {}\r\n\r\n{body}",
             body.len()

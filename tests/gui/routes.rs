@@ -53,7 +53,7 @@ fn the_graph_the_tables_and_the_timeline_agree_with_the_export() {
         .json();
     let callees: Vec<_> = rows(&page)
         .iter()
-        .map(|it| it.text("callee").to_owned())
+        .map(|row| row.text("callee").to_owned())
         .collect();
     assert_eq!(callees, ["sixty", "thirty"]);
     assert!(page["total"].as_u64().unwrap() >= 3);
@@ -72,7 +72,7 @@ fn the_graph_the_tables_and_the_timeline_agree_with_the_export() {
     let timeline = gui.get("timeline?db=split&bins=50").json();
     let bins = timeline["lanes"][0]["weights"].as_array().unwrap();
     assert_eq!(
-        bins.iter().map(|it| it.as_f64().unwrap()).sum::<f64>(),
+        bins.iter().map(|bin| bin.as_f64().unwrap()).sum::<f64>(),
         whole
     );
 

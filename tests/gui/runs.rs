@@ -23,7 +23,7 @@ fn launch(gui: &Gui, script: &str) -> u32 {
         run["output"]
             .as_str()?
             .lines()
-            .find_map(|it| it.parse().ok())
+            .find_map(|word| word.parse().ok())
     };
     pid(&status_once(gui, "it prints", |run| {
         pid(run).is_some() && run["phase"] == "measuring"

@@ -14,9 +14,10 @@ fn profile_program(spec: &str, program: &Path) -> Table {
 
 fn address(row: &Row) -> String {
     let address = row.get("address");
-    address
-        .as_u64()
-        .map_or_else(|| row.text("address").to_owned(), |it| format!("{it:#x}"))
+    address.as_u64().map_or_else(
+        || row.text("address").to_owned(),
+        |number| format!("{number:#x}"),
+    )
 }
 
 #[track_caller]

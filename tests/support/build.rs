@@ -178,7 +178,9 @@ impl Build {
             let files = fs::read_dir(folder)
                 .unwrap()
                 .map(|entry| entry.unwrap().path());
-            inputs.extend(files.filter(|file| file.extension().is_some_and(|it| it == "h")));
+            inputs.extend(
+                files.filter(|file| file.extension().is_some_and(|extension| extension == "h")),
+            );
         }
         inputs.extend(
             self.flags

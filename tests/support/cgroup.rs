@@ -30,7 +30,7 @@ impl Cgroup {
     pub fn v1(controller: &str) -> Option<Self> {
         Hierarchy::all()
             .iter()
-            .find(|it| it.name().contains(controller))
+            .find(|hierarchy| hierarchy.name().contains(controller))
             .map(Self::within)
     }
 

@@ -80,8 +80,10 @@ fn notices() -> Result<String> {
     let metadata = command("cargo metadata --locked --format-version 1").read()?;
     let manifests = metadata
         .split("\"manifest_path\":\"")
-        .filter_map(|it| it.split('"').next());
-    let folders: Vec<&Path> = manifests.filter_map(|it| Path::new(it).parent()).collect();
+        .filter_map(|rest| rest.split('"').next());
+    let folders: Vec<&Path> = manifests
+        .filter_map(|manifest| Path::new(manifest).parent())
+        .collect();
     let mut tree = command(
         "cargo tree --locked --package caliper-user --edges normal,no-proc-macro --prefix none --format",
     );
@@ -95,7 +97,7 @@ fn notices() -> Result<String> {
         if package.starts_with("caliper-") {
             continue;
         }
-        let folder = folders.iter().find(|it| it.ends_with(&name));
+        let folder = folders.iter().find(|folder| folder.ends_with(&name));
         let folder = folder.ok_or(format!("cannot find the source of {package}"))?;
         writeln!(list, "{package}: {licence}")?;
         for entry in fs::read_dir(folder)?.flatten() {

@@ -22,7 +22,9 @@ pub fn check(object: &Path) -> Result {
                 code.insert(index, instruction);
                 functions.extend(name.take().map(|name| (index, name)));
             } else {
-                name = line.strip_suffix(">:").and_then(|it| it.split('<').nth(1));
+                name = line
+                    .strip_suffix(">:")
+                    .and_then(|label| label.split('<').nth(1));
             }
         }
         if functions.is_empty() {
@@ -31,7 +33,10 @@ pub fn check(object: &Path) -> Result {
         // Only there does a call hold its target before the object is loaded.
         let follows_calls = section.starts_with(".text:");
         if let Some(index) = first_empty_read(&code, functions.keys().copied(), follows_calls) {
-            let function = functions.range(..=index).next_back().map_or("", |it| it.1);
+            let function = functions
+                .range(..=index)
+                .next_back()
+                .map_or("", |start| start.1);
             return Err(format!(
                 "instruction {index} of {}, in {function}, may read a register that has no value; \
                  look for an empty `Option` that outlives a branch or a call",
@@ -47,7 +52,9 @@ pub fn check(object: &Path) -> Result {
 fn parse(line: &str) -> Option<(i64, Instruction)> {
     let (index, rest) = line.trim_start().split_once(":\t")?;
     let bytes = rest.split_whitespace().take(8);
-    let bytes: Vec<u8> = bytes.flat_map(|it| u8::from_str_radix(it, 16)).collect();
+    let bytes: Vec<u8> = bytes
+        .flat_map(|digits| u8::from_str_radix(digits, 16))
+        .collect();
     Some((index.parse().ok()?, bytes.try_into().ok()?))
 }
 

@@ -8,7 +8,7 @@ await browse(process.env.URL, async (page) => {
   const tabs = () =>
     page
       .locator("section.pane")
-      .evaluateAll((all) => all.map((it) => [...it.querySelectorAll("[draggable]")].map((tab) => tab.textContent)));
+      .evaluateAll((all) => all.map((group) => [...group.querySelectorAll("[draggable]")].map((tab) => tab.textContent)));
   async function choose(opener, ...labels) {
     await opener.click();
     for (const label of labels) await page.getByRole("menu").getByText(label, { exact: true }).click();
@@ -49,7 +49,7 @@ await browse(process.env.URL, async (page) => {
   await (await view(page, "Source")).getByText("void thirty").waitFor();
   await Promise.all([
     own.waitForEvent("close"),
-    named(own, "button", "Move Back").evaluate((it) => setTimeout(() => it.click())),
+    named(own, "button", "Move Back").evaluate((button) => setTimeout(() => button.click())),
   ]);
   await named(pane("Bottom"), "tabpanel", "Flame Graph").waitFor();
   own = await float();

@@ -7,7 +7,7 @@ import { assertShare, browse, eventually, named, pointAt, press, samplesOf, sett
 const { URL, PROGRAM, LINE, PID } = process.env;
 
 async function isRed(locator) {
-  const [red, green, blue] = (await locator.evaluate((it) => getComputedStyle(it).color)).match(/\d+/g).map(Number);
+  const [red, green, blue] = (await locator.evaluate((element) => getComputedStyle(element).color)).match(/\d+/g).map(Number);
   return red > 2 * green && red > 2 * blue;
 }
 
@@ -76,7 +76,7 @@ await browse(URL, async (page) => {
     tree
       .getByRole("cell", { name })
       .first()
-      .evaluate((it) => parseFloat(getComputedStyle(it).paddingLeft));
+      .evaluate((cell) => parseFloat(getComputedStyle(cell).paddingLeft));
   assert.ok((await indent(/^split/)) > (await indent(/^sh/)), "a child is indented under its parent");
 
   const flame = await view(page, "Flame Graph");

@@ -93,6 +93,6 @@ await browse(process.env.URL, async (page) => {
   assertShare(await diff.locator(".verdict").textContent(), DIFF.total.change_percent);
   await diff.getByRole("row", { name: "second" }).first().waitFor();
   await press(diff, "Flame graph");
-  const { total } = DIFF.functions.find((it) => it.function === "second");
+  const { total } = DIFF.functions.find((row) => row.function === "second");
   assertShare(await pointAt(diff, "second", 0.8), total.change_percent);
 });

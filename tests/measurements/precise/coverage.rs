@@ -77,10 +77,10 @@ fn calls_and_coverage_of_zlibs_examples_equal_gcovs() {
             serde_json::from_str(&tool("gcov", args!["--json-format", "--stdout", notes])).unwrap();
         let functions = gcov["files"][0]["functions"].as_array().unwrap().iter();
         let expected: BTreeMap<_, _> = functions
-            .map(|it| {
+            .map(|row| {
                 (
-                    it["name"].as_str().unwrap(),
-                    it["execution_count"].as_i64().unwrap(),
+                    row["name"].as_str().unwrap(),
+                    row["execution_count"].as_i64().unwrap(),
                 )
             })
             .collect();

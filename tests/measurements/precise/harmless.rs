@@ -88,7 +88,7 @@ fn killing_caliper_leaves_the_target_running_with_no_probes() {
     wait_until("the probes are gone", || {
         ["fib", "main", "never_called"]
             .iter()
-            .all(|it| !is_probed(target.pid(), &program, it))
+            .all(|name| !is_probed(target.pid(), &program, name))
     });
     feed(&mut target, "after");
     target.wait().exits(0);

@@ -39,7 +39,7 @@ fn a_linked_library_is_probed_before_its_constructor_runs() {
     assert_eq!(functions.distinct("module"), ["libcounted.so.1.2"]);
     assert_eq!(functions.distinct("caveat"), [""]);
     assert_eq!(
-        ["on_load", "in_library"].map(|it| calls(&scratch, it)),
+        ["on_load", "in_library"].map(|name| calls(&scratch, name)),
         [1, 1000]
     );
     let arc = scratch.table("calls").having("callee", "in_library");
@@ -52,7 +52,7 @@ fn a_linked_library_is_probed_before_its_constructor_runs() {
         program
     ]);
     assert_eq!(
-        ["driver", "in_library"].map(|it| calls(&scratch, it)),
+        ["driver", "in_library"].map(|name| calls(&scratch, name)),
         [1, 1000]
     );
 }
