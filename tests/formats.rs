@@ -4,7 +4,7 @@
 //! `traps`, `cstack` and `ecount --repeat 2`. `format-1-probes` is one of `precise/entries.c` under
 //! `cgprof` and `precise/branches.c` under `acount`.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use crate::support::{Scratch, args, repository};
 

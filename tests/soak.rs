@@ -1,8 +1,5 @@
 //! A benchmark of Caliper's own resources under a fork storm. It is too long for every run:
-//!
-//! ```text
-//! CALIPER_BIN=target/release/caliper cargo test --test e2e soak -- --ignored --nocapture
-//! ```
+//! `cargo xtask soak` runs it.
 
 use std::fs;
 use std::time::Duration;

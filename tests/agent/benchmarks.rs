@@ -1,8 +1,4 @@
-//! What an agent costs. These are too long for every run:
-//!
-//! ```text
-//! CALIPER_BIN=$PWD/target/release/caliper cargo test --test e2e agent::benchmarks::NAME -- --ignored --nocapture
-//! ```
+//! What an agent costs. These are too long for every run: `cargo xtask soak` runs them.
 
 use std::collections::BTreeMap;
 use std::fs;

@@ -1,7 +1,7 @@
 //! The queries of docs/fleet.md give the same answers in every engine.
 
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Instant;
 
 use super::server::Server;

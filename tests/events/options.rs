@@ -1,7 +1,7 @@
 //! Which options suit which measurement, and what they make a run collect.
 
 use super::{runs, words};
-use crate::support::{FAULTS, Scratch, args, has_pmu, run, spinner};
+use crate::support::{Scratch, args, has_pmu, run, spinner};
 
 /// `EVENT PERIOD` for each sampled event of the latest run.
 fn sampled(scratch: &Scratch) -> Vec<String> {

@@ -1,7 +1,7 @@
 //! `caliper info WORD`, and the errors for events that cannot be used.
 
 use super::words;
-use crate::support::{FAULTS, Output, Scratch, args, has_pmu, run, skip};
+use crate::support::{Output, Scratch, args, has_pmu, run, skip};
 
 fn as_skylake(scratch: &Scratch, line: &str) -> Output {
     run(scratch.command(words(line)).env("LIBPFM_FORCE_PMU", "skx"))

@@ -1,8 +1,6 @@
 //! The application in Chromium. Each test sets the scene, and a Playwright script in `browser`
 //! plays the user.
 
-use std::path::Path;
-
 use super::{Gui, record_split};
 use crate::support::{
     Build, Guard, Scratch, args, binary, repository, run, spinner, workload_source,

@@ -1,7 +1,5 @@
 //! The routes that read give what the command line does.
 
-use std::path::Path;
-
 use serde_json::{Value, json};
 
 use super::{Gui, encoded, record_split};

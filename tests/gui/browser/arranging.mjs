@@ -8,7 +8,9 @@ await browse(process.env.URL, async (page) => {
   const tabs = () =>
     page
       .locator("section.pane")
-      .evaluateAll((all) => all.map((group) => [...group.querySelectorAll("[draggable]")].map((tab) => tab.textContent)));
+      .evaluateAll((all) =>
+        all.map((group) => [...group.querySelectorAll("[draggable]")].map((tab) => tab.textContent)),
+      );
   async function choose(opener, ...labels) {
     await opener.click();
     for (const label of labels) await page.getByRole("menu").getByText(label, { exact: true }).click();

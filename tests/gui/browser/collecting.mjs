@@ -2,12 +2,26 @@
 
 import assert from "node:assert/strict";
 import { writeFileSync } from "node:fs";
-import { assertShare, browse, eventually, named, pointAt, press, samplesOf, settled, shareOf, under, view } from "./user.mjs";
+import {
+  assertShare,
+  browse,
+  eventually,
+  named,
+  pointAt,
+  press,
+  samplesOf,
+  settled,
+  shareOf,
+  under,
+  view,
+} from "./user.mjs";
 
 const { URL, PROGRAM, LINE, PID } = process.env;
 
 async function isRed(locator) {
-  const [red, green, blue] = (await locator.evaluate((element) => getComputedStyle(element).color)).match(/\d+/g).map(Number);
+  const [red, green, blue] = (await locator.evaluate((element) => getComputedStyle(element).color))
+    .match(/\d+/g)
+    .map(Number);
   return red > 2 * green && red > 2 * blue;
 }
 
@@ -88,7 +102,10 @@ await browse(URL, async (page) => {
   await press(flame, "Source");
   await settled(page);
   const cells = await named(page, "tabpanel", "Source").locator(".hottest td").allTextContents();
-  assertShare(cells[1], shareOf(samples, (row) => row.function === "work"));
+  assertShare(
+    cells[1],
+    shareOf(samples, (row) => row.function === "work"),
+  );
   assert.equal(cells[2], LINE);
   assert.match(cells[3], /void work\(double ms\)/);
 

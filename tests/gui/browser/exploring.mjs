@@ -1,7 +1,19 @@
 // The views of `split` (60%, 30%, 10%), and of `after` against `before`, in which only `second` grew.
 
 import assert from "node:assert/strict";
-import { assertShare, browse, eventually, named, pointAt, press, samplesOf, settled, shareOf, under, view } from "./user.mjs";
+import {
+  assertShare,
+  browse,
+  eventually,
+  named,
+  pointAt,
+  press,
+  samplesOf,
+  settled,
+  shareOf,
+  under,
+  view,
+} from "./user.mjs";
 
 const DIFF = JSON.parse(process.env.DIFF);
 const SPLIT = samplesOf("split");

@@ -18,7 +18,10 @@ export async function browse(url, play, options = {}) {
     context.on("weberror", (error) => faults.push(error.error().stack));
     context.on("dialog", (dialog) => faults.push(dialog.message()) && dialog.dismiss());
     context.on("console", (message) => /Content Security|Trusted/i.test(message.text()) && faults.push(message.text()));
-    context.on("request", (request) => new URL(request.url()).origin === new URL(url).origin || faults.push(request.url()));
+    context.on(
+      "request",
+      (request) => new URL(request.url()).origin === new URL(url).origin || faults.push(request.url()),
+    );
     const page = await context.newPage();
     await page.goto(url);
     await play(page).catch(async (error) => {
