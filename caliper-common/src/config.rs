@@ -4,8 +4,8 @@ use bytemuck::{Pod, Zeroable};
 
 /// Sample records are spread over this many ring buffers at most, by CPU.
 pub const MAX_RINGS: u32 = 8;
-/// A source has two ledgers: the one at its index, and this many further on, that of its sweeps.
-pub const MAX_SOURCES: u32 = 8;
+/// A source has two sets of statistics: the one at its index, and this many further on, that of its sweeps.
+pub const MAX_SAMPLERS: u32 = 8;
 pub const MAX_COUNTERS: usize = 16;
 /// The most threads whose waits or counts are followed at once.
 pub const MAX_THREADS: u32 = 65536;
@@ -26,9 +26,9 @@ pub mod unwind {
 
 /// The cookie of a sampling event's link: the source's index, and these bits.
 pub mod cookie {
-    pub const SOURCE_MASK: u64 = 0xff;
+    pub const SAMPLER_MASK: u64 = 0xff;
     pub const STACKS: u64 = 1 << 8;
-    /// The event is a clock, which [`crate::ledger::clock_time`] reads.
+    /// The event is a clock, which [`crate::statistics::clock_time`] reads.
     pub const CLOCK: u64 = 1 << 9;
     /// A clock counts in both modes, whatever it is told to exclude. The program rejects the
     /// unwanted one itself, so that those periods do not pass for missed ones.
@@ -81,7 +81,7 @@ pub struct Config {
     pub hierarchy: u32,
     pub has_cgroup_rules: u32,
     /// The verdict on a cgroup that no rule covers.
-    pub admits_by_default: u32,
+    pub matches_by_default: u32,
     pub unwind: u32,
     pub args_bytes: u32,
     pub rings: u32,
@@ -94,7 +94,7 @@ pub struct Config {
     /// 1 to keep the hits of a probe apart by return address.
     pub counts_callers: u32,
     /// 1 if user space removes a probe once it has been hit, and so must hear of that at once.
-    pub retires_probes: u32,
+    pub removes_probes: u32,
     pub offsets: Offsets,
 }
 

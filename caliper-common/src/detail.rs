@@ -39,7 +39,7 @@ pub mod memory {
 
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C)]
-pub struct Touched {
+pub struct FaultAddress {
     pub address: u64,
     /// One of [`memory`].
     pub memory: u64,
@@ -74,4 +74,4 @@ impl ThreadCounts {
     }
 }
 
-const _: () = assert!(size_of::<Touched>() <= MAX_WORDS * 8);
+const _: () = assert!(size_of::<FaultAddress>() <= MAX_WORDS * 8);

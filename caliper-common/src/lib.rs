@@ -8,7 +8,7 @@
 pub mod arch;
 pub mod config;
 pub mod detail;
-pub mod ledger;
+pub mod statistics;
 pub mod probe;
 pub mod record;
 pub mod rule;

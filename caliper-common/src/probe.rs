@@ -4,8 +4,8 @@ use bytemuck::{Pod, Zeroable};
 
 use crate::record::{ImageKey, Sample};
 
-/// The most tallies in the kernel at once. Those of a thread are removed soon after it ends.
-pub const MAX_TALLIES: u32 = 1 << 19;
+/// The most hit counters in the kernel at once. Those of a thread are removed soon after it ends.
+pub const MAX_HIT_COUNTERS: u32 = 1 << 19;
 
 /// When a hit counts. Values below these two are the processor's own condition codes, for the
 /// probe of a branch that counts only if it is taken.
@@ -38,10 +38,10 @@ impl Cookie {
     }
 }
 
-/// One thread's hits of one site from one caller. With a single writer, a tally needs no lock.
+/// One thread's hits of one site from one caller. With a single writer, a counter needs no lock.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Pod, Zeroable)]
 #[repr(C)]
-pub struct TallyKey {
+pub struct HitKey {
     pub image: ImageKey,
     pub thread_name: [u8; 16],
     pub tid: u32,
@@ -53,18 +53,18 @@ pub struct TallyKey {
 
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C)]
-pub struct Tally {
+pub struct HitCounter {
     pub hits: u64,
     /// The [`Cookie::copy`] that was hit first. No other counts.
     pub copy: u64,
 }
 
-/// Announces a new tally, in time order with the mappings that name its caller. It is a sample
+/// Announces a new counter, in time order with the mappings that name its caller. It is a sample
 /// with one user frame and a detail.
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C)]
 pub struct FirstHit {
     pub sample: Sample,
     pub caller_frame: u64,
-    pub key: TallyKey,
+    pub key: HitKey,
 }

@@ -95,7 +95,7 @@ pub struct Sample {
     pub detail_words: u16,
     pub user_frames: u32,
     pub flags: u16,
-    pub source: u8,
+    pub sampler: u8,
     /// A [`StackStatus`](crate::status::StackStatus).
     pub status: u8,
 }
@@ -131,7 +131,7 @@ pub struct Lifecycle {
     /// As `wait` gives it.
     pub wait_status: u32,
     /// 1 if the cgroup rules admit its cgroup.
-    pub admitted: u32,
+    pub cgroup_matches: u32,
     pub path_bytes: u32,
     /// The arguments' full length, of which the record may carry less.
     pub args_bytes: u32,

@@ -49,7 +49,7 @@ impl Cgroup {
     }
 
     #[inline(always)]
-    pub fn is_admitted(self) -> bool {
+    pub fn matches_filter(self) -> bool {
         config!(has_cgroup_rules) == 0 || apply_rules(self.0) != 0
     }
 
@@ -106,14 +106,14 @@ fn find_in_links(set: u64) -> u64 {
 fn apply_rules(cgroup: u64) -> u64 {
     struct Climb {
         cgroup: Cgroup,
-        verdict: u64,
+        matches: u64,
     }
     impl Loop for Climb {
         #[inline(always)]
         fn round(&mut self, _: u32) -> bool {
-            if let Some(&verdict) = lookup(&CGROUP_RULES, &self.cgroup.id()) {
-                self.verdict = verdict.into();
-                if verdict == 0 {
+            if let Some(&rule) = lookup(&CGROUP_RULES, &self.cgroup.id()) {
+                self.matches = rule.into();
+                if rule == 0 {
                     return false;
                 }
             }
@@ -123,10 +123,10 @@ fn apply_rules(cgroup: u64) -> u64 {
     }
     let mut climb = Climb {
         cgroup: Cgroup(cgroup),
-        verdict: config!(admits_by_default).into(),
+        matches: config!(matches_by_default).into(),
     };
     climb.repeat(MAX_DEPTH);
-    climb.verdict
+    climb.matches
 }
 
 /// Names a cgroup while it exists: it may be gone before user space sees its samples.

@@ -10,11 +10,11 @@ use aya_ebpf::maps::{HashMap, PerCpuArray, PerfEventArray};
 use aya_ebpf::programs::RawTracePointContext;
 use caliper_common::config::{MAX_COUNTERS, MAX_THREADS, window};
 use caliper_common::detail::{Count, Counts, ThreadCounts};
-use caliper_common::ledger::{Fate, trouble};
+use caliper_common::statistics::{Outcome, error_counter};
 use caliper_common::record::{flag, kind};
 
 use crate::kernel::{Loop, config, fresh, header, now_ns, read_into};
-use crate::maps::{WINDOWS, count_trouble, entry, own_slot, sample_ring, send};
+use crate::maps::{WINDOWS, count_error, entry, own_slot, sample_ring, send};
 use crate::schedule::state;
 use crate::target::identify;
 use crate::task::Task;
@@ -117,7 +117,7 @@ pub fn settle_counts(_: RawTracePointContext) -> u32 {
 }
 
 #[inline(never)]
-fn settle(next: Task, fate: u64) {
+fn settle(next: Task, next_state: u64) {
     let (Some(cpu), Some(window)) = (own_slot(&CPU_COUNTS, 0), WINDOWS.get(window::COUNTS)) else {
         return;
     };
@@ -131,11 +131,11 @@ fn settle(next: Task, fate: u64) {
     if is_open
         && last_seen != 0
         && last_seen != task.0
-        && (is_counting || identify(&mut cpu.blank.sample, task) == Fate::Sent)
+        && (is_counting || identify(&mut cpu.blank.sample, task) == Outcome::Sent)
     {
-        count_trouble(trouble::UNSEEN_SWITCH);
+        count_error(error_counter::UNSEEN_SWITCH);
     }
-    let counts_next = is_open && identify(&mut cpu.blank.sample, next) == Fate::Sent;
+    let counts_next = is_open && identify(&mut cpu.blank.sample, next) == Outcome::Sent;
     let mut thread = if is_counting { enter(cpu, task) } else { None };
     match &mut thread {
         Some(thread) => read_counters(cpu, &mut thread.counts),
@@ -143,14 +143,14 @@ fn settle(next: Task, fate: u64) {
         None => {}
     }
     cpu.is_counting = counts_next.into();
-    if !is_counting && fate != then::GOES_ON {
+    if !is_counting && next_state != then::GOES_ON {
         thread = entry(&THREAD_COUNTS, &task.0);
     }
     // User space takes what is left in a closed window.
     if let Some(thread) = thread.filter(|_| is_open)
-        && (fate != then::GOES_ON || cpu.read_ns > thread.sent_ns + SEND_INTERVAL_NS)
+        && (next_state != then::GOES_ON || cpu.read_ns > thread.sent_ns + SEND_INTERVAL_NS)
     {
-        send_counts(thread, &cpu.blank, fate);
+        send_counts(thread, &cpu.blank, next_state);
     }
     cpu.is_busy = 0;
 }
@@ -159,7 +159,7 @@ fn settle(next: Task, fate: u64) {
 #[inline(always)]
 fn enter(cpu: &mut Cpu, task: Task) -> Option<&'static mut ThreadCounts> {
     let known = entry(&THREAD_COUNTS, &task.0);
-    if identify(&mut cpu.blank.sample, task) != Fate::Sent {
+    if identify(&mut cpu.blank.sample, task) != Outcome::Sent {
         return known;
     }
     cpu.blank.sample.flags |= flag::COUNTS;
@@ -175,25 +175,25 @@ fn enter(cpu: &mut Cpu, task: Task) -> Option<&'static mut ThreadCounts> {
     )]
     let inserted = THREAD_COUNTS.insert(task.0, &cpu.blank, 0);
     if inserted.is_err() {
-        count_trouble(trouble::LOST_COUNTS);
+        count_error(error_counter::LOST_COUNTS);
     }
     entry(&THREAD_COUNTS, &task.0)
 }
 
 #[inline(always)]
-fn send_counts(thread: &mut ThreadCounts, blank: &ThreadCounts, fate: u64) {
+fn send_counts(thread: &mut ThreadCounts, blank: &ThreadCounts, next_state: u64) {
     thread.sample.header = header(kind::SAMPLE);
     let ring = sample_ring(thread.sample.header.cpu);
     let sent = send(ring, config!(ring_bytes), thread.record(), false);
-    if !sent && fate == then::GOES_ON {
+    if !sent && next_state == then::GOES_ON {
         return;
     }
     if !sent {
-        count_trouble(trouble::LOST_COUNTS);
+        count_error(error_counter::LOST_COUNTS);
     }
     thread.sent_ns = thread.sample.header.time_ns;
     read_into(&mut thread.counts, &raw const blank.counts as u64);
-    if fate != then::GOES_ON {
+    if next_state != then::GOES_ON {
         let _ = THREAD_COUNTS.remove(Task::current().0);
     }
 }

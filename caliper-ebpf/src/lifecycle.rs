@@ -5,12 +5,12 @@ use aya_ebpf::maps::PerCpuArray;
 use aya_ebpf::programs::RawTracePointContext;
 use aya_log_ebpf::debug;
 use bytemuck::{Pod, Zeroable};
-use caliper_common::ledger::trouble;
+use caliper_common::statistics::error_counter;
 use caliper_common::record::{Lifecycle, MAX_ARGS_BYTES, MAX_PATH_BYTES, kind};
 
 use crate::cgroup::Cgroup;
 use crate::kernel::{config, field, fresh, header, read_string, read_user};
-use crate::maps::{MEMBERS, count_trouble, lookup, own_slot, send_lifecycle};
+use crate::maps::{MEMBERS, count_error, lookup, own_slot, send_lifecycle};
 use crate::task::{DYING, Task};
 
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -36,8 +36,8 @@ fn describe(record: &mut Lifecycle, kind: u32, task: Task) -> bool {
         return false;
     }
     let (cgroup, cgroup_id) = Cgroup::of(task);
-    record.admitted = cgroup.is_admitted().into();
-    if config!(follows_tree) == 0 && record.admitted == 0 && kind != kind::MOVED {
+    record.cgroup_matches = cgroup.matches_filter().into();
+    if config!(follows_tree) == 0 && record.cgroup_matches == 0 && kind != kind::MOVED {
         return false;
     }
     record.header = header(kind);
@@ -72,14 +72,14 @@ pub fn sched_process_fork(context: RawTracePointContext) -> u32 {
             return 0;
         }
         if let Err(error) = MEMBERS.insert(pid, 1, 0) {
-            count_trouble(trouble::UNTRACKED_PROCESS);
+            count_error(error_counter::UNTRACKED_PROCESS);
             debug!(&context, "cannot follow process {}: error {}", pid, error);
         }
     }
     let mut record = Lifecycle::zeroed();
     if describe(&mut record, kind::FORK, child) {
         record.parent = parent.image(parent_pid);
-        send_lifecycle(bytemuck::bytes_of(&record), record.admitted == 0);
+        send_lifecycle(bytemuck::bytes_of(&record), record.cgroup_matches == 0);
     }
     0
 }

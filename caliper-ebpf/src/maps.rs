@@ -6,10 +6,10 @@ use aya_ebpf::bindings::{
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::{Array, HashMap, LruHashMap, PerCpuArray, RingBuf};
 use caliper_common::config::{
-    LIFECYCLE_RING_BYTES, MAX_CGROUP_RULES, MAX_MAPPED_IMAGES, MAX_MEMBERS, MAX_NODES, MAX_SOURCES,
+    LIFECYCLE_RING_BYTES, MAX_CGROUP_RULES, MAX_MAPPED_IMAGES, MAX_MEMBERS, MAX_NODES, MAX_SAMPLERS,
     Window, window,
 };
-use caliper_common::ledger::{Ledger, trouble};
+use caliper_common::statistics::{SampleStatistics, error_counter};
 use caliper_common::record::ImageKey;
 use caliper_common::table::{Mappings, Node, NodeKey};
 
@@ -36,13 +36,13 @@ pub static MAPPINGS: HashMap<ImageKey, Mappings> =
 pub static NODES: HashMap<NodeKey, Node> = HashMap::with_max_entries(MAX_NODES, BPF_F_NO_PREALLOC);
 
 #[map]
-pub static LEDGERS: PerCpuArray<Ledger> = PerCpuArray::with_max_entries(2 * MAX_SOURCES, 0);
+pub static STATISTICS: PerCpuArray<SampleStatistics> = PerCpuArray::with_max_entries(2 * MAX_SAMPLERS, 0);
 
 #[map]
 pub static WINDOWS: Array<Window> = Array::with_max_entries(window::COUNT, 0);
 
 #[map]
-static TROUBLES: PerCpuArray<u64> = PerCpuArray::with_max_entries(trouble::COUNT, 0);
+static ERROR_COUNTERS: PerCpuArray<u64> = PerCpuArray::with_max_entries(error_counter::COUNT, 0);
 
 /// Apart from the samples, so that a flood of those does not cost process records.
 #[map]
@@ -99,13 +99,13 @@ pub fn send(ring: &RingBuf, ring_bytes: u32, record: &[u8], urgent: bool) -> boo
 #[inline(always)]
 pub fn send_lifecycle(record: &[u8], urgent: bool) {
     if !send(&LIFECYCLE, LIFECYCLE_RING_BYTES, record, urgent) {
-        count_trouble(trouble::LOST_RECORD);
+        count_error(error_counter::LOST_RECORD);
     }
 }
 
 #[inline(always)]
-pub fn count_trouble(index: u32) {
-    if let Some(count) = own_slot(&TROUBLES, index) {
+pub fn count_error(index: u32) {
+    if let Some(count) = own_slot(&ERROR_COUNTERS, index) {
         *count += 1;
     }
 }

@@ -9,20 +9,20 @@ use aya_ebpf::programs::ProbeContext;
 use bytemuck::Zeroable;
 use caliper_common::arch::{self, Registers};
 use caliper_common::config::window;
-use caliper_common::ledger::{Fate, trouble};
-use caliper_common::probe::{Cookie, FirstHit, MAX_TALLIES, Tally, TallyKey, condition};
+use caliper_common::statistics::{Outcome, error_counter};
+use caliper_common::probe::{Cookie, FirstHit, MAX_HIT_COUNTERS, HitCounter, HitKey, condition};
 use caliper_common::record::flag;
 use caliper_common::status::StackStatus;
 
 use crate::kernel::{config, field};
-use crate::maps::{WINDOWS, count_trouble, entry, sample_ring, send};
+use crate::maps::{WINDOWS, count_error, entry, sample_ring, send};
 use crate::target::identify;
 use crate::task::Task;
 use crate::user::{Current, User};
 
 #[map]
-static TALLIES: HashMap<TallyKey, Tally> =
-    HashMap::with_max_entries(MAX_TALLIES, BPF_F_NO_PREALLOC);
+static HIT_COUNTERS: HashMap<HitKey, HitCounter> =
+    HashMap::with_max_entries(MAX_HIT_COUNTERS, BPF_F_NO_PREALLOC);
 
 #[uprobe]
 pub fn count_hit(context: ProbeContext) -> u32 {
@@ -41,11 +41,11 @@ pub fn count_hit(context: ProbeContext) -> u32 {
         return 0;
     }
     let mut first = FirstHit::zeroed();
-    if identify(&mut first.sample, Task::current()) != Fate::Sent {
-        count_trouble(trouble::FOREIGN_HIT);
+    if identify(&mut first.sample, Task::current()) != Outcome::Sent {
+        count_error(error_counter::FOREIGN_HIT);
         return 0;
     }
-    first.key = TallyKey {
+    first.key = HitKey {
         image: first.sample.image,
         thread_name: first.sample.thread_name,
         tid: first.sample.tid,
@@ -57,8 +57,8 @@ pub fn count_hit(context: ProbeContext) -> u32 {
         let address = registers.return_address_at_entry(|address| Current.word(address));
         first.key.caller = arch::strip_return_address(address, first.sample.main_stack);
     }
-    match entry(&TALLIES, &first.key) {
-        Some(tally) if tally.copy == u64::from(cookie.copy) => tally.hits += 1,
+    match entry(&HIT_COUNTERS, &first.key) {
+        Some(counter) if counter.copy == u64::from(cookie.copy) => counter.hits += 1,
         Some(_) => {}
         None => begin(&mut first, cookie.copy),
     }
@@ -71,9 +71,9 @@ fn begin(first: &mut FirstHit, copy: u16) {
     first.caller_frame = first.key.caller.wrapping_sub(1);
     first.sample.flags |= flag::COUNTS | flag::FIRST_HIT;
     first.sample.user_frames = 1;
-    first.sample.detail_words = (size_of::<TallyKey>() / 8) as u16;
+    first.sample.detail_words = (size_of::<HitKey>() / 8) as u16;
     first.sample.status = StackStatus::NotWalked as u8;
-    let tally = Tally {
+    let counter = HitCounter {
         hits: 1,
         copy: copy.into(),
     };
@@ -81,13 +81,13 @@ fn begin(first: &mut FirstHit, copy: u16) {
         sample_ring(first.sample.header.cpu),
         bytemuck::bytes_of(first),
     );
-    let urgent = config!(retires_probes) != 0;
+    let urgent = config!(removes_probes) != 0;
     let key = &first.key;
-    if TALLIES.insert(key, tally, 0).is_err() {
-        count_trouble(trouble::LOST_HIT);
+    if HIT_COUNTERS.insert(key, counter, 0).is_err() {
+        count_error(error_counter::LOST_HIT);
     } else if !send(ring, config!(ring_bytes), record, urgent) {
-        let _ = TALLIES.remove(key);
-        count_trouble(trouble::LOST_HIT);
+        let _ = HIT_COUNTERS.remove(key);
+        count_error(error_counter::LOST_HIT);
     }
 }
 

@@ -7,33 +7,33 @@ use aya_ebpf::macros::perf_event;
 use aya_ebpf::programs::PerfEventContext;
 use aya_log_ebpf::debug;
 use caliper_common::config::{cookie, slot};
-use caliper_common::ledger::{Due, Fate, Ledger, clock_time};
+use caliper_common::statistics::{Due, Outcome, SampleStatistics, clock_time};
 use caliper_common::record::MAX_KERNEL_FRAMES;
 use caliper_common::status::StackStatus;
 
 use crate::kernel::{config, field, read_into};
-use crate::maps::{LEDGERS, own_slot};
+use crate::maps::{STATISTICS, own_slot};
 use crate::stack::{SCRATCH, Scratch, capture_user, submit};
 use crate::target::identify;
 use crate::task::Task;
 use crate::user::{Current, User};
-use crate::{probe, touched};
+use crate::{fault_address, probe};
 
 #[perf_event]
 pub fn sample(context: PerfEventContext) -> u32 {
     // SAFETY: the helper is given the program's context.
     let cookie = unsafe { helper::bpf_get_attach_cookie(context.as_ptr()) };
-    let source = cookie & cookie::SOURCE_MASK;
-    let (Some(ledger), Some(scratch)) = (
-        own_slot(&LEDGERS, source as u32),
+    let sampler = cookie & cookie::SAMPLER_MASK;
+    let (Some(statistics), Some(scratch)) = (
+        own_slot(&STATISTICS, sampler as u32),
         own_slot(&SCRATCH, slot::SAMPLE),
     ) else {
         return 0;
     };
     let inner = context.as_ptr() as u64;
-    let due = settle(&context, field!(inner, context_event), ledger, cookie);
-    let mut fate = identify(&mut scratch.record.sample, Task::typed());
-    if fate == Fate::Sent {
+    let due = settle(&context, field!(inner, context_event), statistics, cookie);
+    let mut outcome = identify(&mut scratch.record.sample, Task::typed());
+    if outcome == Outcome::Sent {
         let interrupted = field!(inner, context_registers);
         read_into(&mut scratch.user.registers, interrupted);
         let unwanted = if scratch.user.registers.in_user_mode() {
@@ -42,27 +42,27 @@ pub fn sample(context: PerfEventContext) -> u32 {
             cookie::NOT_KERNEL
         };
         if cookie & unwanted != 0 {
-            fate = Fate::Filtered;
+            outcome = Outcome::Filtered;
         } else if scratch.user.registers.in_user_mode()
             && let Some(pc) = probe::displaced_pc(Task::current())
         {
             scratch.user.registers.pc = pc;
         }
     }
-    if fate == Fate::Sent {
+    if outcome == Outcome::Sent {
         scratch.record.sample.weight = due.weight;
-        scratch.record.sample.source = source as u8;
+        scratch.record.sample.sampler = sampler as u8;
         capture(&context, scratch, cookie & cookie::STACKS != 0);
         if config!(data_addresses) != 0 && cookie & cookie::DATA_ADDRESSES != 0 {
             // SAFETY: the verifier turns this into a read of the sample's data.
-            touched::attach(&mut scratch.record, unsafe { (*context.ctx).addr });
+            fault_address::attach(&mut scratch.record, unsafe { (*context.ctx).addr });
         }
         if !submit(scratch) {
-            fate = Fate::Lost;
+            outcome = Outcome::Lost;
             debug!(&context, "the ring buffer is full: a sample is lost");
         }
     }
-    ledger.book(fate, due);
+    statistics.count_run(outcome, due);
     // Anything else would have perf write a sample of its own.
     0
 }
@@ -70,7 +70,7 @@ pub fn sample(context: PerfEventContext) -> u32 {
 /// The period that the context reports is the one that the event was opened with, so the current
 /// one is read from the event itself.
 #[inline(always)]
-fn settle(context: &PerfEventContext, event: u64, ledger: &mut Ledger, cookie: u64) -> Due {
+fn settle(context: &PerfEventContext, event: u64, statistics: &mut SampleStatistics, cookie: u64) -> Due {
     let mut value = bpf_perf_event_value {
         counter: 0,
         enabled: 0,
@@ -84,7 +84,7 @@ fn settle(context: &PerfEventContext, event: u64, ledger: &mut Ledger, cookie: u
     } else {
         value.counter
     };
-    ledger.settle(field!(event, event_id), count, field!(event, event_period))
+    statistics.settle(field!(event, event_id), count, field!(event, event_period))
 }
 
 #[inline(always)]

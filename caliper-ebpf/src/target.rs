@@ -1,6 +1,6 @@
 //! Whether a thread is one of those that are measured.
 
-use caliper_common::ledger::Fate;
+use caliper_common::statistics::Outcome;
 use caliper_common::record::{Sample, flag, kind};
 
 use crate::cgroup::Cgroup;
@@ -9,12 +9,12 @@ use crate::maps::{MEMBERS, MUTED, lookup};
 use crate::pointer::Pointer;
 use crate::task::{PF_EXITING, PF_KTHREAD, Task};
 
-/// Says whose sample this is. Gives [`Fate::Sent`] if it is one to send.
+/// Says whose sample this is. Gives [`Outcome::Sent`] if it is one to send.
 #[inline(never)]
-pub fn identify(sample: &mut Sample, task: Task<impl Pointer>) -> Fate {
+pub fn identify(sample: &mut Sample, task: Task<impl Pointer>) -> Outcome {
     let host_tid: u32 = field!(task.0, task_tid);
     if host_tid == 0 {
-        return Fate::Idle;
+        return Outcome::Idle;
     }
     let follows_tree = config!(follows_tree) == 1;
     let task_flags: u32 = field!(task.0, task_flags);
@@ -23,13 +23,13 @@ pub fn identify(sample: &mut Sample, task: Task<impl Pointer>) -> Fate {
         let dying = (task_flags & PF_EXITING != 0).then(|| task.dying_pid());
         pid = match dying.flatten() {
             Some(pid) => pid,
-            None if follows_tree => return Fate::Filtered,
-            None => return Fate::Outside,
+            None if follows_tree => return Outcome::Filtered,
+            None => return Outcome::Outside,
         };
     }
     let (cgroup, cgroup_id) = Cgroup::of(task);
-    if !follows_tree && !cgroup.is_admitted() {
-        return Fate::Filtered;
+    if !follows_tree && !cgroup.matches_filter() {
+        return Outcome::Filtered;
     }
     sample.image = task.image(pid);
     sample.flags = 0;
@@ -37,7 +37,7 @@ pub fn identify(sample: &mut Sample, task: Task<impl Pointer>) -> Fate {
         sample.flags |= flag::IN_EXEC;
     }
     if MUTED.get_ptr(sample.image).is_some() {
-        return Fate::Filtered;
+        return Outcome::Filtered;
     }
     if task_flags & PF_KTHREAD != 0 {
         sample.flags |= flag::KERNEL_THREAD;
@@ -51,5 +51,5 @@ pub fn identify(sample: &mut Sample, task: Task<impl Pointer>) -> Fate {
     };
     sample.tid = task.tid();
     task.read_name(&mut sample.thread_name);
-    Fate::Sent
+    Outcome::Sent
 }

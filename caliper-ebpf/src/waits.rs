@@ -9,17 +9,17 @@ use aya_ebpf::helpers::generated::bpf_get_current_task_btf;
 use aya_ebpf::macros::{btf_tracepoint, map, raw_tracepoint};
 use aya_ebpf::maps::{HashMap, PerCpuArray};
 use aya_ebpf::programs::{BtfTracePointContext, RawTracePointContext};
-use caliper_common::config::{MAX_SOURCES, MAX_THREADS, Window, cookie, slot, window};
+use caliper_common::config::{MAX_SAMPLERS, MAX_THREADS, Window, cookie, slot, window};
 use caliper_common::detail::OffCpu;
-use caliper_common::ledger::{Fate, Ledger, trouble};
+use caliper_common::statistics::{Outcome, SampleStatistics, error_counter};
 use caliper_common::record::{MAX_KERNEL_FRAMES, Sample, flag, kind};
 use caliper_common::status::StackStatus;
 
 use crate::kernel::{fresh, header, now_ns, read_into};
-use crate::maps::{LEDGERS, WINDOWS, count_trouble, entry, own_slot};
+use crate::maps::{STATISTICS, WINDOWS, count_error, entry, own_slot};
 use crate::schedule::state;
 use crate::stack::{SCRATCH, Scratch, submit};
-use crate::sweep::{Visit, capture_kernel, capture_saved};
+use crate::task_iterator::{Visit, capture_kernel, capture_saved};
 use crate::target::identify;
 use crate::task::Task;
 use crate::user::{Current, Other, User};
@@ -52,18 +52,18 @@ static NEW_WAITS: PerCpuArray<Waiting> = PerCpuArray::with_max_entries(2, 0);
 struct Tools {
     window: &'static Window,
     scratch: &'static mut Scratch,
-    ledger: &'static mut Ledger,
+    statistics: &'static mut SampleStatistics,
 }
 
 impl Tools {
     #[inline(always)]
-    fn new(scratch_slot: u32, first_ledger: u32) -> Option<Self> {
+    fn new(scratch_slot: u32, first_index: u32) -> Option<Self> {
         let window = WINDOWS.get(window::WAITS).filter(|it| it.start_ns != 0)?;
-        let source = (window.cookie & cookie::SOURCE_MASK) as u32;
+        let sampler = (window.cookie & cookie::SAMPLER_MASK) as u32;
         Some(Self {
             window,
             scratch: own_slot(&SCRATCH, scratch_slot)?,
-            ledger: own_slot(&LEDGERS, first_ledger + source)?,
+            statistics: own_slot(&STATISTICS, first_index + sampler)?,
         })
     }
 }
@@ -101,7 +101,7 @@ pub fn resume_waits(_: BtfTracePointContext) -> u32 {
 #[inline(always)]
 fn leave(tools: &mut Tools, left_as: u32, now: u64) {
     let task = Task::current();
-    if identify(&mut tools.scratch.record.sample, task) != Fate::Sent {
+    if identify(&mut tools.scratch.record.sample, task) != Outcome::Sent {
         return;
     }
     let waiting = entry(&WAITS, &task.0).or_else(|| {
@@ -109,7 +109,7 @@ fn leave(tools: &mut Tools, left_as: u32, now: u64) {
         entry(&WAITS, &task.0)
     });
     let Some(waiting) = waiting else {
-        return tools.ledger.book_one(Fate::Lost, 0);
+        return tools.statistics.count(Outcome::Lost, 0);
     };
     begin(waiting, tools.scratch, task, left_as, now);
     capture_saved(tools.scratch, Current);
@@ -137,10 +137,10 @@ pub fn sched_waking(context: RawTracePointContext) -> u32 {
 /// Begins the waits that are under way when the window opens, and ends those that outlast it.
 #[unsafe(no_mangle)]
 #[unsafe(link_section = "iter.s/task")]
-extern "C" fn sweep_waits(visit: &Visit) -> u32 {
+extern "C" fn iterate_waits(visit: &Visit) -> u32 {
     let (Some(thread), Some(mut tools), Some(waiting)) = (
         visit.thread(),
-        Tools::new(slot::WAITS, MAX_SOURCES),
+        Tools::new(slot::WAITS, MAX_SAMPLERS),
         own_slot(&NEW_WAITS, 1),
     ) else {
         return 0;
@@ -157,7 +157,7 @@ extern "C" fn sweep_waits(visit: &Visit) -> u32 {
     let switches = task.switches();
     if !task.is_waiting()
         || WAITS.get_ptr(task.0).is_some()
-        || identify(&mut tools.scratch.record.sample, task) != Fate::Sent
+        || identify(&mut tools.scratch.record.sample, task) != Outcome::Sent
     {
         return 0;
     }
@@ -175,7 +175,7 @@ extern "C" fn sweep_waits(visit: &Visit) -> u32 {
         keep_stack(waiting, tools.scratch);
         let inserted = WAITS.insert(task.0, &*waiting, BPF_NOEXIST.into());
         if inserted.is_err() && WAITS.get_ptr(task.0).is_none() {
-            tools.ledger.book_one(Fate::Lost, 0);
+            tools.statistics.count(Outcome::Lost, 0);
         }
     }
     visit.acknowledge(tools.scratch);
@@ -245,7 +245,7 @@ fn end(tools: &mut Tools, thread: Other, now: u64) {
         // It was woken on its way out.
         0 if waiting.unwoken == 0 => start_ns,
         0 => {
-            count_trouble(trouble::UNSEEN_WAKE_UP);
+            count_error(error_counter::UNSEEN_WAKE_UP);
             end_ns
         }
         time_ns => time_ns.max(start_ns).min(end_ns),
@@ -269,7 +269,7 @@ fn report(tools: &mut Tools, waiting: &Waiting, thread: Other, flags: u16, lengt
         return;
     }
     if length_ns < tools.window.weight {
-        return tools.ledger.book_one(Fate::Filtered, length_ns);
+        return tools.statistics.count(Outcome::Filtered, length_ns);
     }
     let scratch = &mut *tools.scratch;
     read_into(&mut scratch.record.sample, &raw const waiting.sample as u64);
@@ -277,17 +277,17 @@ fn report(tools: &mut Tools, waiting: &Waiting, thread: Other, flags: u16, lengt
     let record = &mut scratch.record;
     record.sample.header = header(kind::SAMPLE);
     record.sample.flags = record.sample.flags & !flag::CLIPPED | flags;
-    record.sample.source = (tools.window.cookie & cookie::SOURCE_MASK) as u8;
+    record.sample.sampler = (tools.window.cookie & cookie::SAMPLER_MASK) as u8;
     record.sample.weight = length_ns;
     let index = usize::from(fresh(&record.sample.kernel_frames)).min(MAX_KERNEL_FRAMES);
     if let Some(frames) = record.frames[index..].first_chunk_mut::<KEPT_FRAMES>() {
         read_into(frames, &raw const waiting.frames as u64);
     }
     record.attach(&waiting.detail);
-    let fate = if submit(scratch) {
-        Fate::Sent
+    let outcome = if submit(scratch) {
+        Outcome::Sent
     } else {
-        Fate::Lost
+        Outcome::Lost
     };
-    tools.ledger.book_one(fate, length_ns);
+    tools.statistics.count(outcome, length_ns);
 }

@@ -50,7 +50,7 @@ fn check_sources(measurement: &Measurement, specs: &[Spec]) {
             };
             assert!(collection.counters.len() <= MAX_COUNTERS);
             let mut names = HashSet::new();
-            for source in collection.phases.iter().flat_map(|phase| &phase.sources) {
+            for source in collection.phases.iter().flat_map(|phase| &phase.samplers) {
                 assert!(source.variation < source.period && source.period <= 1_000_000_000_000);
                 assert!(names.insert(&source.event.name));
             }
@@ -113,7 +113,7 @@ pub fn process_filter(data: &[u8]) {
         return;
     };
     if let Ok(threads) = ThreadFilter::parse(specs) {
-        assert!(threads.admits(name) || !threads.is_empty());
+        assert!(threads.matches(name) || !threads.is_empty());
     }
     let Ok(filter) = ProcessFilter::parse(specs) else {
         return;
@@ -126,12 +126,12 @@ pub fn process_filter(data: &[u8]) {
             origin,
             in_root_forks: origin == Origin::Root,
         };
-        let handling = filter.judge(&candidate);
+        let handling = filter.handling_of(&candidate);
         assert!(handling == Handling::Measure || !filter.measures_all());
         assert!(
             filter.needs_arg1()
                 || handling
-                    == filter.judge(&Candidate {
+                    == filter.handling_of(&Candidate {
                         arg1: None,
                         ..candidate
                     })

@@ -54,7 +54,7 @@ impl CompactArgs {
             ));
         }
         let scope = Scope {
-            hosts: Box::new(|host| hosts.admits(host)),
+            hosts: Box::new(|host| hosts.matches(host)),
             ..Scope::all()
         };
         as_invoker(|| self.compact(&Store::open(&path, &self.options.access())?, &scope))

@@ -53,7 +53,7 @@ impl Observer for ProgressLine<'_> {
                     0 => String::new(),
                     lost => format!(", {} lost", count(lost)),
                 };
-                let samples = match self.plan.sources().next().map(|source| source.kind) {
+                let samples = match self.plan.samplers().next().map(|source| source.kind) {
                     None => String::new(),
                     Some(SamplerKind::Waits { .. }) => {
                         format!(", {} waits", count(progress.samples))

@@ -188,7 +188,7 @@ impl SelectionOptions {
             if !catalog
                 .runs
                 .iter()
-                .any(|(_, it)| filter.admits(&it.run.host))
+                .any(|(_, it)| filter.matches(&it.run.host))
             {
                 warnings.push(format!("--host {glob} matches no host"));
             }
@@ -217,7 +217,7 @@ impl SelectionOptions {
             if !catalog
                 .threads
                 .iter()
-                .any(|(_, thread)| filter.admits(&thread.name))
+                .any(|(_, thread)| filter.matches(&thread.name))
             {
                 warnings.push(format!("--thread-include {glob} matches no thread"));
             }

@@ -12,7 +12,7 @@ use caliper_plan::Program;
 use caliper_plan::target::{NOT_FOUND, NOT_RUNNABLE};
 use caliper_sys::process::{Handle, Status, descendants, reap};
 use caliper_sys::signals::Signals;
-use caliper_sys::spawn::{Exec, Held, SpawnError};
+use caliper_sys::spawn::{Exec, SuspendedChild, SpawnError};
 use nix::sys::prctl::set_child_subreaper;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
@@ -22,7 +22,7 @@ const KILL_GRACE: Duration = Duration::from_secs(2);
 
 pub struct Launch<'a> {
     program: &'a Program,
-    held: Option<Held>,
+    held: Option<SuspendedChild>,
     pid: u32,
     exit_status: Option<i32>,
     /// Children that Caliper took over from the process that exec'ed it. They are not the program's.
@@ -53,7 +53,7 @@ impl<'a> Launch<'a> {
             user: program.user.as_ref(),
             may_be_script: !head(program).contains(&0),
         };
-        let held = Held::fork(&exec, signals).map_err(|error| explain(program, error))?;
+        let held = SuspendedChild::fork(&exec, signals).map_err(|error| explain(program, error))?;
         Ok(Self {
             program,
             pid: held.pid(),
@@ -70,7 +70,7 @@ impl<'a> Launch<'a> {
     pub fn release(&mut self) -> Result<()> {
         self.held
             .take()
-            .map_or(Ok(()), Held::release)
+            .map_or(Ok(()), SuspendedChild::release)
             .map_err(|error| explain(self.program, error))
     }
 

@@ -46,7 +46,7 @@ impl Profile {
         let mut sources = Vec::new();
         for (database, stored) in databases.iter().enumerate() {
             let runs = stored.manifest().runs.iter().enumerate();
-            for (index, _) in runs.filter(|(_, it)| selection.hosts.admits(&it.run.host)) {
+            for (index, _) in runs.filter(|(_, it)| selection.hosts.matches(&it.run.host)) {
                 let ids = loader.add_run(stored, index, &selection.modules)?;
                 sources.push(Source {
                     database,

@@ -38,7 +38,7 @@ impl Selection {
         let is_named = move |host: &str| named.iter().all(|it| it.iter().any(|it| it == host));
         Scope {
             time: self.time.in_any_run(),
-            hosts: Box::new(move |host| self.hosts.admits(host) && is_named(host)),
+            hosts: Box::new(move |host| self.hosts.matches(host) && is_named(host)),
         }
     }
 }
@@ -118,12 +118,12 @@ impl Verdicts {
             processes.push(if orphaned {
                 Handling::Ignore
             } else {
-                selection.processes.judge(&candidate)
+                selection.processes.handling_of(&candidate)
             });
         }
         let threads = catalog.threads.0.iter().map(|thread| {
             processes[thread.process as usize] == Handling::Measure
-                && selection.threads.admits(&thread.name)
+                && selection.threads.matches(&thread.name)
         });
         Self {
             threads: threads.collect(),
@@ -132,7 +132,7 @@ impl Verdicts {
                 .cgroups
                 .0
                 .iter()
-                .map(|cgroup| selection.cgroups.admits(cgroup))
+                .map(|cgroup| selection.cgroups.matches(cgroup))
                 .collect(),
             unknown_cgroup: selection.cgroups.include.is_empty(),
         }

@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 
 use caliper_base::threads::lock;
 use caliper_common::config::{MAX_MEMBERS, MAX_THREADS};
-use caliper_common::ledger::{Fate, Ledger};
+use caliper_common::statistics::{Outcome, SampleStatistics};
 use caliper_common::record::Sample;
 use caliper_model::{EventKind, Note, RunEvent, Tally};
 use caliper_plan::{Plan, Sampler, SamplerKind};
@@ -54,7 +54,7 @@ impl Accounts {
         let sources = plan.phases.iter().flat_map(|phase| {
             let name = Some(&phase.name).filter(|_| plan.phases.len() > 1);
             phase
-                .sources
+                .samplers
                 .iter()
                 .map(move |source| (describe(source, name), Received::default()))
         });
@@ -69,25 +69,22 @@ impl Accounts {
         lock(&self.books)
     }
 
-    pub fn set_kernel_side(&self, source: usize, ledgers: &[Ledger], activity: Activity) {
-        let total = |fate: Fate| {
+    pub fn set_kernel_side(&self, source: usize, ledgers: &[SampleStatistics], activity: Activity) {
+        let total = |fate: Outcome| {
             let mut sum = Tally::default();
-            for tally in ledgers.iter().map(|ledger| ledger.tallies[fate as usize]) {
-                sum += Tally {
-                    samples: tally.samples,
-                    weight: tally.weight,
-                };
+            for tally in ledgers.iter().map(|ledger| ledger.outcomes[fate as usize]) {
+                sum.add(tally.samples, tally.weight);
             }
             sum
         };
         let event = &mut self.books().sources[source].0;
         (event.count, event.active_ns) = (activity.count, activity.active_ns);
         event.cpus = event.cpus.max(activity.cpus);
-        event.lost = total(Fate::Lost);
-        event.missed = total(Fate::Missed);
-        event.idle = total(Fate::Idle);
-        event.filtered = total(Fate::Filtered);
-        event.outside = total(Fate::Outside);
+        event.lost = total(Outcome::Lost);
+        event.missed = total(Outcome::Missed);
+        event.idle = total(Outcome::Idle);
+        event.filtered = total(Outcome::Filtered);
+        event.outside = total(Outcome::Outside);
     }
 
     /// Takes the assembler's totals so far, by source.
@@ -103,8 +100,8 @@ impl Accounts {
 
     /// The reader had no room for it.
     pub fn drop_sample(&self, sample: &Sample) {
-        if let Some((_, received)) = self.books().sources.get_mut(usize::from(sample.source)) {
-            received.dropped.count(sample.weight);
+        if let Some((_, received)) = self.books().sources.get_mut(usize::from(sample.sampler)) {
+            received.dropped.add(1, sample.weight);
         }
     }
 

@@ -88,7 +88,7 @@ impl Assembler {
         let scope = self.processes.survey()?;
         self.update_gauge();
         let plan = &self.processes.context.plan;
-        let takes_stacks = plan.sources().any(|source| source.stacks);
+        let takes_stacks = plan.samplers().any(|source| source.stacks);
         if takes_stacks && plan.unwind == Unwind::Auto && !plan.target.system_wide {
             self.preload();
         }

@@ -28,7 +28,7 @@ pub fn reads_counter_times() -> bool {
 
 pub struct Counting {
     /// Each with the array that holds its events.
-    pub events: Vec<(caliper_plan::Event, MapData)>,
+    pub events: Vec<(caliper_plan::EventSpec, MapData)>,
     pub threads: HashMap<MapData, u64, Plain<ThreadCounts>>,
     /// The program that takes stock of the thread that it interrupts.
     pub settle: OwnedFd,

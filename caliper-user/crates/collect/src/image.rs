@@ -111,7 +111,7 @@ impl Image {
         self.row.handling = if self.lineage.has_ignored_ancestor {
             Handling::Ignore
         } else {
-            filter.judge(&Candidate {
+            filter.handling_of(&Candidate {
                 name: &self.row.name,
                 arg0: self.row.argv0.as_deref(),
                 arg1: self.arg1.as_deref(),

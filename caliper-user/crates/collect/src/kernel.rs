@@ -8,7 +8,7 @@ use aya::{Ebpf, EbpfLoader, VerifierLogLevel};
 use aya_log::EbpfLogger;
 use caliper_base::error::failure;
 use caliper_common::config::{Config, MAX_RINGS, NO_HIERARCHY, Offsets, Window, slot, unwind};
-use caliper_common::ledger::Ledger;
+use caliper_common::statistics::SampleStatistics;
 use caliper_common::record::{ImageKey, MAX_ARGS_BYTES, MAX_PATH_BYTES};
 use caliper_common::table::{Mappings, Node, NodeKey};
 use caliper_model::ProbeMode;
@@ -48,7 +48,7 @@ pub struct Rings {
     pub log: EbpfLogger<&'static dyn log::Log>,
 }
 
-/// The kernel's counters of things going wrong, by [`trouble`](caliper_common::ledger::trouble).
+/// The kernel's counters of things going wrong, by [`trouble`](caliper_common::statistics::error_counter).
 pub struct Troubles(PerCpuArray<MapData, u64>);
 
 impl Troubles {
@@ -60,7 +60,7 @@ impl Troubles {
 }
 
 pub struct Counters {
-    pub ledgers: PerCpuArray<MapData, Plain<Ledger>>,
+    pub ledgers: PerCpuArray<MapData, Plain<SampleStatistics>>,
     pub hotplug_steps: Array<MapData, u64>,
 }
 
@@ -93,7 +93,7 @@ pub fn load(plan: &Plan) -> Result<(Programs, Maps)> {
         loader.map_max_entries("THREAD_COUNTS", 1);
     }
     if plan.probing.is_none() {
-        loader.map_max_entries("TALLIES", 1);
+        loader.map_max_entries("HIT_COUNTERS", 1);
     }
     let mut ebpf = loader.load(OBJECT).map_err(|error| {
         let cause = anyhow::Error::new(error);
@@ -111,11 +111,11 @@ pub fn load(plan: &Plan) -> Result<(Programs, Maps)> {
         rings: Rings {
             samples: samples.collect::<Result<_>>()?,
             lifecycle: take(&mut ebpf, "LIFECYCLE")?,
-            troubles: Troubles(take(&mut ebpf, "TROUBLES")?),
+            troubles: Troubles(take(&mut ebpf, "ERROR_COUNTERS")?),
             log: EbpfLogger::init(&mut ebpf)?,
         },
         counters: Counters {
-            ledgers: take(&mut ebpf, "LEDGERS")?,
+            ledgers: take(&mut ebpf, "STATISTICS")?,
             hotplug_steps: take(&mut ebpf, "HOTPLUG_STEPS")?,
         },
         images: ImageMaps {
@@ -134,24 +134,24 @@ pub fn load(plan: &Plan) -> Result<(Programs, Maps)> {
 fn load_probes(ebpf: &mut Ebpf) -> Result<probes::Loaded> {
     let program = probes::Program::load(ebpf)?;
     // The reader takes this map too.
-    let Some(Map::PerCpuArray(troubles)) = ebpf.map("TROUBLES") else {
+    let Some(Map::PerCpuArray(troubles)) = ebpf.map("ERROR_COUNTERS") else {
         bail!("no map TROUBLES");
     };
     let troubles = MapData::from_fd(troubles.fd().as_fd().try_clone_to_owned()?)?;
     Ok(probes::Loaded {
         program,
         troubles: Troubles(Map::PerCpuArray(troubles).try_into()?),
-        tallies: take(ebpf, "TALLIES")?,
+        tallies: take(ebpf, "HIT_COUNTERS")?,
     })
 }
 
 fn sweeps(plan: &Plan) -> bool {
-    plan.sources()
+    plan.samplers()
         .any(|source| source.kind != SamplerKind::Perf)
 }
 
 fn configure(plan: &Plan) -> Result<Config> {
-    let data_addresses = plan.sources().any(|source| source.data_addresses);
+    let data_addresses = plan.samplers().any(|source| source.data_addresses);
     let mode = plan.probing.as_ref().map(|probing| probing.mode);
     let cpus = cpus::online()?.len() as u32;
     let rings = cpus.next_power_of_two().min(MAX_RINGS);
@@ -171,7 +171,7 @@ fn configure(plan: &Plan) -> Result<Config> {
         follows_tree: follows_tree.into(),
         hierarchy: filter.hierarchy.as_ref().map_or(NO_HIERARCHY, |h| h.id()),
         has_cgroup_rules: has_rules.into(),
-        admits_by_default: (!follows_tree && filter.include.is_empty()).into(),
+        matches_by_default: (!follows_tree && filter.include.is_empty()).into(),
         unwind: match plan.unwind {
             Unwind::Auto => unwind::AUTO,
             Unwind::Copy => unwind::COPY,
@@ -185,7 +185,7 @@ fn configure(plan: &Plan) -> Result<Config> {
             .into(),
         data_addresses: data_addresses.into(),
         counts_callers: (mode == Some(ProbeMode::Arcs)).into(),
-        retires_probes: (mode == Some(ProbeMode::Coverage)).into(),
+        removes_probes: (mode == Some(ProbeMode::Coverage)).into(),
         offsets: kernel_offsets(data_addresses || mode.is_some() || sweeps(plan))?,
     })
 }

@@ -129,7 +129,7 @@ impl Collector {
         let instruments = pacer::Instruments {
             events,
             sweepers: plan
-                .sources()
+                .samplers()
                 .enumerate()
                 .map(sweeper)
                 .collect::<Result<_>>()?,

@@ -23,7 +23,7 @@ fn sighting(record: &Lifecycle) -> Sighting {
 impl Processes {
     pub fn apply(&mut self, record: &Lifecycle, text: &[u8]) {
         let follows_tree = !self.context.plan.target.system_wide;
-        let is_outside = record.admitted == 0 && record.header.kind != kind::FREED;
+        let is_outside = record.cgroup_matches == 0 && record.header.kind != kind::FREED;
         if is_outside && follows_tree {
             self.cgroups.escaped(record.header.time_ns);
         }

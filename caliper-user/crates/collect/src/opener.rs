@@ -65,7 +65,7 @@ impl Opener {
         let pid = process.image.pid;
         if process.header.kind == kind::EXIT {
             self.forget(pid);
-        } else if self.follows_tree || process.admitted != 0 {
+        } else if self.follows_tree || process.cgroup_matches != 0 {
             self.follow(pid);
         } else {
             return self.forget(pid);

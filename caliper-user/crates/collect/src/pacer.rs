@@ -8,8 +8,8 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use caliper_base::threads;
-use caliper_common::config::MAX_SOURCES;
-use caliper_common::ledger::{Fate, Ledger};
+use caliper_common::config::MAX_SAMPLERS;
+use caliper_common::statistics::{Outcome, SampleStatistics};
 use caliper_model::{Micros, Note};
 use caliper_plan::SamplerKind;
 use caliper_plan::quantity::format_ns;
@@ -148,7 +148,7 @@ pub fn spawn(
 impl Pacer {
     fn run(mut self, commands: &Receiver<Command>) -> Result<Vec<Event>> {
         // On a busy host a late draw would let the samples fall into step.
-        priority::run_promptly();
+        priority::set_realtime_priority();
         let paced = self.pace(commands);
         self.end_turn();
         let counts = self
@@ -266,19 +266,19 @@ impl Pacer {
     }
 
     /// By CPU.
-    fn ledgers(&self, index: u32) -> Result<Vec<Ledger>> {
+    fn ledgers(&self, index: u32) -> Result<Vec<SampleStatistics>> {
         let ledgers = self.counters.ledgers.get(&index, 0)?;
         Ok(ledgers.iter().map(|ledger| ledger.0).collect())
     }
 
     /// Gives the ledgers of the source's perf events, by CPU.
-    fn report(&self, index: usize) -> Result<Vec<Ledger>> {
+    fn report(&self, index: usize) -> Result<Vec<SampleStatistics>> {
         let events = &self.events.sources[index];
         let mut activity = events.activity(self.states[index].reading);
         let mut ledgers = self.ledgers(index as u32)?;
         let cpus = ledgers.len();
         if events.source.kind != SamplerKind::Perf {
-            ledgers.extend(self.ledgers(MAX_SOURCES + index as u32)?);
+            ledgers.extend(self.ledgers(MAX_SAMPLERS + index as u32)?);
         }
         // Sweeps and waits have no count but their ledgers'.
         let is_timed = !matches!(events.source.kind, SamplerKind::Waits { .. });
@@ -293,7 +293,7 @@ impl Pacer {
     }
 
     /// Gives true if the period has changed by much.
-    fn limit_rate(&mut self, index: usize, ledgers: &[Ledger]) -> bool {
+    fn limit_rate(&mut self, index: usize, ledgers: &[SampleStatistics]) -> bool {
         let (events, state) = (&mut self.events.sources[index], &mut self.states[index]);
         let (began, before) = state.window;
         let Some(max_rate) = events.source.max_rate else {
@@ -373,11 +373,11 @@ fn time_until(time: Micros) -> Duration {
     Duration::from_micros((time - clock::utc_now()).max(0) as u64)
 }
 
-fn samples_taken(ledger: &Ledger) -> u64 {
-    ledger.tallies[Fate::Sent as usize].samples + ledger.tallies[Fate::Lost as usize].samples
+fn samples_taken(ledger: &SampleStatistics) -> u64 {
+    ledger.outcomes[Outcome::Sent as usize].samples + ledger.outcomes[Outcome::Lost as usize].samples
 }
 
-fn redraw(events: &mut SourceEvents, ledgers: &[Ledger], at_once: bool) {
+fn redraw(events: &mut SourceEvents, ledgers: &[SampleStatistics], at_once: bool) {
     for index in 0..events.on_cpus.len() {
         let period = events.draw_period();
         let on = &mut events.on_cpus[index];

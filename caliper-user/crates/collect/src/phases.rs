@@ -17,8 +17,8 @@ impl Rota {
     pub fn new(plan: &Plan) -> Self {
         let mut next = 0;
         let phases = plan.phases.iter().map(|phase| {
-            next += phase.sources.len();
-            next - phase.sources.len()..next
+            next += phase.samplers.len();
+            next - phase.samplers.len()..next
         });
         Self {
             phases: phases.collect(),

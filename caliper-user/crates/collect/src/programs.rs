@@ -62,8 +62,8 @@ impl Programs {
 fn iterator_of(kind: SamplerKind) -> Option<&'static str> {
     match kind {
         SamplerKind::Perf => None,
-        SamplerKind::WallClock => Some("sweep_threads"),
-        SamplerKind::Waits { .. } => Some("sweep_waits"),
+        SamplerKind::WallClock => Some("iterate_threads"),
+        SamplerKind::Waits { .. } => Some("iterate_waits"),
     }
 }
 
@@ -71,7 +71,7 @@ fn iterator_of(kind: SamplerKind) -> Option<&'static str> {
 pub fn attach_all(ebpf: &mut Ebpf, plan: &Plan) -> Result<()> {
     let sample: &mut PerfEvent = program(ebpf, "sample")?;
     sample.load().map_err(|error| refused("sample", error))?;
-    for source in plan.sources() {
+    for source in plan.samplers() {
         let Some(name) = iterator_of(source.kind) else {
             continue;
         };

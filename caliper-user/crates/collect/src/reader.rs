@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use caliper_base::threads::{self, lock};
-use caliper_common::ledger::trouble;
+use caliper_common::statistics::error_counter;
 use caliper_common::record::{Header, StackPage, flag, kind};
 use caliper_plan::Plan;
 use caliper_sys::{clock, priority};
@@ -162,7 +162,7 @@ pub fn spawn(
 
 impl Reader {
     fn run(mut self, poll_ms: u16) -> Result<()> {
-        let priority = priority::run_promptly();
+        let priority = priority::set_realtime_priority();
         log::debug!("reading at {priority} priority");
         while !self.signals.stop.load(Ordering::Acquire) {
             self.wait(if self.pending.is_empty() { poll_ms } else { 1 });
@@ -177,11 +177,11 @@ impl Reader {
         }
         let end_ns = clock::now_ns();
         self.pending.append(&mut lock(&self.signals.last_events));
-        let lost = self.rings.troubles.count(trouble::LOST_COUNTS) + self.dropped_counts;
+        let lost = self.rings.troubles.count(error_counter::LOST_COUNTS) + self.dropped_counts;
         self.accounts.set_lost_counts(lost);
-        let unseen = self.rings.troubles.count(trouble::UNSEEN_SWITCH);
+        let unseen = self.rings.troubles.count(error_counter::UNSEEN_SWITCH);
         self.accounts.set_unseen_switches(unseen);
-        let unseen = self.rings.troubles.count(trouble::UNSEEN_WAKE_UP);
+        let unseen = self.rings.troubles.count(error_counter::UNSEEN_WAKE_UP);
         self.accounts.set_unseen_wake_ups(unseen);
         self.pass(end_ns);
         while !self.exits.is_empty() {
@@ -264,13 +264,13 @@ impl Reader {
         }
         // A ring that has refused a record was not empty.
         if let Some(time_ns) = last_ns {
-            let lost = self.rings.troubles.count(trouble::LOST_RECORD);
+            let lost = self.rings.troubles.count(error_counter::LOST_RECORD);
             if std::mem::replace(&mut self.lost_records, lost) != lost {
                 let what = What::Gap;
                 self.pending.push(Event { time_ns, what });
             }
             self.accounts
-                .set_untracked(self.rings.troubles.count(trouble::UNTRACKED_PROCESS));
+                .set_untracked(self.rings.troubles.count(error_counter::UNTRACKED_PROCESS));
         }
         for ring in &mut self.rings.samples {
             for _ in 0..MAX_RECORDS_PER_PASS {

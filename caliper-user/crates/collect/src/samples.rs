@@ -2,7 +2,7 @@
 
 use caliper_base::text;
 use caliper_common::detail::OffCpu;
-use caliper_common::probe::TallyKey;
+use caliper_common::probe::HitKey;
 use caliper_common::record::{MAX_KERNEL_FRAMES, flag};
 use caliper_common::status::StackStatus;
 use caliper_model::{FrameId, Handling, Sample, Segment, Thread, ThreadId, ThreadState};
@@ -40,7 +40,7 @@ pub struct Samples {
     pub received: Vec<Received>,
     pub data: DataNames,
     pub totals: Totals,
-    pub first_hits: Vec<(TallyKey, probes::Owner)>,
+    pub first_hits: Vec<(HitKey, probes::Owner)>,
     sources: Vec<Sampler>,
     reasons: Option<Reasons>,
     last_thread: ThreadId,
@@ -55,11 +55,11 @@ impl Samples {
             interner: Interner::new(),
             rows: Segment::default(),
             leaves: FxHashMap::default(),
-            received: plan.sources().map(|_| Received::default()).collect(),
+            received: plan.samplers().map(|_| Received::default()).collect(),
             data: DataNames::default(),
             totals: Totals::new(plan.counters.len()),
             first_hits: Vec::new(),
-            sources: plan.sources().cloned().collect(),
+            sources: plan.samplers().cloned().collect(),
             reasons: None,
             last_thread: REJECTED,
             walker: Walker::default(),
@@ -103,7 +103,7 @@ impl Samples {
 
     fn add(&mut self, sample: RawSample, image: &mut Image, processes: &mut Processes) {
         let (head, plan) = (sample.head, &processes.context.plan);
-        let source = usize::from(head.source);
+        let source = usize::from(head.sampler);
         // A kernel thread is named only after its fork.
         if sample.has(flag::KERNEL_THREAD) && image.threads.is_empty() {
             image.row.name = text::from_bytes(c_string(&head.thread_name));
@@ -154,19 +154,19 @@ impl Samples {
                 sample.has(flag::COPIED),
             ),
         };
-        let kind = self.sources[usize::from(head.source)].kind;
+        let kind = self.sources[usize::from(head.sampler)].kind;
         let wait = off_cpu.filter(|_| matches!(kind, SamplerKind::Waits { .. }));
         let reasons = wait.map(|it| (it, &*self.reasons.get_or_insert_with(Reasons::read)));
         let kernel = reasons.map_or(sample.kernel_frames(), |(_, it)| it.own_frames(sample));
         let described = reasons.map(|(wait, reasons)| reasons.describe(sample, wait));
         let stack = self.intern(sample, kernel, status, image);
 
-        let received = &mut self.received[usize::from(head.source)];
-        received.kept.count(head.weight);
+        let received = &mut self.received[usize::from(head.sampler)];
+        received.kept.add(1, head.weight);
         let fell_back = was_copied || status == StackStatus::CopyTruncated;
         received.kernel_walked += u64::from(!fell_back && status != StackStatus::NotWalked);
 
-        let source = &self.sources[usize::from(head.source)];
+        let source = &self.sources[usize::from(head.sampler)];
         let ns_per_count = match source.kind {
             SamplerKind::Perf => source.event.ns_per_count,
             _ => (state == ThreadState::Running).then_some(1.0),
@@ -175,7 +175,7 @@ impl Samples {
         let time_ns = wait.map_or(head.header.time_ns, |wait| wait.start_ns);
         self.rows.samples.push(Sample {
             time: processes.context.epoch.micros(time_ns),
-            event: head.source,
+            event: head.sampler,
             weight: head.weight,
             cpu_ns: ns_per_count.map(|ns| (head.weight as f64 * ns) as u64),
             state,
@@ -195,7 +195,7 @@ impl Samples {
         image: &mut Image,
         processes: &mut Processes,
     ) {
-        let Some(&key) = sample.detail::<TallyKey>() else {
+        let Some(&key) = sample.detail::<HitKey>() else {
             return;
         };
         let thread = Some(thread).filter(|&thread| thread != REJECTED);
@@ -244,7 +244,7 @@ impl Samples {
         let (tid, name) = (tid.unwrap_or(image.row.pid), sample.head.thread_name);
         *image.threads.entry((tid, name)).or_insert_with(|| {
             let name = text::from_bytes(c_string(&name));
-            if !plan.threads.admits(&name) {
+            if !plan.threads.matches(&name) {
                 return REJECTED;
             }
             self.last_thread += 1;

@@ -10,7 +10,7 @@ use std::time::Duration;
 use anyhow::Result;
 use caliper_base::error::failure;
 use caliper_common::config::cookie;
-use caliper_common::ledger::clock_time;
+use caliper_common::statistics::clock_time;
 use caliper_model::Unit;
 use caliper_plan::{Plan, Sampler, SamplerKind};
 use caliper_sys::events::Encoding;
@@ -57,7 +57,7 @@ impl Events {
     /// The events are disabled.
     pub fn open(plan: &Plan, program: OwnedFd, scope: Option<File>) -> Result<Self> {
         let cpus = cpus::online()?.len() as u64;
-        let sources = plan.sources().map(|source| {
+        let sources = plan.samplers().map(|source| {
             // On a whole host, every CPU may well be busy.
             let shortest = source.max_rate.zip(source.event.ns_per_count);
             let shortest = shortest.filter(|_| plan.target.system_wide);

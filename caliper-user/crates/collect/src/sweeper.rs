@@ -73,7 +73,7 @@ impl Sweeper {
         }
         threads::spawn("sweeper", move || {
             // Otherwise it would get its turn on a busy CPU just when a thread has gone to sleep.
-            priority::run_promptly();
+            priority::set_realtime_priority();
             let swept = match self.source.kind {
                 SamplerKind::Waits { .. } => self.follow_waits(&turned),
                 _ => self.follow_clock(&turned),

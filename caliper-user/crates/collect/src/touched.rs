@@ -1,7 +1,7 @@
 //! Gives what a page fault touched a name and an ID.
 
 use caliper_base::text;
-use caliper_common::detail::{Touched, memory};
+use caliper_common::detail::{FaultAddress, memory};
 use caliper_model::{Data, DataId, DataKind};
 use caliper_symbolize::demangle::demangle;
 use rustc_hash::FxHashMap;
@@ -28,7 +28,7 @@ pub struct DataNames {
 }
 
 impl DataNames {
-    pub fn identify(&mut self, touched: &Touched, space: &Space) -> DataId {
+    pub fn identify(&mut self, touched: &FaultAddress, space: &Space) -> DataId {
         if self.ids.len() >= MAX_ENTRIES {
             self.ids.clear();
         }
@@ -62,7 +62,7 @@ impl DataNames {
 }
 
 /// A file's data lies at a fixed distance from its code, which is next to it on one side.
-fn variable<'a>(touched: &Touched, space: &'a Space) -> Option<(&'a CodeFile, Variable<'a>)> {
+fn variable<'a>(touched: &FaultAddress, space: &'a Space) -> Option<(&'a CodeFile, Variable<'a>)> {
     if !matches!(
         touched.memory,
         memory::FILE | memory::ANONYMOUS | memory::UNKNOWN

@@ -59,7 +59,7 @@ impl CgroupSelection {
         self
     }
 
-    pub fn admits(&self, cgroup: &Cgroup) -> bool {
+    pub fn matches(&self, cgroup: &Cgroup) -> bool {
         let picks = |selector: &Selector| selector.matches(cgroup);
         (self.include.is_empty() || self.include.iter().any(picks))
             && !self.exclude.iter().any(picks)

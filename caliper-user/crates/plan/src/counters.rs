@@ -6,7 +6,7 @@ use caliper_model::Note;
 use caliper_sys::events::Trial;
 
 use super::MAX_COUNTERS;
-use super::event::{Class, Event, EventName, NO_PMU};
+use super::event::{Class, EventSpec, EventName, NO_PMU};
 use super::machine::{Machine, Use, caveats};
 use super::measurement::Measurement;
 
@@ -16,7 +16,7 @@ impl Machine {
         measurement: &Measurement,
         given: &[EventName],
         notes: &mut Vec<Note>,
-    ) -> Result<Vec<Event>> {
+    ) -> Result<Vec<EventSpec>> {
         let mut wanted: Vec<&EventName> = Vec::new();
         for event in measurement.metrics.iter().chain(given) {
             match wanted.iter().find(|it| it.full_name() == event.full_name()) {
@@ -46,7 +46,7 @@ impl Machine {
             ));
         }
         let open = |event: &&EventName| self.open(event, Use::Count, None);
-        let mut counters: Vec<Event> = wanted.iter().map(open).collect::<Result<_>>()?;
+        let mut counters: Vec<EventSpec> = wanted.iter().map(open).collect::<Result<_>>()?;
         notes.extend(wanted.iter().flat_map(|event| caveats(event)));
         // Those that were asked for should not have to take turns with those that were not.
         if !given.iter().any(|event| event.definition.needs_pmu) {
@@ -55,7 +55,7 @@ impl Machine {
         Ok(counters)
     }
 
-    fn add_optional(&self, names: &[String], counters: &mut Vec<Event>, notes: &mut Vec<Note>) {
+    fn add_optional(&self, names: &[String], counters: &mut Vec<EventSpec>, notes: &mut Vec<Note>) {
         let (mut lacking, mut crowded) = (Vec::new(), Vec::new());
         for name in names {
             let opened = EventName::parse(name)

@@ -17,7 +17,7 @@ pub mod quantity;
 pub mod requirements;
 pub mod sampling;
 pub mod settings;
-pub mod source;
+pub mod samplers;
 pub mod target;
 #[cfg(test)]
 mod tests;
@@ -33,7 +33,7 @@ use caliper_model::{Note, Repeat, Run, RunTarget};
 use caliper_sys::{host, user::Account};
 pub use cgroup_filter::CgroupFilter;
 pub use cgroup_selection::{CgroupSelection, Selector};
-pub use event::Event;
+pub use event::EventSpec;
 pub use machine::Machine;
 pub use process_filter::{Candidate, ProcessFilter};
 pub use thread_filter::ThreadFilter;
@@ -53,7 +53,7 @@ pub struct Plan {
     /// How long each turn lasts.
     pub switch_interval: Duration,
     /// Counted exactly over the whole run, whatever the phase. At most [`MAX_COUNTERS`].
-    pub counters: Vec<Event>,
+    pub counters: Vec<EventSpec>,
     /// What a precise measurement instruments.
     pub probing: Option<probes::Probing>,
     /// Which run of `--repeat` this is.
@@ -108,19 +108,19 @@ pub struct Program {
     pub user: Option<Account>,
 }
 
-/// The sources that are sampled at the same time.
+/// The samplers that are sampled at the same time.
 #[derive(Clone, Debug)]
 pub struct Phase {
     /// The name of the measurement that it is.
     pub name: String,
-    pub sources: Vec<Sampler>,
+    pub samplers: Vec<Sampler>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Sampler {
     pub kind: SamplerKind,
-    /// No two sources of a plan have events of the same name.
-    pub event: Event,
+    /// No two samplers of a plan have events of the same name.
+    pub event: EventSpec,
     /// In the event's unit. For waits, `min_ns` or 1.
     pub period: u64,
     /// The most that a drawn period differs from `period`, and less than it.
@@ -166,15 +166,15 @@ impl Unwind {
 }
 
 impl Plan {
-    pub fn sources(&self) -> impl Iterator<Item = &Sampler> {
-        self.phases.iter().flat_map(|phase| &phase.sources)
+    pub fn samplers(&self) -> impl Iterator<Item = &Sampler> {
+        self.phases.iter().flat_map(|phase| &phase.samplers)
     }
 
     /// What is known of the run before it starts: all but its times and events.
     pub fn describe(&self) -> Run {
         let uname = host::uname();
         let args = self.target.program.iter().flat_map(|program| &program.args);
-        let takes_stacks = self.sources().any(|source| source.stacks);
+        let takes_stacks = self.samplers().any(|sampler| sampler.stacks);
         Run {
             host: uname.host,
             kernel: uname.release,

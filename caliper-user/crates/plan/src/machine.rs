@@ -8,9 +8,9 @@ use caliper_model::{Note, Unit};
 use caliper_sys::events::{Trial, rate_while_busy, try_open};
 use caliper_sys::host;
 
-use super::event::{Class, Encoding, Event, EventCatalog, EventName, NO_PMU};
+use super::event::{Class, Encoding, EventSpec, EventCatalog, EventName, NO_PMU};
 
-/// What the choice of a source depends on.
+/// What the choice of a sampler depends on.
 pub struct Machine {
     pub nominal_hz: Option<f64>,
     /// The kernel's limit on samples a second for each CPU.
@@ -82,7 +82,7 @@ impl Machine {
     }
 
     /// `hint` says what to do if the host lacks the event.
-    pub(super) fn open(&self, event: &EventName, how: Use, hint: Option<&str>) -> Result<Event> {
+    pub(super) fn open(&self, event: &EventName, how: Use, hint: Option<&str>) -> Result<EventSpec> {
         let definition = &event.definition;
         let trial = Trial {
             sampled: how != Use::Count,
@@ -102,7 +102,7 @@ impl Machine {
             Class::Cycles => (Unit::Events, self.ns_per_cycle().ok()),
             _ => (Unit::Events, None),
         };
-        Ok(Event {
+        Ok(EventSpec {
             name: event.full_name(),
             unit,
             precise: encodings.iter().map(|it| it.precise).min().unwrap_or(0),

@@ -1,13 +1,13 @@
-//! What the measurements of misses add to a plain source: other events, a rate, and precision.
+//! What the measurements of misses add to a plain sampler: other events, a rate, and precision.
 
 use caliper_model::Note;
 
-use super::event::{Definition, Event, EventName, generic};
+use super::event::{Definition, EventSpec, EventName, generic};
 use super::machine::{Machine, Use};
 use super::measurement::Measurement;
 use super::period::usual_period;
 use super::sampling::Spec;
-use super::source::plain;
+use super::samplers::plain;
 use super::{Sampler, SamplerKind};
 
 /// The most samples a second of the event that only gives a rate.
@@ -42,7 +42,7 @@ impl Machine {
         }
     }
 
-    /// The source of what `event` is a share of. For a hardware event, instructions are the last resort.
+    /// The sampler of what `event` is a share of. For a hardware event, instructions are the last resort.
     pub(super) fn base(
         &self,
         event: &EventName,
@@ -82,16 +82,16 @@ impl Machine {
 }
 
 /// Misses on one core type are no share of the accesses on all.
-fn on_same_cpus(mut base: Event, event: &Definition) -> Event {
+fn on_same_cpus(mut base: EventSpec, event: &Definition) -> EventSpec {
     base.encodings
         .retain(|it| event.encodings.iter().any(|own| own.cpus == it.cpus));
     base
 }
 
-pub(super) fn skid(event: &EventName, source: &Sampler) -> Option<Note> {
+pub(super) fn skid(event: &EventName, sampler: &Sampler) -> Option<Note> {
     let message = format!(
         "this host cannot sample {} precisely, so a sample may fall some instructions after its cause",
-        source.event.name
+        sampler.event.name
     );
-    (event.definition.needs_pmu && source.event.precise < 2).then(|| Note::info("skid", message))
+    (event.definition.needs_pmu && sampler.event.precise < 2).then(|| Note::info("skid", message))
 }

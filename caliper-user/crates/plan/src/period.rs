@@ -58,14 +58,14 @@ pub fn check_period(period: f64, event: &Definition) -> Result<()> {
     ))
 }
 
-pub fn check_variation(source: &Sampler) -> Result<()> {
-    if source.variation >= source.period {
+pub fn check_variation(sampler: &Sampler) -> Result<()> {
+    if sampler.variation >= sampler.period {
         return Err(usage(
             "the variation is not less than the period",
             "give a smaller one, such as 10%",
         ));
     }
-    if source.event.unit == Unit::Ns && source.period - source.variation < TIMER_FLOOR_NS {
+    if sampler.event.unit == Unit::Ns && sampler.period - sampler.variation < TIMER_FLOOR_NS {
         return Err(usage(
             "the variation would draw periods under 10us, which the kernel's timer cannot keep",
             "give a smaller variation or a longer period",

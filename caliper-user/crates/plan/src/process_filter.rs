@@ -75,7 +75,7 @@ impl ProcessFilter {
 
     /// The last rule that matches decides. That the descendants of an ignored process are dropped
     /// too is for the caller to see to.
-    pub fn judge(&self, candidate: &Candidate) -> Handling {
+    pub fn handling_of(&self, candidate: &Candidate) -> Handling {
         let mut last = None;
         for (rule, (_, matched)) in self.rules.iter().zip(&*self.matched) {
             if rule.matches(candidate) {
@@ -96,7 +96,7 @@ impl ProcessFilter {
         }
     }
 
-    /// Whether [`judge`](Self::judge) says `Measure` whatever it is asked.
+    /// Whether [`handling_of`](Self::handling_of) says `Measure` whatever it is asked.
     pub fn measures_all(&self) -> bool {
         let last_measuring = self
             .rules

@@ -24,13 +24,13 @@ pub const WITHOUT_PMU: Machine = Machine {
     ..WITH_PMU
 };
 
-fn source(machine: &Machine, specs: &[&str], system_wide: bool) -> anyhow::Result<Sampler> {
+fn sampler(machine: &Machine, specs: &[&str], system_wide: bool) -> anyhow::Result<Sampler> {
     let specs: Vec<Spec> = specs
         .iter()
         .map(|spec| Spec::parse(spec))
         .collect::<Result<_, _>>()?;
     Ok(machine
-        .sources(
+        .samplers(
             &Measurement::built_in(measurement::DEFAULT)?,
             &specs,
             system_wide,
@@ -41,11 +41,11 @@ fn source(machine: &Machine, specs: &[&str], system_wide: bool) -> anyhow::Resul
 
 /// `EVENT PERIOD±VARIATION`, and `*` if the rate may be slowed.
 fn sampling(machine: &Machine, specs: &[&str], system_wide: bool) -> String {
-    let source = source(machine, specs, system_wide).unwrap();
-    let slowed = if source.max_rate.is_some() { "*" } else { "" };
+    let sampler = sampler(machine, specs, system_wide).unwrap();
+    let slowed = if sampler.max_rate.is_some() { "*" } else { "" };
     format!(
         "{} {}±{}{slowed}",
-        source.event.name, source.period, source.variation
+        sampler.event.name, sampler.period, sampler.variation
     )
 }
 
@@ -91,7 +91,7 @@ fn without_a_pmu_only_cycles_become_the_clock() {
         "cpu-clock 500000±0"
     );
     for event in [",,instructions", ",,ref-cycles", ",,LLC-loads"] {
-        assert!(source(&WITHOUT_PMU, &[event], false).is_err());
+        assert!(sampler(&WITHOUT_PMU, &[event], false).is_err());
     }
 }
 
@@ -132,7 +132,7 @@ fn events_have_the_kernels_numbers() {
     }
 }
 
-fn judge(specs: &[String], name: &str, origin: Origin) -> Handling {
+fn handling_of(specs: &[String], name: &str, origin: Origin) -> Handling {
     let candidate = Candidate {
         name,
         arg0: None,
@@ -140,7 +140,7 @@ fn judge(specs: &[String], name: &str, origin: Origin) -> Handling {
         origin,
         in_root_forks: false,
     };
-    ProcessFilter::parse(specs).unwrap().judge(&candidate)
+    ProcessFilter::parse(specs).unwrap().handling_of(&candidate)
 }
 
 #[test]
@@ -151,7 +151,7 @@ fn a_colon_can_be_part_of_a_name_and_a_keyword_a_name() {
         ("(file)root", "root"),
     ] {
         assert_eq!(
-            judge(&[spec.to_owned()], name, Origin::Exec),
+            handling_of(&[spec.to_owned()], name, Origin::Exec),
             Handling::Measure,
             "{spec}"
         );
@@ -161,17 +161,17 @@ fn a_colon_can_be_part_of_a_name_and_a_keyword_a_name() {
 #[test]
 fn a_long_thread_name_matches_what_the_kernel_keeps_of_it() {
     let filter = ThreadFilter::parse(&["tokio-runtime-worker".to_owned()]).unwrap();
-    assert!(filter.admits("tokio-runtime-w") && !filter.admits("tokio-runtime"));
+    assert!(filter.matches("tokio-runtime-w") && !filter.matches("tokio-runtime"));
     let filter = ThreadFilter::parse(&["Hintergrund-prüfen".to_owned()]).unwrap();
-    assert!(filter.admits(r"Hintergrund-pr\xc3") && !filter.admits("Hintergrund-pr"));
+    assert!(filter.matches(r"Hintergrund-pr\xc3") && !filter.matches("Hintergrund-pr"));
 }
 
-fn admits(include: &str, path: &str) -> bool {
+fn matches(include: &str, path: &str) -> bool {
     let selection = CgroupSelection {
         include: vec![Selector::path(include).unwrap()],
         exclude: Vec::new(),
     };
-    selection.admits(&Cgroup {
+    selection.matches(&Cgroup {
         id: 0,
         path: path.to_owned(),
         container: None,
@@ -182,7 +182,7 @@ fn admits(include: &str, path: &str) -> bool {
 
 #[test]
 fn the_root_of_a_cgroup_namespace_does_not_hold_what_is_outside() {
-    assert!(!admits("/", "/../other") && admits("/..", "/../other") && admits("/..", "/own"));
+    assert!(!matches("/", "/../other") && matches("/..", "/../other") && matches("/..", "/own"));
 }
 
 proptest! {
@@ -194,9 +194,9 @@ proptest! {
         system_wide: bool,
     ) {
         for machine in [WITH_PMU, WITHOUT_PMU] {
-            if let Ok(source) = source(&machine, &[&spec], system_wide) {
-                prop_assert!(source.variation < source.period);
-                prop_assert!(source.event.ns_per_count != Some(1.0) || source.period - source.variation >= 10_000);
+            if let Ok(sampler) = sampler(&machine, &[&spec], system_wide) {
+                prop_assert!(sampler.variation < sampler.period);
+                prop_assert!(sampler.event.ns_per_count != Some(1.0) || sampler.period - sampler.variation >= 10_000);
             }
         }
     }
@@ -204,7 +204,7 @@ proptest! {
     #[test]
     fn a_time_means_the_same_in_any_unit(us in 30u64..1_000_000) {
         for spec in [format!("{us}us"), format!("{}ms", us as f64 / 1e3), format!("{}Hz", 1e6 / us as f64)] {
-            prop_assert_eq!(source(&WITH_PMU, &[&spec], false).unwrap().period, us * 1000);
+            prop_assert_eq!(sampler(&WITH_PMU, &[&spec], false).unwrap().period, us * 1000);
         }
     }
 
@@ -216,7 +216,7 @@ proptest! {
         for (kind, _) in rules.iter().filter(|(_, glob)| glob == "*" || *glob == name) {
             expected = handlings[*kind].1;
         }
-        prop_assert_eq!(judge(&specs, &name, Origin::Fork), expected);
+        prop_assert_eq!(handling_of(&specs, &name, Origin::Fork), expected);
     }
 
     #[test]
@@ -226,7 +226,7 @@ proptest! {
     ) {
         if ProcessFilter::parse(&specs).is_ok_and(|filter| filter.measures_all()) {
             for origin in [Origin::Root, Origin::Fork, Origin::Exec] {
-                prop_assert_eq!(judge(&specs, &name, origin), Handling::Measure);
+                prop_assert_eq!(handling_of(&specs, &name, origin), Handling::Measure);
             }
         }
     }
@@ -235,7 +235,7 @@ proptest! {
     fn a_cgroup_holds_its_children_but_not_its_longer_named_siblings(path in "(/[a-z]{1,3}){1,4}", more in "[a-z]{1,3}") {
         for typed in [path.clone(), format!("{path}/"), format!("0::{path}"), path[1..].to_owned()] {
             let (child, sibling) = (format!("{path}/{more}"), format!("{path}{more}"));
-            prop_assert!(admits(&typed, &path) && admits(&typed, &child) && !admits(&typed, &sibling));
+            prop_assert!(matches(&typed, &path) && matches(&typed, &child) && !matches(&typed, &sibling));
         }
     }
 

@@ -24,7 +24,7 @@ impl ThreadFilter {
         Ok(Self(set.context("--thread-include")?))
     }
 
-    pub fn admits(&self, name: &str) -> bool {
+    pub fn matches(&self, name: &str) -> bool {
         self.is_empty() || self.0.is_match(name)
     }
 

@@ -31,13 +31,13 @@ pub enum SpawnError {
 /// The child reports an `errno` over `channel` after each step: taking on the user, checking the
 /// file, and the exec, whose success closes the channel instead. Before the exec it waits for one
 /// byte. If the channel closes first, because Caliper failed or was killed, it exits.
-pub struct Held {
+pub struct SuspendedChild {
     pid: Pid,
     channel: UnixStream,
     released: bool,
 }
 
-impl Held {
+impl SuspendedChild {
     pub fn fork(exec: &Exec, signals: &Signals) -> Result<Self, SpawnError> {
         let (channel, theirs) = UnixStream::pair().map_err(SpawnError::Fork)?;
         let args = pointers(exec.args.iter().map(CString::as_c_str));
@@ -109,7 +109,7 @@ impl Held {
     }
 }
 
-impl Drop for Held {
+impl Drop for SuspendedChild {
     fn drop(&mut self) {
         if !self.released {
             let _ = self.channel.shutdown(std::net::Shutdown::Both);

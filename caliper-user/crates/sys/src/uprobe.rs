@@ -45,12 +45,12 @@ pub fn link_one(program: BorrowedFd, path: &CStr, probe: Probe) -> io::Result<Ow
 /// The kernel looks at an instruction only when it finds a mapping to put the probe in. If that is
 /// later, in the target, a refusal goes unreported and the probe never hits. This mapping brings
 /// the refusal forward. Nothing reads it, so a file that shrinks does no harm.
-pub struct Bait {
+pub struct ProbeMapping {
     start: *mut c_void,
     length: usize,
 }
 
-impl Bait {
+impl ProbeMapping {
     pub fn map(handle: BorrowedFd, length: u64) -> io::Result<Self> {
         let (file, length) = (files::reopen(handle)?, length as usize);
         let (null, fd) = (std::ptr::null_mut(), file.as_raw_fd());
@@ -62,7 +62,7 @@ impl Bait {
     }
 }
 
-impl Drop for Bait {
+impl Drop for ProbeMapping {
     fn drop(&mut self) {
         // SAFETY: the mapping is ours, and nothing points into it.
         unsafe { libc::munmap(self.start, self.length) };

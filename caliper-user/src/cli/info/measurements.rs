@@ -46,7 +46,7 @@ pub fn details(machine: &Machine, measurement: &Measurement) -> Vec<String> {
 }
 
 fn describe_phase(phase: &Phase) -> String {
-    let sources: Vec<String> = phase.sources.iter().map(describe_source).collect();
+    let sources: Vec<String> = phase.samplers.iter().map(describe_source).collect();
     sources.join(" and ")
 }
 

@@ -120,7 +120,7 @@ impl Query {
         Ok(answer.unwrap_single())
     }
 
-    fn build(&self, table: Table, profile: &Profile, mut held: Held) -> Result<Held> {
+    fn build(&self, table: Table, profile: &Profile, mut held: Held) -> Result<SuspendedChild> {
         // `count` gives the rows something to be counted by. `frames` is large, and has to be named.
         let wanted = |name: &str| {
             name == "count" || self.words.contains(name) || self.every_column && name != "frames"

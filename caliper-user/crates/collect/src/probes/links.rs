@@ -13,7 +13,7 @@ use caliper_binary::MappedFile;
 use caliper_common::probe::Cookie;
 use caliper_model::SiteId;
 use caliper_sys::files;
-use caliper_sys::uprobe::{self, Bait, Probe};
+use caliper_sys::uprobe::{self, ProbeMapping, Probe};
 use rustc_hash::FxHashSet;
 
 use super::arch::REFUSALS;
@@ -80,7 +80,7 @@ impl Links {
     ) -> io::Result<Vec<SiteId>> {
         probes.retain(|probe| !self.retired.contains(&site_of(probe)));
         let handle = file.handle().ok_or(io::ErrorKind::NotFound)?;
-        let _bait = Bait::map(handle, file.stamp().size())?;
+        let _bait = ProbeMapping::map(handle, file.stamp().size())?;
         let size = match (self.are_multi(), self.retires) {
             (false, _) => 1,
             (true, true) => RETIRING_LINK,

@@ -21,8 +21,8 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, anyhow};
 use caliper_base::threads::{join, lock, spawn};
 use caliper_binary::Binary;
-use caliper_common::ledger::trouble;
-use caliper_common::probe::{MAX_TALLIES, TallyKey};
+use caliper_common::statistics::error_counter;
+use caliper_common::probe::{MAX_HIT_COUNTERS, HitKey};
 use caliper_model::{Caveat, FrameId, Inlined, Note, ProbeMode, RunProbes, Site, SiteId, SiteRole};
 use caliper_plan::probes::Probing;
 use caliper_symbolize::FrameAddress;
@@ -129,7 +129,7 @@ impl Probes {
         }
     }
 
-    pub fn on_first_hit(&mut self, key: TallyKey, owner: Owner) {
+    pub fn on_first_hit(&mut self, key: HitKey, owner: Owner) {
         self.tallies.follow(key, owner);
         if let Some((retire, _)) = self.retirer.as_ref().filter(|_| owner.thread.is_some()) {
             let _ = retire.send(key.site);
@@ -244,15 +244,15 @@ impl Probes {
         let unclaimed = if last { self.tallies.unclaimed() } else { 0 };
         let summary = &mut self.summary;
         summary.hits = self.tallies.kept;
-        summary.foreign_hits = self.troubles.count(trouble::FOREIGN_HIT) + self.tallies.rejected;
-        summary.lost_hits = self.troubles.count(trouble::LOST_HIT) + unclaimed;
+        summary.foreign_hits = self.troubles.count(error_counter::FOREIGN_HIT) + self.tallies.rejected;
+        summary.lost_hits = self.troubles.count(error_counter::LOST_HIT) + unclaimed;
         // The lister may hold the links for a while.
         if let Ok(links) = self.links.try_lock() {
             summary.placed = links.placed as u64;
         }
         if summary.lost_hits > 0 {
             let message = format!(
-                "{} hits found no room in the kernel, so any count may be too low. It holds {MAX_TALLIES} \
+                "{} hits found no room in the kernel, so any count may be too low. It holds {MAX_HIT_COUNTERS} \
                  combinations of thread, probe and caller; narrow the run with --function or -p",
                 summary.lost_hits
             );

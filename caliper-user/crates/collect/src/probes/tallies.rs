@@ -3,14 +3,14 @@
 use std::path::Path;
 
 use aya::maps::{HashMap, MapData};
-use caliper_common::probe::{Tally, TallyKey};
+use caliper_common::probe::{HitCounter, HitKey};
 use caliper_model::{FrameId, Hits, SiteId, ThreadId};
 use rustc_hash::FxHashMap;
 
 use crate::kernel::Plain;
 use crate::processes::Processes;
 
-pub type TallyMap = HashMap<MapData, Plain<TallyKey>, Plain<Tally>>;
+pub type TallyMap = HashMap<MapData, Plain<HitKey>, Plain<HitCounter>>;
 
 /// Whose hits a tally holds.
 #[derive(Clone, Copy)]
@@ -23,7 +23,7 @@ pub struct Owner {
 pub struct Tallies {
     map: TallyMap,
     /// With the hits that have been handed on.
-    known: FxHashMap<TallyKey, (Owner, u64)>,
+    known: FxHashMap<HitKey, (Owner, u64)>,
     pub kept: u64,
     pub rejected: u64,
 }
@@ -38,7 +38,7 @@ impl Tallies {
         }
     }
 
-    pub fn follow(&mut self, key: TallyKey, owner: Owner) {
+    pub fn follow(&mut self, key: HitKey, owner: Owner) {
         self.known.insert(key, (owner, 0));
     }
 

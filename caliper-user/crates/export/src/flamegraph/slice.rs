@@ -182,11 +182,11 @@ impl Graph for Sampled<'_> {
     }
 
     fn width(&self, node: u32) -> f64 {
-        self.0.tallies[node as usize].weight as f64
+        self.0.outcomes[node as usize].weight as f64
     }
 
     fn detail(&self, node: u32) -> u64 {
-        self.0.tallies[node as usize].samples
+        self.0.outcomes[node as usize].samples
     }
 }
 

@@ -24,7 +24,7 @@ pub const NO_PMU: &str = "this host has no hardware counters (common in virtual 
 
 /// An event that this host can deliver.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Event {
+pub struct EventSpec {
     /// perf's name for it, with `:u` or `:k`.
     pub name: String,
     pub unit: Unit,
@@ -39,7 +39,7 @@ pub struct Event {
     pub precise: u8,
 }
 
-impl Event {
+impl EventSpec {
     /// [`WALL_CLOCK`] or [`WAITS`].
     pub fn own(name: &str) -> Self {
         Self {

@@ -36,8 +36,8 @@ pub const OWN: &[&str] = &[
     "thread-include",
 ];
 
-/// A phase has up to two sources, and the eBPF programs keep accounts for eight.
-const MAX_PHASES: usize = caliper_common::config::MAX_SOURCES as usize / 2;
+/// A phase has up to two samplers, and the eBPF programs keep accounts for eight.
+const MAX_PHASES: usize = caliper_common::config::MAX_SAMPLERS as usize / 2;
 const MAX_EVENTS: usize = 64;
 
 impl Measurement {

@@ -9,12 +9,12 @@ use anyhow::{Context, Result};
 use caliper_base::error::{FAILED, Problem, usage};
 use caliper_model::Note;
 
-use super::event::{Event, EventName};
+use super::event::{EventSpec, EventName};
 use super::kind::{Kind, PHASE_OPTIONS};
 use super::measurement::Measurement;
 use super::quantity::format_ns;
 use super::sampling::Spec;
-use super::source::{waits, wall_clock};
+use super::samplers::{waits, wall_clock};
 use super::{Machine, Phase, SamplerKind};
 
 /// What the options say about collecting.
@@ -46,7 +46,7 @@ impl Default for Request {
 #[derive(Debug, Default)]
 pub struct Collection {
     pub phases: Vec<Phase>,
-    pub counters: Vec<Event>,
+    pub counters: Vec<EventSpec>,
     pub notes: Vec<Note>,
 }
 
@@ -79,18 +79,18 @@ impl Machine {
         request: &Request,
         notes: &mut Vec<Note>,
     ) -> Result<Phase> {
-        let sources = match measurement.kind {
+        let samplers = match measurement.kind {
             Kind::WallClock => vec![wall_clock(measurement, specs, request.system_wide)?],
             Kind::Waits => vec![waits(measurement, request.min_wait_ns)],
             _ => {
-                let (sources, more) = self.sources(measurement, specs, request.system_wide)?;
+                let (samplers, more) = self.samplers(measurement, specs, request.system_wide)?;
                 notes.extend(more);
-                sources
+                samplers
             }
         };
         Ok(Phase {
             name: measurement.name.clone(),
-            sources,
+            samplers,
         })
     }
 
@@ -134,7 +134,7 @@ fn is_hosts_fault(error: &anyhow::Error) -> bool {
 fn check_distinct(phases: &[Phase]) -> Result<()> {
     let mut seen: Vec<(&str, &str)> = Vec::new();
     for phase in phases {
-        for event in phase.sources.iter().map(|it| it.event.name.as_str()) {
+        for event in phase.samplers.iter().map(|it| it.event.name.as_str()) {
             if let Some((_, earlier)) = seen.iter().find(|(known, _)| *known == event) {
                 return Err(usage(
                     format!(
@@ -153,12 +153,12 @@ fn check_distinct(phases: &[Phase]) -> Result<()> {
 fn short_turns(phases: &[Phase], interval: Duration) -> impl Iterator<Item = Note> {
     let turn_ns = interval.as_nanos() as f64;
     phases.iter().filter_map(move |phase| {
-        let source = phase.sources.first().filter(|_| phases.len() > 1)?;
-        let ns_per_count = match source.kind {
+        let sampler = phase.samplers.first().filter(|_| phases.len() > 1)?;
+        let ns_per_count = match sampler.kind {
             SamplerKind::WallClock => 1.0,
-            _ => source.event.ns_per_count?,
+            _ => sampler.event.ns_per_count?,
         };
-        let period_ns = source.period as f64 * ns_per_count;
+        let period_ns = sampler.period as f64 * ns_per_count;
         let message = format!(
             "the {} phase samples every {}, but each of its turns lasts only {}; give a longer --switch-interval",
             phase.name,

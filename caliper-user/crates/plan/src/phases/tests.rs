@@ -57,7 +57,7 @@ fn with_spec(spec: &str) -> Request {
 
 /// `EVENT PERIOD`, then `pLEVEL` if it is precise and `/BASE` if it has a rate; `|` between phases.
 fn sampled(collection: &Collection) -> String {
-    let source = |it: &Sampler| {
+    let sampler = |it: &Sampler| {
         assert!(
             it.event
                 .encodings
@@ -74,7 +74,7 @@ fn sampled(collection: &Collection) -> String {
             base.unwrap_or_default()
         )
     };
-    let phase = |it: &Phase| it.sources.iter().map(source).collect::<Vec<_>>().join(", ");
+    let phase = |it: &Phase| it.samplers.iter().map(sampler).collect::<Vec<_>>().join(", ");
     collection
         .phases
         .iter()

@@ -4,14 +4,14 @@
 use aya_ebpf::bindings::{seq_file, task_struct};
 use aya_ebpf::helpers::generated as helper;
 use bytemuck::Zeroable;
-use caliper_common::config::{MAX_SOURCES, cookie, slot, window};
+use caliper_common::config::{MAX_SAMPLERS, cookie, slot, window};
 use caliper_common::detail::OffCpu;
-use caliper_common::ledger::Fate;
+use caliper_common::statistics::Outcome;
 use caliper_common::record::{MAX_KERNEL_FRAMES, flag};
 use caliper_common::status::StackStatus;
 
 use crate::kernel::{config, field, read_into};
-use crate::maps::{LEDGERS, WINDOWS, own_slot};
+use crate::maps::{STATISTICS, WINDOWS, own_slot};
 use crate::schedule::state;
 use crate::stack::{SCRATCH, Scratch, capture_user, submit};
 use crate::target::identify;
@@ -44,7 +44,7 @@ impl Visit {
 
 #[unsafe(no_mangle)]
 #[unsafe(link_section = "iter.s/task")]
-extern "C" fn sweep_threads(visit: &Visit) -> u32 {
+extern "C" fn iterate_threads(visit: &Visit) -> u32 {
     let (Some(thread), Some(window), Some(scratch)) = (
         visit.thread(),
         WINDOWS.get(window::WALL_CLOCK),
@@ -52,12 +52,12 @@ extern "C" fn sweep_threads(visit: &Visit) -> u32 {
     ) else {
         return 0;
     };
-    let source = window.cookie & cookie::SOURCE_MASK;
-    let Some(ledger) = own_slot(&LEDGERS, MAX_SOURCES + source as u32) else {
+    let sampler = window.cookie & cookie::SAMPLER_MASK;
+    let Some(statistics) = own_slot(&STATISTICS, MAX_SAMPLERS + sampler as u32) else {
         return 0;
     };
     let task = thread.task();
-    if identify(&mut scratch.record.sample, task) != Fate::Sent {
+    if identify(&mut scratch.record.sample, task) != Outcome::Sent {
         return 0;
     }
     let (switches, now) = (task.switches(), task.state());
@@ -65,7 +65,7 @@ extern "C" fn sweep_threads(visit: &Visit) -> u32 {
     if !task.is_waiting() || (state::is_runnable(now) && was_displaced(task)) {
         return 0;
     }
-    scratch.record.sample.source = source as u8;
+    scratch.record.sample.sampler = sampler as u8;
     scratch.record.sample.weight = window.weight;
     scratch.record.sample.flags |= state::flag(now);
     scratch.record.reset();
@@ -77,12 +77,12 @@ extern "C" fn sweep_threads(visit: &Visit) -> u32 {
     let mut detail = OffCpu::zeroed();
     detail.cpu = task.cpu().into();
     scratch.record.attach(&detail);
-    let fate = if submit(scratch) {
-        Fate::Sent
+    let outcome = if submit(scratch) {
+        Outcome::Sent
     } else {
-        Fate::Lost
+        Outcome::Lost
     };
-    ledger.book_one(fate, window.weight);
+    statistics.count(outcome, window.weight);
     visit.acknowledge(scratch);
     0
 }
@@ -90,10 +90,10 @@ extern "C" fn sweep_threads(visit: &Visit) -> u32 {
 /// Whether the thread lost its CPU to this very sweep. But for that it would be running.
 #[inline(always)]
 fn was_displaced(task: Task) -> bool {
-    let sweeper = Task::current();
+    let iterator = Task::current();
     let left_ns: u64 = field!(task.0, task_last_queued);
-    let arrived_ns: u64 = field!(sweeper.0, task_last_arrival);
-    config!(offsets.task_last_queued) != 0 && left_ns == arrived_ns && task.cpu() == sweeper.cpu()
+    let arrived_ns: u64 = field!(iterator.0, task_last_arrival);
+    config!(offsets.task_last_queued) != 0 && left_ns == arrived_ns && task.cpu() == iterator.cpu()
 }
 
 /// The kernel frames of a thread that is off its CPU. The scheduler's own are left out.

@@ -5,7 +5,7 @@ use caliper_base::error::usage;
 use caliper_model::Note;
 
 use super::Machine;
-use super::event::{Class, Definition, Event, EventName, WAITS, WALL_CLOCK};
+use super::event::{Class, Definition, EventSpec, EventName, WAITS, WALL_CLOCK};
 use super::machine::{Use, caveats};
 use super::measurement::Measurement;
 use super::misses::skid;
@@ -17,7 +17,7 @@ use super::{Sampler, SamplerKind};
 impl Machine {
     /// The event that a measurement samples, then the one that gives its rate, if any. The user's
     /// specs, weakest first, are laid over the measurement's own.
-    pub fn sources(
+    pub fn samplers(
         &self,
         measurement: &Measurement,
         given: &[Spec],
@@ -77,7 +77,7 @@ impl Machine {
         let how = Use::Sample {
             precisely: measurement.precise,
         };
-        let mut source = Sampler {
+        let mut sampler = Sampler {
             max_rate: measurement.max_rate.filter(|_| !period_given),
             data_addresses: measurement.data_addresses,
             variation: variation as u64,
@@ -88,16 +88,16 @@ impl Machine {
                 measurement,
             )
         };
-        check_variation(&source)?;
-        notes.extend(self.throttling(&source));
+        check_variation(&sampler)?;
+        notes.extend(self.throttling(&sampler));
         notes.extend(caveats(&event));
-        notes.extend(skid(&event, &source).filter(|_| measurement.precise));
+        notes.extend(skid(&event, &sampler).filter(|_| measurement.precise));
         let base = match measurement.rate {
             true => self.base(&event, measurement, &mut notes),
             false => None,
         };
-        source.rate_of = base.as_ref().map(|base| base.event.name.clone());
-        Ok(([source].into_iter().chain(base).collect(), notes))
+        sampler.rate_of = base.as_ref().map(|base| base.event.name.clone());
+        Ok(([sampler].into_iter().chain(base).collect(), notes))
     }
 
     /// An amount in the counts of `event`.
@@ -142,8 +142,8 @@ impl Machine {
         )
     }
 
-    fn throttling(&self, source: &Sampler) -> Option<Note> {
-        let rate = 1e9 / (source.period as f64 * source.event.ns_per_count?);
+    fn throttling(&self, sampler: &Sampler) -> Option<Note> {
+        let rate = 1e9 / (sampler.period as f64 * sampler.event.ns_per_count?);
         let limit = self.max_sample_rate.filter(|limit| rate > *limit)?;
         let message = format!(
             "the period asks for {rate:.0} samples a second of each CPU, and the kernel allows {limit} \
@@ -188,24 +188,24 @@ pub(super) fn wall_clock(
         Some(Variation::Percent(share)) => (period * share / 100.0).floor(),
         Some(Variation::Absolute(amount)) => in_ns(amount)?,
     };
-    let source = Sampler {
+    let sampler = Sampler {
         variation: variation as u64,
         max_rate: measurement.max_rate.filter(|_| !period_given),
         ..plain(
             SamplerKind::WallClock,
-            Event::own(WALL_CLOCK),
+            EventSpec::own(WALL_CLOCK),
             period as u64,
             measurement,
         )
     };
-    check_variation(&source)?;
-    Ok(source)
+    check_variation(&sampler)?;
+    Ok(sampler)
 }
 
 pub(super) fn waits(measurement: &Measurement, min_ns: u64) -> Sampler {
     plain(
         SamplerKind::Waits { min_ns },
-        Event::own(WAITS),
+        EventSpec::own(WAITS),
         min_ns.max(1),
         measurement,
     )
@@ -213,7 +213,7 @@ pub(super) fn waits(measurement: &Measurement, min_ns: u64) -> Sampler {
 
 pub(super) fn plain(
     kind: SamplerKind,
-    event: Event,
+    event: EventSpec,
     period: u64,
     measurement: &Measurement,
 ) -> Sampler {

@@ -4,7 +4,7 @@ use bytemuck::{Pod, Zeroable};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(usize)]
-pub enum Fate {
+pub enum Outcome {
     /// Written to the ring buffer.
     Sent,
     Lost,
@@ -16,7 +16,7 @@ pub enum Fate {
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Pod, Zeroable)]
 #[repr(C)]
-pub struct Tally {
+pub struct OutcomeCount {
     pub samples: u64,
     pub weight: u64,
 }
@@ -24,16 +24,16 @@ pub struct Tally {
 /// The account of one source on one CPU.
 #[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
 #[repr(C)]
-pub struct Ledger {
+pub struct SampleStatistics {
     /// The kernel's ID of the event: another one counts from zero again.
     event_id: u64,
     period: u64,
-    /// How much of the event's count is in the tallies.
+    /// How much of the event's count is in the outcomes.
     accounted: u64,
     /// How many times the program has run.
     pub runs: u64,
-    /// By [`Fate`].
-    pub tallies: [Tally; 6],
+    /// By [`Outcome`].
+    pub outcomes: [OutcomeCount; 6],
 }
 
 /// What one run of the program stands for.
@@ -41,7 +41,7 @@ pub struct Ledger {
 pub struct Due {
     pub weight: u64,
     /// Whole periods since the last run for which there was none.
-    pub skipped: Tally,
+    pub skipped: OutcomeCount,
 }
 
 /// How long a clock event has run. Its count stands still while the kernel throttles it, and its
@@ -51,7 +51,7 @@ pub fn clock_time(count: u64, running_ns: u64) -> u64 {
     count.max(running_ns)
 }
 
-impl Ledger {
+impl SampleStatistics {
     /// Settles the event's own `count` against the weights handed out so far.
     #[inline(always)]
     pub fn settle(&mut self, event_id: u64, count: u64, period: u64) -> Due {
@@ -68,7 +68,7 @@ impl Ledger {
             pending.max(1).min(period + self.period)
         };
         let samples = pending.saturating_sub(weight) / period;
-        let skipped = Tally {
+        let skipped = OutcomeCount {
             samples,
             weight: samples * period,
         };
@@ -80,18 +80,18 @@ impl Ledger {
 
     /// For a source that is no perf event, and so skips nothing.
     #[inline(always)]
-    pub fn book_one(&mut self, fate: Fate, weight: u64) {
-        let own = &mut self.tallies[fate as usize];
+    pub fn count(&mut self, outcome: Outcome, weight: u64) {
+        let own = &mut self.outcomes[outcome as usize];
         own.samples += 1;
         own.weight += weight;
     }
 
     /// Books a run. Skipped periods are taken to be of the same task as the run that ends them.
     #[inline(always)]
-    pub fn book(&mut self, fate: Fate, due: Due) {
-        self.book_one(fate, due.weight);
-        let skipped = &mut self.tallies[match fate {
-            Fate::Sent | Fate::Lost => Fate::Missed,
+    pub fn count_run(&mut self, outcome: Outcome, due: Due) {
+        self.count(outcome, due.weight);
+        let skipped = &mut self.outcomes[match outcome {
+            Outcome::Sent | Outcome::Lost => Outcome::Missed,
             other => other,
         } as usize];
         skipped.samples += due.skipped.samples;
@@ -100,7 +100,7 @@ impl Ledger {
 }
 
 /// Indexes of the counters of things going wrong outside sampling.
-pub mod trouble {
+pub mod error_counter {
     /// A process or cgroup record did not fit in the ring buffer.
     pub const LOST_RECORD: u32 = 0;
     /// A new member of the tree did not fit in the map of members.
@@ -124,25 +124,25 @@ mod tests {
 
     #[test]
     fn a_late_timer_counts_the_periods_that_it_skipped() {
-        let mut ledger = Ledger::default();
-        assert_eq!(ledger.settle(1, 1010, 1000).skipped.samples, 0);
-        assert_eq!(ledger.settle(1, 4700, 1000).skipped.samples, 2);
-        assert_eq!(ledger.settle(1, 5010, 1000).skipped.samples, 0);
+        let mut statistics = SampleStatistics::default();
+        assert_eq!(statistics.settle(1, 1010, 1000).skipped.samples, 0);
+        assert_eq!(statistics.settle(1, 4700, 1000).skipped.samples, 2);
+        assert_eq!(statistics.settle(1, 5010, 1000).skipped.samples, 0);
     }
 
     #[test]
     fn a_new_period_carries_the_unfinished_part_of_the_old_one() {
-        let mut ledger = Ledger::default();
-        ledger.settle(1, 1000, 1000);
-        let due = ledger.settle(1, 2300, 900);
+        let mut statistics = SampleStatistics::default();
+        statistics.settle(1, 1000, 1000);
+        let due = statistics.settle(1, 2300, 900);
         assert_eq!((due.weight, due.skipped.samples), (1300, 0));
-        assert_eq!(ledger.settle(1, 3200, 900).weight, 900);
+        assert_eq!(statistics.settle(1, 3200, 900).weight, 900);
     }
 
     #[test]
     fn a_reopened_event_counts_from_zero() {
-        let mut ledger = Ledger::default();
-        ledger.settle(1, 9000, 1000);
-        assert_eq!(ledger.settle(2, 3000, 1000).skipped.samples, 2);
+        let mut statistics = SampleStatistics::default();
+        statistics.settle(1, 9000, 1000);
+        assert_eq!(statistics.settle(2, 3000, 1000).skipped.samples, 2);
     }
 }

@@ -6,7 +6,7 @@ use core::ffi::c_void;
 use aya_ebpf::helpers::generated as helper;
 use bytemuck::Zeroable;
 use caliper_common::arch::Registers;
-use caliper_common::detail::{Touched, memory};
+use caliper_common::detail::{FaultAddress, memory};
 
 use crate::kernel::{field, plain_address, read, read_string};
 use crate::stack::Record;
@@ -50,11 +50,11 @@ pub fn attach(record: &mut Record, address: u64) {
     };
     let mm: u64 = field!(Task::current().0, task_mm);
     let (heap_start, heap_end): (u64, u64) = (field!(mm, mm_heap_start), field!(mm, mm_heap_end));
-    let mut touched = Touched::zeroed();
-    touched.address = address;
-    touched.memory = if area.file != 0 {
+    let mut fault = FaultAddress::zeroed();
+    fault.address = address;
+    fault.memory = if area.file != 0 {
         let entry: u64 = field!(area.file, file_entry);
-        read_string(&mut touched.file, field!(entry, entry_name));
+        read_string(&mut fault.file, field!(entry, entry_name));
         memory::FILE
     } else if (heap_start..heap_end).contains(&address) {
         memory::HEAP
@@ -67,7 +67,7 @@ pub fn attach(record: &mut Record, address: u64) {
     } else {
         memory::UNKNOWN
     };
-    record.attach(&touched);
+    record.attach(&fault);
 }
 
 #[inline(always)]
