@@ -4,7 +4,7 @@ use bytemuck::{Pod, Zeroable};
 
 /// Sample records are spread over this many ring buffers at most, by CPU.
 pub const MAX_RINGS: u32 = 8;
-/// A source has two sets of statistics: the one at its index, and this many further on, that of its sweeps.
+/// A sampler has two sets of statistics: one at its index, and its task iterator's this many further on.
 pub const MAX_SAMPLERS: u32 = 8;
 pub const MAX_COUNTERS: usize = 16;
 /// The most threads whose waits or counts are followed at once.
@@ -24,7 +24,7 @@ pub mod unwind {
     pub const FRAME_POINTER: u32 = 2;
 }
 
-/// The cookie of a sampling event's link: the source's index, and these bits.
+/// The cookie of a sampling event's link: the sampler's index, and these bits.
 pub mod cookie {
     pub const SAMPLER_MASK: u64 = 0xff;
     pub const STACKS: u64 = 1 << 8;
@@ -62,9 +62,16 @@ pub struct Window {
     /// Each is 0 until then.
     pub start_ns: u64,
     pub end_ns: u64,
-    /// The time that a sweep stands for, or the shortest wait to report.
+    /// The time that one pass of the task iterator stands for, or the shortest wait to report.
     pub weight: u64,
     pub cookie: u64,
+}
+
+impl Window {
+    #[inline(always)]
+    pub fn is_open(&self) -> bool {
+        self.start_ns != 0 && self.end_ns == 0
+    }
 }
 
 /// The `hierarchy` of a host with no cgroup file system in sight.
@@ -75,12 +82,12 @@ pub const NO_HIERARCHY: u32 = u32::MAX;
 pub struct Config {
     /// The inode of Caliper's PID namespace, or 0 for the initial one.
     pub pid_namespace: u32,
-    /// 1 to measure a tree of processes, 0 to measure whatever the cgroup rules admit.
+    /// 1 to measure a tree of processes, 0 to measure whatever the cgroup rules match.
     pub follows_tree: u32,
     /// As in `/proc/PID/cgroup`: 0 is version 2.
     pub hierarchy: u32,
     pub has_cgroup_rules: u32,
-    /// The verdict on a cgroup that no rule covers.
+    /// 1 if a cgroup that no rule covers is measured.
     pub matches_by_default: u32,
     pub unwind: u32,
     pub args_bytes: u32,
@@ -89,7 +96,7 @@ pub struct Config {
     pub counters: u32,
     /// 1 if the kernel also tells a program for how long an event has had a counter.
     pub reads_counter_times: u32,
-    /// 1 if any source wants them.
+    /// 1 if any sampler wants them.
     pub data_addresses: u32,
     /// 1 to keep the hits of a probe apart by return address.
     pub counts_callers: u32,

@@ -8,10 +8,10 @@
 pub mod arch;
 pub mod config;
 pub mod detail;
-pub mod statistics;
 pub mod probe;
 pub mod record;
 pub mod rule;
+pub mod statistics;
 pub mod status;
 pub mod table;
 pub mod walk;

@@ -59,7 +59,7 @@ pub struct HitCounter {
     pub copy: u64,
 }
 
-/// Announces a new counter, in time order with the mappings that name its caller. It is a sample
+/// Announces a new hit counter, in time order with the mappings that name its caller. It is a sample
 /// with one user frame and a detail.
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C)]

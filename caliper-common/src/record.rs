@@ -130,7 +130,7 @@ pub struct Lifecycle {
     pub name: [u8; 16],
     /// As `wait` gives it.
     pub wait_status: u32,
-    /// 1 if the cgroup rules admit its cgroup.
+    /// 1 if the cgroup rules match its cgroup.
     pub cgroup_matches: u32,
     pub path_bytes: u32,
     /// The arguments' full length, of which the record may carry less.

@@ -2,7 +2,7 @@
 
 use bytemuck::{Pod, Zeroable};
 
-use crate::arch::SAVED_BITS;
+use crate::arch::saved::SAVED_BITS;
 
 const OFFSET_SHIFT: u32 = 4 + SAVED_BITS;
 
@@ -10,8 +10,8 @@ const OFFSET_SHIFT: u32 = 4 + SAVED_BITS;
 /// how to compute it, and where the return address and the caller's frame pointer were saved. All
 /// offsets are in 8-byte words; whatever does not fit is [`Rule::FALLBACK`].
 ///
-/// Bits 0 to 3 hold the [`Kind`], the next [`SAVED_BITS`] what
-/// [`arch::places`](crate::arch::places) reads, and the rest the offset.
+/// Bits 0 to 3 hold the [`Kind`], the next `SAVED_BITS` what
+/// [`arch::saved_at`](crate::arch::places) reads, and the rest the offset.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
 #[repr(transparent)]
 pub struct Rule(u32);

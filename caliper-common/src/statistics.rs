@@ -1,4 +1,4 @@
-//! The kernel's account of what became of every period of an event.
+//! The kernel's statistics of what became of every period of an event, and its error counters.
 
 use bytemuck::{Pod, Zeroable};
 
@@ -21,7 +21,7 @@ pub struct OutcomeCount {
     pub weight: u64,
 }
 
-/// The account of one source on one CPU.
+/// The statistics of one sampler on one CPU.
 #[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
 #[repr(C)]
 pub struct SampleStatistics {
@@ -52,12 +52,14 @@ pub fn clock_time(count: u64, running_ns: u64) -> u64 {
 }
 
 impl SampleStatistics {
-    /// Settles the event's own `count` against the weights handed out so far.
+    /// Compares the event's own `count` with the weights handed out so far.
     #[inline(always)]
     pub fn settle(&mut self, event_id: u64, count: u64, period: u64) -> Due {
         let period = period.max(1);
         if self.event_id != event_id {
-            (self.event_id, self.period, self.accounted) = (event_id, period, 0);
+            self.event_id = event_id;
+            self.period = period;
+            self.accounted = 0;
         }
         let pending = count.saturating_sub(self.accounted);
         // Setting a period restarts the countdown, so the next sample also stands for the part of
@@ -78,7 +80,7 @@ impl SampleStatistics {
         Due { weight, skipped }
     }
 
-    /// For a source that is no perf event, and so skips nothing.
+    /// For a sampler that is no perf event, and so skips nothing.
     #[inline(always)]
     pub fn count(&mut self, outcome: Outcome, weight: u64) {
         let own = &mut self.outcomes[outcome as usize];
@@ -86,7 +88,7 @@ impl SampleStatistics {
         own.weight += weight;
     }
 
-    /// Books a run. Skipped periods are taken to be of the same task as the run that ends them.
+    /// Counts a run. Skipped periods are taken to be of the same task as the run that ends them.
     #[inline(always)]
     pub fn count_run(&mut self, outcome: Outcome, due: Due) {
         self.count(outcome, due.weight);
@@ -99,7 +101,7 @@ impl SampleStatistics {
     }
 }
 
-/// Indexes of the counters of things going wrong outside sampling.
+/// Indexes of the counters of errors outside sampling.
 pub mod error_counter {
     /// A process or cgroup record did not fit in the ring buffer.
     pub const LOST_RECORD: u32 = 0;
@@ -107,7 +109,7 @@ pub mod error_counter {
     pub const UNTRACKED_PROCESS: u32 = 1;
     /// What a thread had counted found no room, in the map or in the ring buffer.
     pub const LOST_COUNTS: u32 = 2;
-    /// The first hit of a tally found no room, in the map or in the ring buffer.
+    /// The first hit for a hit counter found no room, in the map or in the ring buffer.
     pub const LOST_HIT: u32 = 3;
     /// A process that is not measured ran into a probe.
     pub const FOREIGN_HIT: u32 = 4;

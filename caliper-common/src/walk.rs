@@ -58,13 +58,6 @@ pub struct Cursor {
     pub reached: Reached,
 }
 
-/// The addresses at which a frame has saved its caller's registers. `None` is a value that is still
-/// in the link register or the frame pointer.
-pub struct Places {
-    pub pc: Option<u64>,
-    pub fp: Option<u64>,
-}
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Step {
     /// The cursor is now at the caller.
@@ -193,8 +186,8 @@ impl Cursor {
         let Some(cfa) = cfa else {
             return Step::Stop(StackStatus::UnreadableStack);
         };
-        let places = arch::places(rule.saved(), base, cfa);
-        let is_sound = match places.pc {
+        let saved_at = arch::saved_at(rule.saved(), base, cfa);
+        let is_sound = match saved_at.pc {
             Some(_) => cfa > self.sp,
             None => cfa >= self.sp && self.link != 0,
         };
@@ -204,8 +197,8 @@ impl Cursor {
         let word =
             |place: Option<u64>, kept: u64| place.map_or(Some(kept), |at| memory.stack_word(at));
         // By rising address, so that the kernel need not go back to a block that it has left.
-        if let Some(fp) = word(places.fp.or(saved_fp), self.fp)
-            && let Some(pc) = word(places.pc, self.link)
+        if let Some(fp) = word(saved_at.fp.or(saved_fp), self.fp)
+            && let Some(pc) = word(saved_at.pc, self.link)
         {
             return self.move_to(pc, cfa, fp, reached);
         }
@@ -216,7 +209,7 @@ impl Cursor {
     /// pointer at them, and its rule says how far that is from the stack pointer.
     #[inline(always)]
     fn sp_by_frame_pointer(&self, rule: Rule) -> Option<u64> {
-        let from_sp = arch::places(rule.saved(), 0, rule.offset() * 8);
+        let from_sp = arch::saved_at(rule.saved(), 0, rule.offset() * 8);
         let (pc, fp) = (from_sp.pc?, from_sp.fp?);
         let sp = self.fp.wrapping_sub(fp);
         (pc == fp.wrapping_add(8) && sp.wrapping_sub(self.sp) <= MAX_FRAME_BYTES).then_some(sp)

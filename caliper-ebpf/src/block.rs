@@ -4,7 +4,7 @@ use core::cell::Cell;
 
 use caliper_common::walk::Memory;
 
-use crate::kernel::fresh;
+use crate::kernel::read_volatile;
 use crate::user::User;
 
 const WORDS: usize = 512;
@@ -54,9 +54,9 @@ impl Memory for Block {
 }
 
 /// What a walk reads through.
-pub struct Live<'a, U>(pub U, pub &'a Block);
+pub struct LiveMemory<'a, U>(pub U, pub &'a Block);
 
-impl<U: User> Memory for Live<'_, U> {
+impl<U: User> Memory for LiveMemory<'_, U> {
     #[inline(always)]
     fn stack_word(&self, address: u64) -> Option<u64> {
         let Self(user, block) = *self;
@@ -76,7 +76,7 @@ fn fetch(block: &Block, user: impl User, address: u64) -> bool {
     // SAFETY: no other reference to the words is in use until this returns.
     let words = unsafe { &mut *block.words.as_ptr() };
     if address & 7 != 0 {
-        let word = &mut words[(fresh(&address) & WITHIN) as usize / 8];
+        let word = &mut words[(read_volatile(&address) & WITHIN) as usize / 8];
         return user.read(bytemuck::bytes_of_mut(word), address);
     }
     let is_read = user.read(bytemuck::bytes_of_mut(words), address & !WITHIN);

@@ -1,4 +1,4 @@
-//! A task's cgroup in the run's hierarchy, and the verdict of the rules on it.
+//! A task's cgroup in the run's hierarchy, and whether the filter matches it.
 
 use aya_ebpf::macros::raw_tracepoint;
 use aya_ebpf::programs::RawTracePointContext;
@@ -6,9 +6,8 @@ use bytemuck::Zeroable;
 use caliper_common::config::NO_HIERARCHY;
 use caliper_common::record::{CgroupMade, kind};
 
-use crate::kernel::{Loop, config, field, header, read, read_string};
+use crate::kernel::{Loop, Pointer, config, field, header, read, read_string};
 use crate::maps::{CGROUP_RULES, lookup, send_lifecycle};
-use crate::pointer::Pointer;
 use crate::task::Task;
 
 const MAX_HIERARCHIES: u32 = 64;
@@ -101,14 +100,14 @@ fn find_in_links(set: u64) -> u64 {
     search.found
 }
 
-/// A rule that rejects any ancestor outweighs those that admit.
+/// A rule that excludes any ancestor outweighs those that include one.
 #[inline(never)]
 fn apply_rules(cgroup: u64) -> u64 {
-    struct Climb {
+    struct Ancestors {
         cgroup: Cgroup,
         matches: u64,
     }
-    impl Loop for Climb {
+    impl Loop for Ancestors {
         #[inline(always)]
         fn round(&mut self, _: u32) -> bool {
             if let Some(&rule) = lookup(&CGROUP_RULES, &self.cgroup.id()) {
@@ -121,12 +120,12 @@ fn apply_rules(cgroup: u64) -> u64 {
             self.cgroup.0 != 0
         }
     }
-    let mut climb = Climb {
+    let mut ancestors = Ancestors {
         cgroup: Cgroup(cgroup),
         matches: config!(matches_by_default).into(),
     };
-    climb.repeat(MAX_DEPTH);
-    climb.matches
+    ancestors.repeat(MAX_DEPTH);
+    ancestors.matches
 }
 
 /// Names a cgroup while it exists: it may be gone before user space sees its samples.

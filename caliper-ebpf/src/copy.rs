@@ -5,9 +5,9 @@ use caliper_common::arch::{PAGE_SIZE, RED_ZONE, ucontext};
 use caliper_common::record::{CopyContext, Header, MAX_KERNEL_FRAMES, StackPage, flag, kind};
 use caliper_common::status::StackStatus;
 
-use crate::kernel::{Loop, config, field, fresh, read_into};
+use crate::kernel::{Loop, config, field, read_into, read_volatile};
 use crate::maps::{sample_ring, unread_bytes};
-use crate::stack::Scratch;
+use crate::scratch::Scratch;
 use crate::user::User;
 
 const MAX_PAGES: u64 = 128;
@@ -32,7 +32,7 @@ pub fn send_stack(scratch: &mut Scratch, user: impl User) {
     record.sample.user_frames = 0;
     record.sample.generation = 0;
     record.sample.flags |= flag::COPIED;
-    let index = (fresh(&record.sample.kernel_frames) as usize).min(MAX_KERNEL_FRAMES);
+    let index = (read_volatile(&record.sample.kernel_frames) as usize).min(MAX_KERNEL_FRAMES);
     let words = &mut record.frames[index..][..size_of::<CopyContext>() / 8];
     let context: &mut CopyContext = bytemuck::from_bytes_mut(bytemuck::cast_slice_mut(words));
     read_into(context, &raw const scratch.user as u64);
@@ -45,7 +45,7 @@ pub fn send_stack(scratch: &mut Scratch, user: impl User) {
         send_range(scratch, user, base.wrapping_add(size), 0);
         scratch.cursor.sp = interrupted_sp(user, base, size);
     }
-    let sp = fresh(&scratch.cursor.sp);
+    let sp = read_volatile(&scratch.cursor.sp);
     let distance = (scratch.tops.main.wrapping_add(RED_ZONE).wrapping_sub(sp))
         .min(scratch.tops.thread.wrapping_sub(sp));
     if distance <= MAX_STACK_BYTES {

@@ -10,10 +10,10 @@ use aya_ebpf::maps::{HashMap, PerCpuArray, PerfEventArray};
 use aya_ebpf::programs::RawTracePointContext;
 use caliper_common::config::{MAX_COUNTERS, MAX_THREADS, window};
 use caliper_common::detail::{Count, Counts, ThreadCounts};
-use caliper_common::statistics::{Outcome, error_counter};
 use caliper_common::record::{flag, kind};
+use caliper_common::statistics::{Outcome, error_counter};
 
-use crate::kernel::{Loop, config, fresh, header, now_ns, read_into};
+use crate::kernel::{Loop, config, header, now_ns, read_into, read_volatile};
 use crate::maps::{WINDOWS, count_error, entry, own_slot, sample_ring, send};
 use crate::schedule::state;
 use crate::target::identify;
@@ -121,11 +121,11 @@ fn settle(next: Task, next_state: u64) {
     let (Some(cpu), Some(window)) = (own_slot(&CPU_COUNTS, 0), WINDOWS.get(window::COUNTS)) else {
         return;
     };
-    if fresh(&cpu.is_busy) != 0 {
+    if read_volatile(&cpu.is_busy) != 0 {
         return;
     }
     cpu.is_busy = 1;
-    let (task, is_open) = (Task::current(), window.start_ns != 0 && window.end_ns == 0);
+    let (task, is_open) = (Task::current(), window.is_open());
     let is_counting = cpu.is_counting != 0;
     let last_seen = core::mem::replace(&mut cpu.running, next.0);
     if is_open

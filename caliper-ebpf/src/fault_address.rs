@@ -9,7 +9,7 @@ use caliper_common::arch::Registers;
 use caliper_common::detail::{FaultAddress, memory};
 
 use crate::kernel::{field, plain_address, read, read_string};
-use crate::stack::Record;
+use crate::scratch::Record;
 use crate::task::Task;
 use crate::user::{Current, User};
 

@@ -1,10 +1,11 @@
-//! Safe forms of the helpers, and the settings that user space has written.
+//! Reads the kernel's memory and the settings that user space has written, by safe forms of the helpers.
 
 use core::ffi::c_void;
 
 use aya_ebpf::helpers::generated as helper;
-use bytemuck::Pod;
+use bytemuck::{Pod, Zeroable};
 use caliper_common::config::Config;
+use caliper_common::record::Header;
 
 // SAFETY: `Config` is `Pod`, so all zeros is a value.
 #[unsafe(no_mangle)]
@@ -13,22 +14,62 @@ pub static CONFIG: Config = unsafe { core::mem::zeroed() };
 /// A field of the configuration. The verifier knows its value, and drops the code that it rules out.
 macro_rules! config {
     ($($field:ident).+) => {
-        $crate::kernel::fresh(&$crate::kernel::CONFIG.$($field).+)
+        $crate::kernel::read_volatile(&$crate::kernel::CONFIG.$($field).+)
     };
 }
 
 /// Reads a field of a kernel struct, by its name in `Offsets`.
 macro_rules! field {
     ($base:expr, $name:ident) => {
-        $crate::pointer::Pointer::field($base, $crate::kernel::config!(offsets.$name))
+        $crate::kernel::Pointer::field($base, $crate::kernel::config!(offsets.$name))
     };
 }
 
 pub(crate) use {config, field};
 
+/// The two ways to read a field of a kernel struct.
+pub trait Pointer: Pod {
+    /// A bad pointer gives zeros.
+    fn field<T: Pod>(self, offset: u32) -> T;
+
+    fn address(self) -> u64;
+}
+
+/// Any address. Each field costs a call of a helper.
+impl Pointer for u64 {
+    #[inline(always)]
+    fn field<T: Pod>(self, offset: u32) -> T {
+        read(self + u64::from(offset))
+    }
+
+    #[inline(always)]
+    fn address(self) -> u64 {
+        self
+    }
+}
+
+/// One whose type the verifier knows, as it does that of each pointer read through it. A field
+/// costs one load. The verifier refuses an offset that it cannot tell, or that is no field's.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(transparent)]
+pub struct Typed(pub u64);
+
+impl Pointer for Typed {
+    #[inline(always)]
+    fn field<T: Pod>(self, offset: u32) -> T {
+        // SAFETY: the verifier checks the load against the type, and the kernel catches its fault.
+        unsafe { core::ptr::read_volatile((self.0 + u64::from(offset)) as *const T) }
+    }
+
+    #[inline(always)]
+    fn address(self) -> u64 {
+        self.0
+    }
+}
+
 /// Loads a value that the compiler must not assume to know.
 #[inline(always)]
-pub fn fresh<T: Copy>(value: &T) -> T {
+pub fn read_volatile<T: Copy>(value: &T) -> T {
     // SAFETY: a reference is valid for reads.
     unsafe { core::ptr::read_volatile(value) }
 }
@@ -77,10 +118,10 @@ pub fn plain_address(pointer: *mut c_void) -> u64 {
 }
 
 #[inline(always)]
-pub fn header(kind: u32) -> caliper_common::record::Header {
+pub fn header(kind: u32) -> Header {
     // SAFETY: the helper takes no argument.
     let (cpu, time_ns) = (unsafe { helper::bpf_get_smp_processor_id() }, now_ns());
-    caliper_common::record::Header { kind, cpu, time_ns }
+    Header { kind, cpu, time_ns }
 }
 
 /// The body of a loop that the verifier checks once, rather than for each round.

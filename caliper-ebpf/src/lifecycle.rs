@@ -5,11 +5,11 @@ use aya_ebpf::maps::PerCpuArray;
 use aya_ebpf::programs::RawTracePointContext;
 use aya_log_ebpf::debug;
 use bytemuck::{Pod, Zeroable};
-use caliper_common::statistics::error_counter;
 use caliper_common::record::{Lifecycle, MAX_ARGS_BYTES, MAX_PATH_BYTES, kind};
+use caliper_common::statistics::error_counter;
 
 use crate::cgroup::Cgroup;
-use crate::kernel::{config, field, fresh, header, read_string, read_user};
+use crate::kernel::{config, field, header, read_string, read_user, read_volatile};
 use crate::maps::{MEMBERS, count_error, lookup, own_slot, send_lifecycle};
 use crate::task::{DYING, Task};
 
@@ -105,8 +105,8 @@ pub fn sched_process_exec(context: RawTracePointContext) -> u32 {
     record.process.args_bytes = end.wrapping_sub(start) as u32;
 
     // Read back, so that the verifier sees the bounds applied to the registers in use.
-    let path_bytes = (fresh(&record.process.path_bytes) as usize).min(MAX_PATH_BYTES);
-    let wanted = fresh(&record.process.args_bytes).min(config!(args_bytes));
+    let path_bytes = (read_volatile(&record.process.path_bytes) as usize).min(MAX_PATH_BYTES);
+    let wanted = read_volatile(&record.process.args_bytes).min(config!(args_bytes));
     let mut args_bytes = core::hint::black_box(wanted as usize).min(MAX_ARGS_BYTES);
     if !read_user(&mut record.text[path_bytes..][..args_bytes], start) {
         args_bytes = 0;

@@ -6,11 +6,11 @@ use aya_ebpf::bindings::{
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::{Array, HashMap, LruHashMap, PerCpuArray, RingBuf};
 use caliper_common::config::{
-    LIFECYCLE_RING_BYTES, MAX_CGROUP_RULES, MAX_MAPPED_IMAGES, MAX_MEMBERS, MAX_NODES, MAX_SAMPLERS,
-    Window, window,
+    LIFECYCLE_RING_BYTES, MAX_CGROUP_RULES, MAX_MAPPED_IMAGES, MAX_MEMBERS, MAX_NODES,
+    MAX_SAMPLERS, Window, window,
 };
-use caliper_common::statistics::{SampleStatistics, error_counter};
 use caliper_common::record::ImageKey;
+use caliper_common::statistics::{SampleStatistics, error_counter};
 use caliper_common::table::{Mappings, Node, NodeKey};
 
 use crate::kernel::config;
@@ -23,7 +23,7 @@ pub static MEMBERS: HashMap<u32, u8> = HashMap::with_max_entries(MAX_MEMBERS, BP
 #[map]
 pub static MUTED: LruHashMap<ImageKey, u8> = LruHashMap::with_max_entries(8192, 0);
 
-/// 1 admits a cgroup and those below it, 0 rejects them.
+/// 1 includes a cgroup and those below it, and 0 excludes them.
 #[map]
 pub static CGROUP_RULES: HashMap<u64, u8> =
     HashMap::with_max_entries(MAX_CGROUP_RULES, BPF_F_NO_PREALLOC);
@@ -36,7 +36,8 @@ pub static MAPPINGS: HashMap<ImageKey, Mappings> =
 pub static NODES: HashMap<NodeKey, Node> = HashMap::with_max_entries(MAX_NODES, BPF_F_NO_PREALLOC);
 
 #[map]
-pub static STATISTICS: PerCpuArray<SampleStatistics> = PerCpuArray::with_max_entries(2 * MAX_SAMPLERS, 0);
+pub static STATISTICS: PerCpuArray<SampleStatistics> =
+    PerCpuArray::with_max_entries(2 * MAX_SAMPLERS, 0);
 
 #[map]
 pub static WINDOWS: Array<Window> = Array::with_max_entries(window::COUNT, 0);

@@ -8,10 +8,10 @@ use aya_ebpf::maps::HashMap;
 use aya_ebpf::programs::ProbeContext;
 use bytemuck::Zeroable;
 use caliper_common::arch::{self, Registers};
-use caliper_common::config::window;
-use caliper_common::statistics::{Outcome, error_counter};
-use caliper_common::probe::{Cookie, FirstHit, MAX_HIT_COUNTERS, HitCounter, HitKey, condition};
+use caliper_common::config::{Window, window};
+use caliper_common::probe::{Cookie, FirstHit, HitCounter, HitKey, MAX_HIT_COUNTERS, condition};
 use caliper_common::record::flag;
+use caliper_common::statistics::{Outcome, error_counter};
 use caliper_common::status::StackStatus;
 
 use crate::kernel::{config, field};
@@ -31,7 +31,7 @@ pub fn count_hit(context: ProbeContext) -> u32 {
     // SAFETY: the context is the thread's registers, and only those of the ABI are read.
     let registers = unsafe { &*context.as_ptr().cast::<Registers>() };
     let window = WINDOWS.get(window::PROBES);
-    let is_open = window.is_some_and(|it| it.start_ns != 0 && it.end_ns == 0);
+    let is_open = window.is_some_and(Window::is_open);
     let counts = match cookie.condition {
         condition::ALWAYS => true,
         condition::NEVER => false,

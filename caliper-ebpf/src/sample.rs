@@ -7,13 +7,14 @@ use aya_ebpf::macros::perf_event;
 use aya_ebpf::programs::PerfEventContext;
 use aya_log_ebpf::debug;
 use caliper_common::config::{cookie, slot};
-use caliper_common::statistics::{Due, Outcome, SampleStatistics, clock_time};
 use caliper_common::record::MAX_KERNEL_FRAMES;
+use caliper_common::statistics::{Due, Outcome, SampleStatistics, clock_time};
 use caliper_common::status::StackStatus;
 
 use crate::kernel::{config, field, read_into};
 use crate::maps::{STATISTICS, own_slot};
-use crate::stack::{SCRATCH, Scratch, capture_user, submit};
+use crate::scratch::{SCRATCH, Scratch, submit};
+use crate::stack::capture_user;
 use crate::target::identify;
 use crate::task::Task;
 use crate::user::{Current, User};
@@ -70,7 +71,12 @@ pub fn sample(context: PerfEventContext) -> u32 {
 /// The period that the context reports is the one that the event was opened with, so the current
 /// one is read from the event itself.
 #[inline(always)]
-fn settle(context: &PerfEventContext, event: u64, statistics: &mut SampleStatistics, cookie: u64) -> Due {
+fn settle(
+    context: &PerfEventContext,
+    event: u64,
+    statistics: &mut SampleStatistics,
+    cookie: u64,
+) -> Due {
     let mut value = bpf_perf_event_value {
         counter: 0,
         enabled: 0,

@@ -1,117 +1,15 @@
-//! A sample while it is being made: its user stack, and its way out.
+//! Captures a thread's stack.
 
 use aya_ebpf::helpers::generated as helper;
-use aya_ebpf::macros::map;
-use aya_ebpf::maps::PerCpuArray;
-use bytemuck::{Pod, Zeroable};
 use caliper_common::config::unwind as mode;
-use caliper_common::detail;
-use caliper_common::record::{CopyContext, MAX_KERNEL_FRAMES, Sample, flag};
+use caliper_common::record::{MAX_KERNEL_FRAMES, flag};
 use caliper_common::status::StackStatus;
-use caliper_common::table::Mapping;
-use caliper_common::walk::{Cursor, MAX_FRAMES, StackTops};
+use caliper_common::walk::{Cursor, StackTops};
 
-use crate::block::Block;
-use crate::kernel::{config, field, fresh};
-use crate::maps::{sample_ring, send};
-use crate::unwind::RuleCache;
-use crate::user::User;
+use crate::kernel::{config, field, read_into, read_volatile};
+use crate::scratch::Scratch;
+use crate::user::{Other, User};
 use crate::{copy, unwind};
-
-/// A copy wakes user space, which can then load what the kernel lacks, but not more often than this.
-const WAKE_INTERVAL_NS: u64 = 2_000_000;
-
-#[derive(Clone, Copy, Pod, Zeroable)]
-#[repr(C)]
-pub struct Record {
-    pub sample: Sample,
-    /// And after them, the detail.
-    pub frames: [u64; MAX_KERNEL_FRAMES + MAX_FRAMES + detail::MAX_WORDS],
-}
-
-/// The state of one sample. It lives in a map, whose contents the verifier does not track, so that
-/// loops over it converge.
-#[repr(C)]
-pub struct Scratch {
-    pub record: Record,
-    pub user: CopyContext,
-    pub cursor: Cursor,
-    pub tops: StackTops,
-    pub needs_copy: u64,
-    woken_ns: u64,
-    pub block: Block,
-    pub rules: RuleCache,
-}
-
-/// By [`slot`](caliper_common::config::slot). User space adds those that the run needs.
-#[map]
-pub static SCRATCH: PerCpuArray<Scratch> = PerCpuArray::with_max_entries(1, 0);
-
-impl Scratch {
-    /// Gives up a user stack but for the place where it starts.
-    #[inline(always)]
-    pub fn keep_leaf(&mut self, status: StackStatus) {
-        let sample = &mut self.record.sample;
-        if sample.user_frames != 0 || sample.flags & flag::COPIED != 0 {
-            sample.flags &= !flag::COPIED;
-            sample.user_frames = 0;
-            self.record.push(self.user.registers.pc);
-            self.record.stop(status);
-        }
-    }
-}
-
-impl Record {
-    #[inline(always)]
-    pub fn reset(&mut self) {
-        self.sample.generation = 0;
-        self.sample.kernel_frames = 0;
-        self.sample.user_frames = 0;
-        self.sample.detail_words = 0;
-        self.stop(StackStatus::Complete);
-    }
-
-    #[inline(always)]
-    fn stack_words(&self) -> usize {
-        let copied = self.sample.flags & flag::COPIED != 0;
-        usize::from(self.sample.kernel_frames)
-            + self.sample.user_frames as usize
-            + if copied {
-                size_of::<CopyContext>() / 8
-            } else {
-                0
-            }
-    }
-
-    /// Call it once the stack is complete.
-    #[inline(always)]
-    pub fn attach<T: Pod>(&mut self, detail: &T) {
-        let index = core::hint::black_box(self.stack_words()).min(MAX_KERNEL_FRAMES + MAX_FRAMES);
-        let words = &mut self.frames[index..][..size_of::<T>() / 8];
-        let (place, size) = (words.as_mut_ptr().cast(), size_of::<T>() as u32);
-        // SAFETY: both have that size. Compiled code would copy it a word at a time.
-        unsafe { helper::bpf_probe_read_kernel(place, size, (&raw const *detail).cast()) };
-        self.sample.detail_words = (size_of::<T>() / 8) as u16;
-    }
-
-    /// Adds a user frame, if there is room.
-    #[inline(always)]
-    pub fn push(&mut self, address: u64) -> bool {
-        let count = self.sample.user_frames as usize;
-        let index = self.sample.kernel_frames as usize + count;
-        let Some(slot) = self.frames.get_mut(index).filter(|_| count < MAX_FRAMES) else {
-            return false;
-        };
-        *slot = address;
-        self.sample.user_frames += 1;
-        true
-    }
-
-    #[inline(always)]
-    pub fn stop(&mut self, status: StackStatus) {
-        self.sample.status = status as u8;
-    }
-}
 
 #[inline(never)]
 pub fn capture_user(scratch: &mut Scratch, thread: impl User) {
@@ -138,33 +36,32 @@ pub fn capture_user(scratch: &mut Scratch, thread: impl User) {
     };
     scratch.needs_copy = 0;
     scratch.block.forget();
-    scratch.rules.mapping = Mapping::PADDING;
+    scratch.rules.forget_mapping();
     match config!(unwind) {
         mode::AUTO => unwind::with_tables(scratch, thread),
         mode::FRAME_POINTER => unwind::with_frame_pointers(scratch, thread),
         _ => scratch.needs_copy = 1,
     }
-    if fresh(&scratch.needs_copy) != 0 {
+    if read_volatile(&scratch.needs_copy) != 0 {
         copy::send_stack(scratch, thread);
     }
 }
 
-#[inline(never)]
-pub fn submit(scratch: &mut Scratch) -> bool {
-    let sample = &scratch.record.sample;
-    let words = scratch.record.stack_words() + usize::from(sample.detail_words);
-    let mut urgent = false;
-    if sample.flags & flag::COPIED != 0 {
-        let due = sample.header.time_ns - scratch.woken_ns > WAKE_INTERVAL_NS;
-        urgent = due && config!(unwind) == mode::AUTO;
-        if urgent {
-            scratch.woken_ns = sample.header.time_ns;
-        }
-    }
-    let length = core::hint::black_box(size_of::<Sample>() + words * 8);
-    let Some(bytes) = bytemuck::bytes_of(&scratch.record).get(..length) else {
-        return false;
-    };
-    let ring = sample_ring(sample.header.cpu);
-    send(ring, config!(ring_bytes), bytes, urgent)
+/// The kernel frames of a thread that is off its CPU. The scheduler's own are left out.
+#[inline(always)]
+pub fn capture_kernel(scratch: &mut Scratch, thread: Other) {
+    let (buffer, size) = (
+        scratch.record.frames.as_mut_ptr(),
+        MAX_KERNEL_FRAMES as u32 * 8,
+    );
+    // SAFETY: the verifier vouches for the task, and `frames` has `size` bytes.
+    let bytes = unsafe { helper::bpf_get_task_stack(thread.0, buffer.cast(), size, 0) };
+    scratch.record.sample.kernel_frames = bytes.max(0) as u16 / 8;
+}
+
+/// The user frames, from the registers that the thread entered the kernel with.
+#[inline(always)]
+pub fn capture_saved(scratch: &mut Scratch, thread: impl User) {
+    read_into(&mut scratch.user.registers, thread.saved_registers());
+    capture_user(scratch, thread);
 }

@@ -1,12 +1,11 @@
 //! Whether a thread is one of those that are measured.
 
-use caliper_common::statistics::Outcome;
 use caliper_common::record::{Sample, flag, kind};
+use caliper_common::statistics::Outcome;
 
 use crate::cgroup::Cgroup;
-use crate::kernel::{config, field, header};
+use crate::kernel::{Pointer, config, field, header};
 use crate::maps::{MEMBERS, MUTED, lookup};
-use crate::pointer::Pointer;
 use crate::task::{PF_EXITING, PF_KTHREAD, Task};
 
 /// Says whose sample this is. Gives [`Outcome::Sent`] if it is one to send.

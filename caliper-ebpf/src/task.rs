@@ -5,8 +5,7 @@ use aya_ebpf::macros::map;
 use aya_ebpf::maps::LruHashMap;
 use caliper_common::record::ImageKey;
 
-use crate::kernel::{Loop, config, field, read};
-use crate::pointer::{Pointer, Typed};
+use crate::kernel::{Loop, Pointer, Typed, config, field, read};
 
 pub const PF_EXITING: u32 = 0x4;
 pub const PF_KTHREAD: u32 = 0x20_0000;

@@ -6,26 +6,27 @@ use aya_ebpf::helpers::generated as helper;
 use bytemuck::Zeroable;
 use caliper_common::config::{MAX_SAMPLERS, cookie, slot, window};
 use caliper_common::detail::OffCpu;
+use caliper_common::record::flag;
 use caliper_common::statistics::Outcome;
-use caliper_common::record::{MAX_KERNEL_FRAMES, flag};
 use caliper_common::status::StackStatus;
 
-use crate::kernel::{config, field, read_into};
+use crate::kernel::{config, field};
 use crate::maps::{STATISTICS, WINDOWS, own_slot};
 use crate::schedule::state;
-use crate::stack::{SCRATCH, Scratch, capture_user, submit};
+use crate::scratch::{SCRATCH, Scratch, submit};
+use crate::stack::{capture_kernel, capture_saved};
 use crate::target::identify;
 use crate::task::Task;
 use crate::user::{Other, User};
 
 /// The kernel's `bpf_iter__task`.
 #[repr(C)]
-pub struct Visit {
+pub struct IteratorContext {
     output: *const *mut seq_file,
     task: *mut task_struct,
 }
 
-impl Visit {
+impl IteratorContext {
     /// `None` after the last one.
     #[inline(always)]
     pub fn thread(&self) -> Option<Other> {
@@ -44,9 +45,9 @@ impl Visit {
 
 #[unsafe(no_mangle)]
 #[unsafe(link_section = "iter.s/task")]
-extern "C" fn iterate_threads(visit: &Visit) -> u32 {
+extern "C" fn iterate_threads(context: &IteratorContext) -> u32 {
     let (Some(thread), Some(window), Some(scratch)) = (
-        visit.thread(),
+        context.thread(),
         WINDOWS.get(window::WALL_CLOCK),
         own_slot(&SCRATCH, slot::WALL_CLOCK),
     ) else {
@@ -83,34 +84,15 @@ extern "C" fn iterate_threads(visit: &Visit) -> u32 {
         Outcome::Lost
     };
     statistics.count(outcome, window.weight);
-    visit.acknowledge(scratch);
+    context.acknowledge(scratch);
     0
 }
 
-/// Whether the thread lost its CPU to this very sweep. But for that it would be running.
+/// Whether the thread lost its CPU to this very iterator, without which it would be running.
 #[inline(always)]
 fn was_displaced(task: Task) -> bool {
     let iterator = Task::current();
     let left_ns: u64 = field!(task.0, task_last_queued);
     let arrived_ns: u64 = field!(iterator.0, task_last_arrival);
     config!(offsets.task_last_queued) != 0 && left_ns == arrived_ns && task.cpu() == iterator.cpu()
-}
-
-/// The kernel frames of a thread that is off its CPU. The scheduler's own are left out.
-#[inline(always)]
-pub fn capture_kernel(scratch: &mut Scratch, thread: Other) {
-    let (buffer, size) = (
-        scratch.record.frames.as_mut_ptr(),
-        MAX_KERNEL_FRAMES as u32 * 8,
-    );
-    // SAFETY: the verifier vouches for the task, and `frames` has `size` bytes.
-    let bytes = unsafe { helper::bpf_get_task_stack(thread.0, buffer.cast(), size, 0) };
-    scratch.record.sample.kernel_frames = bytes.max(0) as u16 / 8;
-}
-
-/// The user frames, from the registers that the thread entered the kernel with.
-#[inline(always)]
-pub fn capture_saved(scratch: &mut Scratch, thread: impl User) {
-    read_into(&mut scratch.user.registers, thread.saved_registers());
-    capture_user(scratch, thread);
 }

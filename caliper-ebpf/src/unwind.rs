@@ -5,29 +5,17 @@ use caliper_common::arch::QUICK_FRAMES;
 use caliper_common::record::flag;
 use caliper_common::rule::{Kind, Rule};
 use caliper_common::status::StackStatus;
-use caliper_common::table::{Mapping, Mappings, NO_TABLE, find_rule};
+use caliper_common::table::Mappings;
 use caliper_common::walk::{MAX_FRAMES, Reached, Step};
 
-use crate::block::Live;
-use crate::kernel::{Loop, fresh};
-use crate::maps::{MAPPINGS, NODES, lookup};
-use crate::stack::Scratch;
+use crate::block::LiveMemory;
+use crate::kernel::{Loop, read_volatile};
+use crate::maps::{MAPPINGS, lookup};
+use crate::scratch::Scratch;
 use crate::user::User;
 
 /// One round more than there is room for, to tell a stack that is too deep from one that just fits.
 const ROUNDS: u32 = MAX_FRAMES as u32 + 1;
-
-const CACHED_RULES: usize = 1024;
-
-/// The rules that this CPU has looked up lately. A table's number is never reused, so an entry
-/// stays true for good.
-#[repr(C)]
-pub struct RuleCache {
-    /// That of the previous frame of this walk.
-    pub mapping: Mapping,
-    /// Each is a table's number and a row address in one word, and then the rule's bits.
-    entries: [[u64; 2]; CACHED_RULES],
-}
 
 #[inline(always)]
 pub fn with_tables(scratch: &mut Scratch, user: impl User) {
@@ -52,7 +40,7 @@ pub fn with_tables(scratch: &mut Scratch, user: impl User) {
         scratch.needs_copy = 1;
         return;
     };
-    scratch.record.sample.generation = fresh(&mappings.generation);
+    scratch.record.sample.generation = read_volatile(&mappings.generation);
     Walk {
         user,
         scratch,
@@ -61,7 +49,9 @@ pub fn with_tables(scratch: &mut Scratch, user: impl User) {
     .repeat(ROUNDS);
 
     let sample = &mut scratch.record.sample;
-    if fresh(&mappings.generation) != sample.generation || fresh(&mappings.image) != sample.image {
+    if read_volatile(&mappings.generation) != sample.generation
+        || read_volatile(&mappings.image) != sample.image
+    {
         sample.user_frames = 0;
         scratch.needs_copy = 1;
     }
@@ -87,72 +77,6 @@ pub fn with_frame_pointers(scratch: &mut Scratch, user: impl User) {
     Walk(scratch, user).repeat(ROUNDS);
 }
 
-impl RuleCache {
-    /// What the kernel lacks is left to the fallback.
-    #[inline(always)]
-    fn rule_at(&mut self, mappings: &Mappings, address: u64) -> Rule {
-        if !self.is_near(address) && !find_mapping(mappings, address, &mut self.mapping) {
-            return Rule::FALLBACK;
-        }
-        if self.mapping.table == NO_TABLE {
-            return Rule::UNKNOWN;
-        }
-        let (key, entry) = self.entry(address);
-        if entry[0] != key {
-            let rule = search_table((key >> 32) as u32, key as u32);
-            if rule == Rule::FALLBACK.bits() {
-                return Rule::FALLBACK;
-            }
-            *entry = [key, rule.into()];
-        }
-        Rule::from_bits(entry[1] as u32)
-    }
-
-    #[inline(always)]
-    fn cached(&mut self, address: u64) -> Option<Rule> {
-        if !self.is_near(address) {
-            return None;
-        }
-        let (key, entry) = self.entry(address);
-        (entry[0] == key).then(|| Rule::from_bits(entry[1] as u32))
-    }
-
-    #[inline(always)]
-    fn is_near(&self, address: u64) -> bool {
-        (self.mapping.start..self.mapping.end).contains(&address)
-    }
-
-    /// The key of an address in [`Self::mapping`], and the one entry that may have it.
-    #[inline(always)]
-    fn entry(&mut self, address: u64) -> (u64, &mut [u64; 2]) {
-        let Mapping {
-            start,
-            row_address,
-            table,
-            ..
-        } = self.mapping;
-        let row_address = row_address.wrapping_add(address.wrapping_sub(start) as u32);
-        let key = u64::from(table) << 32 | u64::from(row_address);
-        let index = key.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - CACHED_RULES.ilog2());
-        (key, &mut self.entries[index as usize])
-    }
-}
-
-#[inline(never)]
-fn find_mapping(mappings: &Mappings, address: u64, found: &mut Mapping) -> bool {
-    mappings
-        .find(address)
-        .map(|mapping| *found = *mapping)
-        .is_some()
-}
-
-/// The bits of the rule.
-#[inline(never)]
-fn search_table(table: u32, row_address: u32) -> u32 {
-    let rule = find_rule(table, row_address, |key| lookup(&NODES, key));
-    rule.unwrap_or(Rule::FALLBACK).bits()
-}
-
 /// Records the cursor's frame and moves to its caller. Gives false when the walk is over.
 #[inline(never)]
 fn advance(scratch: &mut Scratch, rule: Rule, user: impl User) -> bool {
@@ -162,7 +86,7 @@ fn advance(scratch: &mut Scratch, rule: Rule, user: impl User) -> bool {
         block,
         ..
     } = scratch;
-    let memory = Live(user, block);
+    let memory = LiveMemory(user, block);
     if rule == Rule::FALLBACK {
         scratch.needs_copy = 1;
         return false;

@@ -3,8 +3,7 @@
 use aya_ebpf::bindings::task_struct;
 use aya_ebpf::helpers::generated as helper;
 
-use crate::kernel::{plain_address, read_user};
-use crate::pointer::{Pointer, Typed};
+use crate::kernel::{Pointer, Typed, plain_address, read_user};
 use crate::task::Task;
 
 pub trait User: Copy {

@@ -11,17 +11,18 @@ use aya_ebpf::maps::{HashMap, PerCpuArray};
 use aya_ebpf::programs::{BtfTracePointContext, RawTracePointContext};
 use caliper_common::config::{MAX_SAMPLERS, MAX_THREADS, Window, cookie, slot, window};
 use caliper_common::detail::OffCpu;
-use caliper_common::statistics::{Outcome, SampleStatistics, error_counter};
 use caliper_common::record::{MAX_KERNEL_FRAMES, Sample, flag, kind};
+use caliper_common::statistics::{Outcome, SampleStatistics, error_counter};
 use caliper_common::status::StackStatus;
 
-use crate::kernel::{fresh, header, now_ns, read_into};
+use crate::kernel::{header, now_ns, read_into, read_volatile};
 use crate::maps::{STATISTICS, WINDOWS, count_error, entry, own_slot};
 use crate::schedule::state;
-use crate::stack::{SCRATCH, Scratch, submit};
-use crate::task_iterator::{Visit, capture_kernel, capture_saved};
+use crate::scratch::{SCRATCH, Scratch, submit};
+use crate::stack::{capture_kernel, capture_saved};
 use crate::target::identify;
 use crate::task::Task;
+use crate::task_iterator::IteratorContext;
 use crate::user::{Current, Other, User};
 use crate::waker;
 
@@ -44,21 +45,23 @@ struct Waiting {
 #[map]
 static WAITS: HashMap<u64, Waiting> = HashMap::with_max_entries(MAX_THREADS, BPF_F_NO_PREALLOC);
 
-/// Where a new entry is put together: one for the tracepoint, one for the sweep.
+/// Where a new entry is put together: one for the tracepoint, one for the task iterator.
 #[map]
 static NEW_WAITS: PerCpuArray<Waiting> = PerCpuArray::with_max_entries(2, 0);
 
 /// What one program works with.
-struct Tools {
+struct ProgramState {
     window: &'static Window,
     scratch: &'static mut Scratch,
     statistics: &'static mut SampleStatistics,
 }
 
-impl Tools {
+impl ProgramState {
     #[inline(always)]
     fn new(scratch_slot: u32, first_index: u32) -> Option<Self> {
-        let window = WINDOWS.get(window::WAITS).filter(|it| it.start_ns != 0)?;
+        let window = WINDOWS
+            .get(window::WAITS)
+            .filter(|window| window.start_ns != 0)?;
         let sampler = (window.cookie & cookie::SAMPLER_MASK) as u32;
         Some(Self {
             window,
@@ -70,19 +73,19 @@ impl Tools {
 
 #[btf_tracepoint(function = "sched_switch")]
 pub fn switch_waits(context: BtfTracePointContext) -> u32 {
-    let Some(mut tools) = Tools::new(slot::SWITCH, 0) else {
+    let Some(mut program) = ProgramState::new(slot::SWITCH, 0) else {
         return 0;
     };
     let now = now_ns();
-    end(&mut tools, Other(context.arg(2)), now);
+    end(&mut program, Other(context.arg(2)), now);
 
     let task = Task::current();
     // The tracepoint's own argument misses a signal or a wake-up that came at the last moment.
     let (left_as, preempted) = (task.state(), context.arg::<u8>(0) != 0);
     if left_as & state::DEAD != 0 {
         let _ = WAITS.remove(task.0);
-    } else if tools.window.end_ns == 0 {
-        leave(&mut tools, if preempted { 0 } else { left_as }, now);
+    } else if program.window.end_ns == 0 {
+        leave(&mut program, if preempted { 0 } else { left_as }, now);
     }
     0
 }
@@ -90,18 +93,18 @@ pub fn switch_waits(context: BtfTracePointContext) -> u32 {
 /// A thread that still waits as it resumes came by a switch for which no program ran.
 #[btf_tracepoint(function = "sched_exit_tp")]
 pub fn resume_waits(_: BtfTracePointContext) -> u32 {
-    if let Some(mut tools) = Tools::new(slot::SWITCH, 0) {
+    if let Some(mut program) = ProgramState::new(slot::SWITCH, 0) {
         // SAFETY: the helper takes no argument.
         let thread = Other(unsafe { bpf_get_current_task_btf() });
-        end(&mut tools, thread, now_ns());
+        end(&mut program, thread, now_ns());
     }
     0
 }
 
 #[inline(always)]
-fn leave(tools: &mut Tools, left_as: u32, now: u64) {
+fn leave(program: &mut ProgramState, left_as: u32, now: u64) {
     let task = Task::current();
-    if identify(&mut tools.scratch.record.sample, task) != Outcome::Sent {
+    if identify(&mut program.scratch.record.sample, task) != Outcome::Sent {
         return;
     }
     let waiting = entry(&WAITS, &task.0).or_else(|| {
@@ -109,11 +112,11 @@ fn leave(tools: &mut Tools, left_as: u32, now: u64) {
         entry(&WAITS, &task.0)
     });
     let Some(waiting) = waiting else {
-        return tools.statistics.count(Outcome::Lost, 0);
+        return program.statistics.count(Outcome::Lost, 0);
     };
-    begin(waiting, tools.scratch, task, left_as, now);
-    capture_saved(tools.scratch, Current);
-    keep_stack(waiting, tools.scratch);
+    begin(waiting, program.scratch, task, left_as, now);
+    capture_saved(program.scratch, Current);
+    keep_stack(waiting, program.scratch);
 }
 
 #[raw_tracepoint(tracepoint = "sched_waking")]
@@ -137,48 +140,48 @@ pub fn sched_waking(context: RawTracePointContext) -> u32 {
 /// Begins the waits that are under way when the window opens, and ends those that outlast it.
 #[unsafe(no_mangle)]
 #[unsafe(link_section = "iter.s/task")]
-extern "C" fn iterate_waits(visit: &Visit) -> u32 {
-    let (Some(thread), Some(mut tools), Some(waiting)) = (
-        visit.thread(),
-        Tools::new(slot::WAITS, MAX_SAMPLERS),
+extern "C" fn iterate_waits(context: &IteratorContext) -> u32 {
+    let (Some(thread), Some(mut program), Some(waiting)) = (
+        context.thread(),
+        ProgramState::new(slot::WAITS, MAX_SAMPLERS),
         own_slot(&NEW_WAITS, 1),
     ) else {
         return 0;
     };
     let task = thread.task();
-    if tools.window.end_ns != 0 {
-        tools.scratch.record.sample.flags = 0;
+    if program.window.end_ns != 0 {
+        program.scratch.record.sample.flags = 0;
         if WAITS.get_ptr(task.0).is_some() {
-            end(&mut tools, thread, now_ns());
-            visit.acknowledge(tools.scratch);
+            end(&mut program, thread, now_ns());
+            context.acknowledge(program.scratch);
         }
         return 0;
     }
     let switches = task.switches();
     if !task.is_waiting()
         || WAITS.get_ptr(task.0).is_some()
-        || identify(&mut tools.scratch.record.sample, task) != Outcome::Sent
+        || identify(&mut program.scratch.record.sample, task) != Outcome::Sent
     {
         return 0;
     }
-    tools.scratch.record.sample.flags |= flag::CLIPPED;
+    program.scratch.record.sample.flags |= flag::CLIPPED;
     begin(
         waiting,
-        tools.scratch,
+        program.scratch,
         task,
         task.state(),
-        tools.window.start_ns,
+        program.window.start_ns,
     );
-    capture_saved(tools.scratch, thread);
+    capture_saved(program.scratch, thread);
     // If it has run, the tracepoint has seen to it.
     if !task.has_run_since(switches) {
-        keep_stack(waiting, tools.scratch);
+        keep_stack(waiting, program.scratch);
         let inserted = WAITS.insert(task.0, &*waiting, BPF_NOEXIST.into());
         if inserted.is_err() && WAITS.get_ptr(task.0).is_none() {
-            tools.statistics.count(Outcome::Lost, 0);
+            program.statistics.count(Outcome::Lost, 0);
         }
     }
-    visit.acknowledge(tools.scratch);
+    context.acknowledge(program.scratch);
     0
 }
 
@@ -221,13 +224,13 @@ fn keep_stack(waiting: &mut Waiting, scratch: &mut Scratch) {
 
 /// A wait has two parts: until the thread is woken, and from then until it has a CPU.
 #[inline(never)]
-fn end(tools: &mut Tools, thread: Other, now: u64) {
+fn end(program: &mut ProgramState, thread: Other, now: u64) {
     let task = thread.task();
     let Some(waiting) = entry(&WAITS, &task.0) else {
         return;
     };
-    let closed_ns = fresh(&tools.window.end_ns);
-    // The sweep and the tracepoint may both come for it. Nothing is added to a closed window, so
+    let closed_ns = read_volatile(&program.window.end_ns);
+    // The task iterator and the tracepoint may both come for it. Nothing is added to a closed window, so
     // the memory of the entry stays as it is.
     if closed_ns != 0 && WAITS.remove(task.0).is_err() {
         return;
@@ -256,30 +259,36 @@ fn end(tools: &mut Tools, thread: Other, now: u64) {
         if closed_ns == 0 { 0 } else { flag::CLIPPED },
     );
     let blocked = flag::BLOCKED | early | if woken_ns == end_ns { late } else { 0 };
-    report(tools, waiting, thread, blocked, woken_ns - start_ns);
+    report(program, waiting, thread, blocked, woken_ns - start_ns);
     waiting.detail.start_ns = woken_ns;
     let runnable = flag::RUNNABLE | late | if woken_ns == start_ns { early } else { 0 };
-    report(tools, waiting, thread, runnable, end_ns - woken_ns);
+    report(program, waiting, thread, runnable, end_ns - woken_ns);
     waiting.detail.start_ns = 0;
 }
 
 #[inline(never)]
-fn report(tools: &mut Tools, waiting: &Waiting, thread: Other, flags: u16, length_ns: u64) {
+fn report(
+    program: &mut ProgramState,
+    waiting: &Waiting,
+    thread: Other,
+    flags: u16,
+    length_ns: u64,
+) {
     if length_ns == 0 {
         return;
     }
-    if length_ns < tools.window.weight {
-        return tools.statistics.count(Outcome::Filtered, length_ns);
+    if length_ns < program.window.weight {
+        return program.statistics.count(Outcome::Filtered, length_ns);
     }
-    let scratch = &mut *tools.scratch;
+    let scratch = &mut *program.scratch;
     read_into(&mut scratch.record.sample, &raw const waiting.sample as u64);
     capture_kernel(scratch, thread);
     let record = &mut scratch.record;
     record.sample.header = header(kind::SAMPLE);
     record.sample.flags = record.sample.flags & !flag::CLIPPED | flags;
-    record.sample.sampler = (tools.window.cookie & cookie::SAMPLER_MASK) as u8;
+    record.sample.sampler = (program.window.cookie & cookie::SAMPLER_MASK) as u8;
     record.sample.weight = length_ns;
-    let index = usize::from(fresh(&record.sample.kernel_frames)).min(MAX_KERNEL_FRAMES);
+    let index = usize::from(read_volatile(&record.sample.kernel_frames)).min(MAX_KERNEL_FRAMES);
     if let Some(frames) = record.frames[index..].first_chunk_mut::<KEPT_FRAMES>() {
         read_into(frames, &raw const waiting.frames as u64);
     }
@@ -289,5 +298,5 @@ fn report(tools: &mut Tools, waiting: &Waiting, thread: Other, flags: u16, lengt
     } else {
         Outcome::Lost
     };
-    tools.statistics.count(outcome, length_ns);
+    program.statistics.count(outcome, length_ns);
 }

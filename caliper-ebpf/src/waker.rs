@@ -18,7 +18,9 @@ pub fn describe(context: &RawTracePointContext, detail: &mut OffCpu) {
     let task = Task::current();
     let host_tid: u32 = field!(task.0, task_tid);
     if host_tid != 0 && !is_interrupt(plain_address(context.as_ptr())) {
-        (detail.waker_pid, detail.waker_tid) = (task.pid(), task.tid());
+        let (pid, tid) = (task.pid(), task.tid());
+        detail.waker_pid = pid;
+        detail.waker_tid = tid;
     }
 }
 

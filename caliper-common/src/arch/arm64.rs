@@ -3,8 +3,8 @@
 
 use bytemuck::{Pod, Zeroable};
 
+use super::saved::{SAVED_BITS, SavedAt};
 use crate::rule::{Kind, Rule};
-use crate::walk::Places;
 
 /// The smallest page that a kernel may use. Stacks are copied in pieces of this size.
 pub const PAGE_SIZE: u64 = 4096;
@@ -19,7 +19,6 @@ pub const FRAME_POINTER_GIVES_SP: bool = false;
 /// How many frames the kernel passes in one call. A step has more branches here, and 16 of them
 /// exceed the limit of Linux 6.1's verifier.
 pub const QUICK_FRAMES: usize = 2;
-pub const SAVED_BITS: u32 = 10;
 
 /// Offsets in what the kernel pushes for a signal handler: a `siginfo`, then the `ucontext`. The
 /// stack pointer points to the first once the handler has returned.
@@ -120,7 +119,7 @@ pub const fn saved(slot: Slot, fp_distance: u32) -> Option<u32> {
 
 /// Where the `saved` bits of a rule put the caller's registers.
 #[inline(always)]
-pub fn places(saved: u32, base: u64, cfa: u64) -> Places {
+pub fn saved_at(saved: u32, base: u64, cfa: u64) -> SavedAt {
     let bytes = u64::from(saved >> 3) * 8;
     let slot = if saved & ABOVE_BASE == 0 {
         cfa.wrapping_sub(bytes)
@@ -128,7 +127,7 @@ pub fn places(saved: u32, base: u64, cfa: u64) -> Places {
         base.wrapping_add(bytes)
     };
     let distance = u64::from(saved & FP_DISTANCE) * 8;
-    Places {
+    SavedAt {
         pc: (saved != 0).then_some(slot),
         fp: (distance != 0).then_some(slot.wrapping_sub(distance)),
     }

@@ -2,6 +2,8 @@
 //!
 //! The eBPF programs are built once for each processor, which `bpf_target_arch` names.
 
+pub(crate) mod saved;
+
 #[cfg(any(target_arch = "aarch64", bpf_target_arch = "aarch64"))]
 mod arm64;
 #[cfg(any(target_arch = "aarch64", bpf_target_arch = "aarch64"))]

@@ -2,8 +2,8 @@
 
 use bytemuck::{Pod, Zeroable};
 
+use super::saved::SavedAt;
 use crate::rule::Rule;
-use crate::walk::Places;
 
 /// Stacks are copied in pieces of this size.
 pub const PAGE_SIZE: u64 = 4096;
@@ -16,7 +16,6 @@ pub const FRAME_POINTER_GIVES_SP: bool = true;
 /// How many frames the kernel passes in one call. The verifier checks each on its own, so more would
 /// make Caliper slower to start.
 pub const QUICK_FRAMES: usize = 16;
-pub const SAVED_BITS: u32 = 8;
 
 /// Offsets in the `ucontext` that the kernel pushes for a signal handler. The stack pointer points
 /// to it once the handler has returned.
@@ -107,8 +106,8 @@ impl Registers {
 /// Where the `saved` bits of a rule put the caller's registers. The frame pointer is that many
 /// words below the canonical frame address, or unchanged for 0.
 #[inline(always)]
-pub fn places(saved: u32, _base: u64, cfa: u64) -> Places {
-    Places {
+pub fn saved_at(saved: u32, _base: u64, cfa: u64) -> SavedAt {
+    SavedAt {
         pc: Some(cfa.wrapping_sub(8)),
         fp: (saved != 0).then_some(cfa.wrapping_sub(u64::from(saved) * 8)),
     }

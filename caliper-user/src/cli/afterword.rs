@@ -24,7 +24,8 @@ pub fn print(plan: &Plan) -> Result<()> {
         log::warn!("no sample matched {}", plan.filters.join(" "));
     }
     let sources = plan.phases.iter().filter(|_| plan.phases.len() > 1);
-    for (phase, source) in sources.filter_map(|phase| Some((&phase.name, phase.samplers.first()?))) {
+    for (phase, source) in sources.filter_map(|phase| Some((&phase.name, phase.samplers.first()?)))
+    {
         let had_no_turn = |it: &RunEvent| it.name == source.event.name && it.active_ns == 0;
         if run.events.iter().any(had_no_turn) {
             log::warn!(

@@ -12,7 +12,7 @@ use caliper_plan::Program;
 use caliper_plan::target::{NOT_FOUND, NOT_RUNNABLE};
 use caliper_sys::process::{Handle, Status, descendants, reap};
 use caliper_sys::signals::Signals;
-use caliper_sys::spawn::{Exec, SuspendedChild, SpawnError};
+use caliper_sys::spawn::{Exec, SpawnError, SuspendedChild};
 use nix::sys::prctl::set_child_subreaper;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;

@@ -7,8 +7,8 @@ use std::sync::{Arc, Mutex, MutexGuard};
 
 use caliper_base::threads::lock;
 use caliper_common::config::{MAX_MEMBERS, MAX_THREADS};
-use caliper_common::statistics::{Outcome, SampleStatistics};
 use caliper_common::record::Sample;
+use caliper_common::statistics::{Outcome, SampleStatistics};
 use caliper_model::{EventKind, Note, RunEvent, Tally};
 use caliper_plan::{Plan, Sampler, SamplerKind};
 

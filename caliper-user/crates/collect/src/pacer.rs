@@ -374,7 +374,8 @@ fn time_until(time: Micros) -> Duration {
 }
 
 fn samples_taken(ledger: &SampleStatistics) -> u64 {
-    ledger.outcomes[Outcome::Sent as usize].samples + ledger.outcomes[Outcome::Lost as usize].samples
+    ledger.outcomes[Outcome::Sent as usize].samples
+        + ledger.outcomes[Outcome::Lost as usize].samples
 }
 
 fn redraw(events: &mut SourceEvents, ledgers: &[SampleStatistics], at_once: bool) {

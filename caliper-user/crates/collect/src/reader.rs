@@ -11,8 +11,8 @@ use std::time::Duration;
 
 use anyhow::Result;
 use caliper_base::threads::{self, lock};
-use caliper_common::statistics::error_counter;
 use caliper_common::record::{Header, StackPage, flag, kind};
+use caliper_common::statistics::error_counter;
 use caliper_plan::Plan;
 use caliper_sys::{clock, priority};
 use nix::poll::{PollFd, PollFlags, poll};

@@ -6,7 +6,7 @@ use caliper_model::Note;
 use caliper_sys::events::Trial;
 
 use super::MAX_COUNTERS;
-use super::event::{Class, EventSpec, EventName, NO_PMU};
+use super::event::{Class, EventName, EventSpec, NO_PMU};
 use super::machine::{Machine, Use, caveats};
 use super::measurement::Measurement;
 

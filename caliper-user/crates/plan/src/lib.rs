@@ -15,9 +15,9 @@ pub mod probes;
 mod process_filter;
 pub mod quantity;
 pub mod requirements;
+pub mod samplers;
 pub mod sampling;
 pub mod settings;
-pub mod samplers;
 pub mod target;
 #[cfg(test)]
 mod tests;

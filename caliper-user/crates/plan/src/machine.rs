@@ -8,7 +8,7 @@ use caliper_model::{Note, Unit};
 use caliper_sys::events::{Trial, rate_while_busy, try_open};
 use caliper_sys::host;
 
-use super::event::{Class, Encoding, EventSpec, EventCatalog, EventName, NO_PMU};
+use super::event::{Class, Encoding, EventCatalog, EventName, EventSpec, NO_PMU};
 
 /// What the choice of a sampler depends on.
 pub struct Machine {
@@ -82,7 +82,12 @@ impl Machine {
     }
 
     /// `hint` says what to do if the host lacks the event.
-    pub(super) fn open(&self, event: &EventName, how: Use, hint: Option<&str>) -> Result<EventSpec> {
+    pub(super) fn open(
+        &self,
+        event: &EventName,
+        how: Use,
+        hint: Option<&str>,
+    ) -> Result<EventSpec> {
         let definition = &event.definition;
         let trial = Trial {
             sampled: how != Use::Count,

@@ -2,12 +2,12 @@
 
 use caliper_model::Note;
 
-use super::event::{Definition, EventSpec, EventName, generic};
+use super::event::{Definition, EventName, EventSpec, generic};
 use super::machine::{Machine, Use};
 use super::measurement::Measurement;
 use super::period::usual_period;
-use super::sampling::Spec;
 use super::samplers::plain;
+use super::sampling::Spec;
 use super::{Sampler, SamplerKind};
 
 /// The most samples a second of the event that only gives a rate.

@@ -5,7 +5,7 @@ use caliper_base::error::usage;
 use caliper_model::Note;
 
 use super::Machine;
-use super::event::{Class, Definition, EventSpec, EventName, WAITS, WALL_CLOCK};
+use super::event::{Class, Definition, EventName, EventSpec, WAITS, WALL_CLOCK};
 use super::machine::{Use, caveats};
 use super::measurement::Measurement;
 use super::misses::skid;

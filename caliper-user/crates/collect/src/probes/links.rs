@@ -13,7 +13,7 @@ use caliper_binary::MappedFile;
 use caliper_common::probe::Cookie;
 use caliper_model::SiteId;
 use caliper_sys::files;
-use caliper_sys::uprobe::{self, ProbeMapping, Probe};
+use caliper_sys::uprobe::{self, Probe, ProbeMapping};
 use rustc_hash::FxHashSet;
 
 use super::arch::REFUSALS;

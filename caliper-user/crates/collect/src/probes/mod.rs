@@ -21,8 +21,8 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, anyhow};
 use caliper_base::threads::{join, lock, spawn};
 use caliper_binary::Binary;
+use caliper_common::probe::{HitKey, MAX_HIT_COUNTERS};
 use caliper_common::statistics::error_counter;
-use caliper_common::probe::{MAX_HIT_COUNTERS, HitKey};
 use caliper_model::{Caveat, FrameId, Inlined, Note, ProbeMode, RunProbes, Site, SiteId, SiteRole};
 use caliper_plan::probes::Probing;
 use caliper_symbolize::FrameAddress;
@@ -244,7 +244,8 @@ impl Probes {
         let unclaimed = if last { self.tallies.unclaimed() } else { 0 };
         let summary = &mut self.summary;
         summary.hits = self.tallies.kept;
-        summary.foreign_hits = self.troubles.count(error_counter::FOREIGN_HIT) + self.tallies.rejected;
+        summary.foreign_hits =
+            self.troubles.count(error_counter::FOREIGN_HIT) + self.tallies.rejected;
         summary.lost_hits = self.troubles.count(error_counter::LOST_HIT) + unclaimed;
         // The lister may hold the links for a while.
         if let Ok(links) = self.links.try_lock() {

@@ -9,12 +9,12 @@ use anyhow::{Context, Result};
 use caliper_base::error::{FAILED, Problem, usage};
 use caliper_model::Note;
 
-use super::event::{EventSpec, EventName};
+use super::event::{EventName, EventSpec};
 use super::kind::{Kind, PHASE_OPTIONS};
 use super::measurement::Measurement;
 use super::quantity::format_ns;
-use super::sampling::Spec;
 use super::samplers::{waits, wall_clock};
+use super::sampling::Spec;
 use super::{Machine, Phase, SamplerKind};
 
 /// What the options say about collecting.

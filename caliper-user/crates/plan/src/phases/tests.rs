@@ -74,7 +74,13 @@ fn sampled(collection: &Collection) -> String {
             base.unwrap_or_default()
         )
     };
-    let phase = |it: &Phase| it.samplers.iter().map(sampler).collect::<Vec<_>>().join(", ");
+    let phase = |it: &Phase| {
+        it.samplers
+            .iter()
+            .map(sampler)
+            .collect::<Vec<_>>()
+            .join(", ")
+    };
     collection
         .phases
         .iter()

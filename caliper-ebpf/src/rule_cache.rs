@@ -1,0 +1,90 @@
+//! Looks unwind rules up, in a cache of this CPU's and then in the tables.
+
+use caliper_common::rule::Rule;
+use caliper_common::table::{Mapping, Mappings, NO_TABLE, find_rule};
+
+use crate::maps::{NODES, lookup};
+
+const CACHED_RULES: usize = 1024;
+
+/// The rules that this CPU has looked up lately. A table's number is never reused, so an entry
+/// stays true for good.
+#[repr(C)]
+pub struct RuleCache {
+    /// That of the previous frame of this walk.
+    mapping: Mapping,
+    /// Each is a table's number and a row address in one word, and then the rule's bits.
+    entries: [[u64; 2]; CACHED_RULES],
+}
+
+impl RuleCache {
+    /// Call it before each walk.
+    #[inline(always)]
+    pub fn forget_mapping(&mut self) {
+        self.mapping = Mapping::PADDING;
+    }
+
+    /// What the kernel lacks is left to the fallback.
+    #[inline(always)]
+    pub fn rule_at(&mut self, mappings: &Mappings, address: u64) -> Rule {
+        if !self.is_near(address) && !find_mapping(mappings, address, &mut self.mapping) {
+            return Rule::FALLBACK;
+        }
+        if self.mapping.table == NO_TABLE {
+            return Rule::UNKNOWN;
+        }
+        let (key, entry) = self.entry(address);
+        if entry[0] != key {
+            let rule = search_table((key >> 32) as u32, key as u32);
+            if rule == Rule::FALLBACK.bits() {
+                return Rule::FALLBACK;
+            }
+            *entry = [key, rule.into()];
+        }
+        Rule::from_bits(entry[1] as u32)
+    }
+
+    #[inline(always)]
+    pub fn cached(&mut self, address: u64) -> Option<Rule> {
+        if !self.is_near(address) {
+            return None;
+        }
+        let (key, entry) = self.entry(address);
+        (entry[0] == key).then(|| Rule::from_bits(entry[1] as u32))
+    }
+
+    #[inline(always)]
+    fn is_near(&self, address: u64) -> bool {
+        (self.mapping.start..self.mapping.end).contains(&address)
+    }
+
+    /// The key of an address in [`Self::mapping`], and the one entry that may have it.
+    #[inline(always)]
+    fn entry(&mut self, address: u64) -> (u64, &mut [u64; 2]) {
+        let Mapping {
+            start,
+            row_address,
+            table,
+            ..
+        } = self.mapping;
+        let row_address = row_address.wrapping_add(address.wrapping_sub(start) as u32);
+        let key = u64::from(table) << 32 | u64::from(row_address);
+        let index = key.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - CACHED_RULES.ilog2());
+        (key, &mut self.entries[index as usize])
+    }
+}
+
+#[inline(never)]
+fn find_mapping(mappings: &Mappings, address: u64, found: &mut Mapping) -> bool {
+    mappings
+        .find(address)
+        .map(|mapping| *found = *mapping)
+        .is_some()
+}
+
+/// The bits of the rule.
+#[inline(never)]
+fn search_table(table: u32, row_address: u32) -> u32 {
+    let rule = find_rule(table, row_address, |key| lookup(&NODES, key));
+    rule.unwrap_or(Rule::FALLBACK).bits()
+}
