@@ -6,7 +6,7 @@ pub struct Figure(Vec<f64>);
 impl Figure {
     pub fn add(&mut self, value: f64) {
         self.0
-            .insert(self.0.partition_point(|&it| it < value), value);
+            .insert(self.0.partition_point(|&other| other < value), value);
     }
 
     pub fn median(&self) -> f64 {
@@ -21,7 +21,7 @@ impl Figure {
         let (Some(least), Some(most)) = (self.0.first(), self.0.last()) else {
             return "-".to_owned();
         };
-        match [self.median(), *least, *most].map(|it| format!("{it:.decimals$}")) {
+        match [self.median(), *least, *most].map(|value| format!("{value:.decimals$}")) {
             [median, least, most] if least == most => median,
             [median, least, most] => format!("{median} ({least} to {most})"),
         }

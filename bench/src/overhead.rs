@@ -58,10 +58,10 @@ pub fn run(bench: &Bench) -> Result<()> {
                 figures.own_cpu.add(cost.cpu_seconds - times.cpu_seconds);
                 figures.peak_mb.add(cost.peak_bytes as f64 / 1e6);
                 figures.whole.add(100.0 * found.whole / found.samples);
-                cost.sampler.iter().for_each(|it| {
+                cost.sampler.iter().for_each(|program| {
                     figures
                         .ebpf_us
-                        .add(bpf::timing(it)[0] / 1e3 / found.samples)
+                        .add(bpf::timing(program)[0] / 1e3 / found.samples)
                 });
                 found
                     .bytes
@@ -95,7 +95,7 @@ fn beside_a_bystander<T>(work: impl FnOnce() -> Result<T>) -> Result<(T, Vec<f64
     thread::scope(|scope| {
         let bystander = scope.spawn(|| {
             let turn = || {
-                (0..200_000u64).fold(1u64, |sum, it| black_box(sum.wrapping_mul(3) ^ it));
+                (0..200_000u64).fold(1u64, |sum, turn| black_box(sum.wrapping_mul(3) ^ turn));
                 (!done.load(Ordering::Relaxed)).then(now)
             };
             std::iter::from_fn(turn).collect()

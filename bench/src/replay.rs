@@ -68,7 +68,7 @@ impl Ring {
     /// The plain samples since a position, each after its length and padded to one size.
     fn samples_since(&self, position: usize) -> Vec<Vec<u8>> {
         let length = Some(self.position() - position)
-            .filter(|&it| it < self.bytes)
+            .filter(|&at| at < self.bytes)
             .unwrap_or(0);
         // SAFETY: it lies within the mapping, and its writer has stopped.
         let mut rest = unsafe {
@@ -152,8 +152,8 @@ fn replay(bench: &Bench, rate: u32) -> Result<(f64, f64)> {
     let before = cpu_seconds(libc::RUSAGE_CHILDREN);
     let caliper = start_sampling(bench, &format!("-s 4000Hz {}", python.id()))?;
     let rings =
-        bpf::descriptors(caliper.id()).filter(|it| field(it, "map_type:") == Some(RING_TYPE));
-    let rings = rings.filter_map(|it| field(&it, "map_id:").zip(field(&it, "max_entries:")));
+        bpf::descriptors(caliper.id()).filter(|info| field(info, "map_type:") == Some(RING_TYPE));
+    let rings = rings.filter_map(|info| field(&info, "map_id:").zip(field(&info, "max_entries:")));
     let rings = BTreeSet::from_iter(rings)
         .into_iter()
         .map(|(id, bytes)| Ring::open(id, bytes as usize));
@@ -170,10 +170,10 @@ fn replay(bench: &Bench, rate: u32) -> Result<(f64, f64)> {
         .collect();
     let ring = found
         .iter()
-        .max_by_key(|it| it.0.len())
+        .max_by_key(|(samples, _)| samples.len())
         .context("Caliper has no ring")?
         .1;
-    let samples: Vec<_> = found.into_iter().flat_map(|it| it.0).collect();
+    let samples: Vec<_> = found.into_iter().flat_map(|(samples, _)| samples).collect();
     ensure!(
         samples.len() > 500,
         "only {} samples were recorded",

@@ -31,7 +31,7 @@ impl Yield {
     fn add(&mut self, stack: &str, samples: f64) {
         let starts = ["__libc_start_", "_dl_start", "start_thread"];
         self.samples += samples;
-        self.whole += if starts.iter().any(|it| stack.contains(it)) {
+        self.whole += if starts.iter().any(|start| stack.contains(start)) {
             samples
         } else {
             0.0
@@ -124,7 +124,7 @@ impl Tool {
                     .split("\n\n")
                     .for_each(|stack| found.add(stack, 1.0));
                 found.lost =
-                    crate::bpf::field(&report, "# Total Lost Samples:").map(|it| it as f64);
+                    crate::bpf::field(&report, "# Total Lost Samples:").map(|lost| lost as f64);
                 found.bytes = Some(bench.folder.join("perf.data").metadata()?.len());
             }
             Self::Bpftrace => {

@@ -84,7 +84,7 @@ pub fn reap_orphans() {
 
 fn maps_of(pid: u32) -> u64 {
     let maps =
-        bpf::descriptors(pid).filter_map(|it| field(&it, "map_id:").zip(field(&it, "memlock:")));
+        bpf::descriptors(pid).filter_map(|info| field(&info, "map_id:").zip(field(&info, "memlock:")));
     BTreeMap::from_iter(maps).values().sum()
 }
 
@@ -92,7 +92,7 @@ fn maps_of(pid: u32) -> u64 {
 fn mapped_rings(pid: u32) -> u64 {
     let maps = fs::read_to_string(format!("/proc/{pid}/smaps")).unwrap_or_default();
     let rings = maps.split("anon_inode:bpf-map\n").skip(1);
-    rings.filter_map(|it| field(it, "Rss:")).sum::<u64>() << 10
+    rings.filter_map(|ring| field(ring, "Rss:")).sum::<u64>() << 10
 }
 
 /// A process's peak, and what its helpers hold now apart from mapped files.
@@ -103,11 +103,11 @@ fn resident(pid: u32) -> u64 {
         .flatten()
         .flatten();
     let children: String = threads
-        .map(|it| read(format!("{}/children", it.path().display())))
+        .map(|task| read(format!("{}/children", task.path().display())))
         .collect();
     let helpers = children
         .split_whitespace()
-        .filter(|it| !read(format!("/proc/{it}/cmdline")).contains(WRAPPER));
+        .filter(|pid| !read(format!("/proc/{pid}/cmdline")).contains(WRAPPER));
     let kibibytes = helpers.map(|helper| {
         let status = read(format!("/proc/{helper}/status"));
         ["RssAnon:", "RssShmem:"]

@@ -12,7 +12,7 @@ pub fn nearest<S: AsRef<str>>(word: &str, candidates: impl IntoIterator<Item = S
     let letters = |text: &str| {
         text.bytes()
             .filter(u8::is_ascii)
-            .fold(0u128, |set, it| set | 1 << it.to_ascii_lowercase())
+            .fold(0u128, |set, byte| set | 1 << byte.to_ascii_lowercase())
     };
     let own = letters(&word);
     let possible = candidates.into_iter().filter(|candidate| {

@@ -45,7 +45,7 @@ impl Binary {
             )
         }
         let segment = self.layout.segments_of(elf::PT_DYNAMIC).next();
-        let bytes = segment.and_then(|it| self.read(it.address, it.size.min(LONGEST_DYNAMIC)));
+        let bytes = segment.and_then(|dynamic| self.read(dynamic.address, dynamic.size.min(LONGEST_DYNAMIC)));
         let parse = if self.is_64() {
             parse::<Elf64>
         } else {
@@ -147,22 +147,22 @@ impl Binary {
                 all.extend(
                     records::<elf::Rela64<LE>>(&bytes)
                         .iter()
-                        .map(|it| Relocation {
-                            address: it.r_offset(LE),
-                            symbol: it.r_sym(LE, false),
-                            addend: Some(it.r_addend(LE) as u64),
-                            relative: it.r_type(LE, false) == relative,
+                        .map(|rela| Relocation {
+                            address: rela.r_offset(LE),
+                            symbol: rela.r_sym(LE, false),
+                            addend: Some(rela.r_addend(LE) as u64),
+                            relative: rela.r_type(LE, false) == relative,
                         }),
                 );
             } else if !self.is_64() && section.kind == elf::SHT_REL {
                 all.extend(
                     records::<elf::Rel32<LE>>(&bytes)
                         .iter()
-                        .map(|it| Relocation {
-                            address: it.r_offset(LE).into(),
-                            symbol: it.r_sym(LE),
+                        .map(|rel| Relocation {
+                            address: rel.r_offset(LE).into(),
+                            symbol: rel.r_sym(LE),
                             addend: None,
-                            relative: it.r_type(LE) == relative,
+                            relative: rel.r_type(LE) == relative,
                         }),
                 );
             }
@@ -184,10 +184,10 @@ impl Binary {
         relocations: &[Relocation],
     ) -> Option<Vec<u8>> {
         let mut bytes = self.read(address, length)?;
-        for relocation in relocations.iter().filter(|it| it.relative) {
+        for relocation in relocations.iter().filter(|entry| entry.relative) {
             let word = bytes.get_mut(relocation.address.wrapping_sub(address) as usize..);
             if let (Some(word), Some(addend)) =
-                (word.and_then(|it| it.first_chunk_mut()), relocation.addend)
+                (word.and_then(|rest| rest.first_chunk_mut()), relocation.addend)
             {
                 *word = addend.to_le_bytes();
             }

@@ -19,7 +19,7 @@ impl Binary {
     }
 
     fn stored_eh_frame(&self) -> Option<(u64, Vec<u8>)> {
-        if let Some(section) = self.section_header(".eh_frame").filter(|it| it.has_bytes()) {
+        if let Some(section) = self.section_header(".eh_frame").filter(|found| found.has_bytes()) {
             return Some((section.address, self.bytes_of(section).ok()?));
         }
         let segment = self.layout.segments_of(elf::PT_GNU_EH_FRAME).next()?;
@@ -84,7 +84,7 @@ fn drop_arm64_marks(mut section: &mut [u8]) {
         if number(entry, 4, 4) == Some(0)
             && let Some(text) = c_string(entry, AUGMENTATION)
         {
-            let marks = text.iter().rev().take_while(|it| b"BG".contains(it));
+            let marks = text.iter().rev().take_while(|mark| b"BG".contains(mark));
             let (count, end) = (marks.count(), AUGMENTATION + text.len());
             entry[end - count..end].fill(0);
             entry[end - count..].rotate_left(count);

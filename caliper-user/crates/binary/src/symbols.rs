@@ -90,7 +90,7 @@ impl Binary {
         };
         let strings = sections
             .get(section.link)
-            .filter(|it| it.kind == elf::SHT_STRTAB);
+            .filter(|linked| linked.kind == elf::SHT_STRTAB);
         let strings = strings.ok_or(Unreadable::Malformed("a symbol table has no strings"))?;
         let parse = if self.is_64() {
             parse::<Elf64>
@@ -113,7 +113,7 @@ impl Binary {
             let functions = table
                 .symbols
                 .iter()
-                .filter(|it| it.kind <= SymbolKind::Indirect);
+                .filter(|symbol| symbol.kind <= SymbolKind::Indirect);
             starts.extend(functions.map(|symbol| symbol.address));
         }
         starts.retain(|&address| address != 0 && self.layout.extent_at(address).is_some());

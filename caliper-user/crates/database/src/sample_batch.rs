@@ -17,8 +17,8 @@ impl Wanted {
     pub fn of(run: &Run, time_and_cpu: bool) -> Self {
         Self {
             time_and_cpu,
-            waits: run.events.iter().any(|it| it.kind == EventKind::Waits),
-            data: run.events.iter().any(|it| it.data_addresses),
+            waits: run.events.iter().any(|event| event.kind == EventKind::Waits),
+            data: run.events.iter().any(|event| event.data_addresses),
         }
     }
 

@@ -134,7 +134,7 @@ fn find(
     }
     let owners: BTreeSet<String> = picked
         .iter()
-        .filter_map(|(_, it)| owner(selector, it))
+        .filter_map(|(_, cgroup)| owner(selector, cgroup))
         .collect();
     if owners.len() > 1 {
         let shown: Vec<String> = owners.into_iter().take(5).collect();
@@ -159,7 +159,7 @@ fn path_in(typed: &str, hierarchy: &Hierarchy, mounted: &[Hierarchy]) -> Option<
         .unwrap_or_else(|_| typed.into());
     if mounted
         .iter()
-        .any(|it| folder.starts_with(it.mount_point()))
+        .any(|mount| folder.starts_with(mount.mount_point()))
     {
         return hierarchy.path_of_folder(&folder);
     }
@@ -204,13 +204,13 @@ fn not_found(selector: &Selector, mounted: &[Hierarchy]) -> anyhow::Error {
         Selector::Path(typed) => {
             let path = mounted
                 .iter()
-                .find_map(|it| path_in(typed, it, mounted))
+                .find_map(|mount| path_in(typed, mount, mounted))
                 .unwrap_or_default();
             let advice =
                 "give a folder under the cgroup mount, or a path as /proc/PID/cgroup prints it";
             let (parent, name) = path.rsplit_once('/').unwrap_or_default();
             let siblings = cgroups()
-                .filter_map(|it| Some(it.path.strip_prefix(parent)?.strip_prefix('/')?.to_owned()));
+                .filter_map(|cgroup| Some(cgroup.path.strip_prefix(parent)?.strip_prefix('/')?.to_owned()));
             match suggest::nearest(name, siblings) {
                 Some(near) => format!("did you mean `{parent}/{near}`? {advice}"),
                 None => advice.to_owned(),
@@ -218,9 +218,9 @@ fn not_found(selector: &Selector, mounted: &[Hierarchy]) -> anyhow::Error {
         }
         Selector::Unit(name) => {
             let (stem, kind) = name.rsplit_once('.').unwrap_or_default();
-            let stems = cgroups().filter_map(|it| {
+            let stems = cgroups().filter_map(|cgroup| {
                 Some(
-                    it.path
+                    cgroup.path
                         .rsplit('/')
                         .next()?
                         .strip_suffix(kind)?
@@ -239,7 +239,7 @@ fn not_found(selector: &Selector, mounted: &[Hierarchy]) -> anyhow::Error {
         }
         Selector::Pod { name, .. } => suggest::hint(
             name,
-            cgroups().filter_map(|it| it.pod),
+            cgroups().filter_map(|cgroup| cgroup.pod),
             "the pod must run on this node; names come from /var/log/pods, under CALIPER_HOST_ROOT if that is set",
         ),
     };

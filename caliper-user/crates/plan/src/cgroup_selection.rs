@@ -46,7 +46,7 @@ impl CgroupSelection {
             if let Selector::Path(typed) = selector {
                 let here = mounted
                     .iter()
-                    .find_map(|it| it.path_of_folder(Path::new(typed)));
+                    .find_map(|mount| mount.path_of_folder(Path::new(typed)));
                 *typed = here.unwrap_or_else(|| {
                     let mounts = ["/sys/fs/cgroup/unified", "/sys/fs/cgroup"];
                     let below = mounts

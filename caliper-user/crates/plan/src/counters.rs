@@ -19,7 +19,7 @@ impl Machine {
     ) -> Result<Vec<EventSpec>> {
         let mut wanted: Vec<&EventName> = Vec::new();
         for event in measurement.metrics.iter().chain(given) {
-            match wanted.iter().find(|it| it.full_name() == event.full_name()) {
+            match wanted.iter().find(|known| known.full_name() == event.full_name()) {
                 None if wanted.len() == MAX_COUNTERS => return Err(too_many(measurement)),
                 None => wanted.push(event),
                 Some(same) if same.definition.encodings == event.definition.encodings => {}
@@ -32,7 +32,7 @@ impl Machine {
             }
         }
         let is_split_clock =
-            |it: &&&EventName| it.definition.class == Class::Clock && it.user != it.kernel;
+            |event: &&&EventName| event.definition.class == Class::Clock && event.user != event.kernel;
         if let Some(clock) = wanted.iter().find(is_split_clock) {
             let name = clock.full_name();
             return Err(usage(
@@ -61,7 +61,7 @@ impl Machine {
             let opened = EventName::parse(name)
                 .and_then(|event| Ok((self.open(&event, Use::Count, None)?, event)));
             match opened {
-                Ok((event, _)) if counters.iter().any(|it| it.name == event.name) => {}
+                Ok((event, _)) if counters.iter().any(|known| known.name == event.name) => {}
                 Ok(_) if counters.len() == MAX_COUNTERS => crowded.push(name.as_str()),
                 Ok((event, typed)) => {
                     notes.extend(caveats(&typed));

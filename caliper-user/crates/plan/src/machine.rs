@@ -54,7 +54,7 @@ impl Machine {
 
     /// An event that only some core types have would leave the others out unnoticed.
     pub fn try_all(&self, encodings: &[Encoding], trial: Trial) -> io::Result<()> {
-        encodings.iter().try_for_each(|it| (self.probe)(*it, trial))
+        encodings.iter().try_for_each(|code| (self.probe)(*code, trial))
     }
 
     /// The highest `precise_ip` that the kernel accepts for the event.
@@ -110,7 +110,7 @@ impl Machine {
         Ok(EventSpec {
             name: event.full_name(),
             unit,
-            precise: encodings.iter().map(|it| it.precise).min().unwrap_or(0),
+            precise: encodings.iter().map(|code| code.precise).min().unwrap_or(0),
             encodings,
             user: event.user,
             kernel: event.kernel,
@@ -128,7 +128,7 @@ impl Machine {
         let definition = &event.definition;
         let works = |trial| self.try_all(&definition.encodings, trial).is_ok();
         let works_on_some = || {
-            let opens = |it: &Encoding| (self.probe)(*it, trial).is_ok();
+            let opens = |encoding: &Encoding| (self.probe)(*encoding, trial).is_ok();
             definition.encodings.iter().any(opens)
         };
         let listed = "`caliper info events` lists the events available here";

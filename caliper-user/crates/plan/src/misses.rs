@@ -30,7 +30,7 @@ impl Machine {
         let others = measurement.other_events.iter();
         let others = others.filter_map(|name| EventName::parse(name).ok());
         if let Some(other) = others
-            .map(|it| first.with(it.definition))
+            .map(|other| first.with(other.definition))
             .find(is_available)
         {
             let message = format!(
@@ -51,7 +51,7 @@ impl Machine {
     ) -> Option<Sampler> {
         let name = &event.definition.name;
         let names_it =
-            |other: &String| EventName::parse(other).is_ok_and(|it| it.definition.name == *name);
+            |other: &String| EventName::parse(other).is_ok_and(|event| event.definition.name == *name);
         let stands_in = || measurement.other_events.iter().any(names_it);
         let inherited =
             || generic::base_of(measurement.sampling.event_name()).filter(|_| stands_in());
@@ -84,7 +84,7 @@ impl Machine {
 /// Misses on one core type are no share of the accesses on all.
 fn on_same_cpus(mut base: EventSpec, event: &Definition) -> EventSpec {
     base.encodings
-        .retain(|it| event.encodings.iter().any(|own| own.cpus == it.cpus));
+        .retain(|encoding| event.encodings.iter().any(|own| own.cpus == encoding.cpus));
     base
 }
 

@@ -58,7 +58,7 @@ impl Pattern {
     /// A C++ name matches with or without its parameters.
     pub fn matches_function(&self, name: &str) -> bool {
         let stems = name.match_indices('(').map(|(at, _)| &name[..at]);
-        let mut forms = std::iter::once(name).chain(stems.filter(|it| !it.ends_with('.')));
+        let mut forms = std::iter::once(name).chain(stems.filter(|stem| !stem.ends_with('.')));
         forms.any(|form| !form.is_empty() && (form == self.text || self.glob.is_match(form)))
     }
 }
@@ -100,6 +100,6 @@ impl Probing {
     }
 
     pub fn excludes(&self, path: &Path) -> bool {
-        self.excluded.iter().any(|it| it.matches_file(path))
+        self.excluded.iter().any(|glob| glob.matches_file(path))
     }
 }

@@ -43,7 +43,7 @@ impl Quantity {
             .replace('_', "")
             .parse::<f64>()
             .ok()
-            .filter(|it| it.is_finite())?;
+            .filter(|value| value.is_finite())?;
         Some(match unit.to_ascii_lowercase().as_str() {
             "" => Self::Number(value),
             "%" => Self::Percent(value),
@@ -71,7 +71,7 @@ pub fn parse_duration(text: &str) -> Result<Duration> {
     };
     let duration = Duration::try_from_secs_f64(seconds).ok();
     duration
-        .filter(|it| (Duration::from_millis(1)..=LONGEST).contains(it))
+        .filter(|duration| (Duration::from_millis(1)..=LONGEST).contains(duration))
         .ok_or_else(|| {
             usage(
                 format!("a duration of {text} is out of range"),
@@ -83,7 +83,7 @@ pub fn parse_duration(text: &str) -> Result<Duration> {
 /// The value of `--switch-interval`, in seconds if it has no unit.
 pub fn parse_switch_interval(text: &str) -> Result<Duration> {
     let allowed = Duration::from_millis(100)..=Duration::from_secs(86400);
-    let interval = parse_duration(text).ok().filter(|it| allowed.contains(it));
+    let interval = parse_duration(text).ok().filter(|time| allowed.contains(time));
     interval.ok_or_else(|| {
         usage(
             format!("`{text}` is not an interval from 100ms to 1d"),

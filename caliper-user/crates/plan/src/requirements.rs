@@ -50,7 +50,7 @@ pub fn check_all() -> Result<()> {
 pub fn setcap_command(capabilities: impl IntoIterator<Item = Capability>) -> String {
     let names: Vec<String> = capabilities
         .into_iter()
-        .map(|it| it.name().to_lowercase())
+        .map(|capability| capability.name().to_lowercase())
         .collect();
     let binary =
         std::env::current_exe().map_or("caliper".to_owned(), |path| path.display().to_string());
@@ -125,8 +125,8 @@ fn capabilities() -> Result<()> {
     let needed = [Capability::Bpf, Capability::Perfmon];
     let missing: Vec<&str> = needed
         .iter()
-        .filter(|it| !held.has(**it))
-        .map(|it| it.name())
+        .filter(|capability| !held.has(**capability))
+        .map(|capability| capability.name())
         .collect();
     if missing.is_empty() || held.has(Capability::SysAdmin) {
         return Ok(());

@@ -236,6 +236,6 @@ fn layered(default: &Spec, given: &[Spec]) -> (Spec, bool) {
         .fold(default.clone(), |weaker, spec| spec.over(&weaker));
     let period_given = given
         .iter()
-        .any(|it| it.period.is_some() && it.period == spec.period);
+        .any(|own| own.period.is_some() && own.period == spec.period);
     (spec, period_given)
 }

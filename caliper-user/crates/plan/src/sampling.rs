@@ -37,7 +37,7 @@ impl Spec {
             return Err(usage(format!("`{text}` has more than three fields"), FORM));
         }
         let field = |index: usize| fields.get(index).copied().filter(|field| !field.is_empty());
-        if field(1).is_some_and(|it| it.len() == 3 && it.bytes().all(|b| b == b'0')) {
+        if field(1).is_some_and(|group| group.len() == 3 && group.bytes().all(|b| b == b'0')) {
             return Err(usage(
                 format!("`{text}` seems to group digits with commas"),
                 format!("write 500000 or 500_000: {FORM}"),
@@ -58,7 +58,7 @@ impl Spec {
             (None, Some(Amount::Nanoseconds(_))) => weaker
                 .event
                 .clone()
-                .filter(|it| it.definition.class == Class::Clock),
+                .filter(|event| event.definition.class == Class::Clock),
             (None, _) => weaker.event.clone(),
         };
         let merged = Self {
@@ -72,7 +72,7 @@ impl Spec {
             Amount::Nanoseconds(_) => merged
                 .event
                 .as_ref()
-                .is_none_or(|it| matches!(it.definition.class, Class::Clock | Class::Cycles)),
+                .is_none_or(|event| matches!(event.definition.class, Class::Clock | Class::Cycles)),
         };
         let variation = weaker.variation.filter(|variation| match variation {
             Variation::Absolute(amount) => carries_over(amount),

@@ -69,7 +69,7 @@ pub fn locate(name: &OsStr) -> Option<PathBuf> {
     let files: Vec<PathBuf> = search_path()
         .iter()
         .map(|folder| folder.join(name))
-        .filter(|it| it.is_file())
+        .filter(|path| path.is_file())
         .collect();
     files
         .iter()
@@ -92,7 +92,7 @@ fn search_path() -> Vec<PathBuf> {
 
 fn is_executable(path: &Path) -> bool {
     path.metadata()
-        .is_ok_and(|it| it.is_file() && it.permissions().mode() & 0o111 != 0)
+        .is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
 }
 
 fn not_found(name: &OsStr) -> anyhow::Error {
@@ -127,7 +127,7 @@ fn not_found(name: &OsStr) -> anyhow::Error {
             "it is not in PATH",
             suggest::hint(
                 &typed,
-                search_path().iter().flat_map(|it| names_in(it)),
+                search_path().iter().flat_map(|folder| names_in(folder)),
                 advice,
             ),
         )

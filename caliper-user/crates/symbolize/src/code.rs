@@ -27,8 +27,8 @@ pub(super) fn capture(
     }
     let bytes = binary.read(start, size)?;
     let instructions = arch::instructions(binary, start, &bytes)?;
-    let addresses: Vec<u64> = instructions.iter().map(|it| it.0).collect();
-    let targets = instructions.iter().filter_map(|it| it.1);
+    let addresses: Vec<u64> = instructions.iter().map(|(address, _)| address).collect();
+    let targets = instructions.iter().filter_map(|(_, target)| target);
     let outside: BTreeSet<u64> = targets.filter(|to| !range.contains(to)).collect();
 
     let mut lines: Vec<(u64, Symbol)> = Vec::new();
@@ -36,7 +36,7 @@ pub(super) fn capture(
         let namings = names
             .resolve(binary, &addresses, record, troubles)
             .into_iter();
-        lines.extend(namings.filter_map(|it| Some((it.address, it.symbols.into_iter().next()?))));
+        lines.extend(namings.filter_map(|frame| Some((frame.address, frame.symbols.into_iter().next()?))));
         lines.dedup_by(|next, last| next.1 == last.1);
     }
     let targets = outside.into_iter().filter_map(|target| {
@@ -61,9 +61,9 @@ pub(super) fn size_of(code: &Code) -> usize {
     let lines = code
         .lines
         .iter()
-        .map(|(_, it)| it.function.len() + it.file.as_ref().map_or(0, String::len));
+        .map(|(_, line)| line.function.len() + line.file.as_ref().map_or(0, String::len));
     code.bytes.len()
         + lines
-            .chain(code.targets.iter().map(|it| it.1.len()))
+            .chain(code.targets.iter().map(|(_, name)| name.len()))
             .sum::<usize>()
 }

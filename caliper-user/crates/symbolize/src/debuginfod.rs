@@ -258,7 +258,7 @@ impl Settings {
             io::Write::write_all(&mut file, &buffer[..count]).map_err(in_cache)?;
         }
         let binary = Binary::open(file.try_clone()?.into()).ok();
-        let whole = binary.is_some_and(|it| is_whole_build(&it, id));
+        let whole = binary.is_some_and(|binary| is_whole_build(&binary, id));
         ensure!(whole, "it sent a file that is damaged or of another build");
         as_invoker(|| self.keep(file, id)).map_err(in_cache)?;
         Ok(true)

@@ -74,7 +74,7 @@ pub fn go_table(bytes: &[u8]) {
             assert!(
                 table
                     .function_at(address)
-                    .is_none_or(|it| it.1.contains(&address))
+                    .is_none_or(|(_, range)| range.contains(&address))
             );
             assert!(
                 table

@@ -99,7 +99,7 @@ impl Output {
             .frames
             .into_iter()
             .rev()
-            .filter(|it| seen.insert(it.id))
+            .filter(|frame| seen.insert(frame.id))
             .collect();
         frames.reverse();
         segment.frames.extend(frames);

@@ -49,7 +49,7 @@ impl Functions {
     pub fn new(binary: &Binary, dynamic: SymbolTable, others: Vec<SymbolTable>) -> Self {
         let code = binary.code_ranges();
         let tables: Vec<_> = [dynamic].into_iter().chain(others).collect();
-        let span = code.first().map_or(0, |it| it.start)..code.last().map_or(0, |it| it.end);
+        let span = code.first().map_or(0, |code| code.start)..code.last().map_or(0, |code| code.end);
         let mut entries = Vec::new();
         for (table, symbols) in (0..).zip(&tables) {
             for (index, symbol) in (0..).zip(&symbols.symbols) {
@@ -119,10 +119,10 @@ impl Functions {
         let framed = frame.filter(|frame| frame.contains(&address));
         gap.start = gap
             .start
-            .max(framed.map_or(frame.map_or(0, |it| it.end), |it| it.start));
+            .max(framed.map_or(frame.map_or(0, |frame| frame.end), |frame| frame.start));
         gap.end = gap
             .end
-            .min(framed.map_or(next_frame.map_or(u64::MAX, |it| it.start), |it| it.end));
+            .min(framed.map_or(next_frame.map_or(u64::MAX, |frame| frame.start), |frame| frame.end));
         gap.end = gap.end.min(
             self.entries
                 .get(after)
@@ -134,12 +134,12 @@ impl Functions {
             let aliases = &self.entries[first..after];
             let size = aliases
                 .iter()
-                .map(|it| self.symbol(it).size)
+                .map(|alias| self.symbol(alias).size)
                 .max()
                 .unwrap_or(0);
             // A symbol with no size reaches to the next bound. That is safe only if the bound is
             // that of its own frame entry, or the table also holds the file's local functions.
-            let reliable = framed.is_some() || aliases.iter().any(|it| it.table != 0);
+            let reliable = framed.is_some() || aliases.iter().any(|alias| alias.table != 0);
             if size == 0 && last.address >= gap.start && reliable {
                 return Found::Symbol(first, last.address..gap.end);
             }
@@ -169,7 +169,7 @@ impl Functions {
                 let exact = self
                     .entries
                     .get(first)
-                    .is_some_and(|it| it.address == resolver);
+                    .is_some_and(|entry| entry.address == resolver);
                 exact.then(|| self.best_alias(first, SymbolKind::Indirect, None))
             }
             plt::Target::Unknown => None,

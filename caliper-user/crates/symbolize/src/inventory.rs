@@ -67,18 +67,18 @@ impl Inventory {
         let mut found = BTreeMap::new();
         if let Some(go) = binary.go_table()? {
             for function in go.frames() {
-                let name = go.function_at(function.range.start).map(|it| it.0.to_vec());
+                let name = go.function_at(function.range.start).map(|(name, _)| name.to_vec());
                 add(&mut found, function.range, Shape::Whole, name);
             }
         }
         let cold = add_symbols(&mut found, &tables);
-        let mut covered: Vec<_> = found.values().map(|it| it.range.clone()).collect();
+        let mut covered: Vec<_> = found.values().map(|listed| listed.range.clone()).collect();
         covered.extend(cold.values().flatten().cloned());
         covered.sort_by_key(|range| range.start);
         let module = file.path().file_name().unwrap_or_default().display();
         for range in binary.frame_ranges() {
-            let before = covered[..covered.partition_point(|it| it.start < range.end)].last();
-            let is_known = before.is_some_and(|it| it.end > range.start || it.start >= range.start);
+            let before = covered[..covered.partition_point(|code| code.start < range.end)].last();
+            let is_known = before.is_some_and(|code| code.end > range.start || code.start >= range.start);
             if !is_known && !plt::contains(binary, range.start) {
                 let name = format!("{module}+{:#x}", range.start).into_bytes();
                 add(&mut found, range, Shape::Unnamed, Some(name));
@@ -90,17 +90,17 @@ impl Inventory {
         let functions = found
             .into_values()
             .zip(next_starts)
-            .filter_map(|(mut it, next)| {
-                let section = code.iter().find(|range| range.contains(&it.range.start))?;
-                let end = if it.range.is_empty() {
+            .filter_map(|(mut listed, next)| {
+                let section = code.iter().find(|range| range.contains(&listed.range.start))?;
+                let end = if listed.range.is_empty() {
                     next
                 } else {
-                    it.range.end
+                    listed.range.end
                 };
-                it.range.end = end.min(section.end);
-                let pieces = it.symbols.iter().filter_map(|symbol| cold.get(&symbol[..]));
-                it.cold = pieces.flatten().cloned().collect();
-                Some(it)
+                listed.range.end = end.min(section.end);
+                let pieces = listed.symbols.iter().filter_map(|symbol| cold.get(&symbol[..]));
+                listed.cold = pieces.flatten().cloned().collect();
+                Some(listed)
             });
         Ok(Self {
             functions: functions.collect(),
@@ -119,14 +119,14 @@ impl Inventory {
         }
         let found = DwarfReader::new()
             .inlined(holder)
-            .map_err(|it| it.to_string())?;
-        let functions = found.into_iter().map(|it| InlinedFunction {
+            .map_err(|error| error.to_string())?;
+        let functions = found.into_iter().map(|inlined| InlinedFunction {
             symbol: Symbol {
-                function: demangle(it.name.as_bytes()),
-                file: it.file,
-                line: it.line,
+                function: demangle(inlined.name.as_bytes()),
+                file: inlined.file,
+                line: inlined.line,
             },
-            copies: it.copies,
+            copies: inlined.copies,
         });
         Ok(functions.collect())
     }
@@ -157,7 +157,7 @@ fn add_symbols<'a>(
 ) -> FxHashMap<&'a [u8], Vec<Range<u64>>> {
     const MOST_NAMESAKES: usize = 64;
     let mut cold: FxHashMap<_, Vec<_>> = FxHashMap::default();
-    for (table, symbol) in (tables.iter()).flat_map(|it| it.symbols.iter().map(move |s| (it, s))) {
+    for (table, symbol) in (tables.iter()).flat_map(|table| table.symbols.iter().map(move |s| (table, s))) {
         let name = without_version(table.name(symbol));
         let range = symbol.address..symbol.address.saturating_add(symbol.size);
         // Go's names have dots of their own.

@@ -61,7 +61,7 @@ impl Kallsyms {
         let after = (self.symbols).partition_point(|symbol| u64::from(symbol.0) <= distance);
         let &(start, name) = self.symbols[..after].last()?;
         let name = self.names[name as usize..]
-            .split(|&it| it == b'\n')
+            .split(|&byte| byte == b'\n')
             .next()?;
         Some((self.core.start + u64::from(start), name))
     }
@@ -71,7 +71,7 @@ impl Kallsyms {
 fn parse(line: &[u8]) -> Option<(u64, &[u8])> {
     let (address, rest) = line.split_at(memchr::memchr(b' ', line)?);
     let address = u64::from_str_radix(str::from_utf8(address).ok()?, 16).ok()?;
-    Some((address, rest.get(3..).filter(|it| it.ends_with(b"\n"))?))
+    Some((address, rest.get(3..).filter(|name| name.ends_with(b"\n"))?))
 }
 
 #[cfg(test)]

@@ -104,8 +104,8 @@ impl Snapshot {
     fn symbol(&self, address: u64) -> Option<Sym<'_>> {
         let mut attempts = self.symbolizers.iter();
         attempts
-            .find_map(|it| {
-                it.symbolize_single(&self.source, Input::AbsAddr(address))
+            .find_map(|symbolizer| {
+                symbolizer.symbolize_single(&self.source, Input::AbsAddr(address))
                     .ok()
             })?
             .into_sym()
@@ -119,7 +119,7 @@ impl Snapshot {
         let trampoline = symbol.as_ref().filter(|symbol| {
             let kinds = ["bpf_trampoline", "bpf_dispatcher", "ftrace_trampoline"];
             address - symbol.addr < LONGEST_TRAMPOLINE
-                && kinds.iter().any(|it| symbol.name.starts_with(it))
+                && kinds.iter().any(|kind| symbol.name.starts_with(kind))
         });
         let (module, start) = match (piece_at(&self.pieces, address), trampoline) {
             (Some(piece), _) if piece.program != 0 => (BPF, piece.range.start),
@@ -172,7 +172,7 @@ impl Kernel {
         let snapshot = match &mut self.snapshot {
             Some(Ok(snapshot)) => snapshot,
             hidden => {
-                let reason = hidden.as_ref().and_then(|it| it.as_ref().err());
+                let reason = hidden.as_ref().and_then(|taken| taken.as_ref().err());
                 self.note.get_or_insert_with(|| reason.map(hidden_note));
                 // The host keeps its addresses secret, and so does the database.
                 let module = output.special(CORE, true, build_id);
@@ -191,7 +191,7 @@ impl Kernel {
             self.last_check = Some(Instant::now());
             let now = pieces();
             let is_new =
-                |address| piece_at(&now, address).is_some_and(|it| !snapshot.pieces.contains(it));
+                |address| piece_at(&now, address).is_some_and(|piece| !snapshot.pieces.contains(piece));
             if self.pending.iter().any(|frame| is_new(frame.1))
                 && let Ok(fresh) = Snapshot::take()
             {

@@ -119,7 +119,7 @@ impl Names {
 
         let (holder, path) = debug
             .as_ref()
-            .map_or((binary, file.path()), |it| (&it.binary, &it.path));
+            .map_or((binary, file.path()), |debug| (&debug.binary, &debug.path));
         // Without cgo, the function table already says all that DWARF would.
         let only_go = go.is_some() && binary.section(".eh_frame").is_none();
         let mut dwarf = None;
@@ -135,7 +135,7 @@ impl Names {
             });
             let loaded = sources
                 .dwarf
-                .load(holder, supplement.as_ref().map(|it| &it.binary));
+                .load(holder, supplement.as_ref().map(|dwz| &dwz.binary));
             record.bad_dwarf = loaded.is_err();
             if sources.dwarf.budget.is_some() && matches!(loaded, Err(Unreadable::TooLarge(..))) {
                 sources.troubles.add(Trouble::OverBudget, &record.path);
@@ -214,11 +214,11 @@ impl Names {
         }
         let mut calls = answers
             .iter()
-            .flat_map(|it| it.calls.iter().map(move |calls| (it, calls)));
+            .flat_map(|answers| answers.calls.iter().map(move |calls| (answers, calls)));
         let none = Answers::default();
         let namings = addresses.iter().zip(go).map(|(&address, go)| {
             go.unwrap_or_else(|| {
-                let (answers, calls) = calls.next().map_or((&none, &[][..]), |it| (it.0, it.1));
+                let (answers, calls) = calls.next().map_or((&none, &[][..]), |(answers, calls)| (answers, calls));
                 self.in_elf(binary, &record.name, address, &answers.strings, calls)
             })
         });

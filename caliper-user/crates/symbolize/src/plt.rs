@@ -31,8 +31,8 @@ pub(super) fn contains(binary: &Binary, address: u64) -> bool {
 pub(super) fn stubs(binary: &Binary) -> Vec<(Range<u64>, Target)> {
     let lazy = binary.relocations(&[".rela.plt", ".rel.plt", ".rela.iplt"]);
     let eager = binary.relocations(&[".rela.dyn", ".rel.dyn"]);
-    let all = lazy.iter().chain(&eager).filter(|it| !it.relative);
-    let by_slot: FxHashMap<u64, &Relocation> = all.map(|it| (it.address, it)).collect();
+    let all = lazy.iter().chain(&eager).filter(|entry| !entry.relative);
+    let by_slot: FxHashMap<u64, &Relocation> = all.map(|entry| (entry.address, entry)).collect();
 
     let mut stubs = Vec::new();
     for section in SECTIONS.iter().filter_map(|name| binary.section(name)) {
@@ -109,7 +109,7 @@ mod tests {
                 Some((range.start, String::from_utf8(name.to_vec()).unwrap()))
             });
             let named: Vec<_> = named.collect();
-            assert!(named.iter().any(|it| it.1 == "getpid"), "{flags}");
+            assert!(named.iter().any(|(_, name)| name == "getpid"), "{flags}");
             assert_eq!(named, labels(&program), "{flags}");
         }
     }

@@ -235,7 +235,7 @@ impl Symbolizer {
         let mut loaded: Vec<_> = self
             .files
             .values_mut()
-            .filter(|it| it.memory().is_some())
+            .filter(|state| state.memory().is_some())
             .collect();
         loaded.sort_unstable_by_key(|state| std::cmp::Reverse(state.last_used));
         let mut memory = 0;

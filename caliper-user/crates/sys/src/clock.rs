@@ -44,7 +44,7 @@ pub struct Epoch {
 impl Epoch {
     pub fn now() -> Self {
         // Losing the CPU between two clocks can only make a reading too early.
-        let later = |a, b| std::cmp::max_by_key(a, b, |it: &Self| it.utc_at_zero_ns);
+        let later = |a, b| std::cmp::max_by_key(a, b, |epoch: &Self| epoch.utc_at_zero_ns);
         later(Self::read(), later(Self::read(), Self::read()))
     }
 

@@ -94,7 +94,7 @@ pub fn try_open_on_cpu(encoding: Encoding) -> io::Result<()> {
 pub fn rate_while_busy(encodings: &[Encoding]) -> Option<f64> {
     let opened = encodings
         .iter()
-        .map(|it| open_on_self(*it, Trial::COUNTING).ok());
+        .map(|encoding| open_on_self(*encoding, Trial::COUNTING).ok());
     let events: Vec<File> = opened.collect::<Option<_>>()?;
     for event in &events {
         // SAFETY: the descriptor is a perf event, and the argument no pointer.

@@ -80,7 +80,7 @@ pub fn release_code() {
             (info.dlpi_addr, headers)
         };
         let is_constant =
-            |it: &&libc::Elf64_Phdr| it.p_type == libc::PT_LOAD && it.p_flags & libc::PF_W == 0;
+            |header: &&libc::Elf64_Phdr| header.p_type == libc::PT_LOAD && header.p_flags & libc::PF_W == 0;
         for segment in headers.iter().filter(is_constant) {
             let (start, page) = (base + segment.p_vaddr, page_size());
             let pages = start.next_multiple_of(page)..(start + segment.p_filesz) / page * page;

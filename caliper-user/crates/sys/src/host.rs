@@ -97,12 +97,12 @@ impl KernelVersion {
     /// Debian and Ubuntu keep the release at `X.Y.0`, and give the true one among other `words`.
     fn from_release(release: &str, words: &str) -> Option<Self> {
         let stated = Self::parse(release)?;
-        let same_series = |it: &Self| stated.2 == 0 && (it.0, it.1) == (stated.0, stated.1);
+        let same_series = |other: &Self| stated.2 == 0 && (other.0, other.1) == (stated.0, stated.1);
         let others = words
             .split_whitespace()
             .filter_map(Self::parse)
             .filter(same_series);
-        Some(others.max_by_key(|it| it.2).unwrap_or(stated))
+        Some(others.max_by_key(|other| other.2).unwrap_or(stated))
     }
 }
 

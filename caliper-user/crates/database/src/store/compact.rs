@@ -58,9 +58,9 @@ fn roll_up(store: &Store, hour: &Hour, samples: &[File], done: &mut Compacted) -
     let mut changes = Vec::new();
     for table in Table::ALL.into_iter().rev() {
         let mut old = hour.files[table as usize].clone();
-        old.retain(|it| name.has(it.name.first) && name.has(it.name.last));
-        let is_made = old.iter().any(|it| it.name == name);
-        old.retain(|it| it.name != name);
+        old.retain(|file| name.has(file.name.first) && name.has(file.name.last));
+        let is_made = old.iter().any(|file| file.name == name);
+        old.retain(|file| file.name != name);
         if !old.is_empty() {
             let paths = hour.paths(table, &hour.beside(table, samples)?);
             let make = || rollup(store, &hour.partition.host, name, table, &paths);
@@ -70,7 +70,7 @@ fn roll_up(store: &Store, hour: &Hour, samples: &[File], done: &mut Compacted) -
     done.hours += usize::from(!changes.is_empty());
     for (table, new, old) in changes.into_iter().rev() {
         let (folder, text) = (hour.partition.folder(table), name.to_string());
-        let names: Vec<_> = old.iter().map(|it| it.name.to_string()).collect();
+        let names: Vec<_> = old.iter().map(|file| file.name.to_string()).collect();
         let size = new.as_ref().map(|bytes| bytes.len() as u64);
         let new = new.map(|bytes| (text.as_str(), bytes.into()));
         (store.storage.replace(&folder, new, &names)).map_err(|error| match error.kind() {
@@ -80,7 +80,7 @@ fn roll_up(store: &Store, hour: &Hour, samples: &[File], done: &mut Compacted) -
         done.added.0 += usize::from(size.is_some());
         done.added.1 += size.unwrap_or(0);
         done.removed.0 += old.len();
-        done.removed.1 += old.iter().map(|it| it.bytes).sum::<u64>();
+        done.removed.1 += old.iter().map(|file| file.bytes).sum::<u64>();
     }
     Ok(())
 }

@@ -35,7 +35,7 @@ impl Access {
             return Ok(builder.with_credentials(Arc::new(file)));
         }
         let may_ask =
-            self.instance_metadata || env::var(METADATA_VARIABLE).is_ok_and(|it| it == "1");
+            self.instance_metadata || env::var(METADATA_VARIABLE).is_ok_and(|value| value == "1");
         if has_keys || has(Key::WebIdentityTokenFile) && has(Key::RoleArn) || may_ask {
             return Ok(builder);
         }

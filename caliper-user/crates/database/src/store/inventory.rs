@@ -58,14 +58,14 @@ impl Store {
         let mut partitions = BTreeSet::new();
         for table in Table::ALL {
             for folder in self.list(table.name())?.folders {
-                let day = parse_date(&folder).filter(|it| scope.overlaps(it.1.start, it.1.end));
+                let day = parse_date(&folder).filter(|(_, day)| scope.overlaps(day.start, day.end));
                 let Some((date, _)) = day else { continue };
                 let hosts = match only_host {
                     Some(host) => vec![format!("host={host}")],
                     None => self.list(&format!("{}/{folder}", table.name()))?.folders,
                 };
-                let hosts = hosts.iter().filter_map(|it| it.strip_prefix("host="));
-                partitions.extend(hosts.filter(|it| (scope.hosts)(it)).map(|host| Partition {
+                let hosts = hosts.iter().filter_map(|name| name.strip_prefix("host="));
+                partitions.extend(hosts.filter(|host| (scope.hosts)(host)).map(|host| Partition {
                     date,
                     host: host.to_owned(),
                 }));
@@ -101,7 +101,7 @@ impl Store {
         for mut hour in hours.into_values() {
             for files in &mut hour.files {
                 // A rollup comes before all that it replaces.
-                files.sort_by_key(|it| (it.name.first, !it.name.last, !it.name.rolled_up));
+                files.sort_by_key(|file| (file.name.first, !file.name.last, !file.name.rolled_up));
             }
             inventory.hours.push(hour);
         }
@@ -114,7 +114,7 @@ impl Hour {
     pub fn current(&self, table: Table) -> Result<Vec<File>> {
         let mut current: Vec<File> = Vec::new();
         for &file in &self.files[table as usize] {
-            match current.last().map(|it| it.name) {
+            match current.last().map(|file| file.name) {
                 Some(last) if last.rolled_up && last.has(file.name.last) => {}
                 Some(last) if last.has(file.name.first) => {
                     let folder = self.partition.folder(table);

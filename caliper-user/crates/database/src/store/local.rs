@@ -114,7 +114,7 @@ impl Local {
 
 impl Storage for Local {
     fn list(&self, path: &str) -> io::Result<Listing> {
-        let identity = |folder: &Folder| folder.metadata().map(|it| it.ino());
+        let identity = |folder: &Folder| folder.metadata().map(|status| status.ino());
         loop {
             let mut listing = Listing::default();
             let Some(folder) = unless_missing(self.folder(path))? else {

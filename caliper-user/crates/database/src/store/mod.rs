@@ -37,5 +37,5 @@ pub fn exercise(data: &[u8]) {
     assert!(layout::FileName::parse(&text).is_none_or(|name| name.to_string() == text));
     assert!(layout::parse_date(&text).is_none_or(|(date, _)| format!("date={date}") == text));
     let keys = credentials::parse(&text, "default");
-    assert!(keys.is_none_or(|it| text.contains(&it.key_id) && text.contains(&it.secret_key)));
+    assert!(keys.is_none_or(|keys| text.contains(&keys.key_id) && text.contains(&keys.secret_key)));
 }

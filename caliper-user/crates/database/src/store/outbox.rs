@@ -69,7 +69,7 @@ impl Outbox {
         for text in &names {
             let name = text
                 .split_once('.')
-                .and_then(|it| FileName::from_stem(it.0));
+                .and_then(|(stem, _)| FileName::from_stem(stem));
             match name {
                 Some(name) if is_there(name, Table::Runs) => {
                     *queue.waiting.entry(name).or_default() += size_of(&self.folder, text)?;
@@ -94,7 +94,7 @@ impl Outbox {
 
     /// Whether its folder has been deleted, after which nothing can be added.
     pub fn is_gone(&self) -> bool {
-        self.folder.metadata().is_ok_and(|it| it.nlink() == 0)
+        self.folder.metadata().is_ok_and(|status| status.nlink() == 0)
     }
 
     /// How many intervals wait, and their bytes.
@@ -121,11 +121,11 @@ impl Outbox {
             return Err(self.cannot(&error));
         }
         let (mut queue, mut dropped) = (self.queue(), Vec::new());
-        (queue.waiting).insert(name, files.iter().map(|it| it.len() as u64).sum());
+        (queue.waiting).insert(name, files.iter().map(|file| file.len() as u64).sum());
         while queue.waiting.values().sum::<u64>() > self.most_bytes {
             let others = queue.waiting.keys().copied();
-            let others = others.filter(|&it| it != name && Some(it) != queue.begun);
-            let Some(oldest) = others.min_by_key(|it| (it.start, it.first)) else {
+            let others = others.filter(|&other| other != name && Some(other) != queue.begun);
+            let Some(oldest) = others.min_by_key(|name| (name.start, name.first)) else {
                 break;
             };
             queue.waiting.remove(&oldest);

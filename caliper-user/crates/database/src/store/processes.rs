@@ -27,21 +27,21 @@ pub fn encode(host: &str, time: Micros, names: &Names, images: &[Image]) -> Resu
             integers("process_id", images.iter().map(|image| image.id)),
             integers("parent_id", images.iter().map(|image| image.parent)),
             texts("host", repeat_n(host, images.len())),
-            integers("pid", rows().map(|it| it.pid)),
-            integers("ppid", rows().map(|it| it.ppid)),
-            texts("process", rows().map(|it| &it.name)),
-            maybe_texts("path", rows().map(|it| it.path.as_ref())),
-            maybe_texts("argv0", rows().map(|it| it.argv0.as_ref())),
-            maybe_texts("args", rows().map(|it| it.args.as_deref().map(shell_words))),
-            texts("origin", rows().map(|it| it.origin.name())),
-            texts("handling", rows().map(|it| it.handling.name())),
-            times("start", rows().map(|it| it.start)),
-            times("end", rows().map(|it| it.end)),
-            integers("exit_status", rows().map(|it| it.exit_status)),
-            integers("cpu_ns", rows().map(|it| it.cpu_ns)),
-            integers("max_rss", rows().map(|it| it.max_rss)),
+            integers("pid", rows().map(|row| row.pid)),
+            integers("ppid", rows().map(|row| row.ppid)),
+            texts("process", rows().map(|row| &row.name)),
+            maybe_texts("path", rows().map(|row| row.path.as_ref())),
+            maybe_texts("argv0", rows().map(|row| row.argv0.as_ref())),
+            maybe_texts("args", rows().map(|row| row.args.as_deref().map(shell_words))),
+            texts("origin", rows().map(|row| row.origin.name())),
+            texts("handling", rows().map(|row| row.handling.name())),
+            times("start", rows().map(|row| row.start)),
+            times("end", rows().map(|row| row.end)),
+            integers("exit_status", rows().map(|row| row.exit_status)),
+            integers("cpu_ns", rows().map(|row| row.cpu_ns)),
+            integers("max_rss", rows().map(|row| row.max_rss)),
         ];
-        let cgroups = rows().map(|it| Some(&names.cgroups[it.cgroup? as usize]));
+        let cgroups = rows().map(|row| Some(&names.cgroups[row.cgroup? as usize]));
         columns.extend(cgroup_columns(cgroups));
         file.push(DataFrame::new(images.len(), columns)?)?;
     }

@@ -75,7 +75,7 @@ impl Retention {
         }
         // An interval stops counting when its run goes.
         for table in Table::ALL.into_iter().rev().filter(|_| !doomed.is_empty()) {
-            let paths: Vec<_> = doomed.iter().map(|it| it.2.path(table, it.1)).collect();
+            let paths: Vec<_> = doomed.iter().map(|(_, name, partition)| partition.path(table, name)).collect();
             (store.storage.remove(&paths))
                 .map_err(|error| store.cannot("delete from", table.name(), &error))?;
         }

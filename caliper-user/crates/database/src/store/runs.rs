@@ -20,8 +20,8 @@ pub fn encode(intervals: &[(u64, Run)]) -> Result<Vec<u8>> {
         events.map(move |event| (*number, run, event))
     });
     let (runs, events) = (
-        || rows.clone().map(|it| it.1),
-        || rows.clone().map(|it| it.2),
+        || rows.clone().map(|(_, run, _)| run),
+        || rows.clone().map(|(_, _, event)| event),
     );
     let json = |name, of: fn(&Run) -> serde_json::Result<String>| {
         let values: serde_json::Result<Vec<_>> = runs().map(of).collect();
@@ -39,14 +39,14 @@ pub fn encode(intervals: &[(u64, Run)]) -> Result<Vec<u8>> {
         integers("cpus", events().map(|event| event.cpus)),
     ];
     for (name, field) in RunEvent::TOTALS {
-        columns.push(integers(name, events().map(|it| *field(&mut it.clone()))));
+        columns.push(integers(name, events().map(|event| *field(&mut event.clone()))));
     }
     columns.extend([
         json("labels", |run| serde_json::to_string(&run.labels))?,
         json("notes", |run| serde_json::to_string(&run.notes))?,
         integers("format_version", runs().map(|_| FORMAT_VERSION)),
         integers("precise", events().map(|event| event.precise)),
-        integers("number", rows.clone().map(|it| it.0)),
+        integers("number", rows.clone().map(|(number, _, _)| number)),
         texts("kernel", runs().map(|run| &run.kernel)),
         texts("arch", runs().map(|run| &run.arch)),
         texts("caliper_version", runs().map(|run| &run.caliper_version)),
@@ -61,7 +61,7 @@ pub fn encode(intervals: &[(u64, Run)]) -> Result<Vec<u8>> {
 /// Adds the rows to `intervals`. The host is that of the partition, as it is for other engines.
 pub fn decode(host: &str, fields: &Fields, intervals: &mut Vec<(u64, Run)>) -> Result<()> {
     let version = fields.integers::<u64>("format_version")?.into_iter().max();
-    if let Some(newer) = version.filter(|&it| it > FORMAT_VERSION) {
+    if let Some(newer) = version.filter(|&version| version > FORMAT_VERSION) {
         return Err(Newer(newer).into());
     }
     let (start, end) = (fields.times("start")?, fields.times("end")?);

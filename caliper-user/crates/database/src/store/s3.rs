@@ -136,15 +136,15 @@ impl Storage for Bucket {
         let found = self
             .runtime
             .block_on(self.client.list_with_delimiter(Some(&key)));
-        let (found, name) = (found.map_err(explain)?, |it: &Path| {
-            Some(it.filename()?.to_owned())
+        let (found, name) = (found.map_err(explain)?, |path: &Path| {
+            Some(path.filename()?.to_owned())
         });
         // Some tools mark a folder by an empty object of its name.
-        let files = found.objects.iter().filter(|it| it.location != key);
+        let files = found.objects.iter().filter(|file| file.location != key);
         Ok(Listing {
             folders: found.common_prefixes.iter().filter_map(name).collect(),
             files: files
-                .filter_map(|it| Some((name(&it.location)?, it.size)))
+                .filter_map(|file| Some((name(&file.location)?, file.size)))
                 .collect(),
         })
     }
@@ -178,7 +178,7 @@ impl Storage for Bucket {
     fn remove(&self, paths: &[String]) -> io::Result<()> {
         let keys: Vec<Path> = paths
             .iter()
-            .map(|it| self.key(it))
+            .map(|path| self.key(path))
             .collect::<Result<_, _>>()?;
         let deleted = self
             .client

@@ -53,10 +53,10 @@ pub fn cgroup_columns<'a>(rows: impl Iterator<Item = Option<&'a Cgroup>> + Clone
         maybe_texts(name, rows.clone().map(|cgroup| of(cgroup?)))
     };
     [
-        column("cgroup", |it| Some(&it.path)),
-        column("container", |it| it.container.as_ref()),
-        column("pod", |it| it.pod.as_ref()),
-        column("namespace", |it| it.namespace.as_ref()),
+        column("cgroup", |cgroup| Some(&cgroup.path)),
+        column("container", |cgroup| cgroup.container.as_ref()),
+        column("pod", |cgroup| cgroup.pod.as_ref()),
+        column("namespace", |cgroup| cgroup.namespace.as_ref()),
     ]
 }
 
@@ -90,10 +90,10 @@ impl<'a> Speller<'a> {
             places: places.collect(),
             addresses: integers("addresses", addresses),
             calls: [
-                texts("module", calls.clone().map(|it| module(it.0))),
-                texts("function", calls.clone().map(|it| &it.2.function)),
-                maybe_texts("file", calls.clone().map(|it| it.2.file.as_ref())),
-                integers("line", calls.map(|it| it.2.line)),
+                texts("module", calls.clone().map(|(frame, _, _)| module(frame))),
+                texts("function", calls.clone().map(|(_, _, call)| &call.function)),
+                maybe_texts("file", calls.clone().map(|(_, _, call)| call.file.as_ref())),
+                integers("line", calls.map(|(_, _, call)| call.line)),
             ],
         }
     }
@@ -137,7 +137,7 @@ impl<'a> Speller<'a> {
         columns.extend(cgroup_columns(cgroups));
         columns.extend([
             texts("module", modules().map(|module| &module.name)),
-            maybe_texts("build_id", modules().map(|it| it.build_id.as_ref())),
+            maybe_texts("build_id", modules().map(|module| module.build_id.as_ref())),
             texts("function", leaves().map(|leaf| &leaf.symbols[0].function)),
             maybe_texts("file", leaves().map(|leaf| leaf.symbols[0].file.as_ref())),
             integers("line", leaves().map(|leaf| leaf.symbols[0].line)),
@@ -167,7 +167,7 @@ impl<'a> Speller<'a> {
             stack.pop();
             stack
         });
-        let places = (0..).zip(alike()).flat_map(|it| repeat_n(it.0, it.1.len()));
+        let places = (0..).zip(alike()).flat_map(|(place, rows)| repeat_n(place, rows.len()));
         Ok(texts("stack", spelt).take(&IdxCa::from_vec("".into(), places.collect()))?)
     }
 
@@ -201,12 +201,12 @@ impl<'a> Speller<'a> {
             }
             lengths.push(stretches.len() - before);
         }
-        let modules = || (stretches.iter()).map(|it| &self.names.modules[it.0 as usize]);
+        let modules = || (stretches.iter()).map(|(id, _)| &self.names.modules[id as usize]);
         let fields = structs(vec![
-            maybe_texts("build_id", modules().map(|it| it.build_id.as_ref())),
-            maybe_texts("path", modules().map(|it| it.path.as_ref())),
-            booleans("kernel", modules().map(|it| it.kernel)),
-            integers("frames", stretches.iter().map(|it| it.1)),
+            maybe_texts("build_id", modules().map(|module| module.build_id.as_ref())),
+            maybe_texts("path", modules().map(|module| module.path.as_ref())),
+            booleans("kernel", modules().map(|module| module.kernel)),
+            integers("frames", stretches.iter().map(|(_, calls)| calls)),
         ])?;
         lists("modules", lengths, &fields)
     }

@@ -79,7 +79,7 @@ impl Store {
     pub fn open(location: &Path, access: &Access) -> Result<Self> {
         let storage: Box<dyn Storage> = match is_remote(location) {
             true => Box::new(Bucket::open(&location.to_string_lossy(), access)?),
-            false => Box::new(Local::open(location).map_err(|it| cannot("open", location, &it))?),
+            false => Box::new(Local::open(location).map_err(|error| cannot("open", location, &error))?),
         };
         let location = location.to_owned();
         Ok(Self { location, storage })
@@ -137,7 +137,7 @@ impl Store {
                     Ok(())
                 };
                 let blame = |why| damaged(&whole, why);
-                parquet::each_group(&bytes, None, columns, blame, |it| decode(&it), keep)?;
+                parquet::each_group(&bytes, None, columns, blame, |fields| decode(&fields), keep)?;
                 take(groups)?;
             }
         }

@@ -122,7 +122,7 @@ impl EventCatalog {
     /// The event, and its modifiers.
     fn find_bare(&self, text: &str) -> Result<(Definition, String)> {
         let (name, modifiers) = text.split_once(':').unwrap_or((text, ""));
-        let has_it = |pmu: &&Pmu| pmu.event_names().iter().any(|it| same_name(it, name));
+        let has_it = |pmu: &&Pmu| pmu.event_names().iter().any(|event| same_name(event, name));
         let definition = if let Some(generic) = self.generic(name) {
             generic
         } else if let Some(code) = raw_code(name) {

@@ -106,7 +106,7 @@ fn define_all() -> Vec<Definition> {
 }
 
 pub fn find(name: &str) -> Option<Definition> {
-    let is_named = |it: &&Definition| it.names().any(|known| super::same_name(known, name));
+    let is_named = |event: &&Definition| event.names().any(|known| super::same_name(known, name));
     all().iter().find(is_named).cloned()
 }
 

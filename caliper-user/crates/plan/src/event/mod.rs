@@ -55,7 +55,7 @@ impl EventSpec {
 
     /// `None` if the event was asked for on another core type only.
     pub fn encoding_on(&self, cpu: u32) -> Option<Encoding> {
-        self.encodings.iter().find(|it| it.serves(cpu)).copied()
+        self.encodings.iter().find(|code| code.serves(cpu)).copied()
     }
 }
 

@@ -74,7 +74,7 @@ impl EventCatalog {
         };
         let chooses_code = |mask: &&String| {
             let key = mask.split('=').next().unwrap_or_default();
-            PRIVILEGES.iter().any(|it| it.eq_ignore_ascii_case(key))
+            PRIVILEGES.iter().any(|name| name.eq_ignore_ascii_case(key))
         };
         if let Some(modifier) = masks.iter().find(chooses_code) {
             return Err(unknown_modifier(&modifier.to_ascii_lowercase()));
@@ -100,7 +100,7 @@ impl EventCatalog {
         let (mut served, mut lacking) = (Vec::new(), Vec::new());
         definition.encodings.clear();
         for core in self.core_types() {
-            match encodings.iter().find(|it| it.kind == core.kind) {
+            match encodings.iter().find(|encoding| encoding.kind == core.kind) {
                 Some(found) => {
                     definition.encodings.push(self.encoding(core, found.config));
                     served.push(core.name.as_str());
@@ -137,13 +137,13 @@ fn encodings_of_all_models(library: &Library, name: &str) -> Vec<Encoding> {
 fn invalid(library: &Library, name: &str, event: &str, reason: &str) -> anyhow::Error {
     let models = library.models();
     let known = models.iter().flat_map(|model| library.events(model));
-    let known = known.filter(|it| it.name.starts_with(event));
+    let known = known.filter(|named| named.name.starts_with(event));
     let advice = format!("`caliper info {event}` lists its unit masks");
     usage(
         format!("cannot encode {name}: {reason}"),
         suggest::hint(
             name,
-            known.map(|it| it.name).filter(|it| it != name),
+            known.map(|other| other.name).filter(|other| other != name),
             &advice,
         ),
     )

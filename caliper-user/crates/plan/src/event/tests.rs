@@ -227,7 +227,7 @@ fn every_listed_event_can_be_named_as_it_is_listed() {
         .catalog
         .sysfs_events()
         .into_iter()
-        .map(|it| it.name)
+        .map(|event| event.name)
         .collect();
     assert_eq!(
         listed,

@@ -190,7 +190,7 @@ impl Measurement {
     /// Whether it would make no sense on the CPU clock.
     pub fn is_about_its_event(&self) -> bool {
         let measures_time =
-            |it: &EventName| matches!(it.definition.class, Class::Clock | Class::Cycles);
+            |event: &EventName| matches!(event.definition.class, Class::Clock | Class::Cycles);
         (self.precise || self.rate || self.data_addresses)
             && !self.sampling.event.as_ref().is_none_or(measures_time)
     }
@@ -213,7 +213,7 @@ impl Measurement {
 pub fn own_folder() -> Option<PathBuf> {
     let configured = std::env::var_os("XDG_CONFIG_HOME")
         .map(PathBuf::from)
-        .filter(|it| it.is_absolute());
+        .filter(|path| path.is_absolute());
     Some(
         configured
             .or_else(|| Some(settings::home()?.join(".config")))?

@@ -24,13 +24,13 @@ fn is(encoding: Encoding, name: &str) -> bool {
 
 /// Precise up to level 2, with no count of instruction cache loads or of stalls in the back end.
 const MODEST: Machine = Machine {
-    probe: |it, _| {
+    probe: |event, _| {
         let is_generic =
-            [PERF_TYPE_SOFTWARE, PERF_TYPE_HARDWARE, PERF_TYPE_HW_CACHE].contains(&it.kind);
+            [PERF_TYPE_SOFTWARE, PERF_TYPE_HARDWARE, PERF_TYPE_HW_CACHE].contains(&event.kind);
         has(is_generic
-            && it.precise <= 2
-            && !is(it, "L1-icache-loads")
-            && !is(it, "stalled-cycles-backend"))
+            && event.precise <= 2
+            && !is(event, "L1-icache-loads")
+            && !is(event, "stalled-cycles-backend"))
     },
     ..WITH_PMU
 };
@@ -38,7 +38,7 @@ const MODEST: Machine = Machine {
 /// As QEMU emulates one.
 const CYCLES_ONLY: Machine = Machine {
     max_precise: 0,
-    probe: |it, _| has(it.kind == PERF_TYPE_SOFTWARE || is(it, "cycles") || is(it, "instructions")),
+    probe: |event, _| has(event.kind == PERF_TYPE_SOFTWARE || is(event, "cycles") || is(event, "instructions")),
     ..WITH_PMU
 };
 
@@ -57,25 +57,25 @@ fn with_spec(spec: &str) -> Request {
 
 /// `EVENT PERIOD`, then `pLEVEL` if it is precise and `/BASE` if it has a rate; `|` between phases.
 fn sampled(collection: &Collection) -> String {
-    let sampler = |it: &Sampler| {
+    let sampler = |sampler: &Sampler| {
         assert!(
-            it.event
+            sampler.event
                 .encodings
                 .iter()
-                .all(|code| code.precise == it.event.precise)
+                .all(|code| code.precise == sampler.event.precise)
         );
-        let precise = (it.event.precise > 0).then(|| format!(" p{}", it.event.precise));
-        let base = it.rate_of.as_ref().map(|base| format!(" /{base}"));
+        let precise = (sampler.event.precise > 0).then(|| format!(" p{}", sampler.event.precise));
+        let base = sampler.rate_of.as_ref().map(|base| format!(" /{base}"));
         format!(
             "{} {}{}{}",
-            it.event.name,
-            it.period,
+            sampler.event.name,
+            sampler.period,
             precise.unwrap_or_default(),
             base.unwrap_or_default()
         )
     };
-    let phase = |it: &Phase| {
-        it.samplers
+    let phase = |phase: &Phase| {
+        phase.samplers
             .iter()
             .map(sampler)
             .collect::<Vec<_>>()
@@ -215,14 +215,14 @@ fn ecount_adds_the_hardware_events_that_the_host_has_unless_others_are_named() {
         let request = Request {
             metrics: metrics
                 .iter()
-                .map(|it| EventName::parse(it).unwrap())
+                .map(|name| EventName::parse(name).unwrap())
                 .collect(),
             ..Request::default()
         };
         let counters = collect(machine, "ecount", &request).counters;
         counters[4..]
             .iter()
-            .map(|it| &*it.name)
+            .map(|event| &*event.name)
             .collect::<Vec<_>>()
             .join(" ")
     };

@@ -47,7 +47,7 @@ pub(super) fn list(dwarf: &Dwarf<Bytes>) -> gimli::Result<Vec<Inlined>> {
             let is_inlined = entry.tag() == constants::DW_TAG_inlined_subroutine;
             if (is_inlined || entry.tag() == constants::DW_TAG_subprogram)
                 && let Some(origin) = units.follow(index, entry, constants::DW_AT_abstract_origin)
-                && let Ok(Some(code)) = dwarf.die_ranges(unit, entry).and_then(|mut it| it.next())
+                && let Ok(Some(code)) = dwarf.die_ranges(unit, entry).and_then(|mut ranges| ranges.next())
                 // The linker leaves what it has dropped near address 0.
                 && code.begin >= 0x200
             {
@@ -87,7 +87,7 @@ impl Units<'_> {
             AttributeValue::DebugInfoRef(offset) => {
                 let after = self
                     .units
-                    .partition_point(|it| it.header.offset().0 <= offset.0);
+                    .partition_point(|unit| unit.header.offset().0 <= offset.0);
                 let unit = after.checked_sub(1)?;
                 Some((unit, offset.to_unit_offset(&self.units[unit].header)?))
             }
@@ -122,7 +122,7 @@ impl Units<'_> {
             _ => None,
         });
         let line =
-            find(constants::DW_AT_decl_line).and_then(|it| it.1.udata_value()?.try_into().ok());
+            find(constants::DW_AT_decl_line).and_then(|(_, line)| line.udata_value()?.try_into().ok());
         Some((self.text(unit, name)?, file, line))
     }
 

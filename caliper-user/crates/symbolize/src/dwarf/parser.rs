@@ -47,7 +47,7 @@ impl Parser {
                     .find_sym(address, &FindSymOpts::CodeInfoAndInlined)
                     .ok()?;
                 // A function that the linker dropped keeps its debug information, at address 0.
-                let Some(symbol) = found.ok().filter(|it| it.addr != 0 || it.size.is_none()) else {
+                let Some(symbol) = found.ok().filter(|sym| sym.addr != 0 || sym.size.is_none()) else {
                     return Some(Vec::new());
                 };
                 let call = |name: &str, place: Option<&CodeInfo>| SourceCall {
@@ -59,7 +59,7 @@ impl Parser {
                     .inlined
                     .iter()
                     .rev()
-                    .map(|it| call(&it.name, it.code_info.as_ref()));
+                    .map(|inlined| call(&inlined.name, inlined.code_info.as_ref()));
                 Some(
                     inlined
                         .chain([call(symbol.name, symbol.code_info.as_deref())])
@@ -72,14 +72,14 @@ impl Parser {
                 while let Some(frame) = frames.next().ok()? {
                     let name = frame
                         .function
-                        .and_then(|it| Some(it.name.to_slice().ok()?.into_owned()));
+                        .and_then(|function| Some(function.name.to_slice().ok()?.into_owned()));
                     calls.push(SourceCall {
                         function: name.unwrap_or_default(),
                         file: frame
                             .location
                             .as_ref()
-                            .and_then(|it| Some(Path::new(it.file?).into())),
-                        line: frame.location.and_then(|it| it.line),
+                            .and_then(|location| Some(Path::new(location.file?).into())),
+                        line: frame.location.and_then(|location| location.line),
                     });
                 }
                 Some(calls)

@@ -41,7 +41,7 @@ pub(crate) fn serve(channel: &mut Channel) -> io::Result<()> {
                 loaded.extend(
                     image
                         .and_then(|image| Parser::new(image, supplement))
-                        .map(|it| (key, it)),
+                        .map(|parser| (key, parser)),
                 );
                 alarm::cancel();
                 channel.send(&loaded.contains_key(&key), None)?;

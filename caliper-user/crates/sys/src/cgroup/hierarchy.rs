@@ -45,12 +45,12 @@ impl Hierarchy {
             .into_iter()
             .filter_map(|m| Self::new(m, &own))
             .collect();
-        all.sort_by_key(|it| {
-            let depth = components(&it.root).filter(|name| *name != "..").count();
+        all.sort_by_key(|mount| {
+            let depth = components(&mount.root).filter(|name| *name != "..").count();
             let rank = V1_PREFERENCE
                 .iter()
-                .position(|name| it.controllers.iter().any(|c| c == name));
-            (it.id != 0, rank.unwrap_or(usize::MAX), it.id, depth)
+                .position(|name| mount.controllers.iter().any(|c| c == name));
+            (mount.id != 0, rank.unwrap_or(usize::MAX), mount.id, depth)
         });
         all
     }
@@ -189,7 +189,7 @@ impl Hierarchy {
         let mut folders: Vec<_> = top.into_iter().collect();
         let mut next = 0;
         while let Some((_, folder)) = folders.get(next) {
-            let children: Vec<_> = subfolders(folder).map(|it| (it.ino(), it.path())).collect();
+            let children: Vec<_> = subfolders(folder).map(|entry| (entry.ino(), entry.path())).collect();
             folders.extend(children);
             next += 1;
         }
@@ -224,7 +224,7 @@ fn child(folder: &Path, name: &str) -> PathBuf {
 fn find_namespace_root(folder: &Path, levels: usize, own_path: &str) -> Option<PathBuf> {
     if levels > 0 {
         return subfolders(folder)
-            .find_map(|it| find_namespace_root(&it.path(), levels - 1, own_path));
+            .find_map(|entry| find_namespace_root(&entry.path(), levels - 1, own_path));
     }
     let own = components(own_path).fold(folder.to_owned(), |folder, name| child(&folder, name));
     let members = fs::read_to_string(own.join("cgroup.procs")).ok()?;

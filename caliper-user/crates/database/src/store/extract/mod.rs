@@ -73,10 +73,10 @@ impl Extract {
         let sessions: Vec<_> = (inventory.hours)
             .chunk_by(|a, b| by_session(a, b).is_eq())
             .collect();
-        let read = in_parallel(&sessions, |it| session::read(store, scope, it, &extract))?;
+        let read = in_parallel(&sessions, |hours| session::read(store, scope, hours, &extract))?;
         let mut runs: Vec<_> = read.into_iter().flatten().collect();
-        runs.sort_by_cached_key(|(it, ids)| {
-            (it.run.start, it.run.host.clone(), ids.first().copied())
+        runs.sort_by_cached_key(|(stored, ids)| {
+            (stored.run.start, stored.run.host.clone(), ids.first().copied())
         });
         if runs.is_empty() {
             let message = format!(
@@ -123,7 +123,7 @@ fn in_parallel<T: Sync, R: Send>(
         let helpers: std::io::Result<Vec<_>> = helpers.collect();
         let mut results = share()?;
         for helper in helpers.context("cannot start a thread")? {
-            results.extend((helper.join()).unwrap_or_else(|it| std::panic::resume_unwind(it))?);
+            results.extend((helper.join()).unwrap_or_else(|panic| std::panic::resume_unwind(panic))?);
         }
         Ok(results)
     })
@@ -134,15 +134,15 @@ fn notes(store: &Store, scope: &Scope, inventory: &Inventory) -> Result<Vec<Note
     for hour in &inventory.hours {
         let samples = hour.committed()?;
         let mut runs = hour.current(Table::Runs)?;
-        runs.retain(|it| {
-            scope.overlaps(it.name.start, it.name.end)
-                && super::inventory::holder(&samples, it.name.last).is_none()
+        runs.retain(|file| {
+            scope.overlaps(file.name.start, file.name.end)
+                && super::inventory::holder(&samples, file.name.last).is_none()
         });
-        incomplete.extend(hour.paths(Table::Samples, &runs).into_iter().map(|it| it.0));
+        incomplete.extend(hour.paths(Table::Samples, &runs).into_iter().map(|(path, _)| path));
         let within = |time: Micros, start| start < time && time < start + HOUR;
-        is_cut |= samples.iter().any(|it| {
-            let start = it.name.start;
-            it.name.rolled_up && (within(scope.time.start, start) || within(scope.time.end, start))
+        is_cut |= samples.iter().any(|file| {
+            let start = file.name.start;
+            file.name.rolled_up && (within(scope.time.start, start) || within(scope.time.end, start))
         });
     }
     let listed = |kind, what: &str, paths: &[String]| {

@@ -51,7 +51,7 @@ pub fn read(
         store.read(
             &paths,
             None,
-            |it| processes::decode(decoder, it, images),
+            |fields| processes::decode(decoder, fields, images),
             |_| Ok(()),
         )?;
         let paths = hour.paths(Table::Samples, &files);
@@ -64,7 +64,7 @@ pub fn read(
             }
             Ok(())
         };
-        store.read(&paths, Some(&columns), |it| decoder.samples(it), take)?;
+        store.read(&paths, Some(&columns), |fields| decoder.samples(fields), take)?;
     }
     let folder = store
         .location
@@ -85,7 +85,7 @@ impl Session {
         store.read(
             &paths,
             None,
-            |it| runs::decode(host, it, &mut intervals),
+            |fields| runs::decode(host, fields, &mut intervals),
             |_| Ok(()),
         )?;
         let mut wanted = Vec::new();
@@ -111,7 +111,7 @@ impl Session {
             notes: std::mem::take(&mut run.notes),
         };
         for note in &interval.notes {
-            let earlier = self.notes.get(&note.kind).map_or(0, |it| it.1);
+            let earlier = self.notes.get(&note.kind).map_or(0, |(_, count)| count);
             self.notes
                 .insert(note.kind.clone(), (note.clone(), earlier + 1));
         }
@@ -119,7 +119,7 @@ impl Session {
         run.start = run.start.min(rolled_up_at.unwrap_or(interval.start));
         run.end = run.end.max(interval.end);
         for event in &interval.events {
-            match run.events.iter_mut().find(|it| it.name == event.name) {
+            match run.events.iter_mut().find(|total| total.name == event.name) {
                 Some(total) => total.combine(event, u64::saturating_add),
                 None => run.events.push(event.clone()),
             }
@@ -137,13 +137,13 @@ impl Session {
         };
         let names = self.decoder.names;
         // Samples point to the events in the order in which they first came.
-        let rank = |name: &str| names.events.iter().position(|it| it.0 == name);
+        let rank = |name: &str| names.events.iter().position(|(event, _)| event == name);
         (run.events).sort_by_key(|event| rank(&event.name).unwrap_or(usize::MAX));
-        let sampled = names.events.iter().map(|it| &it.0);
+        let sampled = names.events.iter().map(|(event, _)| &event);
         let listed = run
             .events
             .iter()
-            .map(|it| &it.name)
+            .map(|event| &event.name)
             .take(names.events.len());
         if run.events.len() > 256 || !sampled.eq(listed) {
             return Err(blame("its samples are of events that its runs lack"));
@@ -207,7 +207,7 @@ fn save_samples(extract: &Extract, rows: &[Row], parts: &mut Vec<Part>) -> Resul
     };
     for rows in rows.chunks(parquet::group_rows(Sample::TABLE)) {
         let mut columns = Sample::encode(&Vec::from_iter(rows.iter().map(sample)))?;
-        for column in columns.iter_mut().filter(|it| it.name() == "count") {
+        for column in columns.iter_mut().filter(|column| column.name() == "count") {
             *column = integers("count", rows.iter().map(|row| row.count));
         }
         let table = DataFrame::new(rows.len(), columns)?;

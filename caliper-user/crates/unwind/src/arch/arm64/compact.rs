@@ -55,10 +55,10 @@ pub fn pack(kind: Kind, base: i64, link: Option<i64>, fp: Option<i64>) -> Option
         (None, Some(_)) => return None,
         (Some(link), _) => {
             let distance = match fp {
-                Some(fp) => words(fp.checked_sub(link)?).filter(|&it| it != 0)?,
+                Some(fp) => words(fp.checked_sub(link)?).filter(|&words| words != 0)?,
                 None => 0,
             };
-            let below = words(link).and_then(|it| saved(Slot::BelowCfa(it), distance));
+            let below = words(link).and_then(|depth| saved(Slot::BelowCfa(depth), distance));
             below.or_else(|| saved(Slot::AboveBase(words(base.checked_sub(link)?)?), distance))?
         }
     };
