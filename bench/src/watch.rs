@@ -83,8 +83,8 @@ pub fn reap_orphans() {
 }
 
 fn maps_of(pid: u32) -> u64 {
-    let maps =
-        bpf::descriptors(pid).filter_map(|info| field(&info, "map_id:").zip(field(&info, "memlock:")));
+    let maps = bpf::descriptors(pid)
+        .filter_map(|info| field(&info, "map_id:").zip(field(&info, "memlock:")));
     BTreeMap::from_iter(maps).values().sum()
 }
 

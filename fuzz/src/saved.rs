@@ -12,7 +12,9 @@ use caliper_report::style::{Cutoff, Output, PathMap};
 
 /// Whatever is accepted names only files of its own folder, of a bounded size.
 pub fn manifest(data: &[u8]) {
-    let runs = Manifest::parse(data).into_iter().flat_map(|saved| saved.runs);
+    let runs = Manifest::parse(data)
+        .into_iter()
+        .flat_map(|saved| saved.runs);
     for (index, stored) in runs.enumerate() {
         for part in stored.parts {
             assert!(Part::is_file_name(&part.file_name(index)) && part.bytes <= MAX_PART_BYTES);

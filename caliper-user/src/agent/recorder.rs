@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Context, Result};
 use caliper_collect::{Batch, Boundary, next_boundary};
-use caliper_database::store::rows::{Interval, Names, Row, Subject, Task};
+use caliper_database::store::Interval;
+use caliper_database::store::rows::{Names, Row, Subject, Task};
 use caliper_model::{
     Cgroup, CgroupId, Frame, Micros, Module, Note, Run, RunEvent, Sample, Stack, StackId,
     StackStatus, Thread, ThreadId,

@@ -45,7 +45,8 @@ impl Binary {
             )
         }
         let segment = self.layout.segments_of(elf::PT_DYNAMIC).next();
-        let bytes = segment.and_then(|dynamic| self.read(dynamic.address, dynamic.size.min(LONGEST_DYNAMIC)));
+        let bytes = segment
+            .and_then(|dynamic| self.read(dynamic.address, dynamic.size.min(LONGEST_DYNAMIC)));
         let parse = if self.is_64() {
             parse::<Elf64>
         } else {
@@ -186,9 +187,10 @@ impl Binary {
         let mut bytes = self.read(address, length)?;
         for relocation in relocations.iter().filter(|entry| entry.relative) {
             let word = bytes.get_mut(relocation.address.wrapping_sub(address) as usize..);
-            if let (Some(word), Some(addend)) =
-                (word.and_then(|rest| rest.first_chunk_mut()), relocation.addend)
-            {
+            if let (Some(word), Some(addend)) = (
+                word.and_then(|rest| rest.first_chunk_mut()),
+                relocation.addend,
+            ) {
                 *word = addend.to_le_bytes();
             }
         }

@@ -19,7 +19,10 @@ impl Binary {
     }
 
     fn stored_eh_frame(&self) -> Option<(u64, Vec<u8>)> {
-        if let Some(section) = self.section_header(".eh_frame").filter(|found| found.has_bytes()) {
+        if let Some(section) = self
+            .section_header(".eh_frame")
+            .filter(|found| found.has_bytes())
+        {
             return Some((section.address, self.bytes_of(section).ok()?));
         }
         let segment = self.layout.segments_of(elf::PT_GNU_EH_FRAME).next()?;

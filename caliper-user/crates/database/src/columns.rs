@@ -4,7 +4,7 @@
 use std::ops::Range;
 
 use anyhow::{Context, Result, anyhow, ensure};
-use caliper_model::Micros;
+use caliper_model::{Micros, Named};
 use polars::prelude::*;
 use polars_arrow::array::ListArray;
 use polars_arrow::offset::Offsets;
@@ -142,6 +142,10 @@ impl Fields {
         whole(name, self.maybe_texts(name)?)
     }
 
+    pub fn named<T: Named>(&self, name: &str) -> Result<Vec<T>> {
+        self.texts(name)?.into_iter().map(by_name).collect()
+    }
+
     pub fn booleans(&self, name: &str) -> Result<Vec<bool>> {
         whole(name, self.0.column(name)?.bool()?.iter().collect())
     }
@@ -184,6 +188,10 @@ impl Fields {
             _ => Ok(()),
         }
     }
+}
+
+pub(crate) fn by_name<T: Named>(name: &str) -> Result<T> {
+    T::from_name(name).with_context(|| format!("`{name:.40}` is not a value of its column"))
 }
 
 fn whole<T>(name: &str, values: Vec<Option<T>>) -> Result<Vec<T>> {

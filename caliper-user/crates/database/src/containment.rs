@@ -29,15 +29,15 @@ pub fn contained<T, E: Into<anyhow::Error>>(work: impl FnOnce() -> Result<T, E>)
 
 /// A forged Parquet file can make Polars ask for more memory than there is, which aborts and cannot
 /// be caught. If `work` aborts, Caliper still ends with `message` and its own exit status.
-pub fn with_last_words<T>(message: &str, work: impl FnOnce() -> T) -> T {
-    thread_local!(static WORDS: Cell<Option<*const str>> = const { Cell::new(None) });
+pub fn with_abort_message<T>(message: &str, work: impl FnOnce() -> T) -> T {
+    thread_local!(static MESSAGE: Cell<Option<*const str>> = const { Cell::new(None) });
     static HANDLER: Once = Once::new();
 
     extern "C" fn on_abort(_: libc::c_int) {
-        if let Some(words) = WORDS.get() {
-            // SAFETY: the words outlive their place in `WORDS`, and both calls are signal-safe.
+        if let Some(message) = MESSAGE.get() {
+            // SAFETY: the message outlives its place in `MESSAGE`, and both calls are signal-safe.
             unsafe {
-                libc::write(libc::STDERR_FILENO, words.cast(), (&*words).len());
+                libc::write(libc::STDERR_FILENO, message.cast(), (&*message).len());
                 libc::_exit(FAILED.into());
             }
         }
@@ -52,7 +52,7 @@ pub fn with_last_words<T>(message: &str, work: impl FnOnce() -> T) -> T {
 
     impl Drop for Restore {
         fn drop(&mut self) {
-            WORDS.set(self.0);
+            MESSAGE.set(self.0);
         }
     }
 
@@ -60,6 +60,6 @@ pub fn with_last_words<T>(message: &str, work: impl FnOnce() -> T) -> T {
         // SAFETY: the handler reads a thread-local that needs no set-up, and makes signal-safe calls.
         unsafe { libc::signal(libc::SIGABRT, on_abort as *const () as libc::sighandler_t) };
     });
-    let _restore = Restore(WORDS.replace(Some(message)));
+    let _restore = Restore(MESSAGE.replace(Some(message)));
     work()
 }

@@ -17,7 +17,7 @@ use nix::unistd::{UnlinkatFlags, unlinkat};
 #[derive(Debug)]
 pub struct Folder {
     handle: File,
-    pub path: PathBuf,
+    path: PathBuf,
 }
 
 impl AsFd for Folder {
@@ -45,6 +45,16 @@ impl Folder {
             handle,
             path: path.to_owned(),
         })
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub fn move_to(&mut self, path: &Path) -> io::Result<()> {
+        std::fs::rename(&self.path, path)?;
+        self.path = path.to_owned();
+        Ok(())
     }
 
     /// A folder in this one.

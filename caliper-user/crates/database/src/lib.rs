@@ -2,12 +2,12 @@
 
 pub mod columns;
 mod containment;
+mod destination;
 mod folder;
 mod location;
 pub mod manifest;
 mod parquet;
 mod parts;
-mod place;
 mod reader;
 mod sample_batch;
 mod schema;

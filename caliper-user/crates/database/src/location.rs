@@ -43,9 +43,10 @@ pub fn resolve(name: Option<&Path>) -> Result<PathBuf> {
         .filter(|name| !name.starts_with('.'))
         .collect();
     known.sort();
-    let hint = match known.is_empty() {
-        true => "give a database's path, or record one with `caliper PROGRAM`".to_owned(),
-        false => format!("{} holds: {}", folder.display(), known.join(", ")),
+    let hint = if known.is_empty() {
+        "give a database's path, or record one with `caliper PROGRAM`".to_owned()
+    } else {
+        format!("{} holds: {}", folder.display(), known.join(", "))
     };
     let message = match name {
         Some(name) => format!("there is no database {}", name.display()),

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use caliper_model::{Micros, Run};
+use caliper_model::{Micros, Named, Run, named_values};
 use serde::{Deserialize, Serialize};
 use thiserror::Error;
 
@@ -69,41 +69,11 @@ pub enum ManifestError {
     Damaged(String),
 }
 
-impl Table {
-    pub const ALL: [Self; 13] = [
-        Self::Samples,
-        Self::Stacks,
-        Self::Frames,
-        Self::Modules,
-        Self::Code,
-        Self::Processes,
-        Self::Threads,
-        Self::Cgroups,
-        Self::Data,
-        Self::Counters,
-        Self::Sites,
-        Self::Hits,
-        Self::Inlined,
-    ];
-
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Samples => "samples",
-            Self::Stacks => "stacks",
-            Self::Frames => "frames",
-            Self::Modules => "modules",
-            Self::Code => "code",
-            Self::Processes => "processes",
-            Self::Threads => "threads",
-            Self::Cgroups => "cgroups",
-            Self::Data => "data",
-            Self::Counters => "counters",
-            Self::Sites => "sites",
-            Self::Hits => "hits",
-            Self::Inlined => "inlined",
-        }
-    }
-}
+named_values!(Table:
+    Samples = "samples", Stacks = "stacks", Frames = "frames", Modules = "modules", Code = "code",
+    Processes = "processes", Threads = "threads", Cgroups = "cgroups", Data = "data",
+    Counters = "counters", Sites = "sites", Hits = "hits", Inlined = "inlined"
+);
 
 impl Part {
     /// `run` is the index of the part's run in the manifest.
@@ -115,7 +85,7 @@ impl Part {
         let digits = |text: &str| !text.is_empty() && text.bytes().all(|b| b.is_ascii_digit());
         let stem = name.strip_suffix(".parquet").unwrap_or_default();
         matches!(stem.split('-').collect::<Vec<_>>()[..], [table, run, number]
-            if Table::ALL.iter().any(|t| t.name() == table)
+            if Table::from_name(table).is_some()
                 && digits(run) && digits(number) && number.len() >= 6)
     }
 

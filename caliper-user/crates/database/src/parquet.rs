@@ -12,7 +12,7 @@ use polars_parquet::write::{
 use polars_utils::compression::ZstdLevel;
 
 use super::columns::Fields;
-use super::containment::{contained, with_last_words};
+use super::containment::{contained, with_abort_message};
 use super::manifest::Table;
 
 const MAX_GROUP_ROWS: usize = 1 << 20;
@@ -29,6 +29,7 @@ pub fn group_rows(table: Table) -> usize {
     }
 }
 
+#[derive(Default)]
 pub struct Encoder {
     group_rows: usize,
     label: Option<KeyValue>,
@@ -41,10 +42,7 @@ impl Encoder {
     pub fn new(table: Table) -> Self {
         Self {
             group_rows: group_rows(table),
-            label: None,
-            level: None,
-            file: None,
-            pending: None,
+            ..Self::default()
         }
     }
 
@@ -52,11 +50,9 @@ impl Encoder {
     /// `level` is Zstandard's.
     pub fn labelled(key: &str, value: String, level: i32) -> Self {
         Self {
-            group_rows: 0,
             label: Some(KeyValue::new(key.to_owned(), value)),
             level: ZstdLevel::try_new(level).ok(),
-            file: None,
-            pending: None,
+            ..Self::default()
         }
     }
 
@@ -127,12 +123,14 @@ pub fn each_group<T>(
     mut parse: impl FnMut(Fields) -> Result<T>,
     mut take: impl FnMut(T) -> Result<()>,
 ) -> Result<()> {
-    let last_words = blame(anyhow!("it takes more memory than there is"));
-    let last_words = format!("error: {}\n", sanitize(&last_words.to_string()));
-    let groups = with_last_words(&last_words, || decode(bytes, rows, columns));
+    let abort_message = blame(anyhow!("it takes more memory than there is"));
+    let abort_message = format!("error: {}\n", sanitize(&abort_message.to_string()));
+    let groups = with_abort_message(&abort_message, || decode(bytes, rows, columns));
     let mut groups = groups.map_err(&blame)?;
     let mut next = || groups.next().map(|group| parse(Fields(group?))).transpose();
-    while let Some(rows) = with_last_words(&last_words, || contained(&mut next)).map_err(&blame)? {
+    while let Some(rows) =
+        with_abort_message(&abort_message, || contained(&mut next)).map_err(&blame)?
+    {
         take(rows)?;
     }
     Ok(())

@@ -53,7 +53,7 @@ impl Parts {
     /// were replaced, to be deleted once no manifest lists them.
     pub fn compact(&mut self, folder: &Folder, last: bool) -> Vec<Part> {
         let mut replaced = Vec::new();
-        for table in Table::ALL {
+        for &table in Table::ALL {
             loop {
                 let tail = self.tail(table, last);
                 if tail.len() < if last { LAST_FAN_IN } else { FAN_IN } {

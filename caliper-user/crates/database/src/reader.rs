@@ -196,12 +196,12 @@ impl Database {
 }
 
 fn read_manifest(folder: &Folder) -> Result<Manifest> {
-    let file = folder.path.join(manifest::FILE);
+    let file = folder.path().join(manifest::FILE);
     let foreign = |why: &str| {
         failure(
             format!(
                 "{} is not a Caliper database: {} {why}",
-                folder.path.display(),
+                folder.path().display(),
                 file.display()
             ),
             "name the folder that a measurement saved",
@@ -211,7 +211,7 @@ fn read_manifest(folder: &Folder) -> Result<Manifest> {
         .read(manifest::FILE, manifest::MAX_BYTES)
         .map_err(|error| match error.kind() {
             ErrorKind::NotFound => foreign("is missing"),
-            _ => damaged(&folder.path, manifest::FILE, error),
+            _ => damaged(folder.path(), manifest::FILE, error),
         })?;
     Manifest::parse(&bytes).map_err(|error| match error {
         ManifestError::Foreign => foreign("is not Caliper's"),
@@ -219,7 +219,7 @@ fn read_manifest(folder: &Folder) -> Result<Manifest> {
             format!("{} was written by a newer Caliper: {error}", file.display()),
             "upgrade Caliper to read it",
         ),
-        ManifestError::Damaged(_) => damaged(&folder.path, manifest::FILE, error),
+        ManifestError::Damaged(_) => damaged(folder.path(), manifest::FILE, error),
     })
 }
 

@@ -17,7 +17,10 @@ impl Wanted {
     pub fn of(run: &Run, time_and_cpu: bool) -> Self {
         Self {
             time_and_cpu,
-            waits: run.events.iter().any(|event| event.kind == EventKind::Waits),
+            waits: run
+                .events
+                .iter()
+                .any(|event| event.kind == EventKind::Waits),
             data: run.events.iter().any(|event| event.data_addresses),
         }
     }
@@ -94,13 +97,7 @@ impl SampleBatch {
         let states: Option<_> = states
             .map(|code| ThreadState::ALL.get(code).copied())
             .collect();
-        let (time, cpu) = match wanted.time_and_cpu {
-            true => (fields.times("time")?, fields.integers("cpu")?),
-            false => Default::default(),
-        };
-        Ok(Self {
-            time,
-            cpu,
+        let mut batch = Self {
             event: fields.integers("event")?,
             count: fields.integers("count")?,
             weight: fields.integers("weight")?,
@@ -109,17 +106,19 @@ impl SampleBatch {
             thread: fields.integers("thread_id")?,
             cgroup: fields.maybe_integers("cgroup_id")?,
             stack: fields.integers("stack_id")?,
-            wait: if wanted.waits {
-                decode_waits(fields)?
-            } else {
-                Vec::new()
-            },
-            data: if wanted.data {
-                fields.maybe_integers("data_id")?
-            } else {
-                Vec::new()
-            },
-        })
+            ..Self::default()
+        };
+        if wanted.time_and_cpu {
+            batch.time = fields.times("time")?;
+            batch.cpu = fields.integers("cpu")?;
+        }
+        if wanted.waits {
+            batch.wait = decode_waits(fields)?;
+        }
+        if wanted.data {
+            batch.data = fields.maybe_integers("data_id")?;
+        }
+        Ok(batch)
     }
 }
 

@@ -8,17 +8,17 @@ use caliper_base::error::failure;
 use caliper_model::{Note, Run, Segment};
 use caliper_sys::user::as_invoker;
 
+use super::destination::{self, Destination};
 use super::location;
 use super::manifest::{self, Manifest, StoredRun};
 use super::parts::Parts;
-use super::place::{self, Place};
 use super::reader::Database;
 
 /// A file counts only once the manifest lists it, and the manifest is replaced by a rename. So
 /// whatever stops a run, the database is as one of its commits left it.
 pub struct Writer {
     path: PathBuf,
-    place: Place,
+    destination: Destination,
     parts: Parts,
     published: bool,
     /// Later rows would refer to those of the commit that failed, so there can be no more.
@@ -33,7 +33,7 @@ impl Writer {
     pub fn create(path: &Path) -> Result<Self> {
         Ok(Self {
             path: path.to_owned(),
-            place: as_invoker(|| Place::claim(path))?,
+            destination: as_invoker(|| Destination::claim(path))?,
             parts: Parts::default(),
             published: false,
             broken: false,
@@ -56,34 +56,38 @@ impl Writer {
 
     /// Adds rows and replaces the run's description. After an error, every commit fails.
     pub fn commit(&mut self, run: &Run, segment: Segment) -> Result<()> {
-        self.transact(|Self { place, parts, .. }| {
-            let folder = &place.folder;
-            parts.append(folder, &segment.samples)?;
-            parts.append(folder, &segment.stacks)?;
-            parts.append(folder, &segment.frames)?;
-            parts.append(folder, &segment.modules)?;
-            parts.append(folder, &segment.code)?;
-            parts.append(folder, &segment.processes)?;
-            parts.append(folder, &segment.threads)?;
-            parts.append(folder, &segment.cgroups)?;
-            parts.append(folder, &segment.data)?;
-            parts.append(folder, &segment.counters)?;
-            parts.append(folder, &segment.sites)?;
-            parts.append(folder, &segment.hits)?;
-            parts.append(folder, &segment.inlined)?;
-            drop(segment);
-            let replaced = parts.compact(folder, run.finished);
-            let stored = StoredRun {
-                run: run.clone(),
-                parts: parts.list(),
-            };
-            write_manifest(place, vec![stored])?;
-            for part in replaced {
-                // A file that stays behind is unlisted, and so harmless.
-                let _ = place.folder.remove(&part.file_name(0));
-            }
-            Ok(())
-        })
+        self.transact(
+            |Self {
+                 destination, parts, ..
+             }| {
+                let folder = &destination.folder;
+                parts.append(folder, &segment.samples)?;
+                parts.append(folder, &segment.stacks)?;
+                parts.append(folder, &segment.frames)?;
+                parts.append(folder, &segment.modules)?;
+                parts.append(folder, &segment.code)?;
+                parts.append(folder, &segment.processes)?;
+                parts.append(folder, &segment.threads)?;
+                parts.append(folder, &segment.cgroups)?;
+                parts.append(folder, &segment.data)?;
+                parts.append(folder, &segment.counters)?;
+                parts.append(folder, &segment.sites)?;
+                parts.append(folder, &segment.hits)?;
+                parts.append(folder, &segment.inlined)?;
+                drop(segment);
+                let replaced = parts.compact(folder, run.finished);
+                let stored = StoredRun {
+                    run: run.clone(),
+                    parts: parts.list(),
+                };
+                write_manifest(destination, vec![stored])?;
+                for part in replaced {
+                    // A file that stays behind is unlisted, and so harmless.
+                    let _ = destination.folder.remove(&part.file_name(0));
+                }
+                Ok(())
+            },
+        )
     }
 
     /// Makes the database out of the runs of others, in their order. It may replace one of them.
@@ -101,20 +105,22 @@ impl Writer {
     ) -> Result<()> {
         ensure!(!self.published, "a merge needs a database of its own");
         let note = self.merge_note.take();
-        self.transact(|Self { place, .. }| {
+        self.transact(|Self { destination, .. }| {
             let mut runs = Vec::new();
             for (source, index) in chosen {
                 let stored = &source.manifest().runs[index];
                 for part in &stored.parts {
                     let bytes = source.part_bytes(index, part)?;
-                    place.folder.write(&part.file_name(runs.len()), &bytes)?;
+                    destination
+                        .folder
+                        .write(&part.file_name(runs.len()), &bytes)?;
                 }
                 runs.push(stored.clone());
             }
             if let Some(last) = runs.last_mut() {
                 last.run.notes.extend(note);
             }
-            write_manifest(place, runs)
+            write_manifest(destination, runs)
         })
     }
 
@@ -128,7 +134,7 @@ impl Writer {
         let outcome = as_invoker(|| {
             work(self)?;
             if !self.published {
-                self.place.publish()?;
+                self.destination.publish()?;
                 self.published = true;
                 if self.becomes_latest {
                     self.set_latest();
@@ -139,7 +145,7 @@ impl Writer {
         self.broken = outcome.is_err();
         outcome.map_err(
             |error: anyhow::Error| match error.downcast_ref::<io::Error>() {
-                Some(cause) => place::cannot_write(&self.path, cause),
+                Some(cause) => destination::cannot_write(&self.path, cause),
                 None => error,
             },
         )
@@ -148,7 +154,7 @@ impl Writer {
     fn set_latest(&self) {
         let folder = location::databases_folder();
         // With no folder there is no stale link to mislead anyone.
-        if let Err(error) = location::set_latest(&self.place.folder.path)
+        if let Err(error) = location::set_latest(self.destination.folder.path())
             && folder.exists()
         {
             log::warn!(
@@ -162,17 +168,19 @@ impl Writer {
 impl Drop for Writer {
     fn drop(&mut self) {
         if !self.published {
-            as_invoker(|| self.place.abandon());
+            as_invoker(|| self.destination.abandon());
         }
     }
 }
 
-fn write_manifest(place: &Place, runs: Vec<StoredRun>) -> Result<()> {
+fn write_manifest(destination: &Destination, runs: Vec<StoredRun>) -> Result<()> {
     let json = serde_json::to_vec_pretty(&Manifest::new(runs))?;
     ensure!(
         json.len() as u64 <= manifest::MAX_BYTES,
         "the manifest would pass 256 MiB"
     );
-    place.folder.write(place::DRAFT, &json)?;
-    Ok(place.folder.rename(place::DRAFT, manifest::FILE)?)
+    destination.folder.write(destination::DRAFT, &json)?;
+    Ok(destination
+        .folder
+        .rename(destination::DRAFT, manifest::FILE)?)
 }

@@ -10,6 +10,7 @@ mod probes;
 mod rows;
 mod run;
 
+pub use named::Named;
 pub use probes::*;
 pub use rows::*;
 pub use run::*;

@@ -1,4 +1,13 @@
-/// Gives an enum the names that its values have in tables.
+//! Enums whose values have names in tables, files and options.
+
+use caliper_common::status::StackStatus;
+
+pub trait Named: Sized {
+    fn from_name(name: &str) -> Option<Self>;
+}
+
+/// Gives an enum `ALL`, `name` and [`Named`].
+#[macro_export]
 macro_rules! named_values {
     ($type:ty: $($value:ident = $name:literal),*) => {
         impl $type {
@@ -10,6 +19,17 @@ macro_rules! named_values {
                 }
             }
         }
+
+        impl $crate::Named for $type {
+            fn from_name(name: &str) -> Option<Self> {
+                Self::ALL.iter().copied().find(|value| value.name() == name)
+            }
+        }
     };
 }
-pub(crate) use named_values;
+
+impl Named for StackStatus {
+    fn from_name(name: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|status| status.name() == name)
+    }
+}

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::named::named_values;
+use crate::named_values;
 use crate::rows::{FrameId, Symbol, ThreadId};
 
 pub type SiteId = u32;

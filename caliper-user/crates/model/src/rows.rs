@@ -2,7 +2,7 @@
 
 pub use caliper_common::status::StackStatus;
 
-use crate::named::named_values;
+use crate::named_values;
 
 pub type CgroupId = u32;
 pub type DataId = u32;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::named::named_values;
+use crate::named_values;
 use crate::probes::RunProbes;
 use crate::rows::Micros;
 

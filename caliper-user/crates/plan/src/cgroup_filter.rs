@@ -209,8 +209,15 @@ fn not_found(selector: &Selector, mounted: &[Hierarchy]) -> anyhow::Error {
             let advice =
                 "give a folder under the cgroup mount, or a path as /proc/PID/cgroup prints it";
             let (parent, name) = path.rsplit_once('/').unwrap_or_default();
-            let siblings = cgroups()
-                .filter_map(|cgroup| Some(cgroup.path.strip_prefix(parent)?.strip_prefix('/')?.to_owned()));
+            let siblings = cgroups().filter_map(|cgroup| {
+                Some(
+                    cgroup
+                        .path
+                        .strip_prefix(parent)?
+                        .strip_prefix('/')?
+                        .to_owned(),
+                )
+            });
             match suggest::nearest(name, siblings) {
                 Some(near) => format!("did you mean `{parent}/{near}`? {advice}"),
                 None => advice.to_owned(),
@@ -220,7 +227,8 @@ fn not_found(selector: &Selector, mounted: &[Hierarchy]) -> anyhow::Error {
             let (stem, kind) = name.rsplit_once('.').unwrap_or_default();
             let stems = cgroups().filter_map(|cgroup| {
                 Some(
-                    cgroup.path
+                    cgroup
+                        .path
                         .rsplit('/')
                         .next()?
                         .strip_suffix(kind)?

@@ -19,7 +19,10 @@ impl Machine {
     ) -> Result<Vec<EventSpec>> {
         let mut wanted: Vec<&EventName> = Vec::new();
         for event in measurement.metrics.iter().chain(given) {
-            match wanted.iter().find(|known| known.full_name() == event.full_name()) {
+            match wanted
+                .iter()
+                .find(|known| known.full_name() == event.full_name())
+            {
                 None if wanted.len() == MAX_COUNTERS => return Err(too_many(measurement)),
                 None => wanted.push(event),
                 Some(same) if same.definition.encodings == event.definition.encodings => {}
@@ -31,8 +34,9 @@ impl Machine {
                 }
             }
         }
-        let is_split_clock =
-            |event: &&&EventName| event.definition.class == Class::Clock && event.user != event.kernel;
+        let is_split_clock = |event: &&&EventName| {
+            event.definition.class == Class::Clock && event.user != event.kernel
+        };
         if let Some(clock) = wanted.iter().find(is_split_clock) {
             let name = clock.full_name();
             return Err(usage(

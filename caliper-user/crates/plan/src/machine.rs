@@ -54,7 +54,9 @@ impl Machine {
 
     /// An event that only some core types have would leave the others out unnoticed.
     pub fn try_all(&self, encodings: &[Encoding], trial: Trial) -> io::Result<()> {
-        encodings.iter().try_for_each(|code| (self.probe)(*code, trial))
+        encodings
+            .iter()
+            .try_for_each(|code| (self.probe)(*code, trial))
     }
 
     /// The highest `precise_ip` that the kernel accepts for the event.

@@ -50,8 +50,9 @@ impl Machine {
         notes: &mut Vec<Note>,
     ) -> Option<Sampler> {
         let name = &event.definition.name;
-        let names_it =
-            |other: &String| EventName::parse(other).is_ok_and(|event| event.definition.name == *name);
+        let names_it = |other: &String| {
+            EventName::parse(other).is_ok_and(|event| event.definition.name == *name)
+        };
         let stands_in = || measurement.other_events.iter().any(names_it);
         let inherited =
             || generic::base_of(measurement.sampling.event_name()).filter(|_| stands_in());

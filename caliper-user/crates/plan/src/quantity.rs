@@ -83,7 +83,9 @@ pub fn parse_duration(text: &str) -> Result<Duration> {
 /// The value of `--switch-interval`, in seconds if it has no unit.
 pub fn parse_switch_interval(text: &str) -> Result<Duration> {
     let allowed = Duration::from_millis(100)..=Duration::from_secs(86400);
-    let interval = parse_duration(text).ok().filter(|time| allowed.contains(time));
+    let interval = parse_duration(text)
+        .ok()
+        .filter(|time| allowed.contains(time));
     interval.ok_or_else(|| {
         usage(
             format!("`{text}` is not an interval from 100ms to 1d"),

@@ -36,7 +36,9 @@ pub(super) fn capture(
         let namings = names
             .resolve(binary, &addresses, record, troubles)
             .into_iter();
-        lines.extend(namings.filter_map(|frame| Some((frame.address, frame.symbols.into_iter().next()?))));
+        lines.extend(
+            namings.filter_map(|frame| Some((frame.address, frame.symbols.into_iter().next()?))),
+        );
         lines.dedup_by(|next, last| next.1 == last.1);
     }
     let targets = outside.into_iter().filter_map(|target| {

@@ -49,7 +49,8 @@ impl Functions {
     pub fn new(binary: &Binary, dynamic: SymbolTable, others: Vec<SymbolTable>) -> Self {
         let code = binary.code_ranges();
         let tables: Vec<_> = [dynamic].into_iter().chain(others).collect();
-        let span = code.first().map_or(0, |code| code.start)..code.last().map_or(0, |code| code.end);
+        let span =
+            code.first().map_or(0, |code| code.start)..code.last().map_or(0, |code| code.end);
         let mut entries = Vec::new();
         for (table, symbols) in (0..).zip(&tables) {
             for (index, symbol) in (0..).zip(&symbols.symbols) {
@@ -120,9 +121,11 @@ impl Functions {
         gap.start = gap
             .start
             .max(framed.map_or(frame.map_or(0, |frame| frame.end), |frame| frame.start));
-        gap.end = gap
-            .end
-            .min(framed.map_or(next_frame.map_or(u64::MAX, |frame| frame.start), |frame| frame.end));
+        gap.end = gap.end.min(
+            framed.map_or(next_frame.map_or(u64::MAX, |frame| frame.start), |frame| {
+                frame.end
+            }),
+        );
         gap.end = gap.end.min(
             self.entries
                 .get(after)

@@ -67,7 +67,9 @@ impl Inventory {
         let mut found = BTreeMap::new();
         if let Some(go) = binary.go_table()? {
             for function in go.frames() {
-                let name = go.function_at(function.range.start).map(|(name, _)| name.to_vec());
+                let name = go
+                    .function_at(function.range.start)
+                    .map(|(name, _)| name.to_vec());
                 add(&mut found, function.range, Shape::Whole, name);
             }
         }
@@ -78,7 +80,8 @@ impl Inventory {
         let module = file.path().file_name().unwrap_or_default().display();
         for range in binary.frame_ranges() {
             let before = covered[..covered.partition_point(|code| code.start < range.end)].last();
-            let is_known = before.is_some_and(|code| code.end > range.start || code.start >= range.start);
+            let is_known =
+                before.is_some_and(|code| code.end > range.start || code.start >= range.start);
             if !is_known && !plt::contains(binary, range.start) {
                 let name = format!("{module}+{:#x}", range.start).into_bytes();
                 add(&mut found, range, Shape::Unnamed, Some(name));
@@ -91,14 +94,19 @@ impl Inventory {
             .into_values()
             .zip(next_starts)
             .filter_map(|(mut listed, next)| {
-                let section = code.iter().find(|range| range.contains(&listed.range.start))?;
+                let section = code
+                    .iter()
+                    .find(|range| range.contains(&listed.range.start))?;
                 let end = if listed.range.is_empty() {
                     next
                 } else {
                     listed.range.end
                 };
                 listed.range.end = end.min(section.end);
-                let pieces = listed.symbols.iter().filter_map(|symbol| cold.get(&symbol[..]));
+                let pieces = listed
+                    .symbols
+                    .iter()
+                    .filter_map(|symbol| cold.get(&symbol[..]));
                 listed.cold = pieces.flatten().cloned().collect();
                 Some(listed)
             });
@@ -157,7 +165,9 @@ fn add_symbols<'a>(
 ) -> FxHashMap<&'a [u8], Vec<Range<u64>>> {
     const MOST_NAMESAKES: usize = 64;
     let mut cold: FxHashMap<_, Vec<_>> = FxHashMap::default();
-    for (table, symbol) in (tables.iter()).flat_map(|table| table.symbols.iter().map(move |s| (table, s))) {
+    for (table, symbol) in
+        (tables.iter()).flat_map(|table| table.symbols.iter().map(move |s| (table, s)))
+    {
         let name = without_version(table.name(symbol));
         let range = symbol.address..symbol.address.saturating_add(symbol.size);
         // Go's names have dots of their own.

@@ -105,7 +105,8 @@ impl Snapshot {
         let mut attempts = self.symbolizers.iter();
         attempts
             .find_map(|symbolizer| {
-                symbolizer.symbolize_single(&self.source, Input::AbsAddr(address))
+                symbolizer
+                    .symbolize_single(&self.source, Input::AbsAddr(address))
                     .ok()
             })?
             .into_sym()
@@ -190,8 +191,9 @@ impl Kernel {
         if due && self.pending.iter().any(|frame| !core.contains(&frame.1)) {
             self.last_check = Some(Instant::now());
             let now = pieces();
-            let is_new =
-                |address| piece_at(&now, address).is_some_and(|piece| !snapshot.pieces.contains(piece));
+            let is_new = |address| {
+                piece_at(&now, address).is_some_and(|piece| !snapshot.pieces.contains(piece))
+            };
             if self.pending.iter().any(|frame| is_new(frame.1))
                 && let Ok(fresh) = Snapshot::take()
             {

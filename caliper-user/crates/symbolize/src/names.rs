@@ -218,7 +218,9 @@ impl Names {
         let none = Answers::default();
         let namings = addresses.iter().zip(go).map(|(&address, go)| {
             go.unwrap_or_else(|| {
-                let (answers, calls) = calls.next().map_or((&none, &[][..]), |(answers, calls)| (answers, calls));
+                let (answers, calls) = calls
+                    .next()
+                    .map_or((&none, &[][..]), |(answers, calls)| (answers, calls));
                 self.in_elf(binary, &record.name, address, &answers.strings, calls)
             })
         });

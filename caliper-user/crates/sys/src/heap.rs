@@ -79,8 +79,9 @@ pub fn release_code() {
             let headers = std::slice::from_raw_parts(info.dlpi_phdr, info.dlpi_phnum.into());
             (info.dlpi_addr, headers)
         };
-        let is_constant =
-            |header: &&libc::Elf64_Phdr| header.p_type == libc::PT_LOAD && header.p_flags & libc::PF_W == 0;
+        let is_constant = |header: &&libc::Elf64_Phdr| {
+            header.p_type == libc::PT_LOAD && header.p_flags & libc::PF_W == 0
+        };
         for segment in headers.iter().filter(is_constant) {
             let (start, page) = (base + segment.p_vaddr, page_size());
             let pages = start.next_multiple_of(page)..(start + segment.p_filesz) / page * page;

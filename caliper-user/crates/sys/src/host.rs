@@ -97,7 +97,8 @@ impl KernelVersion {
     /// Debian and Ubuntu keep the release at `X.Y.0`, and give the true one among other `words`.
     fn from_release(release: &str, words: &str) -> Option<Self> {
         let stated = Self::parse(release)?;
-        let same_series = |other: &Self| stated.2 == 0 && (other.0, other.1) == (stated.0, stated.1);
+        let same_series =
+            |other: &Self| stated.2 == 0 && (other.0, other.1) == (stated.0, stated.1);
         let others = words
             .split_whitespace()
             .filter_map(Self::parse)

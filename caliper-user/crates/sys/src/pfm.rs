@@ -157,7 +157,8 @@ impl Library {
         let mut all = Vec::new();
         for event in indexes.map_while(|index| self.event(index)) {
             let (name, description) = (text(event.name), text(event.description));
-            let attributes = (0..event.attributes).filter_map(|index| self.attribute(event.index, index));
+            let attributes =
+                (0..event.attributes).filter_map(|index| self.attribute(event.index, index));
             let before = all.len();
             all.extend(
                 attributes

@@ -30,8 +30,10 @@ pub fn has_multi_links(program: BorrowedFd) -> bool {
 }
 
 pub fn link_many(program: BorrowedFd, path: &CStr, probes: &[Probe]) -> io::Result<OwnedFd> {
-    let (offsets, cookies): (Vec<_>, Vec<_>) =
-        probes.iter().map(|probe| (probe.offset, probe.cookie)).unzip();
+    let (offsets, cookies): (Vec<_>, Vec<_>) = probes
+        .iter()
+        .map(|probe| (probe.offset, probe.cookie))
+        .unzip();
     bpf::link_to_uprobes(program, path, &offsets, &cookies)
 }
 

@@ -189,7 +189,8 @@ impl GoTable {
         let mut bytes = bytes.unwrap_or_default();
         let (mut address, mut value) = (record.entry, -1i32);
         std::iter::from_fn(move || {
-            let change = varint(&mut bytes).filter(|&delta| delta != 0 || address == record.entry)?;
+            let change =
+                varint(&mut bytes).filter(|&delta| delta != 0 || address == record.entry)?;
             value = value.wrapping_add((change >> 1) as i32 ^ -((change & 1) as i32));
             let length = u64::from(varint(&mut bytes)?) * u64::from(self.bytes[6]);
             let start = address;

@@ -11,11 +11,11 @@ use caliper_model::Micros;
 use caliper_sys::clock;
 use rustc_hash::FxHashMap;
 
+use super::handle::{Store, Vanished};
 use super::inventory::{File, Hour, Scope};
-use super::layout::{FileName, Table};
+use super::layout::{FileName, StoreTable};
 use super::rows::{Effort, NO_CPU, Row, Subject};
 use super::sample_decoder::{self, Decoder};
-use super::storage::{Store, Vanished};
 use super::{processes, runs, sample_encoder};
 use crate::manifest::MAX_PART_BYTES;
 
@@ -34,7 +34,7 @@ pub struct Compacted {
 
 /// Takes the intervals in scope that ended at least `age` ago.
 pub fn compact(store: &Store, scope: &Scope, age: Micros) -> Result<Compacted> {
-    (store.storage.tidy()).map_err(|error| store.cannot("write", "", &error))?;
+    (store.backend.tidy()).map_err(|error| store.cannot("write", "", &error))?;
     let (mut done, now) = (Compacted::default(), clock::utc_now());
     let is_old = |file: &&File| file.name.rolled_up || file.name.end.min(now) <= now - age;
     for hour in store.inventory(scope, None)?.hours {
@@ -56,7 +56,7 @@ fn roll_up(store: &Store, hour: &Hour, samples: &[File], done: &mut Compacted) -
     let name = first.name.through(last.name);
     // All is read before anything changes, and `runs` first, since it has the format's version.
     let mut changes = Vec::new();
-    for table in Table::ALL.into_iter().rev() {
+    for table in StoreTable::ALL.into_iter().rev() {
         let mut old = hour.files[table as usize].clone();
         old.retain(|file| name.has(file.name.first) && name.has(file.name.last));
         let is_made = old.iter().any(|file| file.name == name);
@@ -73,7 +73,7 @@ fn roll_up(store: &Store, hour: &Hour, samples: &[File], done: &mut Compacted) -
         let names: Vec<_> = old.iter().map(|file| file.name.to_string()).collect();
         let size = new.as_ref().map(|bytes| bytes.len() as u64);
         let new = new.map(|bytes| (text.as_str(), bytes.into()));
-        (store.storage.replace(&folder, new, &names)).map_err(|error| match error.kind() {
+        (store.backend.replace(&folder, new, &names)).map_err(|error| match error.kind() {
             ErrorKind::NotFound => Vanished(folder.clone()).into(),
             _ => store.cannot("write", &folder, &error),
         })?;
@@ -89,12 +89,12 @@ fn rollup(
     store: &Store,
     host: &str,
     name: FileName,
-    table: Table,
+    table: StoreTable,
     paths: &[(String, u64)],
 ) -> Result<Vec<u8>> {
     let mut decoder = Decoder::default();
     let bytes = match table {
-        Table::Samples => {
+        StoreTable::Samples => {
             let (mut sums, columns) = (FxHashMap::default(), sample_decoder::columns());
             let decode = |fields: &_| {
                 let mut rows = decoder.samples(fields)?.into_iter();
@@ -102,21 +102,21 @@ fn rollup(
                     add(&mut sums, row, name.start).context("a sum is too large")
                 })
             };
-            store.read(paths, Some(&columns), decode, |_| Ok(()))?;
+            store.read(paths, Some(&columns), decode)?;
             let mut rows: Vec<_> = sums.into_values().collect();
             sample_encoder::encode(host, &decoder.names, &mut rows, Effort::MOST)?
         }
-        Table::Processes => {
+        StoreTable::Processes => {
             let mut images = BTreeMap::new();
             let decode = |fields: &_| processes::decode(&mut decoder, fields, &mut images);
-            store.read(paths, None, decode, |_| Ok(()))?;
+            store.read(paths, None, decode)?;
             let images: Vec<_> = images.into_values().collect();
             processes::encode(host, name.start, &decoder.names, &images)?
         }
-        Table::Runs => {
+        StoreTable::Runs => {
             let mut intervals = Vec::new();
             let decode = |fields: &_| runs::decode(host, fields, &mut intervals);
-            store.read(paths, None, decode, |_| Ok(()))?;
+            store.read(paths, None, decode)?;
             runs::encode(&intervals)?
         }
     };

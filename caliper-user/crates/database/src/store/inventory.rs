@@ -8,8 +8,8 @@ use anyhow::Result;
 use caliper_base::error::failure;
 use caliper_model::Micros;
 
-use super::layout::{FileName, Partition, Table, parse_date};
-use super::storage::Store;
+use super::handle::Store;
+use super::layout::{FileName, Partition, StoreTable, parse_date};
 
 /// The part of a store that is asked for.
 pub struct Scope<'a> {
@@ -40,8 +40,8 @@ pub struct File {
 pub struct Hour {
     pub partition: Arc<Partition>,
     pub session: u64,
-    /// By [`Table`], each in the order of its intervals.
-    pub files: [Vec<File>; Table::ALL.len()],
+    /// By [`StoreTable`], each in the order of its intervals.
+    pub files: [Vec<File>; StoreTable::ALL.len()],
 }
 
 #[derive(Default)]
@@ -49,14 +49,14 @@ pub struct Inventory {
     /// By day, host, session and time.
     pub hours: Vec<Hour>,
     /// The paths of files that are in a partition, but are not Caliper's.
-    pub strangers: Vec<String>,
+    pub foreign_files: Vec<String>,
 }
 
 impl Store {
     /// It lists only the partitions in scope, and with `only_host` does not even look for others.
     pub(super) fn inventory(&self, scope: &Scope, only_host: Option<&str>) -> Result<Inventory> {
         let mut partitions = BTreeSet::new();
-        for table in Table::ALL {
+        for table in StoreTable::ALL {
             for folder in self.list(table.name())?.folders {
                 let day = parse_date(&folder).filter(|(_, day)| scope.overlaps(day.start, day.end));
                 let Some((date, _)) = day else { continue };
@@ -65,10 +65,14 @@ impl Store {
                     None => self.list(&format!("{}/{folder}", table.name()))?.folders,
                 };
                 let hosts = hosts.iter().filter_map(|name| name.strip_prefix("host="));
-                partitions.extend(hosts.filter(|host| (scope.hosts)(host)).map(|host| Partition {
-                    date,
-                    host: host.to_owned(),
-                }));
+                partitions.extend(
+                    hosts
+                        .filter(|host| (scope.hosts)(host))
+                        .map(|host| Partition {
+                            date,
+                            host: host.to_owned(),
+                        }),
+                );
             }
         }
         let mut inventory = Inventory::default();
@@ -81,12 +85,13 @@ impl Store {
     fn list_partition(&self, partition: Arc<Partition>, inventory: &mut Inventory) -> Result<()> {
         let mut hours = BTreeMap::new();
         // What was written last is listed first, so that all before it is found too.
-        for table in Table::ALL.into_iter().rev() {
+        for table in StoreTable::ALL.into_iter().rev() {
             let folder = partition.folder(table);
             for (text, bytes) in self.list(&folder)?.files {
                 let Some(name) = FileName::parse(&text) else {
                     let is_hidden = text.starts_with(['.', '_']);
-                    (inventory.strangers).extend((!is_hidden).then(|| format!("{folder}/{text}")));
+                    (inventory.foreign_files)
+                        .extend((!is_hidden).then(|| format!("{folder}/{text}")));
                     continue;
                 };
                 let hour = hours.entry((name.session, name.hour()));
@@ -111,7 +116,7 @@ impl Store {
 
 impl Hour {
     /// The files of a table that no rollup has replaced.
-    pub fn current(&self, table: Table) -> Result<Vec<File>> {
+    pub fn current(&self, table: StoreTable) -> Result<Vec<File>> {
         let mut current: Vec<File> = Vec::new();
         for &file in &self.files[table as usize] {
             match current.last().map(|file| file.name) {
@@ -131,20 +136,23 @@ impl Hour {
 
     /// The files of samples whose intervals are whole, as their rows in `runs` say.
     pub fn committed(&self) -> Result<Vec<File>> {
-        let (runs, mut samples) = (self.current(Table::Runs)?, self.current(Table::Samples)?);
+        let (runs, mut samples) = (
+            self.current(StoreTable::Runs)?,
+            self.current(StoreTable::Samples)?,
+        );
         samples.retain(|file| holder(&runs, file.name.last).is_some());
         Ok(samples)
     }
 
     /// The files of a table that go with these of samples.
-    pub fn beside(&self, table: Table, samples: &[File]) -> Result<Vec<File>> {
+    pub fn beside(&self, table: StoreTable, samples: &[File]) -> Result<Vec<File>> {
         let mut files = self.current(table)?;
         files.retain(|file| holder(samples, file.name.last).is_some());
         Ok(files)
     }
 
     /// Each file's path and size.
-    pub fn paths(&self, table: Table, files: &[File]) -> Vec<(String, u64)> {
+    pub fn paths(&self, table: StoreTable, files: &[File]) -> Vec<(String, u64)> {
         let path = |file: &File| (self.partition.path(table, file.name), file.bytes);
         files.iter().map(path).collect()
     }

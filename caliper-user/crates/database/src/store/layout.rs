@@ -9,18 +9,20 @@ use chrono::{DateTime, NaiveDate, NaiveDateTime, NaiveTime};
 
 use crate::manifest::MAX_TIME;
 
+/// Columns may be added within one version, but never changed.
+pub const FORMAT_VERSION: u64 = 1;
 const SECOND: Micros = 1_000_000;
 const STAMP: &str = "%Y%m%dT%H%M%SZ";
 const EXTENSION: &str = ".parquet";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Table {
+pub enum StoreTable {
     Samples,
     Processes,
     Runs,
 }
 
-impl Table {
+impl StoreTable {
     /// In the order in which they are written.
     pub const ALL: [Self; 3] = [Self::Samples, Self::Processes, Self::Runs];
 
@@ -50,11 +52,11 @@ impl Partition {
     }
 
     /// Its path in the store.
-    pub fn folder(&self, table: Table) -> String {
+    pub fn folder(&self, table: StoreTable) -> String {
         format!("{}/date={}/host={}", table.name(), self.date, self.host)
     }
 
-    pub fn path(&self, table: Table, name: FileName) -> String {
+    pub fn path(&self, table: StoreTable, name: FileName) -> String {
         format!("{}/{name}", self.folder(table))
     }
 }
@@ -122,11 +124,13 @@ impl FileName {
 
     pub fn stem(self) -> String {
         let start = DateTime::from_timestamp_micros(self.start).unwrap_or_default();
-        let (start, session, first) = (start.format(STAMP), self.session, self.first);
+        let start = start.format(STAMP);
+        let Self { session, first, .. } = self;
         let seconds = (self.end - self.start) / SECOND;
-        match self.rolled_up {
-            true => format!("{start}-1h-{session:016x}-{first}-{}", self.last),
-            false => format!("{start}-{seconds}s-{session:016x}-{first}"),
+        if self.rolled_up {
+            format!("{start}-1h-{session:016x}-{first}-{}", self.last)
+        } else {
+            format!("{start}-{seconds}s-{session:016x}-{first}")
         }
     }
 

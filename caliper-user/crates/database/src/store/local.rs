@@ -11,8 +11,8 @@ use nix::fcntl::{AtFlags, OFlag, RenameFlags, openat, renameat, renameat2};
 use nix::sys::stat::{Mode, fstatat, mkdirat};
 use nix::unistd::{UnlinkatFlags, fsync, linkat, unlinkat};
 
-use super::layout::Table;
-use super::storage::{Listing, Storage};
+use super::backend::{Backend, Listing};
+use super::layout::StoreTable;
 use crate::folder::Folder;
 use crate::manifest::MAX_PART_BYTES;
 
@@ -70,7 +70,7 @@ impl Local {
 
     pub fn create(path: &Path) -> io::Result<()> {
         let root = make_private(path)?;
-        let mut tables = Table::ALL.iter();
+        let mut tables = StoreTable::ALL.iter();
         tables.try_for_each(|table| make_below(&root, table.name()).map(drop))
     }
 
@@ -97,7 +97,8 @@ impl Local {
 
     /// Swaps a folder for one that has the staged files, and its own but for the `old` ones.
     fn exchange(&self, path: &str, staging: &Folder, old: &[String]) -> io::Result<()> {
-        let (current, (above, name)) = (self.folder(path)?, split(path));
+        let current = self.folder(path)?;
+        let (above, name) = split(path);
         for kept in current.names()?.iter().filter(|name| !old.contains(name)) {
             linkat(&current, &**kept, staging, &**kept, AtFlags::empty())?;
         }
@@ -112,7 +113,7 @@ impl Local {
     }
 }
 
-impl Storage for Local {
+impl Backend for Local {
     fn list(&self, path: &str) -> io::Result<Listing> {
         let identity = |folder: &Folder| folder.metadata().map(|status| status.ino());
         loop {
@@ -124,8 +125,8 @@ impl Storage for Local {
                 let status = fstatat(&folder, &*name, AtFlags::AT_SYMLINK_NOFOLLOW);
                 match unless_missing(status.map_err(Into::into))? {
                     // What has the name of a partition is taken for one, so that a link is refused.
-                    Some(it)
-                        if it.st_mode & libc::S_IFMT == libc::S_IFDIR || name.contains('=') =>
+                    Some(status)
+                        if status.st_mode & libc::S_IFMT == libc::S_IFDIR || name.contains('=') =>
                     {
                         listing.folders.push(name);
                     }
@@ -147,7 +148,8 @@ impl Storage for Local {
     }
 
     fn take(&self, from: &Folder, name: &str, path: &str) -> io::Result<()> {
-        let (_lock, (folder, new_name)) = (self.lock()?, split(path));
+        let _lock = self.lock()?;
+        let (folder, new_name) = split(path);
         let folder = make_below(&self.0, folder)?;
         renameat(from, name, &folder, new_name)?;
         sync(&folder);

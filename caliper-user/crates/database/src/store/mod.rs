@@ -4,9 +4,12 @@
 //! interval has one file in each table, and counts once its file in `runs`, the last, is there.
 //! Caliper reads a store by [extracting](Extract) the part that is asked for into a database.
 
+mod backend;
 mod compact;
 mod credentials;
 mod extract;
+mod handle;
+mod interval;
 mod inventory;
 pub mod layout;
 mod local;
@@ -18,18 +21,15 @@ mod runs;
 mod s3;
 mod sample_decoder;
 mod sample_encoder;
-mod storage;
 
 pub use compact::compact;
 pub use credentials::Access;
 pub use extract::Extract;
+pub use handle::{Store, is_remote, is_store};
+pub use interval::Interval;
 pub use inventory::Scope;
 pub use outbox::Outbox;
 pub use retention::{Limits, Retention};
-pub use storage::{Store, is_remote, is_store};
-
-/// Columns may be added within one version, but never changed.
-pub const FORMAT_VERSION: u64 = 1;
 
 /// For fuzzing: whatever is taken for a name in a store is spelt back the same.
 pub fn exercise(data: &[u8]) {

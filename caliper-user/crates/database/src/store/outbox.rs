@@ -14,9 +14,9 @@ use anyhow::Result;
 use caliper_base::error::failure;
 use caliper_base::threads::lock;
 
-use super::layout::{FileName, Partition, Table};
+use super::handle::{Store, cannot};
+use super::layout::{FileName, Partition, StoreTable};
 use super::local::{make_below, make_private, size_of, unless_missing};
-use super::storage::{Store, cannot};
 use crate::folder::Folder;
 
 const DRAFT: &str = "draft";
@@ -36,7 +36,7 @@ struct Queue {
     begun: Option<FileName>,
 }
 
-fn file_name(name: FileName, table: Table) -> String {
+fn file_name(name: FileName, table: StoreTable) -> String {
     format!("{}.{}", name.stem(), table.name())
 }
 
@@ -71,11 +71,11 @@ impl Outbox {
                 .split_once('.')
                 .and_then(|(stem, _)| FileName::from_stem(stem));
             match name {
-                Some(name) if is_there(name, Table::Runs) => {
+                Some(name) if is_there(name, StoreTable::Runs) => {
                     *queue.waiting.entry(name).or_default() += size_of(&self.folder, text)?;
                     queue.begun = queue
                         .begun
-                        .or((!is_there(name, Table::Samples)).then_some(name));
+                        .or((!is_there(name, StoreTable::Samples)).then_some(name));
                 }
                 Some(_) => self.folder.remove(text)?,
                 None => {}
@@ -89,12 +89,14 @@ impl Outbox {
     }
 
     fn cannot(&self, error: &io::Error) -> anyhow::Error {
-        cannot("write", &self.folder.path, error)
+        cannot("write", self.folder.path(), error)
     }
 
     /// Whether its folder has been deleted, after which nothing can be added.
     pub fn is_gone(&self) -> bool {
-        self.folder.metadata().is_ok_and(|status| status.nlink() == 0)
+        self.folder
+            .metadata()
+            .is_ok_and(|status| status.nlink() == 0)
     }
 
     /// How many intervals wait, and their bytes.
@@ -103,17 +105,18 @@ impl Outbox {
         (queue.waiting.len(), queue.waiting.values().sum())
     }
 
-    /// Adds an interval's files, by [`Table`], or leaves nothing. Gives those that it dropped, the
+    /// Adds an interval's files, by [`StoreTable`], or leaves nothing. Gives those that it dropped, the
     /// oldest first, to stay within its size.
     pub fn add(&self, name: FileName, files: &[Vec<u8>; 3]) -> Result<Vec<FileName>> {
         let draft = format!("{}.{DRAFT}", name.stem());
         let write = || {
             self.folder
-                .write(&file_name(name, Table::Samples), &files[0])?;
+                .write(&file_name(name, StoreTable::Samples), &files[0])?;
             self.folder
-                .write(&file_name(name, Table::Processes), &files[1])?;
+                .write(&file_name(name, StoreTable::Processes), &files[1])?;
             self.folder.write(&draft, &files[2])?;
-            self.folder.rename(&draft, &file_name(name, Table::Runs))
+            self.folder
+                .rename(&draft, &file_name(name, StoreTable::Runs))
         };
         if let Err(error) = write() {
             let _ = self.folder.remove(&draft);
@@ -136,7 +139,7 @@ impl Outbox {
     }
 
     fn remove(&self, name: FileName) {
-        for table in Table::ALL.into_iter().rev() {
+        for table in StoreTable::ALL.into_iter().rev() {
             // The next agent clears away a file that stays.
             let _ = self.folder.remove(&file_name(name, table));
         }
@@ -150,7 +153,7 @@ impl Outbox {
             return Ok(None);
         };
         drop(queue);
-        for table in Table::ALL {
+        for table in StoreTable::ALL {
             let (own, path) = (
                 file_name(name, table),
                 Partition::of(&self.host, name).path(table, name),
@@ -158,7 +161,7 @@ impl Outbox {
             // One that is missing went at an earlier try.
             let size = unless_missing(size_of(&self.folder, &own));
             if size.map_err(|error| self.cannot(&error))?.is_some() {
-                (store.storage.take(&self.folder, &own, &path))
+                (store.backend.take(&self.folder, &own, &path))
                     .map_err(|error| store.cannot("write", &path, &error))?;
             }
         }

@@ -5,14 +5,13 @@ use std::iter::repeat_n;
 
 use anyhow::Result;
 use caliper_base::text::shell_words;
-use caliper_model::{Handling, Micros, Origin, Process};
+use caliper_model::{Micros, Process};
 use polars::prelude::*;
 
 use super::rows::{Effort, Image, Names};
 use super::sample_decoder::Decoder;
 use super::sample_encoder::cgroup_columns;
 use crate::columns::{Fields, integers, maybe_texts, texts, times};
-use crate::schema::by_name;
 
 const GROUP_ROWS: usize = 1 << 14;
 
@@ -32,7 +31,10 @@ pub fn encode(host: &str, time: Micros, names: &Names, images: &[Image]) -> Resu
             texts("process", rows().map(|row| &row.name)),
             maybe_texts("path", rows().map(|row| row.path.as_ref())),
             maybe_texts("argv0", rows().map(|row| row.argv0.as_ref())),
-            maybe_texts("args", rows().map(|row| row.args.as_deref().map(shell_words))),
+            maybe_texts(
+                "args",
+                rows().map(|row| row.args.as_deref().map(shell_words)),
+            ),
             texts("origin", rows().map(|row| row.origin.name())),
             texts("handling", rows().map(|row| row.handling.name())),
             times("start", rows().map(|row| row.start)),
@@ -58,7 +60,7 @@ pub fn decode(
     let (pid, ppid) = (fields.integers("pid")?, fields.integers("ppid")?);
     let (name, path) = (fields.texts("process")?, fields.maybe_texts("path")?);
     let (argv0, args) = (fields.maybe_texts("argv0")?, fields.maybe_texts("args")?);
-    let (origin, handling) = (fields.texts("origin")?, fields.texts("handling")?);
+    let (origin, handling) = (fields.named("origin")?, fields.named("handling")?);
     let (start, end) = (fields.times("start")?, fields.maybe_times("end")?);
     let exit_status = fields.maybe_integers("exit_status")?;
     let cpu_ns = fields.maybe_integers("cpu_ns")?;
@@ -73,8 +75,8 @@ pub fn decode(
             path: path[i].map(Into::into),
             argv0: argv0[i].map(Into::into),
             args: args[i].map(|text| shlex::split(text).unwrap_or_else(|| vec![text.into()])),
-            origin: by_name(Origin::ALL, Origin::name, origin[i])?,
-            handling: by_name(Handling::ALL, Handling::name, handling[i])?,
+            origin: origin[i],
+            handling: handling[i],
             start: start[i],
             end: end[i],
             exit_status: exit_status[i],
@@ -88,7 +90,7 @@ pub fn decode(
             process,
         };
         match images.get_mut(&id) {
-            Some(earlier) => earlier.absorb(image),
+            Some(earlier) => earlier.merge(image),
             None => drop(images.insert(id, image)),
         }
     }

@@ -8,9 +8,9 @@ use anyhow::Result;
 use caliper_model::Micros;
 use caliper_sys::clock;
 
+use super::handle::Store;
 use super::inventory::Scope;
-use super::layout::{FileName, Partition, Table};
-use super::storage::Store;
+use super::layout::{FileName, Partition, StoreTable};
 
 /// Others may add and replace files, so the store is listed again once this many times as long
 /// has passed as a listing takes, or else after an hour.
@@ -63,7 +63,7 @@ impl Retention {
         let oldest = (self.limits.age).map_or(Micros::MIN, |age| clock::utc_now() - age);
         let total: u64 = self.known.values().sum();
         let excess = total.saturating_sub(self.limits.bytes.unwrap_or(u64::MAX));
-        let (mut freed, mut doomed) = (0, Vec::new());
+        let (mut freed, mut expired) = (0, Vec::new());
         for (index, (key, bytes)) in self.known.iter().enumerate() {
             // A limit that is less than one interval would leave nothing to read.
             let is_newest = index + 1 == self.known.len();
@@ -71,15 +71,22 @@ impl Retention {
                 break;
             }
             freed += bytes;
-            doomed.push(key.clone());
+            expired.push(key.clone());
         }
         // An interval stops counting when its run goes.
-        for table in Table::ALL.into_iter().rev().filter(|_| !doomed.is_empty()) {
-            let paths: Vec<_> = doomed.iter().map(|(_, name, partition)| partition.path(table, name)).collect();
-            (store.storage.remove(&paths))
+        for table in StoreTable::ALL
+            .into_iter()
+            .rev()
+            .filter(|_| !expired.is_empty())
+        {
+            let paths: Vec<_> = expired
+                .iter()
+                .map(|(_, name, partition)| partition.path(table, *name))
+                .collect();
+            (store.backend.remove(&paths))
                 .map_err(|error| store.cannot("delete from", table.name(), &error))?;
         }
-        for key in &doomed {
+        for key in &expired {
             self.known.remove(key);
         }
         Ok(freed)

@@ -1,12 +1,8 @@
 //! A store's rows in memory, where each distinct thing is held once.
 
-use std::ops::Range;
+use caliper_model::{Cgroup, Frame, Micros, Module, Process, Stack, ThreadState, Unit};
 
-use anyhow::Result;
-use caliper_model::{Cgroup, Frame, Micros, Module, Process, Run, Stack, ThreadState, Unit};
-
-use super::layout::Table;
-use super::{FORMAT_VERSION, processes, runs, sample_encoder};
+use super::layout::FORMAT_VERSION;
 use crate::parquet::Encoder;
 
 /// Stands for the CPU of a row that was rolled up.
@@ -64,40 +60,13 @@ pub struct Image {
 }
 
 impl Image {
-    /// Takes in a later row of the same image.
-    pub fn absorb(&mut self, mut later: Self) {
+    /// Merges in a later row of the same image.
+    pub fn merge(&mut self, mut later: Self) {
         let (old, new) = (&self.process, &mut later.process);
         let cpu_ns = [old.cpu_ns, new.cpu_ns].into_iter().flatten();
         new.cpu_ns = cpu_ns.reduce(u64::saturating_add);
         new.max_rss = old.max_rss.max(new.max_rss);
         *self = later;
-    }
-}
-
-/// All that an agent stores of one interval.
-#[derive(Default)]
-pub struct Interval {
-    /// Its place among the agent's.
-    pub number: u64,
-    pub run: Run,
-    pub names: Names,
-    pub samples: Vec<Row>,
-    pub images: Vec<Image>,
-}
-
-impl Interval {
-    pub fn time(&self) -> Range<Micros> {
-        self.run.start..self.run.end
-    }
-
-    /// Its files, by [`Table`].
-    pub fn encode(mut self) -> Result<[Vec<u8>; Table::ALL.len()]> {
-        let (Run { host, start, .. }, names) = (&self.run, &self.names);
-        Ok([
-            sample_encoder::encode(host, names, &mut self.samples, Effort::LEAST)?,
-            processes::encode(host, *start, names, &self.images)?,
-            runs::encode(&[(self.number, self.run)])?,
-        ])
     }
 }
 

@@ -1,13 +1,12 @@
 //! Files of `runs`. Their columns are part of the format: add, but never change.
 
 use anyhow::{Result, ensure};
-use caliper_model::{Run, RunEvent, RunTarget, Unit};
+use caliper_model::{Run, RunEvent, RunTarget};
 use polars::prelude::*;
 
-use super::FORMAT_VERSION;
+use super::layout::FORMAT_VERSION;
 use super::rows::Effort;
 use crate::columns::{Fields, integers, maybe_texts, texts, times};
-use crate::schema::by_name;
 
 #[derive(Debug, thiserror::Error)]
 #[error("it has format {0}, and this Caliper reads formats up to {FORMAT_VERSION}")]
@@ -39,7 +38,10 @@ pub fn encode(intervals: &[(u64, Run)]) -> Result<Vec<u8>> {
         integers("cpus", events().map(|event| event.cpus)),
     ];
     for (name, field) in RunEvent::TOTALS {
-        columns.push(integers(name, events().map(|event| *field(&mut event.clone()))));
+        columns.push(integers(
+            name,
+            events().map(|event| *field(&mut event.clone())),
+        ));
     }
     columns.extend([
         json("labels", |run| serde_json::to_string(&run.labels))?,
@@ -103,21 +105,19 @@ pub fn decode(host: &str, fields: &Fields, intervals: &mut Vec<(u64, Run)>) -> R
 }
 
 fn events(fields: &Fields) -> Result<Vec<RunEvent>> {
-    let (name, unit) = (fields.texts("event")?, fields.texts("unit")?);
+    let (name, unit) = (fields.texts("event")?, fields.named("unit")?);
     let (period, variation) = (fields.integers("period")?, fields.integers("variation")?);
     let (cpus, precise) = (fields.integers("cpus")?, fields.integers("precise")?);
-    let event = |i: usize| {
-        Ok(RunEvent {
-            name: name[i].into(),
-            unit: by_name(Unit::ALL, Unit::name, unit[i])?,
-            period: period[i],
-            variation: variation[i],
-            cpus: cpus[i],
-            precise: precise[i],
-            ..RunEvent::default()
-        })
+    let event = |i: usize| RunEvent {
+        name: name[i].into(),
+        unit: unit[i],
+        period: period[i],
+        variation: variation[i],
+        cpus: cpus[i],
+        precise: precise[i],
+        ..RunEvent::default()
     };
-    let mut events: Vec<_> = (0..name.len()).map(event).collect::<Result<_>>()?;
+    let mut events: Vec<_> = (0..name.len()).map(event).collect();
     for (name, field) in RunEvent::TOTALS {
         for (event, value) in events.iter_mut().zip(fields.integers(name)?) {
             *field(event) = value;

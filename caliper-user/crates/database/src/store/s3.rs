@@ -12,8 +12,8 @@ use object_store::path::Path;
 use object_store::{ClientOptions, Error, ObjectStore, ObjectStoreExt, RetryConfig};
 use tokio::runtime::Runtime;
 
+use super::backend::{Backend, Listing};
 use super::credentials::Access;
-use super::storage::{Listing, Storage};
 use crate::folder::Folder;
 use crate::manifest::MAX_PART_BYTES;
 
@@ -33,10 +33,8 @@ impl Bucket {
         let rest = url.trim_start_matches("s3://");
         let (name, prefix) = rest.split_once('/').unwrap_or((rest, ""));
         let is_plain = |c: char| c.is_ascii_alphanumeric() || "._-".contains(c);
-        let (Ok(prefix), true) = (
-            Path::parse(prefix),
-            !name.is_empty() && name.chars().all(is_plain),
-        ) else {
+        let is_bucket = !name.is_empty() && name.chars().all(is_plain);
+        let Some(prefix) = Path::parse(prefix).ok().filter(|_| is_bucket) else {
             let message = format!("{url} is not the address of a store");
             return Err(usage(message, "give s3://BUCKET or s3://BUCKET/PREFIX"));
         };
@@ -102,13 +100,13 @@ fn check_endpoint(key: Key, value: &str) -> Result<()> {
         .is_ok_and(|url| url.has_host())
         && value.starts_with("http")
         && !value.contains(char::is_whitespace);
-    match matches!(key, Key::Endpoint | Key::S3Endpoint) && !is_url {
-        true => Err(usage(
+    if matches!(key, Key::Endpoint | Key::S3Endpoint) && !is_url {
+        return Err(usage(
             format!("`{value}` is not the address of an S3 server"),
             "set AWS_ENDPOINT_URL to https://HOST or http://HOST:PORT",
-        )),
-        false => Ok(()),
+        ));
     }
+    Ok(())
 }
 
 fn explain(error: Error) -> io::Error {
@@ -130,15 +128,12 @@ fn explain(error: Error) -> io::Error {
     io::Error::new(kind, format!("{text:.1000}"))
 }
 
-impl Storage for Bucket {
+impl Backend for Bucket {
     fn list(&self, folder: &str) -> io::Result<Listing> {
         let key = self.key(folder)?;
-        let found = self
-            .runtime
-            .block_on(self.client.list_with_delimiter(Some(&key)));
-        let (found, name) = (found.map_err(explain)?, |path: &Path| {
-            Some(path.filename()?.to_owned())
-        });
+        let request = self.client.list_with_delimiter(Some(&key));
+        let found = self.runtime.block_on(request).map_err(explain)?;
+        let name = |path: &Path| Some(path.filename()?.to_owned());
         // Some tools mark a folder by an empty object of its name.
         let files = found.objects.iter().filter(|file| file.location != key);
         Ok(Listing {
@@ -176,16 +171,10 @@ impl Storage for Bucket {
     }
 
     fn remove(&self, paths: &[String]) -> io::Result<()> {
-        let keys: Vec<Path> = paths
-            .iter()
-            .map(|path| self.key(path))
-            .collect::<Result<_, _>>()?;
-        let deleted = self
-            .client
-            .delete_stream(stream::iter(keys).map(Ok).boxed());
-        (self
-            .runtime
-            .block_on(deleted.try_for_each(|_| async { Ok(()) })))
-        .map_err(explain)
+        let keys = paths.iter().map(|path| self.key(path));
+        let keys = stream::iter(keys.collect::<io::Result<Vec<Path>>>()?);
+        let deleted = self.client.delete_stream(keys.map(Ok).boxed());
+        let all = deleted.try_for_each(|_| async { Ok(()) });
+        self.runtime.block_on(all).map_err(explain)
     }
 }

@@ -4,12 +4,11 @@ use std::hash::{Hash, Hasher};
 use std::ops::Range;
 
 use anyhow::{Context, Result, ensure};
-use caliper_model::{Cgroup, Frame, Module, Stack, StackStatus, Symbol, ThreadState, Unit};
+use caliper_model::{Cgroup, Frame, Module, Stack, Symbol};
 use rustc_hash::FxHashMap;
 
 use super::rows::{NO_CPU, Names, Row, Subject, Task};
-use crate::columns::Fields;
-use crate::schema::by_name;
+use crate::columns::{Fields, by_name};
 
 /// The others can be derived from these.
 pub fn columns() -> Vec<&'static str> {
@@ -113,7 +112,7 @@ impl Decoder {
         let Self { names, ids } = self;
         let row = |i: usize| {
             let event = ids.intern(&mut names.events, (event[i], unit[i]), |_, _| {
-                Ok((event[i].into(), by_name(Unit::ALL, Unit::name, unit[i])?))
+                Ok((event[i].into(), by_name(unit[i])?))
             })?;
             let task = (process_id[i], pid[i], tid[i], process[i], thread[i]);
             let task = ids.intern(&mut names.tasks, task, |_, _| {
@@ -131,7 +130,7 @@ impl Decoder {
                     event,
                     task,
                     cgroup: cgroups[i],
-                    state: by_name(ThreadState::ALL, ThreadState::name, state[i])?,
+                    state: by_name(state[i])?,
                     stack: stacks[i],
                 },
                 count: count[i],
@@ -182,7 +181,8 @@ impl Decoder {
         let (kernel, length) = (items.booleans("kernel")?, items.integers::<u32>("frames")?);
         let status = fields.texts("stack_status")?;
 
-        let (Self { names, ids }, mut stretches) = (self, Vec::new());
+        let Self { names, ids } = self;
+        let mut stretches = Vec::new();
         let stack = |(i, all): (usize, &Range<usize>)| {
             stretches.clear();
             let mut start = all.start;
@@ -208,7 +208,7 @@ impl Decoder {
                 Ok(Stack {
                     id,
                     frames: frames(ids, &mut names.frames, &calls, all.start, &stretches)?,
-                    status: by_name(&StackStatus::ALL, StackStatus::name, status[i])?,
+                    status: by_name(status[i])?,
                 })
             })
         };

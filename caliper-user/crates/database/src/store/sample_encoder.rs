@@ -30,17 +30,17 @@ pub(super) fn encode(
     }
     rows.sort_unstable_by_key(|row| (rank[row.subject.stack as usize], row.subject, row.time));
 
-    let (speller, mut file, mut rest) = (Speller::new(host, names), effort.encoder(), &*rows);
+    let (builder, mut file, mut rest) = (ColumnBuilder::new(host, names), effort.encoder(), &*rows);
     loop {
         let mut frames = 0;
         let fitting = rest.iter().take_while(|row| {
             let has_room = frames < effort.frames_in_group;
-            frames += speller.stack(row).frames.len();
+            frames += builder.stack(row).frames.len();
             has_room
         });
         let group;
         (group, rest) = rest.split_at(fitting.count());
-        file.push(DataFrame::new(group.len(), speller.columns(group)?)?)?;
+        file.push(DataFrame::new(group.len(), builder.columns(group)?)?)?;
         if rest.is_empty() {
             return file.finish();
         }
@@ -60,7 +60,7 @@ pub fn cgroup_columns<'a>(rows: impl Iterator<Item = Option<&'a Cgroup>> + Clone
     ]
 }
 
-struct Speller<'a> {
+struct ColumnBuilder<'a> {
     host: &'a str,
     names: &'a Names,
     /// The fields of `frames` for every frame, outermost call first. Rows share their text.
@@ -70,7 +70,7 @@ struct Speller<'a> {
     places: Vec<Range<IdxSize>>,
 }
 
-impl<'a> Speller<'a> {
+impl<'a> ColumnBuilder<'a> {
     fn new(host: &'a str, names: &'a Names) -> Self {
         let calls = names.frames.iter().flat_map(|frame| {
             let symbols = frame.symbols.iter().rev().enumerate();
@@ -167,7 +167,9 @@ impl<'a> Speller<'a> {
             stack.pop();
             stack
         });
-        let places = (0..).zip(alike()).flat_map(|(place, rows)| repeat_n(place, rows.len()));
+        let places = (0..)
+            .zip(alike())
+            .flat_map(|(place, rows)| repeat_n(place, rows.len()));
         Ok(texts("stack", spelt).take(&IdxCa::from_vec("".into(), places.collect()))?)
     }
 
@@ -201,12 +203,12 @@ impl<'a> Speller<'a> {
             }
             lengths.push(stretches.len() - before);
         }
-        let modules = || (stretches.iter()).map(|(id, _)| &self.names.modules[id as usize]);
+        let modules = || (stretches.iter()).map(|(id, _)| &self.names.modules[*id as usize]);
         let fields = structs(vec![
             maybe_texts("build_id", modules().map(|module| module.build_id.as_ref())),
             maybe_texts("path", modules().map(|module| module.path.as_ref())),
             booleans("kernel", modules().map(|module| module.kernel)),
-            integers("frames", stretches.iter().map(|(_, calls)| calls)),
+            integers("frames", stretches.iter().map(|(_, calls)| *calls)),
         ])?;
         lists("modules", lengths, &fields)
     }

@@ -41,7 +41,12 @@ impl EventCatalog {
         if !pmu.is_core() {
             return self.define(&pmu.name, &[pmu], name);
         }
-        let lacks_it = |core: &&Pmu| !core.event_names().iter().any(|event| same_name(event, name));
+        let lacks_it = |core: &&Pmu| {
+            !core
+                .event_names()
+                .iter()
+                .any(|event| same_name(event, name))
+        };
         if let Some(lacking) = self.cores().into_iter().find(lacks_it) {
             return Err(failure(
                 format!("the {} cores do not have the event {name}", lacking.name),
@@ -111,7 +116,8 @@ impl EventCatalog {
                 ));
             }
             definition.needs_pmu = pmu.is_core();
-            let generic = generic::find(terms.trim()).filter(|event| event.needs_pmu && pmu.is_core());
+            let generic =
+                generic::find(terms.trim()).filter(|event| event.needs_pmu && pmu.is_core());
             if let Some(generic) = generic {
                 let generic = self.on_core_types(generic, &[pmu]);
                 definition.class = generic.class;
@@ -128,7 +134,8 @@ impl EventCatalog {
             definition.caveats = terms.scale.map(scaled).into_iter().collect();
         }
         // `software/config=0/` is a clock, whatever it is called.
-        let is_same = |known: &&Definition| !known.needs_pmu && known.encodings == definition.encodings;
+        let is_same =
+            |known: &&Definition| !known.needs_pmu && known.encodings == definition.encodings;
         if let Some(software) = generic::all().iter().find(is_same) {
             definition.class = software.class;
         }

@@ -134,7 +134,11 @@ fn is_hosts_fault(error: &anyhow::Error) -> bool {
 fn check_distinct(phases: &[Phase]) -> Result<()> {
     let mut seen: Vec<(&str, &str)> = Vec::new();
     for phase in phases {
-        for event in phase.samplers.iter().map(|sampler| sampler.event.name.as_str()) {
+        for event in phase
+            .samplers
+            .iter()
+            .map(|sampler| sampler.event.name.as_str())
+        {
             if let Some((_, earlier)) = seen.iter().find(|(known, _)| *known == event) {
                 return Err(usage(
                     format!(

@@ -38,7 +38,9 @@ const MODEST: Machine = Machine {
 /// As QEMU emulates one.
 const CYCLES_ONLY: Machine = Machine {
     max_precise: 0,
-    probe: |event, _| has(event.kind == PERF_TYPE_SOFTWARE || is(event, "cycles") || is(event, "instructions")),
+    probe: |event, _| {
+        has(event.kind == PERF_TYPE_SOFTWARE || is(event, "cycles") || is(event, "instructions"))
+    },
     ..WITH_PMU
 };
 
@@ -59,7 +61,8 @@ fn with_spec(spec: &str) -> Request {
 fn sampled(collection: &Collection) -> String {
     let sampler = |sampler: &Sampler| {
         assert!(
-            sampler.event
+            sampler
+                .event
                 .encodings
                 .iter()
                 .all(|code| code.precise == sampler.event.precise)
@@ -75,7 +78,8 @@ fn sampled(collection: &Collection) -> String {
         )
     };
     let phase = |phase: &Phase| {
-        phase.samplers
+        phase
+            .samplers
             .iter()
             .map(sampler)
             .collect::<Vec<_>>()

@@ -121,8 +121,8 @@ impl Units<'_> {
             AttributeValue::FileIndex(index) => self.file(unit, index),
             _ => None,
         });
-        let line =
-            find(constants::DW_AT_decl_line).and_then(|(_, line)| line.udata_value()?.try_into().ok());
+        let line = find(constants::DW_AT_decl_line)
+            .and_then(|(_, line)| line.udata_value()?.try_into().ok());
         Some((self.text(unit, name)?, file, line))
     }
 

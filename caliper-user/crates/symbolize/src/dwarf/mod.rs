@@ -122,7 +122,9 @@ impl DwarfReader {
 
     pub fn load(&self, binary: &Binary, supplement: Option<&Binary>) -> Result<Dwarf, Unreadable> {
         let most_bytes = self.most_bytes();
-        let shared = supplement.map(|dwz| image::of(dwz, most_bytes)).transpose()?;
+        let shared = supplement
+            .map(|dwz| image::of(dwz, most_bytes))
+            .transpose()?;
         let main = image::of(binary, most_bytes)?;
         let session = &mut *self.session.borrow_mut();
         session.next_key += 1;

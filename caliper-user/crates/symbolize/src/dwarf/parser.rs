@@ -47,7 +47,8 @@ impl Parser {
                     .find_sym(address, &FindSymOpts::CodeInfoAndInlined)
                     .ok()?;
                 // A function that the linker dropped keeps its debug information, at address 0.
-                let Some(symbol) = found.ok().filter(|sym| sym.addr != 0 || sym.size.is_none()) else {
+                let Some(symbol) = found.ok().filter(|sym| sym.addr != 0 || sym.size.is_none())
+                else {
                     return Some(Vec::new());
                 };
                 let call = |name: &str, place: Option<&CodeInfo>| SourceCall {

@@ -189,7 +189,9 @@ impl Hierarchy {
         let mut folders: Vec<_> = top.into_iter().collect();
         let mut next = 0;
         while let Some((_, folder)) = folders.get(next) {
-            let children: Vec<_> = subfolders(folder).map(|entry| (entry.ino(), entry.path())).collect();
+            let children: Vec<_> = subfolders(folder)
+                .map(|entry| (entry.ino(), entry.path()))
+                .collect();
             folders.extend(children);
             next += 1;
         }

@@ -17,9 +17,9 @@ use caliper_model::{Micros, Note, ProcessId};
 use caliper_sys::clock::HOUR;
 
 use super::credentials::Access;
+use super::handle::{Store, Vanished};
 use super::inventory::{Hour, Inventory, Scope};
-use super::layout::Table;
-use super::storage::{Store, Vanished};
+use super::layout::StoreTable;
 use crate::manifest::{self, Part, StoredRun};
 
 const MOST_THREADS: usize = 8;
@@ -73,10 +73,16 @@ impl Extract {
         let sessions: Vec<_> = (inventory.hours)
             .chunk_by(|a, b| by_session(a, b).is_eq())
             .collect();
-        let read = in_parallel(&sessions, |hours| session::read(store, scope, hours, &extract))?;
+        let read = in_parallel(&sessions, |hours| {
+            session::read(store, scope, hours, &extract)
+        })?;
         let mut runs: Vec<_> = read.into_iter().flatten().collect();
         runs.sort_by_cached_key(|(stored, ids)| {
-            (stored.run.start, stored.run.host.clone(), ids.first().copied())
+            (
+                stored.run.start,
+                stored.run.host.clone(),
+                ids.first().copied(),
+            )
         });
         if runs.is_empty() {
             let message = format!(
@@ -123,7 +129,8 @@ fn in_parallel<T: Sync, R: Send>(
         let helpers: std::io::Result<Vec<_>> = helpers.collect();
         let mut results = share()?;
         for helper in helpers.context("cannot start a thread")? {
-            results.extend((helper.join()).unwrap_or_else(|panic| std::panic::resume_unwind(panic))?);
+            results
+                .extend((helper.join()).unwrap_or_else(|panic| std::panic::resume_unwind(panic))?);
         }
         Ok(results)
     })
@@ -133,16 +140,21 @@ fn notes(store: &Store, scope: &Scope, inventory: &Inventory) -> Result<Vec<Note
     let (mut incomplete, mut is_cut) = (Vec::new(), false);
     for hour in &inventory.hours {
         let samples = hour.committed()?;
-        let mut runs = hour.current(Table::Runs)?;
+        let mut runs = hour.current(StoreTable::Runs)?;
         runs.retain(|file| {
             scope.overlaps(file.name.start, file.name.end)
                 && super::inventory::holder(&samples, file.name.last).is_none()
         });
-        incomplete.extend(hour.paths(Table::Samples, &runs).into_iter().map(|(path, _)| path));
+        incomplete.extend(
+            hour.paths(StoreTable::Samples, &runs)
+                .into_iter()
+                .map(|(path, _)| path),
+        );
         let within = |time: Micros, start| start < time && time < start + HOUR;
         is_cut |= samples.iter().any(|file| {
             let start = file.name.start;
-            file.name.rolled_up && (within(scope.time.start, start) || within(scope.time.end, start))
+            file.name.rolled_up
+                && (within(scope.time.start, start) || within(scope.time.end, start))
         });
     }
     let listed = |kind, what: &str, paths: &[String]| {
@@ -160,7 +172,7 @@ fn notes(store: &Store, scope: &Scope, inventory: &Inventory) -> Result<Vec<Note
         listed(
             "foreign_files",
             "the store has files that are not Caliper's, which are left out",
-            &inventory.strangers,
+            &inventory.foreign_files,
         ),
         listed(
             "files_missing",

@@ -11,11 +11,11 @@ use crate::columns::integers;
 use crate::manifest::{self, Part, StoredRun};
 use crate::parquet::{self, Encoder};
 use crate::schema::Stored;
+use crate::store::handle::{Store, damaged};
 use crate::store::inventory::{File, Hour, Scope, holder};
-use crate::store::layout::Table;
+use crate::store::layout::StoreTable;
 use crate::store::rows::{Image, Row};
 use crate::store::sample_decoder::{self, Decoder};
-use crate::store::storage::{Store, damaged};
 use crate::store::{processes, runs};
 
 #[derive(Default)]
@@ -40,35 +40,30 @@ pub fn read(
     let (mut session, columns) = (Session::default(), sample_decoder::columns());
     for hour in hours {
         let files = session.add_intervals(store, scope, hour)?;
-        let Session {
-            decoder,
-            images,
-            samples,
-            parts,
-            ..
-        } = &mut session;
-        let paths = hour.paths(Table::Processes, &hour.beside(Table::Processes, &files)?);
-        store.read(
-            &paths,
-            None,
-            |fields| processes::decode(decoder, fields, images),
-            |_| Ok(()),
-        )?;
-        let paths = hour.paths(Table::Samples, &files);
+        let paths = hour.paths(
+            StoreTable::Processes,
+            &hour.beside(StoreTable::Processes, &files)?,
+        );
+        store.read(&paths, None, |fields| {
+            processes::decode(&mut session.decoder, fields, &mut session.images)
+        })?;
+        let paths = hour.paths(StoreTable::Samples, &files);
         let take = |groups: Vec<Vec<Row>>| {
+            let samples = &mut session.samples;
             let start = samples.len();
             samples.extend(groups.into_iter().flatten());
             samples[start..].sort_by_key(|row| row.time);
             if samples.len() >= parquet::group_rows(manifest::Table::Samples) {
-                save_samples(extract, &std::mem::take(samples), parts)?;
+                save_samples(extract, &std::mem::take(samples), &mut session.parts)?;
             }
             Ok(())
         };
-        store.read(&paths, Some(&columns), |fields| decoder.samples(fields), take)?;
+        let decode = |fields: &_| session.decoder.samples(fields);
+        store.read_by_file(&paths, Some(&columns), decode, take)?;
     }
     let folder = store
         .location
-        .join(hours[0].partition.folder(Table::Processes));
+        .join(hours[0].partition.folder(StoreTable::Processes));
     session.finish(extract, |why| damaged(&folder, anyhow!("{why}")))
 }
 
@@ -76,18 +71,17 @@ impl Session {
     /// Gives the files of samples that have any of them.
     fn add_intervals(&mut self, store: &Store, scope: &Scope, hour: &Hour) -> Result<Vec<File>> {
         let mut files = hour.committed()?;
-        files.retain(|File { name, .. }| match name.rolled_up {
-            true => scope.time.contains(&name.start),
-            false => scope.overlaps(name.start, name.end),
+        files.retain(|File { name, .. }| {
+            if name.rolled_up {
+                scope.time.contains(&name.start)
+            } else {
+                scope.overlaps(name.start, name.end)
+            }
         });
-        let paths = hour.paths(Table::Runs, &hour.beside(Table::Runs, &files)?);
+        let paths = hour.paths(StoreTable::Runs, &hour.beside(StoreTable::Runs, &files)?);
         let (host, mut intervals) = (&hour.partition.host, Vec::new());
-        store.read(
-            &paths,
-            None,
-            |fields| runs::decode(host, fields, &mut intervals),
-            |_| Ok(()),
-        )?;
+        let decode = |fields: &_| runs::decode(host, fields, &mut intervals);
+        store.read(&paths, None, decode)?;
         let mut wanted = Vec::new();
         for (number, run) in intervals {
             let Some(name) = holder(&files, number) else {
@@ -111,7 +105,7 @@ impl Session {
             notes: std::mem::take(&mut run.notes),
         };
         for note in &interval.notes {
-            let earlier = self.notes.get(&note.kind).map_or(0, |(_, count)| count);
+            let earlier = self.notes.get(&note.kind).map_or(0, |(_, count)| *count);
             self.notes
                 .insert(note.kind.clone(), (note.clone(), earlier + 1));
         }
@@ -139,7 +133,7 @@ impl Session {
         // Samples point to the events in the order in which they first came.
         let rank = |name: &str| names.events.iter().position(|(event, _)| event == name);
         (run.events).sort_by_key(|event| rank(&event.name).unwrap_or(usize::MAX));
-        let sampled = names.events.iter().map(|(event, _)| &event);
+        let sampled = names.events.iter().map(|(event, _)| event);
         let listed = run
             .events
             .iter()

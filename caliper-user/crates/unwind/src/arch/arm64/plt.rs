@@ -13,7 +13,9 @@ pub fn spans(address: u64, code: &[u8]) -> Vec<Span> {
         spans.extend(frame.rule().map(|rule| Span { range, rule }));
         let effect = decoder.effect(word, start, frame);
         let goes_on = effect.filter(|effect| effect.control == Control::Next);
-        frame = goes_on.and_then(|next| next.frame).unwrap_or(Frame::AT_ENTRY);
+        frame = goes_on
+            .and_then(|next| next.frame)
+            .unwrap_or(Frame::AT_ENTRY);
     }
     spans
 }

@@ -1,19 +1,18 @@
-//! A store's files by their paths, wherever they are.
+//! An open store: its files by their paths, wherever they are.
 
 use std::io;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, anyhow};
-use bytes::Bytes;
 use caliper_base::error::failure;
 
+use super::backend::{Backend, Listing};
 use super::credentials::Access;
-use super::layout::Table;
+use super::layout::StoreTable;
 use super::local::Local;
 use super::runs::Newer;
 use super::s3::Bucket;
 use crate::columns::Fields;
-use crate::folder::Folder;
 use crate::{manifest, parquet};
 
 /// Files are fetched together up to this many bytes, so that a distant bucket is not waited for
@@ -31,37 +30,7 @@ pub fn is_remote(location: &Path) -> bool {
 pub fn is_store(location: &Path) -> bool {
     let has = |name| location.join(name).symlink_metadata().is_ok();
     is_remote(location)
-        || has(Table::Samples.name()) && has(Table::Runs.name()) && !has(manifest::FILE)
-}
-
-/// What is directly in a folder.
-#[derive(Default)]
-pub struct Listing {
-    pub folders: Vec<String>,
-    /// With their sizes.
-    pub files: Vec<(String, u64)>,
-}
-
-pub(super) trait Storage: Send + Sync {
-    /// Empty if there is no such folder.
-    fn list(&self, folder: &str) -> io::Result<Listing>;
-
-    fn read(&self, paths: &[&str]) -> Vec<io::Result<Bytes>>;
-
-    /// Moves a local file in. It appears whole or not at all, and a second try does no harm.
-    fn take(&self, from: &Folder, name: &str, path: &str) -> io::Result<()>;
-
-    /// Puts a new file, if any, in the place of old ones. Whatever interrupts it, the old ones go
-    /// only once the new one is there.
-    fn replace(&self, folder: &str, new: Option<(&str, Bytes)>, old: &[String]) -> io::Result<()>;
-
-    /// A file that is not there is no error.
-    fn remove(&self, paths: &[String]) -> io::Result<()>;
-
-    /// Clears away what an interrupted `replace` left outside the tables.
-    fn tidy(&self) -> io::Result<()> {
-        Ok(())
-    }
+        || has(StoreTable::Samples.name()) && has(StoreTable::Runs.name()) && !has(manifest::FILE)
 }
 
 /// A file was listed, and then rolled up or deleted before it could be read.
@@ -71,18 +40,19 @@ pub(super) struct Vanished(pub String);
 
 pub struct Store {
     pub location: PathBuf,
-    pub(super) storage: Box<dyn Storage>,
+    pub(super) backend: Box<dyn Backend>,
 }
 
 impl Store {
     /// It does not yet use the network.
     pub fn open(location: &Path, access: &Access) -> Result<Self> {
-        let storage: Box<dyn Storage> = match is_remote(location) {
-            true => Box::new(Bucket::open(&location.to_string_lossy(), access)?),
-            false => Box::new(Local::open(location).map_err(|error| cannot("open", location, &error))?),
+        let backend: Box<dyn Backend> = if is_remote(location) {
+            Box::new(Bucket::open(&location.to_string_lossy(), access)?)
+        } else {
+            Box::new(Local::open(location).map_err(|error| cannot("open", location, &error))?)
         };
         let location = location.to_owned();
-        Ok(Self { location, storage })
+        Ok(Self { location, backend })
     }
 
     /// The same, but a folder is made if need be.
@@ -104,12 +74,21 @@ impl Store {
     }
 
     pub(super) fn list(&self, folder: &str) -> Result<Listing> {
-        (self.storage.list(folder)).map_err(|error| self.cannot("list", folder, &error))
+        (self.backend.list(folder)).map_err(|error| self.cannot("list", folder, &error))
     }
 
     /// Hands each row group of each file, given with its size, to `decode`. Its errors mean damage.
-    /// What it gives goes to `take`, file by file.
-    pub(super) fn read<T>(
+    pub(super) fn read(
+        &self,
+        files: &[(String, u64)],
+        columns: Option<&[&str]>,
+        decode: impl FnMut(&Fields) -> Result<()>,
+    ) -> Result<()> {
+        self.read_by_file(files, columns, decode, |_| Ok(()))
+    }
+
+    /// The same, and what `decode` gives goes to `take`, file by file.
+    pub(super) fn read_by_file<T>(
         &self,
         mut files: &[(String, u64)],
         columns: Option<&[&str]>,
@@ -125,7 +104,7 @@ impl Store {
             });
             let paths: Vec<&str> = together.map(|(path, _)| path.as_str()).collect();
             files = &files[paths.len()..];
-            for (path, bytes) in paths.iter().zip(self.storage.read(&paths)) {
+            for (path, bytes) in paths.iter().zip(self.backend.read(&paths)) {
                 let whole = self.location.join(path);
                 let bytes = bytes.map_err(|error| match error.kind() {
                     io::ErrorKind::NotFound => anyhow!(Vanished(whole.display().to_string())),
@@ -147,16 +126,16 @@ impl Store {
 
 pub(super) fn damaged(file: &Path, why: anyhow::Error) -> anyhow::Error {
     let file = file.display();
-    match why.is::<Newer>() {
-        true => failure(
+    if why.is::<Newer>() {
+        return failure(
             format!("{file} was written by a newer Caliper: {why}"),
             "upgrade Caliper to read it",
-        ),
-        false => failure(
-            format!("{file} is damaged or unreadable: {why}"),
-            "delete the files of that name in all three tables, or leave them out with --since, --until or --host",
-        ),
+        );
     }
+    failure(
+        format!("{file} is damaged or unreadable: {why}"),
+        "delete the files of that name in all three tables, or leave them out with --since, --until or --host",
+    )
 }
 
 pub(super) fn cannot(verb: &str, place: &Path, error: &io::Error) -> anyhow::Error {

@@ -20,7 +20,7 @@ const ELSEWHERE: &str = "choose another folder with -d";
 ///
 /// If the name is free or an empty folder, that folder is used. If it holds a database, the new
 /// one grows in `.NAME.new`, and the two change places once the new one is readable.
-pub struct Place {
+pub struct Destination {
     pub folder: Folder,
     /// The database that still has the name, kept open for its lock.
     previous: Option<Folder>,
@@ -32,12 +32,12 @@ enum Contents {
     /// Nothing, or what a run left that was killed before its first commit.
     Vacant,
     Database {
-        stranger: Option<String>,
+        foreign_file: Option<String>,
     },
     Foreign,
 }
 
-impl Place {
+impl Destination {
     pub fn claim(path: &Path) -> Result<Self> {
         let cannot = |error| cannot_write(path, &error);
         if let Some(parent) = path.parent() {
@@ -45,7 +45,7 @@ impl Place {
         }
         let made = make_private(path).map_err(cannot)?;
         let named = lock(&path.canonicalize().map_err(cannot)?)?;
-        let place = match contents(&named).map_err(cannot)? {
+        let destination = match contents(&named).map_err(cannot)? {
             Contents::Foreign => return Err(foreign(path)),
             Contents::Vacant => Self {
                 folder: named,
@@ -53,8 +53,8 @@ impl Place {
                 made,
             },
             Contents::Database { .. } => {
-                lock_disposable(&sibling(&named.path, "", ".old"))?;
-                let staging = sibling(&named.path, ".", ".new");
+                lock_disposable(&sibling(named.path(), "", ".old"))?;
+                let staging = sibling(named.path(), ".", ".new");
                 make_private(&staging).map_err(cannot)?;
                 Self {
                     folder: lock_disposable(&staging)?.ok_or_else(|| in_use(path))?,
@@ -64,14 +64,14 @@ impl Place {
             }
         };
         // Writing a byte finds a full or read-only disk before anything is measured.
-        let tried = empty(&place.folder)
-            .and_then(|()| place.folder.write(DRAFT, b"\n"))
-            .and_then(|()| place.folder.remove(DRAFT));
+        let tried = empty(&destination.folder)
+            .and_then(|()| destination.folder.write(DRAFT, b"\n"))
+            .and_then(|()| destination.folder.remove(DRAFT));
         if let Err(error) = tried {
-            place.abandon();
+            destination.abandon();
             return Err(cannot(error));
         }
-        Ok(place)
+        Ok(destination)
     }
 
     /// Gives the name to the new database, and `NAME.old` to the one that had it.
@@ -79,7 +79,7 @@ impl Place {
         let Some(previous) = &self.previous else {
             return Ok(());
         };
-        let name = previous.path.clone();
+        let name = previous.path().to_owned();
         let cannot = |error| cannot_write(&name, &error);
         let old = sibling(&name, "", ".old");
         if let Some(oldest) = lock_disposable(&old)? {
@@ -90,11 +90,10 @@ impl Place {
             let _ = self.folder.set_permissions(metadata.permissions());
         }
         fs::rename(&name, &old).map_err(cannot)?;
-        if let Err(error) = fs::rename(&self.folder.path, &name) {
+        if let Err(error) = self.folder.move_to(&name) {
             let _ = fs::rename(&old, &name);
             return Err(cannot(error));
         }
-        self.folder.path = name;
         self.previous = None;
         Ok(())
     }
@@ -102,7 +101,7 @@ impl Place {
     /// Removes all that an unpublished database put on the disk.
     pub fn abandon(&self) {
         if empty(&self.folder).is_ok() && self.made {
-            let _ = fs::remove_dir(&self.folder.path);
+            let _ = fs::remove_dir(self.folder.path());
         }
     }
 }
@@ -170,9 +169,9 @@ fn lock_disposable(path: &Path) -> Result<Option<Folder>> {
     }
     let folder = lock(path)?;
     match contents(&folder).map_err(|error| cannot_write(path, &error))? {
-        Contents::Vacant | Contents::Database { stranger: None } => Ok(Some(folder)),
+        Contents::Vacant | Contents::Database { foreign_file: None } => Ok(Some(folder)),
         Contents::Database {
-            stranger: Some(name),
+            foreign_file: Some(name),
         } => Err(failure(
             format!(
                 "{} is due to be replaced, but holds {name}, which is not Caliper's",
@@ -190,9 +189,9 @@ fn is_ours(name: &str) -> bool {
 
 fn contents(folder: &Folder) -> io::Result<Contents> {
     let names = folder.names()?;
-    let stranger = names.iter().find(|name| !is_ours(name)).cloned();
+    let foreign_file = names.iter().find(|name| !is_ours(name)).cloned();
     if !names.iter().any(|name| name == manifest::FILE) {
-        return Ok(stranger.map_or(Contents::Vacant, |_| Contents::Foreign));
+        return Ok(foreign_file.map_or(Contents::Vacant, |_| Contents::Foreign));
     }
     let bytes = folder
         .read(manifest::FILE, manifest::MAX_BYTES)
@@ -202,10 +201,10 @@ fn contents(folder: &Folder) -> io::Result<Contents> {
         Err(ManifestError::Foreign) => false,
         Err(ManifestError::Damaged(_)) => names.iter().any(|name| Part::is_file_name(name)),
     };
-    Ok(match is_database {
-        true => Contents::Database { stranger },
-        false => Contents::Foreign,
-    })
+    if !is_database {
+        return Ok(Contents::Foreign);
+    }
+    Ok(Contents::Database { foreign_file })
 }
 
 /// Deletes our files, the manifest first, so that an interruption leaves a vacant folder.
