@@ -86,7 +86,7 @@ fn main() -> Result<()> {
     let Some((caliper, chosen)) = words.split_first() else {
         bail!("usage: caliper-bench BINARY [ROUNDS] [PART...]");
     };
-    if caliper == workloads::WRAPPER {
+    if caliper == watch::WRAPPER {
         return workloads::wrap();
     }
     let (rounds, chosen) = match chosen.first().and_then(|word| word.parse().ok()) {

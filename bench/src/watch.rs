@@ -12,8 +12,9 @@ use anyhow::{Context, Result, bail, ensure};
 
 use crate::Bench;
 use crate::bpf::{self, field};
-use crate::workloads::WRAPPER;
 
+/// With this argument, the benchmark runs the script `command` and writes its times to `times`.
+pub const WRAPPER: &str = "--run-workload";
 const POLL: Duration = Duration::from_millis(25);
 
 #[derive(Default)]

@@ -6,11 +6,8 @@ use std::time::SystemTime;
 
 use anyhow::{Context, Result, ensure};
 
-use crate::watch::cpu_seconds;
+use crate::watch::{WRAPPER, cpu_seconds};
 use crate::{Bench, output};
-
-/// With this argument, the benchmark runs the script `command` and writes its times to `times`.
-pub const WRAPPER: &str = "--run-workload";
 
 const FILES: [(&str, &str); 3] = [
     ("spinner.c", include_str!("../workloads/spinner.c")),

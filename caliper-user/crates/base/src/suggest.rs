@@ -23,10 +23,8 @@ pub fn nearest<S: AsRef<str>>(word: &str, candidates: impl IntoIterator<Item = S
             <= allowed
     });
     let scored = possible.map(|candidate| {
-        (
-            strsim::damerau_levenshtein(&word, &candidate.as_ref().to_lowercase()),
-            candidate,
-        )
+        let theirs = candidate.as_ref().to_lowercase();
+        (strsim::damerau_levenshtein(&word, &theirs), candidate)
     });
     let best = scored.min_by_key(|(slips, _)| *slips)?;
     (best.0 <= allowed).then_some(best.1)

@@ -40,9 +40,10 @@ pub fn is_active(c: char) -> bool {
 
 /// Adds a function's name as the `stack` column spells it.
 pub fn push_stack_name(stack: &mut String, function: &str, kernel: bool) {
-    match function.contains(';') {
-        true => stack.push_str(&function.replace(';', ",")),
-        false => stack.push_str(function),
+    if function.contains(';') {
+        stack.push_str(&function.replace(';', ","));
+    } else {
+        stack.push_str(function);
     }
     if kernel {
         stack.push_str("_[k]");

@@ -2,6 +2,7 @@
 
 use std::io::{self, Read, Write};
 
+use flate2::bufread::ZlibDecoder;
 use object::elf;
 
 use super::{Unreadable, number};
@@ -33,7 +34,7 @@ pub(super) fn expand_section(
     limit: u64,
     out: &mut impl Write,
 ) -> Result<(), Unreadable> {
-    let zlib = Some(elf::ELFCOMPRESS_ZLIB.0.into());
+    let zlib = Some(elf::ELFCOMPRESS_ZLIB.into());
     let (method, size, header) = match (packed.starts_with(b"ZLIB"), is_64) {
         (true, _) => (zlib, number(packed, 4, 8).map(u64::swap_bytes), 12),
         (false, true) => (number(packed, 0, 4), number(packed, 8, 8), 24),
@@ -46,13 +47,8 @@ pub(super) fn expand_section(
         return Err(Unreadable::TooLarge("a decompressed section", limit));
     }
     let written = if method == zlib {
-        expand(
-            flate2::bufread::ZlibDecoder::new(data),
-            data.len(),
-            limit,
-            out,
-        )?
-    } else if method == Some(elf::ELFCOMPRESS_ZSTD.0.into()) {
+        expand(ZlibDecoder::new(data), data.len(), limit, out)?
+    } else if method == Some(elf::ELFCOMPRESS_ZSTD.into()) {
         expand(zstd::Decoder::with_buffer(data)?, data.len(), limit, out)?
     } else {
         return Err(Unreadable::Malformed(

@@ -4,7 +4,7 @@ use object::LittleEndian as LE;
 use object::elf;
 use object::read::elf::{Dyn as _, FileHeader, GnuHashTable, Rel as _, Rela as _};
 
-use super::layout::{Elf32, Elf64, records};
+use super::layout::{Elf32, Elf64, Segment, records};
 use super::{Binary, SectionHeader, number};
 
 const LONGEST_DYNAMIC: u64 = 1 << 20;
@@ -22,100 +22,50 @@ pub struct Relocation {
     pub relative: bool,
 }
 
-pub(super) struct Dynamic(Vec<(elf::DynamicTag, u64)>);
+/// The entries of the dynamic segment, as tags and values.
+pub(super) struct Dynamic(Vec<(i64, u64)>);
 
 impl Dynamic {
-    pub fn get(&self, tag: elf::DynamicTag) -> Option<u64> {
-        self.0
-            .iter()
-            .find(|entry| entry.0 == tag)
-            .map(|entry| entry.1)
-    }
-}
+pub fn get(&self, tag: i64) -> Option<u64> {
+Some(self.0.iter().find(|entry| entry.0 == tag)?.1)
+} }
 
 impl Binary {
     pub(super) fn dynamic(&self) -> Dynamic {
         fn parse<Elf: FileHeader<Endian = LE>>(bytes: &[u8]) -> Dynamic {
             let entries = records::<Elf::Dyn>(bytes).iter();
             let entries = entries.map(|entry| (entry.tag(LE), entry.val(LE)));
-            Dynamic(
-                entries
-                    .take_while(|entry| entry.0 != elf::DT_NULL)
-                    .collect(),
-            )
+            let entries = entries.take_while(|entry| entry.0 != elf::DT_NULL);
+Dynamic(entries.collect())
         }
-        let segment = self.layout.segments_of(elf::PT_DYNAMIC).next();
-        let bytes = segment
-            .and_then(|dynamic| self.read(dynamic.address, dynamic.size.min(LONGEST_DYNAMIC)));
-        let parse = if self.is_64() {
-            parse::<Elf64>
-        } else {
-            parse::<Elf32>
-        };
-        parse(&bytes.unwrap_or_default())
+        let read = |segment: &Segment| self.read(segment.address, segment.size.min(LONGEST_DYNAMIC));
+let bytes = self.layout.segments_of(elf::PT_DYNAMIC).next().and_then(read);
+if self.is_64() { parse::<Elf64>(&bytes.unwrap_or_default()) } else { parse::<Elf32>(&bytes.unwrap_or_default()) }
     }
 
     /// Stand-ins for the sections that the loader needs, for a file with no section headers.
     pub(super) fn dynamic_sections(&self) -> Vec<SectionHeader> {
+use elf::*;
         let dynamic = self.dynamic();
         let symbols_size = self
             .dynamic_symbol_count(&dynamic)
             .map(|count| count * if self.is_64() { 24 } else { 16 });
-        let size = |tag| dynamic.get(tag);
-        let relocations = if self.is_64() {
-            elf::SHT_RELA
-        } else {
-            elf::SHT_REL
-        };
-        // The strings come first, since each stand-in links to section 0.
-        [
-            (
-                ".dynstr",
-                elf::SHT_STRTAB,
-                elf::DT_STRTAB,
-                size(elf::DT_STRSZ),
-            ),
-            (".dynsym", elf::SHT_DYNSYM, elf::DT_SYMTAB, symbols_size),
-            (
-                ".rela.dyn",
-                elf::SHT_RELA,
-                elf::DT_RELA,
-                size(elf::DT_RELASZ),
-            ),
-            (
-                ".rela.plt",
-                relocations,
-                elf::DT_JMPREL,
-                size(elf::DT_PLTRELSZ),
-            ),
-            (
-                ".init_array",
-                elf::SHT_INIT_ARRAY,
-                elf::DT_INIT_ARRAY,
-                size(elf::DT_INIT_ARRAYSZ),
-            ),
-            (
-                ".fini_array",
-                elf::SHT_FINI_ARRAY,
-                elf::DT_FINI_ARRAY,
-                size(elf::DT_FINI_ARRAYSZ),
-            ),
-        ]
-        .into_iter()
-        .filter_map(|(name, kind, tag, size)| {
-            let address = dynamic.get(tag)?;
-            Some(SectionHeader {
-                name: name.to_owned(),
-                address,
-                size: size?,
-                offset: self.layout.extent_at(address)?.0,
-                kind,
-                loaded: true,
-                ..SectionHeader::default()
-            })
-        })
-        .collect()
-    }
+        let relocations = if self.is_64() { SHT_RELA } else { SHT_REL };
+        let stand_in = |name: &str, kind, start, size: Option<u64>| {
+let address = dynamic.get(start)?;
+Some(SectionHeader { name: name.to_owned(), address, size: size?, offset: self.layout.extent_at(address)?.0, kind, loaded: true, ..SectionHeader::default() })
+};
+let sized = |name, kind, start, size| stand_in(name, kind, start, dynamic.get(size));
+// The strings come first, since each stand-in links to section 0.
+let sections = [
+sized(".dynstr", SHT_STRTAB, DT_STRTAB, DT_STRSZ),
+stand_in(".dynsym", SHT_DYNSYM, DT_SYMTAB, symbols_size),
+sized(".rela.dyn", SHT_RELA, DT_RELA, DT_RELASZ),
+sized(".rela.plt", relocations, DT_JMPREL, DT_PLTRELSZ),
+sized(".init_array", SHT_INIT_ARRAY, DT_INIT_ARRAY, DT_INIT_ARRAYSZ),
+sized(".fini_array", SHT_FINI_ARRAY, DT_FINI_ARRAY, DT_FINI_ARRAYSZ),
+];
+sections.into_iter().flatten().collect() }
 
     fn dynamic_symbol_count(&self, dynamic: &Dynamic) -> Option<u64> {
         fn count<Elf: FileHeader<Endian = LE>>(bytes: &[u8]) -> Option<u32> {
@@ -145,10 +95,8 @@ impl Binary {
         for section in names.iter().filter_map(|name| self.section_header(name)) {
             let bytes = self.bytes_of(section).unwrap_or_default();
             if self.is_64() && section.kind == elf::SHT_RELA {
-                all.extend(
-                    records::<elf::Rela64<LE>>(&bytes)
-                        .iter()
-                        .map(|rela| Relocation {
+                let records = records::<elf::Rela64<LE>>(&bytes).iter();
+all.extend(records.map(|rela| Relocation {
                             address: rela.r_offset(LE),
                             symbol: rela.r_sym(LE, false),
                             addend: Some(rela.r_addend(LE) as u64),
@@ -156,10 +104,8 @@ impl Binary {
                         }),
                 );
             } else if !self.is_64() && section.kind == elf::SHT_REL {
-                all.extend(
-                    records::<elf::Rel32<LE>>(&bytes)
-                        .iter()
-                        .map(|rel| Relocation {
+                let records = records::<elf::Rel32<LE>>(&bytes).iter();
+all.extend(records.map(|rel| Relocation {
                             address: rel.r_offset(LE).into(),
                             symbol: rel.r_sym(LE),
                             addend: None,

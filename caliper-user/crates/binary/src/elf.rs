@@ -214,11 +214,8 @@ impl Binary {
             return compressed::expand_section(&packed, self.is_64(), limit, out);
         }
         for done in (0..section.size).step_by(STEP as usize) {
-            out.write_all(
-                &self
-                    .source
-                    .read(section.offset + done, STEP.min(section.size - done))?,
-            )?;
+            let length = STEP.min(section.size - done);
+out.write_all(&self.source.read(section.offset + done, length)?)?;
         }
         Ok(())
     }

@@ -92,10 +92,8 @@ impl Channel {
             match call(&self.socket) {
                 Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
                 Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
-                    self.patience = self
-                        .patience
-                        .checked_sub(1)
-                        .ok_or(io::ErrorKind::TimedOut)?;
+                    let left = self.patience.checked_sub(1);
+self.patience = left.ok_or(io::ErrorKind::TimedOut)?;
                 }
                 result => return result,
             }

@@ -30,7 +30,7 @@ pub struct SectionHeader {
     pub address: u64,
     pub size: u64,
     pub(super) offset: u64,
-    pub(super) kind: elf::SectionType,
+    pub(super) kind: u32,
     pub(super) link: usize,
     pub(super) loaded: bool,
     pub(super) executable: bool,
@@ -50,8 +50,8 @@ impl SectionHeader {
 
 #[derive(Clone, Debug)]
 pub(super) struct Segment {
-    pub kind: elf::ProgramType,
-    pub offset: u64,
+    pub kind: u32,
+pub offset: u64,
     pub address: u64,
     /// In the file.
     pub size: u64,
@@ -62,7 +62,7 @@ pub(super) struct Segment {
 
 pub(super) struct Layout {
     pub is_64: bool,
-    pub machine: elf::Machine,
+    pub machine: u16,
     pub entry: u64,
     pub segments: Vec<Segment>,
     pub sections: Vec<SectionHeader>,
@@ -107,8 +107,8 @@ impl Layout {
             address: segment.p_vaddr(LE).into(),
             size: segment.p_filesz(LE).into(),
             align: segment.p_align(LE).into(),
-            executable: segment.p_flags(LE).0 & elf::PF_X.0 != 0,
-            writable: segment.p_flags(LE).0 & elf::PF_W.0 != 0,
+            executable: segment.p_flags(LE) & elf::PF_X != 0,
+            writable: segment.p_flags(LE) & elf::PF_W != 0,
         });
         let (sections, damage) = match parse_sections(source, header) {
             Ok(sections) => (sections, None),
@@ -125,7 +125,8 @@ impl Layout {
         })
     }
 
-    pub fn segments_of(&self, kind: elf::ProgramType) -> impl Iterator<Item = &Segment> {
+
+pub fn segments_of(&self, kind: u32) -> impl Iterator<Item = &Segment> {
         self.segments
             .iter()
             .filter(move |segment| segment.kind == kind)
@@ -164,7 +165,7 @@ where
     let table = records::<Elf::SectionHeader>(&table);
     let names_index = match header.e_shstrndx(LE) {
         elf::SHN_XINDEX => table.first().map_or(0, |first| first.sh_link(LE) as usize),
-        index => index.0.into(),
+        index => index.into(),
     };
     let names = table
         .get(names_index)
@@ -173,7 +174,7 @@ where
     let names = source.read(offset, size.min(LONGEST_SECTION_NAMES))?;
     let sections = table.iter().map(|section| {
         let name = c_string(&names, section.sh_name(LE) as usize).unwrap_or_default();
-        let has = |flag: elf::SectionFlags| section.sh_flags(LE).0 & flag.0 != 0;
+        let has = |flag: u32| section.sh_flags(LE).into() & u64::from(flag) != 0;
         SectionHeader {
             name: String::from_utf8_lossy(&name[..name.len().min(64)]).into_owned(),
             address: section.sh_addr(LE).into(),

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, LazyLock, OnceLock};
 
-use caliper_sys::clock;
+use caliper_sys::{clock, procfs};
 
 use super::source::{Source, Version};
 use super::{Binary, Root, Stamp, Unreadable, deadline, remote};
@@ -99,9 +99,8 @@ impl MappedFile {
     /// Copies the file in the background if it is likely to change, or its server to go away,
     /// before its names are needed. Never blocks.
     pub fn prefetch(self: &Arc<Self>) {
-        let (Some(version), stamp) = (&self.version, self.stamp()) else {
-            return;
-        };
+        let Some(version) = &self.version else { return };
+let stamp = self.stamp();
         let recent = stamp.times().0 > clock::utc_now() - RECENT;
         if stamp.size() <= LARGEST_COPY && (recent || remote::is_remote(stamp.device())) {
             let version = Arc::clone(version);
@@ -140,15 +139,11 @@ impl std::fmt::Debug for MappedFile {
 
 fn own_vdso() -> io::Result<Vec<u8>> {
     let maps = std::fs::read("/proc/self/maps")?;
-    let range = String::from_utf8_lossy(&maps).lines().find_map(|line| {
-        let (start, end) = line
-            .strip_suffix(" [vdso]")?
-            .split(' ')
-            .next()?
-            .split_once('-')?;
-        Some(usize::from_str_radix(start, 16).ok()?..usize::from_str_radix(end, 16).ok()?)
-    });
-    let range = range.ok_or(io::ErrorKind::NotFound)?;
+    let lines = maps.split(|&byte| byte == b'\n');
+let mut regions = lines.filter_map(procfs::parse_executable_region);
+let vdso = regions.find(|region| region.path == *"[vdso]");
+let range = vdso.ok_or(io::ErrorKind::NotFound)?.range;
+let length = (range.end - range.start) as usize;
     // SAFETY: the kernel keeps the vDSO mapped and readable for the life of the process.
-    Ok(unsafe { std::slice::from_raw_parts(range.start as *const u8, range.len()) }.to_vec())
+    Ok(unsafe { std::slice::from_raw_parts(range.start as *const u8, length) }.to_vec())
 }

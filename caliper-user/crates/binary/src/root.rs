@@ -71,11 +71,8 @@ impl Root {
     /// Like [`Self::find`], but fails with `ELOOP` if `name` is a symbolic link.
     pub fn find_unlinked(&self, folder: &Path, name: &str) -> io::Result<OwnedFd> {
         let folder = self.find(folder)?;
-        find(
-            folder.as_fd(),
-            &Path::new("/").join(name),
-            libc::RESOLVE_NO_SYMLINKS,
-        )
+        let path = Path::new("/").join(name);
+find(folder.as_fd(), &path, libc::RESOLVE_NO_SYMLINKS)
     }
 }
 

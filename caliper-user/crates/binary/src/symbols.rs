@@ -83,7 +83,7 @@ impl Binary {
         self.symbol_table(elf::SHT_DYNSYM)
     }
 
-    fn symbol_table(&self, kind: elf::SectionType) -> Result<SymbolTable, Unreadable> {
+    fn symbol_table(&self, kind: u32) -> Result<SymbolTable, Unreadable> {
         let sections = &self.layout.sections;
         let Some(section) = sections.iter().find(|section| section.kind == kind) else {
             return Ok(SymbolTable::default());
@@ -106,16 +106,10 @@ impl Binary {
     /// The functions that the symbols name, and those that the loader calls, by rising address.
     pub fn function_starts(&self) -> Vec<u64> {
         let mut starts = self.loader_calls();
-        for table in [self.static_symbols(), self.dynamic_symbols()]
-            .iter()
-            .flatten()
-        {
-            let functions = table
-                .symbols
-                .iter()
-                .filter(|symbol| symbol.kind <= SymbolKind::Indirect);
-            starts.extend(functions.map(|symbol| symbol.address));
-        }
+        let tables = [self.static_symbols(), self.dynamic_symbols()];
+let symbols = tables.iter().flatten().flat_map(|table| &table.symbols);
+let functions = symbols.filter(|symbol| symbol.kind <= SymbolKind::Indirect);
+starts.extend(functions.map(|symbol| symbol.address));
         starts.retain(|&address| address != 0 && self.layout.extent_at(address).is_some());
         starts.sort_unstable();
         starts.dedup();
@@ -146,11 +140,8 @@ impl Binary {
                     .read_pointers(array.address, size, relocations)
                     .unwrap_or_default();
             }
-            calls.extend(
-                bytes
-                    .chunks(width)
-                    .filter_map(|word| number(word, 0, width)),
-            );
+            let words = bytes.chunks(width);
+calls.extend(words.filter_map(|word| number(word, 0, width)));
         }
         calls
     }

@@ -11,7 +11,7 @@ use caliper_sys::cgroup::{Hierarchy, Workloads};
 
 use super::cgroup_selection::{CgroupSelection, Selector, is_within, split_line};
 
-/// A task is admitted if it is in or below one of `include`, or that is empty, and is not in or
+/// A task matches if it is in or below one of `include`, or that is empty, and is not in or
 /// below any of `exclude`. Both hold cgroup IDs, which are the inode numbers of the folders.
 #[derive(Clone, Debug, Default)]
 pub struct CgroupFilter {
@@ -117,10 +117,8 @@ fn find(
 ) -> Result<Vec<(u64, String)>> {
     if let Selector::Path(typed) = selector {
         let path = path_in(typed, hierarchy, mounted);
-        return Ok(path
-            .and_then(|path| Some((hierarchy.id_of(&path)?, path)))
-            .into_iter()
-            .collect());
+        let found = path.and_then(|path| Some((hierarchy.id_of(&path)?, path)));
+        return Ok(Vec::from_iter(found));
     }
     let mut picked: Vec<(u64, Cgroup)> = Vec::new();
     for (id, cgroup) in named_cgroups(hierarchy) {
@@ -226,15 +224,8 @@ fn not_found(selector: &Selector, mounted: &[Hierarchy]) -> anyhow::Error {
         Selector::Unit(name) => {
             let (stem, kind) = name.rsplit_once('.').unwrap_or_default();
             let stems = cgroups().filter_map(|cgroup| {
-                Some(
-                    cgroup
-                        .path
-                        .rsplit('/')
-                        .next()?
-                        .strip_suffix(kind)?
-                        .strip_suffix('.')?
-                        .to_owned(),
-                )
+                let unit = cgroup.path.rsplit('/').next()?;
+                Some(unit.strip_suffix(kind)?.strip_suffix('.')?.to_owned())
             });
             suggest::hint(
                 stem,

@@ -26,7 +26,7 @@ pub enum Selector {
     },
 }
 
-/// A cgroup is admitted if any of `include` picks it, or there are none, and none of `exclude` does.
+/// A cgroup matches if any of `include` picks it, or there are none, and none of `exclude` does.
 #[derive(Clone, Debug, Default)]
 pub struct CgroupSelection {
     pub include: Vec<Selector>,
@@ -178,7 +178,8 @@ pub(super) fn is_within(path: &str, ancestor: &str) -> bool {
         let (up, down): (Vec<&str>, Vec<&str>) = names.partition(|name| *name == "..");
         (up.len(), down)
     }
-    let ((up, down), (ancestor_up, ancestor_down)) = (split(path), split(ancestor));
+    let (up, down) = split(path);
+    let (ancestor_up, ancestor_down) = split(ancestor);
     if ancestor_down.is_empty() {
         up <= ancestor_up
     } else {

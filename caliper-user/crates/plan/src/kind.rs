@@ -3,6 +3,7 @@
 use anyhow::Result;
 use caliper_base::error::usage;
 use caliper_base::suggest;
+use caliper_model::Named;
 
 /// The phases that have an option for their sampling spec.
 pub const PHASE_OPTIONS: [(&str, &str); 3] = [
@@ -21,29 +22,14 @@ pub enum Kind {
     Phases,
 }
 
+caliper_model::named_values!(Kind:
+    Event = "event", WallClock = "wall-clock", Waits = "waits", Counts = "counts", Phases = "phases"
+);
+
 impl Kind {
-    const ALL: [Self; 5] = [
-        Self::Event,
-        Self::WallClock,
-        Self::Waits,
-        Self::Counts,
-        Self::Phases,
-    ];
-
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Event => "event",
-            Self::WallClock => "wall-clock",
-            Self::Waits => "waits",
-            Self::Counts => "counts",
-            Self::Phases => "phases",
-        }
-    }
-
     pub fn parse(text: &str) -> Result<Self> {
-        let found = Self::ALL.into_iter().find(|kind| kind.name() == text);
-        found.ok_or_else(|| {
-            let names = Self::ALL.map(Self::name);
+        Self::from_name(text).ok_or_else(|| {
+            let names = Vec::from_iter(Self::ALL.iter().map(|kind| kind.name()));
             let advice = format!("the kinds are {}", names.join(", "));
             usage(
                 format!("`{text}` is not a kind of measurement"),

@@ -108,7 +108,7 @@ pub struct Program {
     pub user: Option<Account>,
 }
 
-/// The samplers that are sampled at the same time.
+/// The samplers that run at the same time.
 #[derive(Clone, Debug)]
 pub struct Phase {
     /// The name of the measurement that it is.
@@ -155,15 +155,7 @@ pub enum Unwind {
     Fp,
 }
 
-impl Unwind {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Auto => "auto",
-            Self::Copy => "copy",
-            Self::Fp => "fp",
-        }
-    }
-}
+caliper_model::named_values!(Unwind: Auto = "auto", Copy = "copy", Fp = "fp");
 
 impl Plan {
     pub fn samplers(&self) -> impl Iterator<Item = &Sampler> {

@@ -62,14 +62,11 @@ impl Machine {
     /// The highest `precise_ip` that the kernel accepts for the event.
     pub fn precision(&self, encoding: Encoding, trial: Trial) -> u8 {
         let opens = |&precise: &u8| {
-            (self.probe)(
-                Encoding {
-                    precise,
-                    ..encoding
-                },
-                trial,
-            )
-            .is_ok()
+            let precise = Encoding {
+                precise,
+                ..encoding
+            };
+            (self.probe)(precise, trial).is_ok()
         };
         (1..=self.max_precise).rev().find(opens).unwrap_or(0)
     }
@@ -152,10 +149,8 @@ impl Machine {
                 "name the core type, as in PMU/{}/; `caliper info host` lists them",
                 definition.name
             );
-            (
-                "only some of this CPU's core types have that event".to_owned(),
-                hint,
-            )
+            let reason = "only some of this CPU's core types have that event";
+            (reason.to_owned(), hint)
         } else if let Some(libc::ENOENT | libc::EINVAL | libc::EOPNOTSUPP) = error.raw_os_error() {
             ("this CPU does not have that event".to_owned(), usual)
         } else {

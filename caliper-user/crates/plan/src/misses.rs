@@ -6,7 +6,6 @@ use super::event::{Definition, EventName, EventSpec, generic};
 use super::machine::{Machine, Use};
 use super::measurement::Measurement;
 use super::period::usual_period;
-use super::samplers::plain;
 use super::sampling::Spec;
 use super::{Sampler, SamplerKind};
 
@@ -71,7 +70,7 @@ impl Machine {
             Some(Sampler {
                 variation: period / 20,
                 max_rate: Some(MAX_BASE_RATE),
-                ..plain(SamplerKind::Perf, opened, period, measurement)
+                ..measurement.sampler(SamplerKind::Perf, opened, period)
             })
         });
         if base.is_none() {

@@ -16,7 +16,7 @@ const OPTIONS: [&str; 11] = [
 const FORM: &str =
     "-p takes root, root-forks, all or [(OPTION,...)]PATTERN, as in -p cc1:ld or -p '(ignore)sed'";
 
-/// One process image, to be judged.
+/// One process image, as the filter sees it.
 #[derive(Clone, Copy, Debug)]
 pub struct Candidate<'a> {
     pub name: &'a str,
@@ -85,27 +85,17 @@ impl ProcessFilter {
         }
         match last {
             Some(rule) => rule.handling,
-            None if self
-                .rules
-                .iter()
-                .any(|rule| rule.handling == Handling::Measure) =>
-            {
-                Handling::Track
-            }
+            None if self.rules.iter().any(Rule::measures) => Handling::Track,
             None => Handling::Measure,
         }
     }
 
     /// Whether [`handling_of`](Self::handling_of) says `Measure` whatever it is asked.
     pub fn measures_all(&self) -> bool {
-        let last_measuring = self
-            .rules
-            .iter()
-            .rev()
-            .take_while(|rule| rule.handling == Handling::Measure);
+        let mut last_measuring = self.rules.iter().rev().take_while(|rule| rule.measures());
         let catches_all =
             |rule: &Rule| matches!(rule.test, Test::Always) && rule.origins.is_empty();
-        self.rules.is_empty() || last_measuring.into_iter().any(catches_all)
+        self.rules.is_empty() || last_measuring.any(catches_all)
     }
 
     /// Whether any rule matches, whatever it then decides.
@@ -155,6 +145,10 @@ impl Rule {
                 Some(None) => Err(usage("the options lack their closing `)`", FORM)),
             },
         }
+    }
+
+    fn measures(&self) -> bool {
+        self.handling == Handling::Measure
     }
 
     fn with_options(options: &str, pattern: &str) -> Result<Self> {

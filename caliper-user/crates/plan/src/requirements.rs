@@ -5,12 +5,12 @@ use std::path::Path;
 
 use anyhow::Result;
 use caliper_base::error::failure;
+use caliper_sys::btf::KERNEL_BTF;
 use caliper_sys::capabilities::{Capabilities, Capability};
 use caliper_sys::events::{Encoding, try_open_on_cpu};
 use caliper_sys::host::{self, KernelVersion};
 use perf_event_open_sys::bindings::{PERF_COUNT_SW_CPU_CLOCK, PERF_TYPE_SOFTWARE};
 
-const BTF: &str = "/sys/kernel/btf/vmlinux";
 const SKIP_VARIABLE: &str = "CALIPER_SKIP_KERNEL_CHECK";
 
 /// A subject, and the test of it.
@@ -85,11 +85,11 @@ fn judge_kernel(version: KernelVersion) -> Result<()> {
 }
 
 fn btf() -> Result<()> {
-    if Path::new(BTF).exists() {
+    if Path::new(KERNEL_BTF).exists() {
         return Ok(());
     }
     Err(failure(
-        format!("cannot measure: the kernel's type information (BTF) is missing from {BTF}"),
+        format!("cannot measure: the kernel's type information (BTF) is missing from {KERNEL_BTF}"),
         "boot a kernel built with CONFIG_DEBUG_INFO_BTF=y, as those of the main distributions are; in a container, mount /sys",
     ))
 }
@@ -131,9 +131,14 @@ fn capabilities() -> Result<()> {
     if missing.is_empty() || held.has(Capability::SysAdmin) {
         return Ok(());
     }
-    let hint = match nix::unistd::Uid::effective().is_root() {
-        true => "root lacks them here, as in a container: start it with `--cap-add BPF --cap-add PERFMON`".to_owned(),
-        false => format!("run it with sudo, or grant the rights once: `{}`", setcap_command(needed)),
+    let hint = if nix::unistd::Uid::effective().is_root() {
+        "root lacks them here, as in a container: start it with `--cap-add BPF --cap-add PERFMON`"
+            .to_owned()
+    } else {
+        format!(
+            "run it with sudo, or grant the rights once: `{}`",
+            setcap_command(needed)
+        )
     };
     Err(failure(
         format!("cannot measure without {}", missing.join(" and ")),

@@ -77,24 +77,21 @@ impl Machine {
         let how = Use::Sample {
             precisely: measurement.precise,
         };
+        let opened = self.open(&event, how, measurement.hint.as_deref())?;
         let mut sampler = Sampler {
             max_rate: measurement.max_rate.filter(|_| !period_given),
             data_addresses: measurement.data_addresses,
             variation: variation as u64,
-            ..plain(
-                SamplerKind::Perf,
-                self.open(&event, how, measurement.hint.as_deref())?,
-                period as u64,
-                measurement,
-            )
+            ..measurement.sampler(SamplerKind::Perf, opened, period as u64)
         };
         check_variation(&sampler)?;
         notes.extend(self.throttling(&sampler));
         notes.extend(caveats(&event));
         notes.extend(skid(&event, &sampler).filter(|_| measurement.precise));
-        let base = match measurement.rate {
-            true => self.base(&event, measurement, &mut notes),
-            false => None,
+        let base = if measurement.rate {
+            self.base(&event, measurement, &mut notes)
+        } else {
+            None
         };
         sampler.rate_of = base.as_ref().map(|base| base.event.name.clone());
         Ok(([sampler].into_iter().chain(base).collect(), notes))
@@ -188,45 +185,19 @@ pub(super) fn wall_clock(
         Some(Variation::Percent(share)) => (period * share / 100.0).floor(),
         Some(Variation::Absolute(amount)) => in_ns(amount)?,
     };
+    let event = EventSpec::own(WALL_CLOCK);
     let sampler = Sampler {
         variation: variation as u64,
         max_rate: measurement.max_rate.filter(|_| !period_given),
-        ..plain(
-            SamplerKind::WallClock,
-            EventSpec::own(WALL_CLOCK),
-            period as u64,
-            measurement,
-        )
+        ..measurement.sampler(SamplerKind::WallClock, event, period as u64)
     };
     check_variation(&sampler)?;
     Ok(sampler)
 }
 
 pub(super) fn waits(measurement: &Measurement, min_ns: u64) -> Sampler {
-    plain(
-        SamplerKind::Waits { min_ns },
-        EventSpec::own(WAITS),
-        min_ns.max(1),
-        measurement,
-    )
-}
-
-pub(super) fn plain(
-    kind: SamplerKind,
-    event: EventSpec,
-    period: u64,
-    measurement: &Measurement,
-) -> Sampler {
-    Sampler {
-        kind,
-        event,
-        period,
-        variation: 0,
-        stacks: measurement.stacks,
-        max_rate: None,
-        data_addresses: false,
-        rate_of: None,
-    }
+    let kind = SamplerKind::Waits { min_ns };
+    measurement.sampler(kind, EventSpec::own(WAITS), min_ns.max(1))
 }
 
 /// The spec that results, and whether its period is the user's.

@@ -25,15 +25,12 @@ pub fn program(args: Vec<OsString>, user: Option<&str>) -> Result<Program> {
     let name = args.first().map(OsString::as_os_str).unwrap_or_default();
     let path = locate(name).ok_or_else(|| not_found(name))?;
     if !is_executable(&path) {
-        let (reason, hint) = match path.is_dir() {
-            true => ("it is a folder", "name a program".to_owned()),
-            false => (
-                "it is not executable",
-                format!(
-                    "`chmod +x {}` makes it so, or name its interpreter first",
-                    path.display()
-                ),
-            ),
+        let (reason, hint) = if path.is_dir() {
+            ("it is a folder", "name a program".to_owned())
+        } else {
+            let path = path.display();
+            let hint = format!("`chmod +x {path}` makes it so, or name its interpreter first");
+            ("it is not executable", hint)
         };
         return Err(with_status(
             NOT_RUNNABLE,
@@ -66,16 +63,10 @@ pub fn locate(name: &OsStr) -> Option<PathBuf> {
             .is_err_and(|error| error.kind() != std::io::ErrorKind::PermissionDenied);
         return (!missing).then(|| name.into());
     }
-    let files: Vec<PathBuf> = search_path()
-        .iter()
-        .map(|folder| folder.join(name))
-        .filter(|path| path.is_file())
-        .collect();
-    files
-        .iter()
-        .find(|file| is_executable(file))
-        .or(files.first())
-        .cloned()
+    let mut files = Vec::from_iter(search_path().iter().map(|folder| folder.join(name)));
+    files.retain(|path| path.is_file());
+    let runnable = files.iter().find(|file| is_executable(file));
+    runnable.or(files.first()).cloned()
 }
 
 fn search_path() -> Vec<PathBuf> {
@@ -123,14 +114,9 @@ fn not_found(name: &OsStr) -> anyhow::Error {
             Some(_) => "sudo replaces PATH, so give the program's full path",
             None => "give the program's path; `caliper info` lists the measurements",
         };
-        (
-            "it is not in PATH",
-            suggest::hint(
-                &typed,
-                search_path().iter().flat_map(|folder| names_in(folder)),
-                advice,
-            ),
-        )
+        let folders = search_path();
+        let programs = folders.iter().flat_map(|folder| names_in(folder));
+        ("it is not in PATH", suggest::hint(&typed, programs, advice))
     };
     with_status(NOT_FOUND, format!("cannot run `{typed}`: {reason}"), hint)
 }

@@ -28,7 +28,7 @@ impl ThreadFilter {
         self.is_empty() || self.0.is_match(name)
     }
 
-    /// Whether it admits every thread.
+    /// Whether it matches every thread.
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }

@@ -27,8 +27,8 @@ pub(super) fn capture(
     }
     let bytes = binary.read(start, size)?;
     let instructions = arch::instructions(binary, start, &bytes)?;
-    let addresses: Vec<u64> = instructions.iter().map(|(address, _)| address).collect();
-    let targets = instructions.iter().filter_map(|(_, target)| target);
+    let addresses: Vec<u64> = instructions.iter().map(|(address, _)| *address).collect();
+    let targets = instructions.iter().filter_map(|(_, target)| *target);
     let outside: BTreeSet<u64> = targets.filter(|to| !range.contains(to)).collect();
 
     let mut lines: Vec<(u64, Symbol)> = Vec::new();

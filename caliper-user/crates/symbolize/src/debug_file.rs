@@ -90,12 +90,8 @@ pub(super) fn find_supplement(
     let shared = Path::new(DEBUG_FOLDER)
         .join(".dwz")
         .join(link.file_name().unwrap_or_default());
-    search(
-        file,
-        host,
-        Some(id),
-        &[beside, path_by_id(id), shared].map(|path| (path, None)),
-    )
+    let candidates = [beside, path_by_id(id), shared].map(|path| (path, None));
+search(file, host, Some(id), &candidates)
 }
 
 fn search(
@@ -121,14 +117,8 @@ fn search(
             };
             match Binary::open(handle) {
                 Ok(binary) if binary.damage().is_none() && proof.holds_for(&binary) => {
-                    let found = Some(DebugFile {
-                        binary,
-                        path: path.clone(),
-                    });
-                    return Search {
-                        found,
-                        mismatched: None,
-                    };
+                    let path = path.clone();
+return Search { found: Some(DebugFile { binary, path }), mismatched: None };
                 }
                 Err(Unreadable::Hung | Unreadable::Io(_)) => {}
                 // On the host, another program may well have the path of a container's.
@@ -141,12 +131,8 @@ fn search(
 }
 
 fn path_by_id(id: &[u8]) -> PathBuf {
-    format!(
-        "{DEBUG_FOLDER}/.build-id/{}/{}.debug",
-        hex(&id[..1]),
-        hex(&id[1..])
-    )
-    .into()
+    let (first, rest) = id.split_at(1);
+format!("{DEBUG_FOLDER}/.build-id/{}/{}.debug", hex(first), hex(rest)).into()
 }
 
 fn checksum(binary: &Binary) -> Option<u32> {
@@ -154,11 +140,8 @@ fn checksum(binary: &Binary) -> Option<u32> {
     let size = Some(binary.file_size()).filter(|&size| size <= LARGEST_CHECKSUMMED)?;
     let mut crc = flate2::Crc::new();
     for offset in (0..size).step_by(STEP as usize) {
-        crc.update(
-            &binary
-                .read_at_offset(offset, STEP.min(size - offset))
-                .ok()?,
-        );
+        let length = STEP.min(size - offset);
+crc.update(&binary.read_at_offset(offset, length).ok()?);
     }
     Some(crc.sum())
 }

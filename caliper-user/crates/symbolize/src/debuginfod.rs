@@ -2,6 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::{self, Read};
+use std::num::NonZeroU64;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
@@ -66,8 +67,7 @@ impl Debuginfod {
         let settings = Arc::new(Settings::from_environment()?);
         let (requests, queue) = crossbeam_channel::bounded::<BuildId>(LONGEST_QUEUE);
         let (report, results) = crossbeam_channel::unbounded();
-        for _ in 0..THREADS {
-            let (settings, queue, report) = (Arc::clone(&settings), queue.clone(), report.clone());
+        for _ in 0..THREADS { let settings = Arc::clone(&settings); let queue = queue.clone(); let report = report.clone();
             let work = move || {
                 let mut failed_at = vec![None; settings.servers.len()];
                 for id in queue {
@@ -75,18 +75,12 @@ impl Debuginfod {
                     let _ = report.send((id, result));
                 }
             };
-            std::thread::Builder::new()
-                .name("caliper-fetch".into())
-                .spawn(work)
-                .ok()?;
+            caliper_base::threads::spawn("caliper-fetch", work).ok()?;
         }
-        let (pending, asked) = Default::default();
         Some(Self {
             settings,
             requests,
-            results,
-            pending,
-            asked,
+            results, pending: FxHashSet::default(), asked: FxHashSet::default(),
         })
     }
 
@@ -163,13 +157,7 @@ impl Settings {
                 .filter(|path| !path.is_empty())
                 .map(PathBuf::from)
         };
-        let number = |name| {
-            std::env::var(name)
-                .ok()?
-                .parse::<u64>()
-                .ok()
-                .filter(|&number| number > 0)
-        };
+        let number = |name| Some(std::env::var(name).ok()?.parse::<NonZeroU64>().ok()?.get());
         let seconds =
             |name, default| Duration::from_secs(number(name).unwrap_or(default).min(86_400));
 

@@ -11,7 +11,7 @@ use rustc_hash::FxHashMap;
 
 use super::frame::{Naming, Output};
 use super::names::{Names, Record, Sources};
-use super::troubles::{Trouble, Troubles, is_system_path};
+use super::troubles::{Trouble, Troubles};
 use super::{code, hex};
 
 /// Code is stored for this many of a file's functions at a time.
@@ -33,7 +33,7 @@ pub(super) struct FileState {
     record: Record,
     names: Option<Names>,
     pub last_used: Instant,
-    panicked: bool,
+panicked: bool,
     has_unnamed: bool,
     /// The frames to name again when debuginfod answers, with their file offsets.
     waiting: Vec<(FrameId, u64)>,
@@ -57,11 +57,7 @@ impl FileState {
         Self {
             file,
             module,
-            record: Record {
-                name,
-                path,
-                ..Record::default()
-            },
+            record: Record::new(name, path),
             names: None,
             last_used: Instant::now(),
             panicked: false,
@@ -90,34 +86,24 @@ impl FileState {
         }));
         self.panicked = attempt.is_err();
         let result = attempt.unwrap_or_else(|_| Err("parsing it failed".to_owned()));
-        let report = |why| {
-            sources.troubles.add(
-                Trouble::FileUnreadable,
-                format_args!("{} ({why})", self.record.path),
-            )
-        };
-        result.map_err(report).ok()
+        if let Err(why) = &result {
+let case = format_args!("{} ({why})", self.record.path);
+sources.troubles.add(Trouble::FileUnreadable, case);
+}
+result.ok()
     }
 
     /// Names frames by their file offsets. Returns the start of each one's function, if known.
     pub fn name(
         &mut self,
-        frames: &[(FrameId, u64)],
-        sources: &mut Sources,
-        output: &mut Output,
+        frames: &[(FrameId, u64)], sources: &mut Sources,
     ) -> Vec<(FrameId, u64)> {
         let namings = self.with_names(sources, |binary, names, record, troubles| {
-            let addresses: Vec<_> = frames
-                .iter()
-                .map(|frame| binary.address_of(frame.1))
-                .collect();
+            let addresses = Vec::from_iter(frames.iter().map(|frame| binary.address_of(frame.1)));
             let known: Vec<_> = addresses.iter().flatten().copied().collect();
             let mut namings = names.resolve(binary, &known, record, troubles).into_iter();
-            Vec::from_iter(
-                addresses
-                    .iter()
-                    .map(|address| address.and_then(|_| namings.next())),
-            )
+            let resolve = |address: Option<u64>| address.and_then(|_| namings.next());
+Vec::from_iter(addresses.into_iter().map(resolve))
         });
         let mut namings = namings.unwrap_or_default().into_iter();
         let mut starts = Vec::new();
@@ -127,9 +113,9 @@ impl FileState {
             let naming =
                 naming.unwrap_or_else(|| Naming::unnamed(offset, &self.record.name, offset));
             starts.extend(naming.function_start.map(|start| (id, start)));
-            output.frame(id, self.module, naming);
+            sources.output.frame(id, self.module, naming);
         }
-        if self.record.awaited.is_some() && self.waiting.len() < MOST_WAITING {
+        if self.awaited().is_some() && self.waiting.len() < MOST_WAITING {
             self.waiting.extend(frames);
         }
         starts
@@ -137,19 +123,15 @@ impl FileState {
 
     /// The build ID that debuginfod is looking for.
     pub fn awaited(&self) -> Option<&[u8]> {
-        self.record.awaited.as_deref()
+        self.record.awaited()
     }
 
     /// Ends the wait. Returns the frames to name again, which are none unless a file `arrived`.
     pub fn stop_waiting(&mut self, arrived: bool) -> Vec<(FrameId, u64)> {
-        self.record.awaited = None;
+        self.record.stop_waiting();
         let waiting = std::mem::take(&mut self.waiting);
         // The old names are better than none.
-        let unchanged = || {
-            self.file
-                .restamp()
-                .is_ok_and(|stamp| stamp == self.file.stamp())
-        };
+        let unchanged = || self.file.restamp().ok() == Some(self.file.stamp());
         if !arrived || !(self.file.is_secured() || unchanged()) {
             return Vec::new();
         }
@@ -169,9 +151,7 @@ impl FileState {
     pub fn store_code(
         &mut self,
         least: u64,
-        room: &mut usize,
-        sources: &mut Sources,
-        output: &mut Output,
+        room: &mut usize, sources: &mut Sources,
     ) {
         let hot = self.heat.iter().filter(|(_, heat)| heat.samples >= least);
         let mut hot: Vec<_> = hot
@@ -193,7 +173,7 @@ impl FileState {
             });
             if let Some(code) = code.flatten() {
                 *room = room.saturating_sub(code::size_of(&code));
-                output.rows.code.push(code);
+                sources.output.code(code);
             }
         }
     }
@@ -203,7 +183,8 @@ impl FileState {
         Arc::strong_count(&self.file) == 1
     }
 
-    /// `None` while its tables are not in memory.
+
+/// `None` while its tables are not in memory.
     pub fn memory(&self) -> Option<usize> {
         self.names.as_ref().map(Names::memory)
     }
@@ -212,23 +193,7 @@ impl FileState {
         self.names = None;
     }
 
-    /// Reports what the file lacked in the end.
     pub fn close(self, troubles: &mut Troubles) {
-        let Record {
-            path,
-            mismatched,
-            lacks_debug_file,
-            ..
-        } = &self.record;
-        if let Some(other) = mismatched {
-            troubles.add(
-                Trouble::DebugFileMismatch,
-                format_args!("{} of {path}", other.display()),
-            );
-        } else if *lacks_debug_file && path.starts_with('/') && !is_system_path(path) {
-            troubles.add(Trouble::DebugFileMissing, path);
-        } else if self.has_unnamed && path.starts_with('/') {
-            troubles.add(Trouble::NoSymbols, path);
-        }
+        self.record.close(self.has_unnamed, troubles);
     }
 }

@@ -1,6 +1,6 @@
 //! Builds the rows that the symbolizer hands out.
 
-use caliper_model::{Frame, FrameId, Module, ModuleId, Segment, Symbol};
+use caliper_model::{Code, Frame, FrameId, Module, ModuleId, Segment, Symbol};
 
 /// What is known about one address.
 #[derive(Clone, Debug)]
@@ -44,7 +44,7 @@ pub(super) fn bare(function: String) -> Symbol {
 /// The rows that are new since the last drain.
 #[derive(Default)]
 pub(super) struct Output {
-    pub rows: Segment,
+    rows: Segment,
     modules: ModuleId,
     /// The modules that are not files, by name.
     special: Vec<(String, ModuleId)>,
@@ -62,7 +62,9 @@ impl Output {
         });
     }
 
-    /// Gives the module its ID.
+    pub fn code(&mut self, code: Code) { self.rows.code.push(code); }
+
+/// Gives the module its ID.
     pub fn module(&mut self, module: Module) -> ModuleId {
         let id = self.modules;
         self.modules = id.wrapping_add(1);
@@ -91,18 +93,12 @@ impl Output {
     }
 
     pub fn move_to(&mut self, segment: &mut Segment) {
-        let rows = std::mem::take(&mut self.rows);
-        segment.modules.extend(rows.modules);
-        // Of the versions of one frame, only the last counts.
-        let mut seen = rustc_hash::FxHashSet::default();
-        let mut frames: Vec<_> = rows
-            .frames
-            .into_iter()
-            .rev()
-            .filter(|frame| seen.insert(frame.id))
-            .collect();
-        frames.reverse();
-        segment.frames.extend(frames);
-        segment.code.extend(rows.code);
+        let mut rows = std::mem::take(&mut self.rows);
+// Of the versions of one frame, only the last counts.
+let mut seen = rustc_hash::FxHashSet::default();
+rows.frames.reverse();
+rows.frames.retain(|frame| seen.insert(frame.id));
+rows.frames.reverse();
+segment.append(rows);
     }
 }

@@ -118,28 +118,18 @@ impl Functions {
         let frames = self.frames.get_or_init(|| binary.frame_ranges());
         let (frame, next_frame) = around(frames, address, |frame| frame.start);
         let framed = frame.filter(|frame| frame.contains(&address));
-        gap.start = gap
-            .start
-            .max(framed.map_or(frame.map_or(0, |frame| frame.end), |frame| frame.start));
-        gap.end = gap.end.min(
-            framed.map_or(next_frame.map_or(u64::MAX, |frame| frame.start), |frame| {
-                frame.end
-            }),
-        );
-        gap.end = gap.end.min(
-            self.entries
-                .get(after)
-                .map_or(u64::MAX, |next| next.address),
-        );
+        let (start, end) = match framed {
+Some(frame) => (frame.start, frame.end),
+None => (frame.map_or(0, |frame| frame.end), next_frame.map_or(u64::MAX, |next| next.start)),
+};
+let next_symbol = self.entries.get(after).map_or(u64::MAX, |next| next.address);
+gap = gap.start.max(start)..gap.end.min(end).min(next_symbol);
 
         if let Some(last) = after.checked_sub(1).map(|last| &self.entries[last]) {
             let first = self.first_at(last.address);
             let aliases = &self.entries[first..after];
-            let size = aliases
-                .iter()
-                .map(|alias| self.symbol(alias).size)
-                .max()
-                .unwrap_or(0);
+            let sizes = aliases.iter().map(|alias| self.symbol(alias).size);
+let size = sizes.max().unwrap_or(0);
             // A symbol with no size reaches to the next bound. That is safe only if the bound is
             // that of its own frame entry, or the table also holds the file's local functions.
             let reliable = framed.is_some() || aliases.iter().any(|alias| alias.table != 0);
@@ -162,17 +152,12 @@ impl Functions {
         let name = match target {
             plt::Target::Symbol(index) => {
                 let dynamic = &self.tables[0];
-                dynamic
-                    .symbols
-                    .get(index as usize)
-                    .map(|symbol| dynamic.name(symbol))
+                let symbol = dynamic.symbols.get(index as usize);
+symbol.map(|symbol| dynamic.name(symbol))
             }
             plt::Target::Resolver(resolver) => {
                 let first = self.first_at(resolver);
-                let exact = self
-                    .entries
-                    .get(first)
-                    .is_some_and(|entry| entry.address == resolver);
+                let exact = self.entries.get(first).map(|entry| entry.address) == Some(resolver);
                 exact.then(|| self.best_alias(first, SymbolKind::Indirect, None))
             }
             plt::Target::Unknown => None,

@@ -125,7 +125,7 @@ impl Inventory {
         if debug_file::supplement_link(holder).is_some() {
             return Err("dwz has divided its debug information".to_owned());
         }
-        let found = DwarfReader::new()
+        let found = DwarfReader::new(None)
             .inlined(holder)
             .map_err(|error| error.to_string())?;
         let functions = found.into_iter().map(|inlined| InlinedFunction {

@@ -5,7 +5,7 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::path::Path;
 use std::rc::Rc;
 use std::sync::Arc;
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
 use caliper_binary::{Root, Stamp, Unreadable, read_range};
 use caliper_model::FrameId;
@@ -66,14 +66,9 @@ impl JitProcess {
             handle => handle.map_err(explain)?,
         };
         let status = files::cached_status(handle.as_fd()).map_err(explain)?;
-        let written = Duration::new(
-            status.stx_mtime.tv_sec.max(0) as u64,
-            status.stx_mtime.tv_nsec,
-        );
-        let started = self
-            .start
-            .duration_since(SystemTime::UNIX_EPOCH)
-            .unwrap_or_default();
+        let modified = status.stx_mtime;
+let written = Duration::new(modified.tv_sec.max(0) as u64, modified.tv_nsec);
+let started = self.start.duration_since(UNIX_EPOCH).unwrap_or_default();
         if u32::from(status.stx_mode) & libc::S_IFMT != libc::S_IFREG {
             Err("it is not a regular file".into())
         } else if status.stx_uid != self.uid && status.stx_uid != 0 {
@@ -141,11 +136,8 @@ impl JitState {
 
     /// Looks for the map now and then, until it is there.
     pub fn watch(&mut self) {
-        if self.handle.is_none()
-            && self
-                .last_watched
-                .is_none_or(|at| at.elapsed() > WATCH_INTERVAL)
-        {
+        let is_stale = |at: Instant| at.elapsed() > WATCH_INTERVAL;
+if self.handle.is_none() && self.last_watched.is_none_or(is_stale) {
             self.last_watched = Some(Instant::now());
             self.open();
         }
@@ -154,7 +146,7 @@ impl JitState {
     fn open(&mut self) {
         match self.process.open_map() {
             Ok(None) => {}
-            Ok(Some(handle)) => (self.handle, self.refusal) = (Some(Arc::new(handle)), None),
+            Ok(Some(handle)) => { self.handle = Some(Arc::new(handle)); self.refusal = None; }
             Err(reason) => self.refusal = Some(reason),
         }
     }
@@ -198,11 +190,7 @@ impl JitState {
         let module = output.special(MODULE, false, None);
         for frame in &mut self.frames {
             let (address, entry) = (frame.address, self.map.find(frame.address));
-            if frame
-                .sent
-                .as_ref()
-                .is_some_and(|sent| sent.as_ref() == entry)
-            {
+            if frame.sent.as_ref().map(Option::as_ref) == Some(entry) {
                 continue;
             }
             frame.sent = Some(entry.cloned());
@@ -218,21 +206,10 @@ impl JitState {
 
     pub fn close(self, troubles: &mut Troubles) {
         let path = format!("/tmp/{}", self.process.map_name());
-        let damaged = self.map.damaged_lines;
-        if let Some(reason) = self.refusal {
-            troubles.add(Trouble::PerfMapRefused, format_args!("{path} ({reason})"));
-        } else if self.handle.is_none() {
-            troubles.add(Trouble::PerfMapMissing, path);
-        } else if self.map.full {
-            troubles.add(
-                Trouble::PerfMapDamaged,
-                format_args!("{path} (it names too much code)"),
-            );
-        } else if damaged > 0 {
-            troubles.add(
-                Trouble::PerfMapDamaged,
-                format_args!("{path} (malformed lines: {damaged})"),
-            );
-        }
+let mut warn = |kind, why: &str| troubles.add(kind, format_args!("{path} ({why})"));
+if let Some(reason) = self.refusal { warn(Trouble::PerfMapRefused, &reason); }
+else if self.handle.is_none() { troubles.add(Trouble::PerfMapMissing, path); }
+else if self.map.full { warn(Trouble::PerfMapDamaged, "it names too much code"); }
+else if self.map.damaged_lines > 0 { let why = format!("malformed lines: {}", self.map.damaged_lines); warn(Trouble::PerfMapDamaged, &why); }
     }
 }

@@ -10,13 +10,13 @@ pub(super) struct Kallsyms {
     symbols: Vec<(u32, u32)>,
     /// Each ends in a newline.
     names: Vec<u8>,
-    /// The lines of modules, BPF programs and trampolines.
-    pub others: Vec<u8>,
 }
 
 impl Kallsyms {
-    pub fn read(mut file: impl BufRead) -> io::Result<Self> {
-        let (mut line, mut names, mut others) = (Vec::new(), Vec::new(), Vec::new());
+    /// The lines of modules, BPF programs and trampolines go to `others`.
+pub fn read(mut file: impl BufRead, others: &mut Vec<u8>) -> io::Result<Self> {
+        let mut line = Vec::new();
+let mut names = Vec::new();
         let (mut core, mut all) = (0..0, Vec::new());
         while file.read_until(b'\n', &mut line)? > 0 {
             if line.ends_with(b"]\n") {
@@ -47,9 +47,7 @@ impl Kallsyms {
         Ok(Self {
             core,
             symbols,
-            names,
-            others,
-        })
+            names })
     }
 
     /// The start and the name of the core kernel's function at an address.
@@ -82,11 +80,12 @@ mod tests {
     fn an_address_has_the_last_name_before_it_and_only_in_the_core() {
         let text = "0 A fixed\n1000 T _stext\n1040 T alpha\n1040 t alias\n1020 T early\n\
                     2000 T _etext\n3000 D data\n9000 t probe\t[module]\nbroken\n";
-        let table = Kallsyms::read(text.as_bytes()).unwrap();
+        let mut others = Vec::new();
+let table = Kallsyms::read(text.as_bytes(), &mut others).unwrap();
         assert_eq!(table.find(0x103f), Some((0x1020, &b"early"[..])));
         assert_eq!(table.find(0x1fff), Some((0x1040, &b"alpha"[..])));
         assert_eq!([table.find(0xfff), table.find(0x3000)], [None, None]);
-        assert_eq!(table.others, b"9000 t probe\t[module]\n");
-        assert!(Kallsyms::read(&b"0 T _stext\n0 T _etext\n"[..]).is_err());
+        assert_eq!(others, b"9000 t probe\t[module]\n");
+        assert!(Kallsyms::read(&b"0 T _stext\n0 T _etext\n"[..], &mut others).is_err());
     }
 }

@@ -80,9 +80,10 @@ struct Snapshot {
 impl Snapshot {
     fn take() -> io::Result<Self> {
         let pieces = pieces();
-        let mut table = Kallsyms::read(BufReader::new(File::open("/proc/kallsyms")?))?;
+        let mut others = Vec::new();
+let table = Kallsyms::read(BufReader::new(File::open("/proc/kallsyms")?), &mut others)?;
         let mut copy = files::memory_file()?;
-        copy.write_all(&std::mem::take(&mut table.others))?;
+        copy.write_all(&others)?;
         Ok(Self {
             symbolizers: [true, false].map(|lines| {
                 Symbolizer::builder()
@@ -102,14 +103,9 @@ impl Snapshot {
     }
 
     fn symbol(&self, address: u64) -> Option<Sym<'_>> {
-        let mut attempts = self.symbolizers.iter();
-        attempts
-            .find_map(|symbolizer| {
-                symbolizer
-                    .symbolize_single(&self.source, Input::AbsAddr(address))
-                    .ok()
-            })?
-            .into_sym()
+        let input = Input::AbsAddr(address);
+let find = |symbolizer| Symbolizer::symbolize_single(symbolizer, &self.source, input).ok();
+self.symbolizers.iter().find_map(find)?.into_sym()
     }
 
     fn name(&self, address: u64) -> (&str, Naming) {

@@ -12,16 +12,17 @@ use super::debug_file::{self, DebugFile};
 use super::debuginfod::{Debuginfod, Fetch};
 use super::demangle::{Demangler, plain};
 use super::dwarf::{Answers, Call, Dwarf, DwarfReader};
-use super::frame::{Naming, bare};
+use super::frame::{Naming, Output, bare};
 use super::functions::{Found, Functions};
-use super::troubles::{Trouble, Troubles};
+use super::troubles::{Trouble, Troubles, is_system_path};
 
-/// What the names of all files have in common.
+/// What the symbolizer lends to the state of each file.
 pub(super) struct Sources {
     pub host: Option<Arc<Root>>,
     pub dwarf: DwarfReader,
     pub debuginfod: Option<Debuginfod>,
     pub troubles: Troubles,
+pub output: Output,
 }
 
 /// What outlasts a file's tables, which are dropped and read again as memory demands.
@@ -31,15 +32,32 @@ pub(super) struct Record {
     pub name: String,
     pub path: String,
     /// The build ID of a debug file that debuginfod is looking for.
-    pub awaited: Option<Vec<u8>>,
-    pub mismatched: Option<PathBuf>,
+    awaited: Option<Vec<u8>>,
+    mismatched: Option<PathBuf>,
     /// The binary names a debug file, and none was found.
-    pub lacks_debug_file: bool,
+    lacks_debug_file: bool,
     /// Its DWARF failed once, and is not tried again.
-    pub bad_dwarf: bool,
+    bad_dwarf: bool,
 }
 
 impl Record {
+pub fn new(name: String, path: String) -> Self { Self { name, path, ..Self::default() } }
+
+pub fn awaited(&self) -> Option<&[u8]> { self.awaited.as_deref() }
+
+pub fn stop_waiting(&mut self) { self.awaited = None; }
+
+/// Reports what the file lacked in the end.
+pub fn close(&self, has_unnamed: bool, troubles: &mut Troubles) {
+let path = &self.path;
+if let Some(other) = &self.mismatched {
+let case = format_args!("{} of {path}", other.display());
+troubles.add(Trouble::DebugFileMismatch, case);
+} else if self.lacks_debug_file && path.starts_with('/') && !is_system_path(path) {
+troubles.add(Trouble::DebugFileMissing, path);
+} else if has_unnamed && path.starts_with('/') { troubles.add(Trouble::NoSymbols, path); }
+}
+
     /// The value, or else nothing and a note.
     fn salvage<T: Default>(&self, result: Result<T, Unreadable>, troubles: &mut Troubles) -> T {
         result.unwrap_or_else(|error| {
@@ -53,11 +71,8 @@ impl Record {
     }
 
     fn fetch(&mut self, sources: &mut Sources, id: &[u8]) -> Option<DebugFile> {
-        match sources
-            .debuginfod
-            .as_mut()?
-            .fetch(id, &mut sources.troubles)
-        {
+        let debuginfod = sources.debuginfod.as_mut()?;
+match debuginfod.fetch(id, &mut sources.troubles) {
             Fetch::Ready(file) => return Some(*file),
             Fetch::Pending => self.awaited = Some(id.to_vec()),
             Fetch::Absent => {}
@@ -88,10 +103,8 @@ impl Names {
         sources: &mut Sources,
     ) -> Self {
         record.awaited = None;
-        record.salvage(
-            binary.damage().cloned().map_or(Ok(()), Err),
-            &mut sources.troubles,
-        );
+        let headers = binary.damage().cloned().map_or(Ok(()), Err);
+record.salvage(headers, &mut sources.troubles);
         let go = record.salvage(binary.go_table(), &mut sources.troubles);
 
         let mut debug = None;
@@ -137,7 +150,7 @@ impl Names {
                 .dwarf
                 .load(holder, supplement.as_ref().map(|dwz| &dwz.binary));
             record.bad_dwarf = loaded.is_err();
-            if sources.dwarf.budget.is_some() && matches!(loaded, Err(Unreadable::TooLarge(..))) {
+            if sources.dwarf.has_budget() && matches!(loaded, Err(Unreadable::TooLarge(..))) {
                 sources.troubles.add(Trouble::OverBudget, &record.path);
             } else {
                 dwarf = record.salvage(loaded.map(Some), &mut sources.troubles);
@@ -175,10 +188,7 @@ impl Names {
             return Some((range, Some(plain(name))));
         }
         match self.functions.find(binary, address) {
-            Found::Symbol(first, range) => Some((
-                range,
-                Some(self.demangler.demangle(self.functions.name(first, None))),
-            )),
+            Found::Symbol(first, range) => { let name = self.functions.name(first, None); Some((range, Some(self.demangler.demangle(name)))) }
             Found::Stub(name, range) => Some((range, Some(name))),
             Found::Bounds(range) => Some((range, None)),
             Found::Gap(_) => None,
@@ -193,10 +203,7 @@ impl Names {
         record: &mut Record,
         troubles: &mut Troubles,
     ) -> Vec<Naming> {
-        let go: Vec<_> = addresses
-            .iter()
-            .map(|&address| self.in_go(binary, address))
-            .collect();
+        let go = Vec::from_iter(addresses.iter().map(|&at| self.in_go(binary, at)));
         let others = addresses.iter().zip(&go).filter(|(_, go)| go.is_none());
         let others: Vec<u64> = others.map(|(address, _)| *address).collect();
 
@@ -214,13 +221,11 @@ impl Names {
         }
         let mut calls = answers
             .iter()
-            .flat_map(|answers| answers.calls.iter().map(move |calls| (answers, calls)));
+            .flat_map(|answers| answers.calls.iter().map(move |calls| (answers, &calls[..])));
         let none = Answers::default();
         let namings = addresses.iter().zip(go).map(|(&address, go)| {
             go.unwrap_or_else(|| {
-                let (answers, calls) = calls
-                    .next()
-                    .map_or((&none, &[][..]), |(answers, calls)| (answers, calls));
+                let (answers, calls) = calls.next().unwrap_or((&none, &[]));
                 self.in_elf(binary, &record.name, address, &answers.strings, calls)
             })
         });
@@ -257,11 +262,7 @@ impl Names {
         let in_source = calls.last().and_then(|outer| string(outer.0));
         let (start, bounded, name) = match self.functions.find(binary, address) {
             Found::Stub(name, range) => return Naming::named(address, range.start, name),
-            Found::Symbol(first, range) => (
-                range.start,
-                true,
-                Some(self.functions.name(first, in_source)),
-            ),
+            Found::Symbol(first, range) => { let name = self.functions.name(first, in_source); (range.start, true, Some(name)) }
             Found::Bounds(range) => (range.start, true, None),
             Found::Gap(start) => (start, false, None),
         };

@@ -68,14 +68,8 @@ impl PerfMap {
         // Even with no room for the new name, the old one must go.
         self.full |= self.memory > MOST_MEMORY;
         if self.memory <= MOST_MEMORY {
-            self.put(
-                start,
-                end,
-                Rc::new(Entry {
-                    start,
-                    name: plain(name),
-                }),
-            );
+            let name = plain(name);
+self.put(start, end, Rc::new(Entry { start, name }));
         }
     }
 
@@ -110,8 +104,6 @@ fn parse_number(text: &[u8]) -> Option<(u64, &[u8])> {
         .strip_prefix(b"0x")
         .or(word.strip_prefix(b"0X"))
         .unwrap_or(word);
-    Some((
-        u64::from_str_radix(str::from_utf8(digits).ok()?, 16).ok()?,
-        rest,
-    ))
+    let number = u64::from_str_radix(str::from_utf8(digits).ok()?, 16).ok()?;
+Some((number, rest))
 }

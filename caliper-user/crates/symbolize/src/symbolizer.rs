@@ -37,7 +37,6 @@ const MOST_WAITING_ORPHANS: usize = 64;
 
 pub struct Symbolizer {
     sources: Sources,
-    output: Output,
     kernel: Kernel,
     /// By [`caliper_binary::MappedFile::id`].
     files: BTreeMap<u64, FileState>,
@@ -58,37 +57,17 @@ impl Default for Symbolizer {
 }
 
 impl Symbolizer {
-    pub fn new() -> Self {
-        Self {
-            sources: Sources {
-                host: Root::host().ok(),
-                dwarf: DwarfReader::new(),
-                debuginfod: Debuginfod::from_environment(),
-                troubles: Troubles::default(),
-            },
-            output: Output::default(),
-            kernel: Kernel::default(),
-            files: BTreeMap::new(),
-            processes: FxHashMap::default(),
-            functions: FxHashMap::default(),
-            samples: 0,
-            code_room: CODE_BUDGET,
-            table_memory: TABLE_MEMORY,
-            table_idle_life: TABLE_IDLE_LIFE,
-        }
-    }
+    pub fn new() -> Self { Self::with_dwarf_budget(None) }
 
-    /// For the agent: it stores no code, and keeps its tables within so many bytes.
-    pub fn continuous(table_memory: usize) -> Self {
-        let mut symbolizer = Self {
-            code_room: 0,
-            table_memory,
-            table_idle_life: AGENT_TABLE_IDLE_LIFE,
-            ..Self::new()
-        };
-        symbolizer.sources.dwarf.budget = Some(table_memory as u64);
-        symbolizer
-    }
+/// For the agent: it stores no code, and keeps its tables within so many bytes.
+pub fn continuous(table_memory: usize) -> Self {
+Self { code_room: 0, table_memory, table_idle_life: AGENT_TABLE_IDLE_LIFE, ..Self::with_dwarf_budget(Some(table_memory as u64)) }
+}
+
+fn with_dwarf_budget(budget: Option<u64>) -> Self {
+Self { sources: Sources { host: Root::host().ok(), dwarf: DwarfReader::new(budget), debuginfod: Debuginfod::from_environment(), troubles: Troubles::default(), output: Output::default() },
+kernel: Kernel::default(), files: BTreeMap::new(), processes: FxHashMap::default(), functions: FxHashMap::default(), samples: 0, code_room: CODE_BUDGET, table_memory: TABLE_MEMORY, table_idle_life: TABLE_IDLE_LIFE }
+}
 
     /// Whether an address in the kernel will always have the same name.
     pub fn is_core_kernel(&self, address: u64) -> bool {
@@ -108,7 +87,7 @@ impl Symbolizer {
     /// The modules that later frames may refer to without a new row.
     pub fn modules(&self) -> impl Iterator<Item = ModuleId> {
         let of_files = self.files.values().map(|state| state.module);
-        of_files.chain(self.output.special_modules())
+        of_files.chain(self.sources.output.special_modules())
     }
 
     /// Drops all that can be read again.
@@ -130,7 +109,7 @@ impl Symbolizer {
                 FrameAddress::File { file, offset } => {
                     in_files.entry(file.id()).or_default().push((id, offset));
                     let state = self.files.entry(file.id());
-                    state.or_insert_with(|| FileState::new(file, &mut self.output));
+                    state.or_insert_with(|| FileState::new(file, &mut self.sources.output));
                 }
                 FrameAddress::Kernel { address } => self.kernel.add(id, address),
                 FrameAddress::Jit { process, address } => {
@@ -140,16 +119,15 @@ impl Symbolizer {
                         .add(id, address);
                 }
                 FrameAddress::Unknown { address } => {
-                    let module = self.output.special("[unknown]", false, None);
-                    self.output
-                        .frame(id, module, Naming::unnamed(address, "[unknown]", address));
+                    let output = &mut self.sources.output;
+let module = output.special("[unknown]", false, None); output.frame(id, module, Naming::unnamed(address, "[unknown]", address));
                 }
             }
         }
         for (file, frames) in in_files {
             self.name(file, &frames);
         }
-        self.kernel.name(&mut self.output, false);
+        self.kernel.name(&mut self.sources.output, false);
         // Before a file is released, since that stores the code of its hot functions.
         self.count_leaves(leaves);
         self.collect_downloads();
@@ -179,28 +157,24 @@ impl Symbolizer {
 
     /// Moves the rows for all frames so far into `segment`. The notes come with the `last` one.
     pub fn drain(&mut self, segment: &mut Segment, last: bool) -> Vec<Note> {
-        self.kernel.name(&mut self.output, true);
+        self.kernel.name(&mut self.sources.output, true);
         for process in self.processes.values_mut() {
-            process.name(&mut self.output);
+            process.name(&mut self.sources.output);
         }
         if last {
             self.await_downloads();
         }
         let least = self.samples.div_ceil(HOT_ONE_IN);
-        for state in self
-            .files
-            .values_mut()
-            .filter(|state| state.awaited().is_none())
-        {
+        let states = self.files.values_mut();
+for state in states.filter(|state| state.awaited().is_none()) {
             state.store_code(
                 least,
                 &mut self.code_room,
-                &mut self.sources,
-                &mut self.output,
+                &mut self.sources
             );
         }
         self.forget_frames();
-        self.output.move_to(segment);
+        self.sources.output.move_to(segment);
 
         let mut notes = Vec::from_iter(self.kernel.take_note());
         if last {
@@ -221,7 +195,7 @@ impl Symbolizer {
             return;
         };
         let was_loaded = state.memory().is_some();
-        let starts = state.name(frames, &mut self.sources, &mut self.output);
+        let starts = state.name(frames, &mut self.sources);
         if self.code_room > 0 {
             self.functions
                 .extend(starts.into_iter().map(|(id, start)| (id, (file, start))));
@@ -232,11 +206,8 @@ impl Symbolizer {
     }
 
     fn trim_tables(&mut self) {
-        let mut loaded: Vec<_> = self
-            .files
-            .values_mut()
-            .filter(|state| state.memory().is_some())
-            .collect();
+        let mut loaded: Vec<_> = self.files.values_mut().collect();
+loaded.retain(|state| state.memory().is_some());
         loaded.sort_unstable_by_key(|state| std::cmp::Reverse(state.last_used));
         let mut memory = 0;
         for (rank, state) in loaded.into_iter().enumerate() {
@@ -271,13 +242,12 @@ impl Symbolizer {
             state.store_code(
                 least,
                 &mut self.code_room,
-                &mut self.sources,
-                &mut self.output,
+                &mut self.sources
             );
             state.close(&mut self.sources.troubles);
         }
         for (_, mut process) in self.processes.extract_if(|_, process| process.has_ended()) {
-            process.name(&mut self.output);
+            process.name(&mut self.sources.output);
             process.close(&mut self.sources.troubles);
         }
         self.processes.values_mut().for_each(JitState::watch);
@@ -305,17 +275,12 @@ impl Symbolizer {
     fn await_downloads(&mut self) {
         let started = std::time::Instant::now();
         while self.files.values().any(|state| state.awaited().is_some()) {
-            if self
-                .sources
-                .debuginfod
-                .as_ref()
-                .is_some_and(|client| client.wait(started))
-            {
+            let debuginfod = self.sources.debuginfod.as_ref();
+if debuginfod.is_some_and(|client| client.wait(started)) {
                 self.collect_downloads();
             } else {
-                self.sources
-                    .troubles
-                    .add(Trouble::Debuginfod, "the run ended before the download did");
+                let case = "the run ended before the download did";
+self.sources.troubles.add(Trouble::Debuginfod, case);
                 self.files
                     .values_mut()
                     .for_each(|state| drop(state.stop_waiting(false)));

@@ -5,8 +5,6 @@ use std::fs::File;
 use std::io;
 use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
 
-use aya_obj::generated::{bpf_attr, bpf_func_info, bpf_insn, bpf_prog_type};
-
 const BPF_MAP_UPDATE_ELEM: libc::c_int = 2;
 const BPF_PROG_LOAD: libc::c_int = 5;
 const BPF_PROG_TEST_RUN: libc::c_int = 10;
@@ -14,6 +12,7 @@ const BPF_BTF_LOAD: libc::c_int = 18;
 const BPF_LINK_CREATE: libc::c_int = 28;
 const BPF_ITER_CREATE: libc::c_int = 33;
 
+const BPF_PROG_TYPE_KPROBE: u32 = 2;
 const BPF_TRACE_ITER: u32 = 28;
 const BPF_PERF_EVENT: u32 = 41;
 const BPF_TRACE_UPROBE_MULTI: u32 = 48;
@@ -91,59 +90,70 @@ pub fn load_btf(bytes: &[u8]) -> io::Result<OwnedFd> {
     unsafe { call(BPF_BTF_LOAD, &mut attributes).map(|fd| OwnedFd::from_raw_fd(fd)) }
 }
 
-pub struct ProbeProgram<'a> {
+/// The two parameters are the caller's bindings of `bpf_insn` and `bpf_func_info`.
+pub struct ProbeProgram<'a, Instruction, Function> {
     pub name: &'a str,
     pub license: &'a CStr,
-    pub instructions: &'a [bpf_insn],
+    pub instructions: &'a [Instruction],
     pub btf: BorrowedFd<'a>,
-    pub functions: &'a [bpf_func_info],
+    pub functions: &'a [Function],
     /// Whether it is for [`link_to_uprobes`] or for [`link_to_event`]. It cannot serve both.
     pub multi_links: bool,
 }
 
 /// An error comes with the verifier's reasons.
-pub fn load_probe_program(program: &ProbeProgram) -> Result<OwnedFd, (io::Error, String)> {
+pub fn load_probe_program<Instruction, Function>(
+    program: &ProbeProgram<Instruction, Function>,
+) -> Result<OwnedFd, (io::Error, String)> {
+    #[repr(C)]
+    #[derive(Default)]
+    struct Load {
+        kind: u32,
+        instruction_count: u32,
+        instructions: u64,
+        license: u64,
+        log_level_and_size: [u32; 2],
+        log: u64,
+        version_and_flags: [u32; 2],
+        name: [u8; 16],
+        device: u32,
+        attach_type: u32,
+        btf: i32,
+        function_size: u32,
+        functions: u64,
+        function_count: [u32; 2],
+    }
+    const { assert!(size_of::<Instruction>() == 8) };
     let attempt = |log: &mut [u8]| {
-        // SAFETY: all zeros is a value of each of its members.
-        let mut attributes: bpf_attr = unsafe { std::mem::zeroed() };
-        // SAFETY: as above.
-        let load = unsafe { &mut attributes.__bindgen_anon_3 };
-        load.prog_type = bpf_prog_type::BPF_PROG_TYPE_KPROBE as u32;
-        load.expected_attach_type = if program.multi_links {
-            BPF_TRACE_UPROBE_MULTI
-        } else {
-            0
+        let mut load = Load {
+            kind: BPF_PROG_TYPE_KPROBE,
+            instruction_count: program.instructions.len() as u32,
+            instructions: program.instructions.as_ptr() as u64,
+            license: program.license.as_ptr() as u64,
+            btf: program.btf.as_raw_fd(),
+            function_size: size_of::<Function>() as u32,
+            functions: program.functions.as_ptr() as u64,
+            function_count: [program.functions.len() as u32, 0],
+            ..Load::default()
         };
-        (load.insns, load.insn_cnt) = (
-            program.instructions.as_ptr() as u64,
-            program.instructions.len() as u32,
-        );
-        load.license = program.license.as_ptr() as u64;
-        for (place, byte) in load.prog_name.iter_mut().zip(program.name.bytes().take(15)) {
-            *place = byte as _;
+        let name = &program.name.as_bytes()[..program.name.len().min(15)];
+        load.name[..name.len()].copy_from_slice(name);
+        if program.multi_links {
+            load.attach_type = BPF_TRACE_UPROBE_MULTI;
         }
-        load.prog_btf_fd = program.btf.as_raw_fd() as u32;
-        (load.func_info, load.func_info_cnt) = (
-            program.functions.as_ptr() as u64,
-            program.functions.len() as u32,
-        );
-        load.func_info_rec_size = size_of::<bpf_func_info>() as u32;
         if !log.is_empty() {
-            (load.log_level, load.log_buf, load.log_size) =
-                (1, log.as_mut_ptr() as u64, log.len() as u32);
+            load.log_level_and_size = [1, log.len() as u32];
+            load.log = log.as_mut_ptr() as u64;
         }
-        // SAFETY: each pointer has its length beside it, and the call makes a descriptor for us.
-        unsafe { call(BPF_PROG_LOAD, &mut attributes).map(|fd| OwnedFd::from_raw_fd(fd)) }
+        // SAFETY: it is laid out as the start of the command's attributes, each pointer has its
+        // length beside it, and the call makes a descriptor for us.
+        unsafe { call(BPF_PROG_LOAD, &mut load).map(|fd| OwnedFd::from_raw_fd(fd)) }
     };
     attempt(&mut []).map_err(|error| {
         let mut log = vec![0; 1 << 20];
         drop(attempt(&mut log));
-        (
-            error,
-            String::from_utf8_lossy(&log)
-                .trim_end_matches('\0')
-                .to_owned(),
-        )
+        let reasons = String::from_utf8_lossy(&log);
+        (error, reasons.trim_end_matches('\0').to_owned())
     })
 }
 

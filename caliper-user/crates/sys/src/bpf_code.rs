@@ -38,12 +38,8 @@ pub fn functions() -> Vec<(u32, Range<u64>)> {
     while unsafe { call(PROG_GET_NEXT_ID, &mut ids) }.is_ok() {
         let id = ids[1];
         // A program may be unloaded at any moment.
-        functions.extend(
-            functions_of(id)
-                .into_iter()
-                .flatten()
-                .map(|range| (id, range)),
-        );
+        let ranges = functions_of(id).unwrap_or_default();
+        functions.extend(ranges.into_iter().map(|range| (id, range)));
         ids = [id, 0, 0];
     }
     functions

@@ -16,21 +16,14 @@ pub enum Capability {
     CheckpointRestore = 40,
 }
 
-impl Capability {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::DacOverride => "CAP_DAC_OVERRIDE",
-            Self::DacReadSearch => "CAP_DAC_READ_SEARCH",
-            Self::SysPtrace => "CAP_SYS_PTRACE",
-            Self::SysAdmin => "CAP_SYS_ADMIN",
-            Self::SysNice => "CAP_SYS_NICE",
-            Self::Syslog => "CAP_SYSLOG",
-            Self::Perfmon => "CAP_PERFMON",
-            Self::Bpf => "CAP_BPF",
-            Self::CheckpointRestore => "CAP_CHECKPOINT_RESTORE",
-        }
-    }
+caliper_model::named_values!(Capability:
+    DacOverride = "CAP_DAC_OVERRIDE", DacReadSearch = "CAP_DAC_READ_SEARCH",
+    SysPtrace = "CAP_SYS_PTRACE", SysAdmin = "CAP_SYS_ADMIN", SysNice = "CAP_SYS_NICE",
+    Syslog = "CAP_SYSLOG", Perfmon = "CAP_PERFMON", Bpf = "CAP_BPF",
+    CheckpointRestore = "CAP_CHECKPOINT_RESTORE"
+);
 
+impl Capability {
     fn word_and_bit(self) -> (usize, u32) {
         (self as usize / 32, 1 << (self as u32 % 32))
     }
@@ -79,10 +72,6 @@ impl Capabilities {
         let mut header = [VERSION_3, 0];
         // SAFETY: version 3 takes a header of two words and two `Word`s, and both outlive the call.
         let result = unsafe { libc::syscall(number, header.as_mut_ptr(), self.0.as_mut_ptr()) };
-        if result == 0 {
-            Ok(())
-        } else {
-            Err(io::Error::last_os_error())
-        }
+        Ok(nix::errno::Errno::result(result).map(drop)?)
     }
 }

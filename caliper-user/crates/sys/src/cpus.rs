@@ -2,8 +2,11 @@
 
 use anyhow::{Context, Result};
 
+const ONLINE: &str = "/sys/devices/system/cpu/online";
+
 pub fn online() -> Result<Vec<u32>> {
-    aya::util::online_cpus()
-        .map_err(|(path, error)| anyhow::Error::new(error).context(path))
-        .context("cannot list the online CPUs; is /sys mounted?")
+    let list = std::fs::read_to_string(ONLINE).context(ONLINE);
+    let ranges = list.and_then(|list| super::pmu::ranges(&list).context(ONLINE));
+    let ranges = ranges.context("cannot list the online CPUs; is /sys mounted?")?;
+    Ok(ranges.into_iter().flatten().collect())
 }

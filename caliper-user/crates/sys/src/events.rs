@@ -5,11 +5,13 @@ use std::io::{self, Read};
 use std::os::fd::{AsRawFd, FromRawFd};
 use std::time::{Duration, Instant};
 
+use nix::errno::Errno;
 use nix::sched::CpuSet;
 use perf_event_open_sys::bindings::{
     PERF_ATTR_SIZE_VER7, PERF_FLAG_FD_CLOEXEC, PERF_FORMAT_TOTAL_TIME_RUNNING,
     PERF_SAMPLE_CALLCHAIN, perf_event_attr,
 };
+use perf_event_open_sys::{ioctls, perf_event_open};
 
 /// An event as the kernel knows it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -98,7 +100,7 @@ pub fn rate_while_busy(encodings: &[Encoding]) -> Option<f64> {
     let events: Vec<File> = opened.collect::<Option<_>>()?;
     for event in &events {
         // SAFETY: the descriptor is a perf event, and the argument no pointer.
-        unsafe { perf_event_open_sys::ioctls::ENABLE(event.as_raw_fd(), 0) };
+        unsafe { ioctls::ENABLE(event.as_raw_fd(), 0) };
     }
     let start = Instant::now();
     while start.elapsed() < Duration::from_millis(2) {
@@ -137,13 +139,18 @@ fn open(encoding: Encoding, trial: Trial, pid: i32, cpu: i32) -> io::Result<File
     attr.read_format = PERF_FORMAT_TOTAL_TIME_RUNNING.into();
     attr.set_exclude_user((!trial.user).into());
     attr.set_exclude_kernel((!trial.kernel).into());
+    open_attributes(attr, pid, cpu, 0)
+}
+
+pub(super) fn open_attributes(
+    mut attr: perf_event_attr,
+    target: i32,
+    cpu: i32,
+    flags: u32,
+) -> io::Result<File> {
+    let flags = (flags | PERF_FLAG_FD_CLOEXEC).into();
     // SAFETY: `attr` is initialized and states its own size.
-    let fd = unsafe {
-        perf_event_open_sys::perf_event_open(&mut attr, pid, cpu, -1, PERF_FLAG_FD_CLOEXEC.into())
-    };
-    if fd < 0 {
-        return Err(io::Error::last_os_error());
-    }
+    let fd = Errno::result(unsafe { perf_event_open(&mut attr, target, cpu, -1, flags) })?;
     // SAFETY: the descriptor is new and nothing else owns it.
     Ok(unsafe { File::from_raw_fd(fd) })
 }

@@ -24,9 +24,7 @@ pub fn cached_status(fd: BorrowedFd) -> io::Result<libc::statx> {
             status.as_mut_ptr(),
         )
     };
-    if result != 0 {
-        return Err(io::Error::last_os_error());
-    }
+    nix::errno::Errno::result(result)?;
     // SAFETY: the structure holds only integers, and was zeroed.
     Ok(unsafe { status.assume_init() })
 }

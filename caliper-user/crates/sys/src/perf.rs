@@ -3,11 +3,12 @@
 use std::ffi::CStr;
 use std::fs::File;
 use std::io::{self, Read};
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 
-use perf_event_open_sys::{bindings as abi, ioctls, perf_event_open};
+use nix::errno::Errno;
+use perf_event_open_sys::{bindings as abi, ioctls};
 
-use super::events::Encoding;
+use super::events::{Encoding, open_attributes};
 
 pub struct PerfEvent(File);
 
@@ -83,37 +84,29 @@ impl PerfEvent {
         Self::open(attr, nix::sched::sched_getcpu()? as u32, None)
     }
 
-    fn open(
-        mut attr: abi::perf_event_attr,
-        cpu: u32,
-        cgroup: Option<BorrowedFd>,
-    ) -> io::Result<Self> {
+    fn open(attr: abi::perf_event_attr, cpu: u32, cgroup: Option<BorrowedFd>) -> io::Result<Self> {
         let (target, scope) = match cgroup {
             Some(folder) => (folder.as_raw_fd(), abi::PERF_FLAG_PID_CGROUP),
             None => (-1, 0),
         };
-        let flags = (scope | abi::PERF_FLAG_FD_CLOEXEC).into();
-        // SAFETY: `attr` is valid, and states its own size.
-        let fd = check(unsafe { perf_event_open(&mut attr, target, cpu as i32, -1, flags) })?;
-        // SAFETY: the call made this descriptor for us.
-        Ok(Self(unsafe { File::from_raw_fd(fd) }))
+        open_attributes(attr, target, cpu as i32, scope).map(Self)
     }
 
     pub fn enable(&self) -> io::Result<()> {
         // SAFETY: the descriptor is a perf event, and the argument no pointer.
-        check(unsafe { ioctls::ENABLE(self.0.as_raw_fd(), 0) }).map(drop)
+        check(unsafe { ioctls::ENABLE(self.0.as_raw_fd(), 0) })
     }
 
     pub fn disable(&self) -> io::Result<()> {
         // SAFETY: the descriptor is a perf event, and the argument no pointer.
-        check(unsafe { ioctls::DISABLE(self.0.as_raw_fd(), 0) }).map(drop)
+        check(unsafe { ioctls::DISABLE(self.0.as_raw_fd(), 0) })
     }
 
     /// Also restarts the countdown to the next sample.
     pub fn set_period(&self, period: u64) -> io::Result<()> {
         let request = abi::PERIOD as libc::Ioctl;
         // SAFETY: the descriptor is a perf event, and the kernel reads eight bytes.
-        check(unsafe { libc::ioctl(self.0.as_raw_fd(), request, &raw const period) }).map(drop)
+        check(unsafe { libc::ioctl(self.0.as_raw_fd(), request, &raw const period) })
     }
 
     /// For a sampling event.
@@ -155,9 +148,6 @@ fn dummy() -> abi::perf_event_attr {
     attributes(Encoding::new(abi::PERF_TYPE_SOFTWARE, config))
 }
 
-fn check(result: libc::c_int) -> io::Result<libc::c_int> {
-    if result < 0 {
-        return Err(io::Error::last_os_error());
-    }
-    Ok(result)
+fn check(result: libc::c_int) -> io::Result<()> {
+    Ok(Errno::result(result).map(drop)?)
 }

@@ -2,6 +2,7 @@
 
 use std::io;
 use std::os::fd::{AsFd, AsRawFd};
+use std::ptr::null_mut;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use perf_event_open_sys::bindings::perf_event_mmap_page;
@@ -30,16 +31,7 @@ impl PerfBuffer {
         let (length, fd) = (page_size() as usize + size, event.as_fd().as_raw_fd());
         let access = libc::PROT_READ | libc::PROT_WRITE;
         // SAFETY: a new mapping at an address of the kernel's choice.
-        let memory = unsafe {
-            libc::mmap(
-                std::ptr::null_mut(),
-                length,
-                access,
-                libc::MAP_SHARED,
-                fd,
-                0,
-            )
-        };
+        let memory = unsafe { libc::mmap(null_mut(), length, access, libc::MAP_SHARED, fd, 0) };
         if memory == libc::MAP_FAILED {
             return Err(io::Error::last_os_error());
         }
@@ -80,11 +72,8 @@ impl PerfBuffer {
             let Some(body) = rest.get(HEADER_BYTES..size) else {
                 break;
             };
-            each(
-                u32::from_ne_bytes([a, b, c, d]),
-                u16::from_ne_bytes([e, f]),
-                body,
-            );
+            let kind = u32::from_ne_bytes([a, b, c, d]);
+            each(kind, u16::from_ne_bytes([e, f]), body);
             rest = &rest[size..];
         }
         end - start + LONGEST_RECORD > self.size as u64

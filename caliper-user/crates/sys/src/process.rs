@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::os::fd::{AsFd, AsRawFd, FromRawFd, OwnedFd};
 use std::{fs, io};
 
+use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::signal::Signal;
 
@@ -42,34 +43,22 @@ pub struct Handle(OwnedFd);
 impl Handle {
     pub fn open(pid: u32) -> io::Result<Self> {
         // SAFETY: the call takes only integers.
-        let fd = unsafe { libc::syscall(libc::SYS_pidfd_open, pid, 0) };
-        if fd < 0 {
-            return Err(io::Error::last_os_error());
-        }
+        let fd = Errno::result(unsafe { libc::syscall(libc::SYS_pidfd_open, pid, 0) })?;
         // SAFETY: the descriptor is new and nothing else owns it.
         Ok(Self(unsafe { OwnedFd::from_raw_fd(fd as i32) }))
     }
 
     pub fn has_exited(&self) -> bool {
-        poll(
-            &mut [PollFd::new(self.0.as_fd(), PollFlags::POLLIN)],
-            PollTimeout::ZERO,
-        ) == Ok(1)
+        let exit = PollFd::new(self.0.as_fd(), PollFlags::POLLIN);
+        poll(&mut [exit], PollTimeout::ZERO) == Ok(1)
     }
 
     /// Does nothing if the process is gone, or not ours to signal.
     pub fn signal(&self, signal: Signal) {
+        let fd = self.0.as_raw_fd();
         let no_info = std::ptr::null::<libc::siginfo_t>();
         // SAFETY: the descriptor is open, and the kernel accepts a null `siginfo`.
-        unsafe {
-            libc::syscall(
-                libc::SYS_pidfd_send_signal,
-                self.0.as_raw_fd(),
-                signal as i32,
-                no_info,
-                0,
-            )
-        };
+        unsafe { libc::syscall(libc::SYS_pidfd_send_signal, fd, signal as i32, no_info, 0) };
     }
 }
 

@@ -7,7 +7,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
-use nix::sys::signal::{self, SigHandler, SigSet, SigmaskHow, Signal};
+use nix::sys::signal::SigHandler::{SigDfl, SigIgn};
+use nix::sys::signal::{self, SigSet, SigmaskHow, Signal};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
 
 static PIPE_WAS_IGNORED: AtomicBool = AtomicBool::new(false);
@@ -33,17 +34,9 @@ pub fn is_ignored(signal: Signal) -> bool {
 }
 
 fn set_ignored(signal: Signal, ignored: bool) {
+    let handler = if ignored { SigIgn } else { SigDfl };
     // SAFETY: neither disposition runs any code of ours.
-    let _ = unsafe {
-        signal::signal(
-            signal,
-            if ignored {
-                SigHandler::SigIgn
-            } else {
-                SigHandler::SigDfl
-            },
-        )
-    };
+    let _ = unsafe { signal::signal(signal, handler) };
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -79,11 +72,8 @@ impl Signals {
     pub fn next(&self, timeout: Duration) -> Option<Received> {
         let timeout =
             PollTimeout::try_from(timeout + Duration::from_micros(999)).unwrap_or(PollTimeout::MAX);
-        poll(
-            &mut [PollFd::new(self.fd.as_fd(), PollFlags::POLLIN)],
-            timeout,
-        )
-        .ok()?;
+        let pending = PollFd::new(self.fd.as_fd(), PollFlags::POLLIN);
+        poll(&mut [pending], timeout).ok()?;
         let info = self.fd.read_signal().ok()??;
         let signal = Signal::try_from(info.ssi_signo as i32).ok()?;
         let sender = (info.ssi_code != libc::SI_KERNEL).then_some(info.ssi_pid);

@@ -89,6 +89,7 @@ thread_local! {
 }
 
 /// What to restore when [`as_invoker`] returns.
+#[derive(Default)]
 struct Lowered {
     groups: Option<Vec<Gid>>,
     capabilities: Option<Capabilities>,
@@ -97,10 +98,7 @@ struct Lowered {
 impl Lowered {
     fn new() -> Self {
         LOWERED.set(true);
-        let mut saved = Self {
-            groups: None,
-            capabilities: None,
-        };
+        let mut saved = Self::default();
         let mut lowered = true;
         if let Some(account) = sudo_invoker() {
             saved.groups = Some(unistd::getgroups().unwrap_or_default());

@@ -5,6 +5,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
+use caliper_binary::Binary;
 use caliper_common::rule::Rule;
 use rustc_hash::FxHashMap;
 
@@ -35,6 +36,27 @@ pub struct Effect {
     pub control: Control,
     /// The frame after it, or `None` if the way to the caller is lost.
     pub frame: Option<Frame>,
+}
+
+/// The rules that `decode` finds for those of the linker's `sections` that lie in `gaps`.
+pub fn plt_spans(
+    binary: &Binary,
+    gaps: &[Range<u64>],
+    sections: &[&str],
+    decode: fn(u64, &[u8]) -> Vec<Span>,
+) -> Vec<Span> {
+    let spans = |name: &&str| {
+        let gap = covering(gaps, binary.section(name)?.address, |gap| gap)?;
+        let code = binary.read(gap.start, gap.end - gap.start)?;
+        Some(decode(gap.start, &code))
+    };
+    sections.iter().filter_map(spans).flatten().collect()
+}
+
+/// The starts of a file's functions, but for the entry point, which nothing called.
+pub fn called_functions(binary: &Binary) -> BTreeSet<u64> {
+    let starts = binary.function_starts().into_iter();
+    starts.filter(|&start| start != binary.entry()).collect()
 }
 
 /// Rules for the code in `gaps` that can be reached from `entries`, by address.

@@ -37,6 +37,11 @@ fn push_span(spans: &mut Vec<Span>, range: Range<u64>, rule: Rule) {
     }
 }
 
+/// A distance on the stack, if it is whole words and not negative.
+fn words(bytes: i64) -> Option<u32> {
+    u32::try_from(bytes / 8).ok().filter(|_| bytes % 8 == 0)
+}
+
 /// The item whose range holds `address`, of items sorted by start.
 fn covering<T>(items: &[T], address: u64, range: impl Fn(&T) -> &Range<u64>) -> Option<&T> {
     let after = items.partition_point(|item| range(item).start <= address);

@@ -50,11 +50,8 @@ impl Binary {
             let bytes = self.read(segment.address, segment.size).unwrap_or_default();
             let found = finder.find_iter(&bytes).filter_map(|at| at.checked_sub(1));
             let found = found.filter(|&at| GoTable::starts_with_header(&bytes[at..]));
-            starts.extend(
-                found
-                    .take(MOST_CANDIDATES)
-                    .map(|at| segment.address.wrapping_add(at as u64)),
-            );
+            let addresses = found.map(|at| segment.address.wrapping_add(at as u64));
+starts.extend(addresses.take(MOST_CANDIDATES));
         }
         starts.truncate(MOST_CANDIDATES);
         starts
@@ -73,14 +70,8 @@ impl Binary {
             Format::Go118 => Some(module[38]),
             Format::Go120 => Some(module[40]),
         };
-        let text = module[TEXT];
-        GoTable::parse(
-            bytes,
-            Bases {
-                text,
-                function_data,
-            },
-        )
+        let bases = Bases { text: module[TEXT], function_data };
+GoTable::parse(bytes, bases)
     }
 
     /// The words of `moduledata`, which starts with pointers to the table and to its names.
@@ -90,16 +81,9 @@ impl Binary {
         let sections = [".go.module", ".noptrdata"]
             .into_iter()
             .filter_map(|name| self.section(name));
-        let segments = self
-            .layout
-            .segments_of(elf::PT_LOAD)
-            .filter(|segment| segment.writable);
-        let places = sections.map(|section| (section.address, section.size));
-        let mut places = places.chain(
-            segments
-                .map(|segment| (segment.address, segment.size))
-                .take(8),
-        );
+        let segments = self.layout.segments_of(elf::PT_LOAD);
+let writable = segments.filter(|segment| segment.writable).take(8);
+let mut places = sections.map(|section| (section.address, section.size)).chain(writable.map(|segment| (segment.address, segment.size)));
         places.find_map(|(address, size)| {
             let bytes = self.read_pointers(address, size, relocations)?;
             let at = memchr::memmem::find(&bytes, &signature)?;

@@ -143,11 +143,8 @@ impl GoTable {
         } else {
             self.bases.text
         };
-        base.checked_add(number(
-            &self.bytes,
-            self.functions + 2 * index * width,
-            width,
-        )?)
+        let offset = number(&self.bytes, self.functions + 2 * index * width, width)?;
+base.checked_add(offset)
     }
 
     fn record(&self, index: usize) -> Option<Record> {
@@ -212,11 +209,7 @@ impl GoTable {
         let (mut low, mut high) = (0, self.count);
         while high - low > 1 {
             let middle = low.midpoint(high);
-            *(if self.entry(middle)? <= address {
-                &mut low
-            } else {
-                &mut high
-            }) = middle;
+            if self.entry(middle)? <= address { low = middle; } else { high = middle; }
         }
         let record = self.record(low)?;
         let (last, _) = self
@@ -246,11 +239,8 @@ impl GoTable {
             calls.push(self.call(record, name, address));
             address = call_site;
         }
-        calls.push(self.call(
-            record,
-            self.name(self.field(record, Field::Name)?)?,
-            address,
-        ));
+        let name = self.name(self.field(record, Field::Name)?)?;
+calls.push(self.call(record, name, address));
         Some(calls)
     }
 

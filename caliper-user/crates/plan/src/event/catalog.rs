@@ -138,9 +138,10 @@ impl EventCatalog {
 
     fn raw(&self, code: u64) -> Definition {
         let for_core = |pmu| self.encoding(pmu, [code, 0, 0]);
-        let encodings = match self.is_hybrid() {
-            true => self.cores().into_iter().map(for_core).collect(),
-            false => vec![Encoding::new(PERF_TYPE_RAW, code)],
+        let encodings = if self.is_hybrid() {
+            self.cores().into_iter().map(for_core).collect()
+        } else {
+            vec![Encoding::new(PERF_TYPE_RAW, code)]
         };
         Definition::of_cores(format!("r{code:x}"), "a raw code", encodings)
     }

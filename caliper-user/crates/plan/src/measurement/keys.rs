@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use caliper_base::error::usage;
-use caliper_model::ProbeMode;
+use caliper_model::{Named, ProbeMode};
 
 use super::Measurement;
 use crate::event::{EventName, split_list};
@@ -36,7 +36,7 @@ pub const OWN: &[&str] = &[
     "thread-include",
 ];
 
-/// A phase has up to two samplers, and the eBPF programs keep accounts for eight.
+/// A phase has up to two samplers, and the eBPF programs keep statistics for eight.
 const MAX_PHASES: usize = caliper_common::config::MAX_SAMPLERS as usize / 2;
 const MAX_EVENTS: usize = 64;
 
@@ -61,10 +61,9 @@ impl Measurement {
             "rate" => self.rate = flag(&setting)?,
             "data-addresses" => self.data_addresses = flag(&setting)?,
             "probes" => {
-                let name = setting.single()?;
-                let mode = ProbeMode::ALL.iter().find(|mode| mode.name() == name);
-                self.probes =
-                    Some(*mode.ok_or_else(|| wrong(&setting, "calls, arcs, blocks or coverage"))?);
+                let mode = ProbeMode::from_name(setting.single()?);
+                let expected = "calls, arcs, blocks or coverage";
+                self.probes = Some(mode.ok_or_else(|| wrong(&setting, expected))?);
             }
             "hint" => self.hint = Some(setting.single()?.to_owned()),
             "max-rate" => {

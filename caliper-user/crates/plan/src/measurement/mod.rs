@@ -7,10 +7,11 @@ use caliper_base::error::usage;
 use caliper_base::suggest;
 use caliper_model::ProbeMode;
 
-use super::event::{Class, EventName};
+use super::event::{Class, EventName, EventSpec};
 use super::kind::Kind;
 use super::sampling::{Amount, Spec};
 use super::settings::{self, SAMPLING_KEYS, STYLE_KEYS, Setting};
+use super::{Sampler, SamplerKind};
 
 mod keys;
 
@@ -68,21 +69,9 @@ impl Measurement {
 
     /// The built-in names, then those in the user's folder.
     pub fn names() -> Vec<String> {
-        let entries = own_folder()
-            .and_then(|folder| folder.read_dir().ok())
-            .into_iter()
-            .flatten()
-            .flatten();
-        let mut own: Vec<String> = entries
-            .filter_map(|entry| {
-                Some(
-                    entry
-                        .file_name()
-                        .to_str()?
-                        .strip_suffix(".toml")?
-                        .to_owned(),
-                )
-            })
+        let entries = own_folder().and_then(|folder| folder.read_dir().ok());
+        let mut own: Vec<String> = (entries.into_iter().flatten().flatten())
+            .filter_map(|entry| Some(entry.file_name().to_str()?.strip_suffix(".toml")?.into()))
             .filter(|name| Self::built_in_names().all(|built_in| built_in != name))
             .collect();
         own.sort();
@@ -175,6 +164,20 @@ impl Measurement {
         }
     }
 
+    /// A sampler with a fixed period, which takes stacks if this measurement does.
+    pub(crate) fn sampler(&self, kind: SamplerKind, event: EventSpec, period: u64) -> Sampler {
+        Sampler {
+            kind,
+            event,
+            period,
+            variation: 0,
+            stacks: self.stacks,
+            max_rate: None,
+            data_addresses: false,
+            rate_of: None,
+        }
+    }
+
     /// Whether an option, by its long name, has an effect.
     pub fn takes(&self, option: &str) -> bool {
         self.kind.takes(option) && (option != "function" || self.probes.is_some())
@@ -214,9 +217,6 @@ pub fn own_folder() -> Option<PathBuf> {
     let configured = std::env::var_os("XDG_CONFIG_HOME")
         .map(PathBuf::from)
         .filter(|path| path.is_absolute());
-    Some(
-        configured
-            .or_else(|| Some(settings::home()?.join(".config")))?
-            .join("caliper/measurements"),
-    )
+    let configuration = configured.or_else(|| Some(settings::home()?.join(".config")))?;
+    Some(configuration.join("caliper/measurements"))
 }

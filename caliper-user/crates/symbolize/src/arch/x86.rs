@@ -14,10 +14,8 @@ pub fn instructions(binary: &Binary, address: u64, code: &[u8]) -> Vec<(u64, Opt
 pub fn stubs(binary: &Binary, address: u64, section: &[u8]) -> Vec<Stub> {
     let size = stub_size(section);
     let stub = |(code, at): (&[u8], usize)| {
-        (
-            at..at + size,
-            clue(binary, address.saturating_add(at as u64), code),
-        )
+        let address = address.saturating_add(at as u64);
+(at..at + size, clue(binary, address, code))
     };
     section
         .chunks(size)

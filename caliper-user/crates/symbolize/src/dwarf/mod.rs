@@ -83,11 +83,11 @@ impl Session {
 pub(super) struct DwarfReader {
     session: Rc<RefCell<Session>>,
     /// The most bytes of one file's debug information, if memory is short.
-    pub budget: Option<u64>,
+    budget: Option<u64>,
 }
 
 impl DwarfReader {
-    pub fn new() -> Self {
+    pub fn new(budget: Option<u64>) -> Self {
         let helper = Helper::new(ROLE);
         let session = Rc::new(RefCell::new(Session {
             helper,
@@ -95,12 +95,13 @@ impl DwarfReader {
             next_key: 0,
         }));
         Self {
-            session,
-            budget: None,
+            session, budget,
         }
     }
 
-    /// Ends the helper, which is the only way to get all of its memory back.
+    pub fn has_budget(&self) -> bool { self.budget.is_some() }
+
+/// Ends the helper, which is the only way to get all of its memory back.
     pub fn stop(&self) {
         let session = &mut *self.session.borrow_mut();
         session.helper.stop();

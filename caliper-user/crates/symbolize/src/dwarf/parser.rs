@@ -61,11 +61,8 @@ impl Parser {
                     .iter()
                     .rev()
                     .map(|inlined| call(&inlined.name, inlined.code_info.as_ref()));
-                Some(
-                    inlined
-                        .chain([call(symbol.name, symbol.code_info.as_deref())])
-                        .collect(),
-                )
+                let outer = call(symbol.name, symbol.code_info.as_deref());
+Some(inlined.chain([outer]).collect())
             }
             Self::Supplemented(context) => {
                 let mut frames = context.find_frames(address).skip_all_loads().ok()?;
@@ -74,13 +71,11 @@ impl Parser {
                     let name = frame
                         .function
                         .and_then(|function| Some(function.name.to_slice().ok()?.into_owned()));
-                    calls.push(SourceCall {
+                    let location = frame.location.as_ref();
+calls.push(SourceCall {
                         function: name.unwrap_or_default(),
-                        file: frame
-                            .location
-                            .as_ref()
-                            .and_then(|location| Some(Path::new(location.file?).into())),
-                        line: frame.location.and_then(|location| location.line),
+                        file: location.and_then(|location| location.file.map(PathBuf::from)),
+line: location.and_then(|location| location.line),
                     });
                 }
                 Some(calls)

@@ -38,11 +38,8 @@ pub(crate) fn serve(channel: &mut Channel) -> io::Result<()> {
             Request::Supplement => supplement = image,
             Request::Load(key) => {
                 let supplement = supplement.take();
-                loaded.extend(
-                    image
-                        .and_then(|image| Parser::new(image, supplement))
-                        .map(|parser| (key, parser)),
-                );
+                let parser = image.and_then(|image| Parser::new(image, supplement));
+loaded.extend(parser.map(|parser| (key, parser)));
                 alarm::cancel();
                 channel.send(&loaded.contains_key(&key), None)?;
             }

@@ -142,11 +142,8 @@ impl Hierarchy {
     /// The path of a folder under this mount. The folder need not exist.
     pub fn path_of_folder(&self, folder: &Path) -> Option<String> {
         let names = self.names_below_mount(folder)?;
-        let shared = names
-            .iter()
-            .zip(&self.descent)
-            .take_while(|(a, b)| a == b)
-            .count();
+        let pairs = names.iter().zip(&self.descent);
+        let shared = pairs.take_while(|(name, own)| name == own).count();
         let top = components(&self.root).skip(shared);
         let path: Vec<&str> = top
             .chain(names[shared..].iter().map(String::as_str))
@@ -167,21 +164,14 @@ impl Hierarchy {
                 _ => names.push(name),
             }
         }
-        Some(
-            names
-                .into_iter()
-                .fold(self.mount.clone(), |folder, name| child(&folder, name)),
-        )
+        let descend = |folder: PathBuf, name| child(&folder, name);
+        Some(names.into_iter().fold(self.mount.clone(), descend))
     }
 
     fn names_below_mount(&self, folder: &Path) -> Option<Vec<String>> {
         let below = folder.strip_prefix(&self.mount).ok()?;
-        Some(
-            below
-                .iter()
-                .map(|name| text::from_bytes(name.as_bytes()))
-                .collect(),
-        )
+        let names = below.iter().map(|name| text::from_bytes(name.as_bytes()));
+        Some(names.collect())
     }
 
     fn folders(&self) -> Vec<(u64, PathBuf)> {

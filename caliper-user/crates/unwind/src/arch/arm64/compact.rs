@@ -6,6 +6,7 @@ use gimli::{CfaRule, RegisterRule};
 
 use super::registers::{FP, LINK, SP};
 use crate::cfi::Row;
+use crate::words;
 
 /// `None` marks the outermost frame.
 pub fn return_address_rule(row: &Row) -> Option<RegisterRule<usize>> {
@@ -65,8 +66,4 @@ pub fn pack(kind: Kind, base: i64, link: Option<i64>, fp: Option<i64>) -> Option
     // What was saved takes room.
     let is_sound = base > 0 || bits == 0;
     Some(Rule::new(kind, words(base)?, bits)).filter(|&rule| is_sound && rule != Rule::FALLBACK)
-}
-
-fn words(bytes: i64) -> Option<u32> {
-    u32::try_from(bytes / 8).ok().filter(|_| bytes % 8 == 0)
 }

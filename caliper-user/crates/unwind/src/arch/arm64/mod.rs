@@ -8,7 +8,6 @@ mod registers;
 #[cfg(test)]
 pub mod tests;
 
-use std::collections::BTreeSet;
 use std::ops::Range;
 
 use caliper_binary::Binary;
@@ -20,8 +19,8 @@ pub use edges::corrections;
 pub use frame::Frame;
 pub use registers::{PC, RegisterFile, SP, VENDOR};
 
-use crate::flow::follow_code;
-use crate::{Span, covering};
+use crate::Span;
+use crate::flow::{called_functions, follow_code, plt_spans};
 
 /// The vDSO's signal trampoline has no unwind data, and lies in a gap of less than this.
 const TRAMPOLINE_GAP_BYTES: Range<u64> = 8..1024;
@@ -30,18 +29,8 @@ const TRAMPOLINE_GAP_BYTES: Range<u64> = 8..1024;
 /// the C runtime's start files, and assembly.
 pub fn rules_from_code(binary: &Binary, gaps: &[Range<u64>]) -> Vec<Span> {
     let read = |range: &Range<u64>| binary.read(range.start, range.end - range.start);
-    let mut spans = Vec::new();
-    for name in [".plt", ".iplt"] {
-        if let Some(section) = binary.section(name)
-            && let Some(gap) = covering(gaps, section.address, |gap| gap)
-            && let Some(code) = read(gap)
-        {
-            spans.extend(plt::spans(gap.start, &code));
-        }
-    }
-    let mut entries: BTreeSet<u64> = binary.function_starts().into_iter().collect();
-    // Nothing called the entry point.
-    entries.remove(&binary.entry());
+    let mut spans = plt_spans(binary, gaps, &[".plt", ".iplt"], plt::spans);
+    let mut entries = called_functions(binary);
     for gap in gaps {
         if TRAMPOLINE_GAP_BYTES.contains(&(gap.end - gap.start))
             && let Some(at) = read(gap).and_then(|code| trampoline_in(&code))

@@ -6,6 +6,7 @@ use gimli::{CfaRule, Operation, Register, RegisterRule, UnwindExpression};
 
 use super::registers::{FP, PC, SP};
 use crate::cfi::Row;
+use crate::words;
 
 /// `None` marks the outermost frame.
 pub fn return_address_rule(row: &Row) -> Option<RegisterRule<usize>> {
@@ -61,10 +62,6 @@ fn signal_rule(row: &Row) -> Option<Rule> {
 
 const DEREF: u8 = gimli::DW_OP_deref.0;
 const PLUS_CONSTANT: u8 = gimli::DW_OP_plus_uconst.0;
-
-fn words(bytes: i64) -> Option<u32> {
-    u32::try_from(bytes / 8).ok().filter(|_| bytes % 8 == 0)
-}
 
 /// Where a register is saved, if that is a fixed distance from another.
 fn saved_at(row: &Row, register: Register) -> Option<(Register, i64)> {

@@ -27,11 +27,7 @@ impl Frame {
     }
 
     pub fn rule(&self) -> Option<Rule> {
-        let words = |bytes: i64| {
-            u32::try_from(bytes / 8)
-                .ok()
-                .filter(|&n| n > 0 && bytes % 8 == 0)
-        };
+        let words = |bytes| crate::words(bytes).filter(|&words| words > 0);
         let slot = self.saved_fp.map_or(Some(0), words)?;
         let rule = match self.fp {
             Some(depth) => Rule::new(Kind::Fp, words(depth)?, slot),

@@ -7,7 +7,6 @@ mod registers;
 #[cfg(test)]
 pub mod tests;
 
-use std::collections::BTreeSet;
 use std::ops::Range;
 
 use caliper_binary::Binary;
@@ -16,8 +15,8 @@ pub use decoder::Decoder;
 pub use frame::Frame;
 pub use registers::{PC, RegisterFile, SP, VENDOR};
 
-use crate::flow::follow_code;
-use crate::{Span, covering};
+use crate::Span;
+use crate::flow::{called_functions, follow_code, plt_spans};
 
 /// glibc ends the unwind data of `clone` just before its system call, where the child has no caller.
 /// What follows is `syscall; test; jl; je; ret`.
@@ -28,18 +27,13 @@ const SYSCALL: &[u8] = b"\x0f\x05";
 /// the C runtime's start files, and assembly.
 pub fn rules_from_code(binary: &Binary, gaps: &[Range<u64>]) -> Vec<Span> {
     let read = |range: &Range<u64>| binary.read(range.start, range.end - range.start);
-    let mut spans = Vec::new();
-    for name in [".plt", ".plt.got", ".plt.sec", ".iplt"] {
-        if let Some(section) = binary.section(name)
-            && let Some(gap) = covering(gaps, section.address, |gap| gap)
-            && let Some(code) = read(gap)
-        {
-            spans.extend(plt::spans(gap.start, &code));
-        }
-    }
-    let mut entries: BTreeSet<u64> = binary.function_starts().into_iter().collect();
-    // Nothing called the entry point.
-    entries.remove(&binary.entry());
+    let mut spans = plt_spans(
+        binary,
+        gaps,
+        &[".plt", ".plt.got", ".plt.sec", ".iplt"],
+        plt::spans,
+    );
+    let mut entries = called_functions(binary);
     let tails = gaps.iter().filter(|gap| {
         CLONE_TAIL_BYTES.contains(&(gap.end - gap.start))
             && read(gap).is_some_and(|code| code.starts_with(SYSCALL))

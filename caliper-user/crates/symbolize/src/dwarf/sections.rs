@@ -6,7 +6,7 @@ use std::os::unix::fs::FileExt;
 
 use caliper_binary::{Binary, Unreadable};
 use caliper_sys::files;
-use object::elf::{self, SectionType};
+use object::elf;
 
 /// For all the sections of one file.
 pub const LARGEST_IMAGE: u64 = 1 << 30;
@@ -38,7 +38,7 @@ pub fn of(binary: &Binary, most_bytes: u64) -> Result<File, Unreadable> {
     // blazesym gives a line only for an address in a function, and assembly often declares none.
     // One symbol with no name covers everything.
     let mut symbols = [0; 48];
-    symbols[28] = elf::STT_FUNC.0;
+    symbols[28] = elf::STT_FUNC;
     symbols[30] = 1;
     symbols[32] = 1;
     symbols[40..].copy_from_slice(&(u64::MAX >> 2).to_le_bytes());
@@ -75,8 +75,7 @@ impl Image {
     fn add(
         &mut self,
         name: &str,
-        kind: SectionType,
-        write: impl FnOnce(&mut File) -> Result<(), Unreadable>,
+        kind: u32, write: impl FnOnce(&mut File) -> Result<(), Unreadable>,
     ) -> Result<(), Unreadable> {
         let offset = self.align()?;
         write(&mut self.file)?;
@@ -88,7 +87,7 @@ impl Image {
         } else {
             (0, 0)
         };
-        let name_and_kind = self.names.len() as u64 | u64::from(kind.0) << 32;
+        let name_and_kind = self.names.len() as u64 | u64::from(kind) << 32;
         let header = [name_and_kind, 0, 0, offset, size, link, 1, entry_size];
         self.headers
             .extend(header.map(u64::to_le_bytes).as_flattened());
@@ -96,7 +95,7 @@ impl Image {
         Ok(())
     }
 
-    fn add_bytes(&mut self, name: &str, kind: SectionType, bytes: &[u8]) -> Result<(), Unreadable> {
+    fn add_bytes(&mut self, name: &str, kind: u32, bytes: &[u8]) -> Result<(), Unreadable> {
         self.add(name, kind, |file| Ok(file.write_all(bytes)?))
     }
 
@@ -112,7 +111,7 @@ impl Image {
         );
         let header = [
             &b"\x7fELF\x02\x01\x01\0\0\0\0\0\0\0\0\0"[..],
-            [elf::ET_DYN.0, elf::EM_X86_64.0, 1, 0]
+            [elf::ET_DYN, elf::EM_X86_64, 1, 0]
                 .map(u16::to_le_bytes)
                 .as_flattened(),
             [0, 0, table].map(u64::to_le_bytes).as_flattened(),
