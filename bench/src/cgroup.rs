@@ -19,10 +19,8 @@ pub struct Cgroup {
 
 impl Cgroup {
     pub fn new() -> Result<Self> {
-        let (mounts, own) = (
-            fs::read_to_string("/proc/mounts")?,
-            fs::read_to_string("/proc/self/cgroup")?,
-        );
+        let mounts = fs::read_to_string("/proc/mounts")?;
+        let own = fs::read_to_string("/proc/self/cgroup")?;
         let mount = mounts.lines().find(|line| line.contains(" cgroup2 "));
         let mount = mount
             .and_then(|line| line.split(' ').nth(1))

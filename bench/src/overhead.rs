@@ -44,7 +44,8 @@ pub fn run(bench: &Bench) -> Result<()> {
             let mut alone = None;
             for (tool, figures) in &mut all {
                 let (cost, turns) = beside_a_bystander(|| tool.profile(bench, workload.hertz))?;
-                let (times, found) = (Times::read(bench)?, tool.inspect(bench)?);
+                let times = Times::read(bench)?;
+                let found = tool.inspect(bench)?;
                 let seconds = times.end - times.start;
                 let turns = turns
                     .iter()

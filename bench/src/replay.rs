@@ -180,11 +180,9 @@ fn replay(bench: &Bench, rate: u32) -> Result<(f64, f64)> {
         samples.len()
     );
 
-    let (program, start, since) = (
-        writer(&samples, ring)?,
-        Instant::now(),
-        crate::workloads::now(),
-    );
+    let program = writer(&samples, ring)?;
+    let start = Instant::now();
+    let since = crate::workloads::now();
     for millisecond in 0..1000 * SECONDS {
         sleep(Duration::from_millis(millisecond.into()).saturating_sub(start.elapsed()));
         bpf::run(&program, rate / 1000)?;

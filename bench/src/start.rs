@@ -12,7 +12,8 @@ use crate::{Bench, output};
 const PROCESSES: usize = 1000;
 
 pub fn run(bench: &Bench) -> Result<()> {
-    let (mut whole, mut crowded) = (Figure::default(), Figure::default());
+    let mut whole = Figure::default();
+    let mut crowded = Figure::default();
     for _ in 0..5 * bench.rounds {
         let start = Instant::now();
         output(&mut bench.command("caliper /bin/true"))?;

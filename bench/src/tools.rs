@@ -101,7 +101,8 @@ impl Tool {
 
     /// Looks at what the last profile left. That is not part of its cost.
     pub fn inspect(self, bench: &Bench) -> Result<Yield> {
-        let (mut found, report) = (Yield::default(), fs::read(bench.folder.join("output"))?);
+        let mut found = Yield::default();
+        let report = fs::read(bench.folder.join("output"))?;
         let report = String::from_utf8_lossy(&report);
         match self {
             Self::None => {}

@@ -74,6 +74,7 @@ fn warm_microseconds(program: &OwnedFd) -> f64 {
         sleep(Duration::from_millis(milliseconds));
         bpf::timing(program)
     };
-    let (before, after) = (read(500), read(2000));
+    let before = read(500);
+    let after = read(2000);
     (after[0] - before[0]) / (after[1] - before[1]) / 1e3
 }

@@ -43,17 +43,16 @@ pub fn watch(bench: &Bench, command: &mut Command) -> Result<Cost> {
     // So that a helper that outlives its parent is counted too.
     // SAFETY: the argument is no pointer.
     unsafe { libc::prctl(libc::PR_SET_CHILD_SUBREAPER, 1) };
-    let (before, errors) = (
-        cpu_seconds(libc::RUSAGE_CHILDREN),
-        bench.folder.join("errors"),
-    );
+    let before = cpu_seconds(libc::RUSAGE_CHILDREN);
+    let errors = bench.folder.join("errors");
     command
         .stdout(File::create(bench.folder.join("output"))?)
         .stderr(File::create(&errors)?);
     let mut child = command
         .spawn()
         .with_context(|| format!("cannot run {command:?}"))?;
-    let (mut cost, mut map_bytes) = (Cost::default(), 0);
+    let mut cost = Cost::default();
+    let mut map_bytes = 0;
     for turn in 0.. {
         if let Some(status) = child.try_wait()? {
             ensure!(

@@ -45,7 +45,8 @@ where
             let chunk = left.min(CHUNK / 8) as usize;
             bytes.extend(remote::read(handle.as_fd(), device, at, chunk)?);
         } else {
-            let (handle, chunk) = (Arc::clone(handle), left.min(CHUNK) as usize);
+let handle = Arc::clone(handle);
+let chunk = left.min(CHUNK) as usize;
             let job = move || remote::read_here(handle.as_fd(), at, chunk, bytes);
             bytes = deadline::run_on_device(device, LOCAL_LIMIT, job)
                 .ok_or(io::ErrorKind::TimedOut)??;

@@ -146,10 +146,8 @@ fn parse_sections<Elf>(source: &Source, header: &Elf) -> Result<Vec<SectionHeade
 where
     Elf: FileHeader<Endian = LE>,
 {
-    let (offset, width) = (
-        header.e_shoff(LE).into(),
-        size_of::<Elf::SectionHeader>() as u64,
-    );
+let offset = header.e_shoff(LE).into();
+let width = size_of::<Elf::SectionHeader>() as u64;
     if offset == 0 {
         return Ok(Vec::new());
     }

@@ -44,7 +44,8 @@ type Reply = Result<(), i32>;
 /// Whether a device is FUSE or NFS. `statfs` would ask the server, but these two register a backing
 /// device under a number that no block device has.
 pub(super) fn is_remote(device: u64) -> bool {
-    let (major, minor) = (libc::major(device), libc::minor(device));
+let major = libc::major(device);
+let minor = libc::minor(device);
     let suffix = if major == 0 { "" } else { "-fuseblk" };
     Path::new(&format!("/sys/class/bdi/{major}:{minor}{suffix}")).is_symlink()
 }
@@ -114,7 +115,8 @@ fn ask<T>(
     });
     account.left = account.left.saturating_sub(now.elapsed().min(LIMIT));
     if matches!(&answer, Err(error) if error.kind() == io::ErrorKind::TimedOut) {
-        (account.left, account.until) = (Duration::ZERO, now + RESPITE);
+account.left = Duration::ZERO;
+account.until = now + RESPITE;
     }
     answer?
 }

@@ -40,7 +40,8 @@ impl Root {
             options.read(true).custom_flags(libc::O_PATH);
             Ok(options.open(format!("{process}/{name}"))?.into())
         };
-        let (folder, namespace) = (handle("root")?, handle("ns/mnt")?);
+let folder = handle("root")?;
+let namespace = handle("ns/mnt")?;
         let status = files::cached_status(folder.as_fd())?;
         let namespace_id = Stamp::of(namespace.as_fd())?.inode();
         let key = [namespace_id, status.stx_mnt_id, status.stx_ino];

@@ -105,7 +105,8 @@ impl Encoder {
             none => none.insert(FileWriter::try_new(Vec::new(), schema, options)?),
         };
         for batch in rows.rechunk_mut().iter_chunks(CompatLevel::newest(), false) {
-            let (height, fields) = (batch.len(), file.parquet_schema().fields().to_vec());
+            let height = batch.len();
+            let fields = file.parquet_schema().fields().to_vec();
             let group = write::row_group_iter(batch, encodings.clone().into(), fields, options);
             file.write(height as u64, group)?;
         }
@@ -171,7 +172,8 @@ pub fn decode<'a>(
             .read_parallel(ParallelStrategy::None)
             .with_columns(columns.map(|names| names.iter().map(|&name| name.into()).collect()));
         let mut metadata = metadata.clone();
-        (metadata.num_rows, metadata.row_groups) = (height, vec![group]);
+        metadata.num_rows = height;
+        metadata.row_groups = vec![group];
         reader.set_metadata(Arc::new(metadata));
         let table = contained(|| reader.finish())?;
         // The reader takes the file's word for the length of each column.

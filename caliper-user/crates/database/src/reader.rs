@@ -84,7 +84,8 @@ impl Database {
     pub fn within(mut self, scope: &Scope) -> Result<Self> {
         if matches!(self.files, Files::Unread) {
             let (extract, runs) = Extract::new(&self.path, scope)?;
-            (self.files, self.manifest) = (Files::Extract(extract), Manifest::new(runs));
+            self.files = Files::Extract(extract);
+            self.manifest = Manifest::new(runs);
         }
         Ok(self)
     }
@@ -171,7 +172,8 @@ impl Database {
             .filter(|part| part.table == table)
         {
             let blame = |error| damaged(&self.path, &part.file_name(run), error);
-            let (bytes, rows) = (self.part_bytes(run, part)?, Some(part.rows));
+            let bytes = self.part_bytes(run, part)?;
+            let rows = Some(part.rows);
             parquet::each_group(&bytes, rows, columns, blame, &mut decode, &mut take)?;
         }
         Ok(())

@@ -60,7 +60,8 @@ impl Machine {
     }
 
     fn add_optional(&self, names: &[String], counters: &mut Vec<EventSpec>, notes: &mut Vec<Note>) {
-        let (mut lacking, mut crowded) = (Vec::new(), Vec::new());
+        let mut lacking = Vec::new();
+        let mut crowded = Vec::new();
         for name in names {
             let opened = EventName::parse(name)
                 .and_then(|event| Ok((self.open(&event, Use::Count, None)?, event)));

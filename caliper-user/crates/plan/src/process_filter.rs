@@ -152,7 +152,9 @@ impl Rule {
     }
 
     fn with_options(options: &str, pattern: &str) -> Result<Self> {
-        let (mut handling, mut regexp, mut field) = (None, None, None);
+        let mut handling = None;
+        let mut regexp = None;
+        let mut field = None;
         let mut origins = Vec::new();
         for option in options.split(',').map(str::trim) {
             match option.to_ascii_lowercase().as_str() {
@@ -241,7 +243,8 @@ fn compile_regexp(pattern: &str) -> Result<Regex> {
 
 /// Splits at each colon that is neither quoted by a backslash nor inside `[...]`.
 fn alternatives(pattern: &str) -> impl Iterator<Item = &str> {
-    let (mut quoted, mut in_class) = (false, false);
+    let mut quoted = false;
+    let mut in_class = false;
     let is_separator = move |c| {
         match c {
             _ if quoted => quoted = false,

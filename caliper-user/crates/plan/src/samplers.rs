@@ -23,7 +23,8 @@ impl Machine {
         given: &[Spec],
         system_wide: bool,
     ) -> Result<(Vec<Sampler>, Vec<Note>)> {
-        let (has_pmu, mut notes) = (self.has_pmu(), Vec::new());
+        let has_pmu = self.has_pmu();
+        let mut notes = Vec::new();
         let mut default = measurement.default_spec(system_wide, has_pmu);
         if given.iter().all(|spec| spec.event.is_none()) {
             self.prefer_available(measurement, &mut default, &mut notes);

@@ -234,7 +234,8 @@ proptest! {
     #[test]
     fn a_cgroup_holds_its_children_but_not_its_longer_named_siblings(path in "(/[a-z]{1,3}){1,4}", more in "[a-z]{1,3}") {
         for typed in [path.clone(), format!("{path}/"), format!("0::{path}"), path[1..].to_owned()] {
-            let (child, sibling) = (format!("{path}/{more}"), format!("{path}{more}"));
+let child = format!("{path}/{more}");
+let sibling = format!("{path}{more}");
             prop_assert!(matches(&typed, &path) && matches(&typed, &child) && !matches(&typed, &sibling));
         }
     }

@@ -87,7 +87,8 @@ pub fn go_table(bytes: &[u8]) {
 
 /// The answers must not depend on where the reads of the file happen to end.
 pub fn perf_map(bytes: &[u8]) {
-    let (mut whole, mut pieces) = (PerfMap::default(), PerfMap::default());
+let mut whole = PerfMap::default();
+let mut pieces = PerfMap::default();
     whole.extend(bytes);
     bytes.chunks(7).for_each(|piece| pieces.extend(piece));
     assert_eq!(whole.damaged_lines, pieces.damaged_lines);

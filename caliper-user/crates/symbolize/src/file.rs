@@ -135,7 +135,8 @@ Vec::from_iter(addresses.into_iter().map(resolve))
         if !arrived || !(self.file.is_secured() || unchanged()) {
             return Vec::new();
         }
-        (self.names, self.has_unnamed) = (None, false);
+self.names = None;
+self.has_unnamed = false;
         waiting
     }
 

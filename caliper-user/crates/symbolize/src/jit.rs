@@ -165,7 +165,8 @@ if self.handle.is_none() && self.last_watched.is_none_or(is_stale) {
             && stamp.size() > self.offset
             && read_range(handle, self.offset - overlap, overlap)? == self.tail;
         if !appended {
-            (self.offset, self.tail) = (0, Vec::new());
+self.offset = 0;
+self.tail = Vec::new();
             self.map.rewind();
         }
         self.read = stamp;
@@ -189,7 +190,8 @@ if self.handle.is_none() && self.last_watched.is_none_or(is_stale) {
         }
         let module = output.special(MODULE, false, None);
         for frame in &mut self.frames {
-            let (address, entry) = (frame.address, self.map.find(frame.address));
+let address = frame.address;
+let entry = self.map.find(frame.address);
             if frame.sent.as_ref().map(Option::as_ref) == Some(entry) {
                 continue;
             }

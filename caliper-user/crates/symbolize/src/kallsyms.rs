@@ -17,7 +17,8 @@ impl Kallsyms {
 pub fn read(mut file: impl BufRead, others: &mut Vec<u8>) -> io::Result<Self> {
         let mut line = Vec::new();
 let mut names = Vec::new();
-        let (mut core, mut all) = (0..0, Vec::new());
+let mut core = 0..0;
+let mut all = Vec::new();
         while file.read_until(b'\n', &mut line)? > 0 {
             if line.ends_with(b"]\n") {
                 others.extend(&line);

@@ -212,7 +212,8 @@ record.salvage(headers, &mut sources.troubles);
             .as_ref()
             .map_or(Ok(Vec::new()), |dwarf| dwarf.find(&others));
         if answers.is_err() {
-            (self.dwarf, record.bad_dwarf) = (None, true);
+self.dwarf = None;
+record.bad_dwarf = true;
         }
         let answers = record.salvage(answers, troubles);
         if answers.iter().any(|answers| answers.damaged) {

@@ -77,7 +77,8 @@ self.put(start, end, Rc::new(Entry { start, name }));
         if let Some((_, (end, entry))) = self.stretches.range_mut(..address).next_back()
             && *end > address
         {
-            let (end, entry) = (std::mem::replace(end, address), Rc::clone(entry));
+let end = std::mem::replace(end, address);
+let entry = Rc::clone(entry);
             if self.memory <= MOST_MEMORY {
                 self.put(address, end, entry);
             }

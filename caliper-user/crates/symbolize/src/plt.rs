@@ -83,7 +83,8 @@ mod tests {
     #[test]
     fn arm64_stubs_of_every_size_have_objdumps_names() {
         let folder = tempfile::tempdir().unwrap();
-        let (source, program) = (folder.path().join("a.c"), folder.path().join("a"));
+let source = folder.path().join("a.c");
+let program = folder.path().join("a");
         let text = "int puts(), getpid(); int main() { return puts(\"\") + getpid(); }";
         std::fs::write(&source, text).unwrap();
         for flags in [

@@ -190,7 +190,8 @@ pub fn put_event(array: BorrowedFd, index: u32, event: BorrowedFd) -> io::Result
 pub fn run_on_cpu(program: BorrowedFd, cpu: u32) -> io::Result<()> {
     let mut attributes = [0; 18];
     attributes[0] = program.as_raw_fd() as u32;
-    (attributes[16], attributes[17]) = (BPF_F_TEST_RUN_ON_CPU, cpu);
+    attributes[16] = BPF_F_TEST_RUN_ON_CPU;
+    attributes[17] = cpu;
     // SAFETY: in `test`, these are the program, the flags and the CPU; all pointers are null.
     unsafe { call(BPF_PROG_TEST_RUN, &mut attributes).map(drop) }
 }

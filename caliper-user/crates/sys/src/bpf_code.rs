@@ -48,7 +48,8 @@ pub fn functions() -> Vec<(u32, Range<u64>)> {
 fn functions_of(id: u32) -> io::Result<Vec<Range<u64>>> {
     // SAFETY: the command takes an ID, an unused word and flags, and returns a new descriptor.
     let program = unsafe { OwnedFd::from_raw_fd(call(PROG_GET_FD_BY_ID, &mut [id, 0, 0])?) };
-    let (mut starts, mut lengths) = ([0u64; MOST_FUNCTIONS], [0u32; MOST_FUNCTIONS]);
+    let mut starts = [0u64; MOST_FUNCTIONS];
+    let mut lengths = [0u32; MOST_FUNCTIONS];
     let mut info = ProgramInfo {
         start_count: MOST_FUNCTIONS as u32,
         length_count: MOST_FUNCTIONS as u32,

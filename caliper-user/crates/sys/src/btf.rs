@@ -58,8 +58,11 @@ impl<'a> Btf<'a> {
             structs: FxHashMap::default(),
         };
         while !rest.is_empty() {
-            let (name, info, size_or_type) = (word(rest, 0)?, word(rest, 1)?, word(rest, 2)?);
-            let (kind, count) = (info >> 24 & 0x1f, (info & 0xffff) as usize);
+            let name = word(rest, 0)?;
+            let info = word(rest, 1)?;
+            let size_or_type = word(rest, 2)?;
+            let kind = info >> 24 & 0x1f;
+            let count = (info & 0xffff) as usize;
             let length = match kind {
                 1 | 14 | 17 => 4,
                 3 => 12,
@@ -95,7 +98,8 @@ impl<'a> Btf<'a> {
         for name in names {
             let mut budget = MAX_MEMBERS_SEARCHED;
             let (offset, inner) = (self.member(id, name, 0, &mut budget)).with_context(missing)?;
-            (bits, id) = (bits.wrapping_add(offset), inner);
+            bits = bits.wrapping_add(offset);
+            id = inner;
         }
         Ok(bits)
     }
@@ -116,7 +120,8 @@ impl<'a> Btf<'a> {
         let mask = if outer.info >> 31 == 1 { 0xff_ffff } else { !0 };
         outer.data.chunks_exact(12).find_map(|member| {
             *budget = budget.checked_sub(1)?;
-            let (inner, offset) = (word(member, 1).ok()?, word(member, 2).ok()? & mask);
+            let inner = word(member, 1).ok()?;
+            let offset = word(member, 2).ok()? & mask;
             match self.string(word(member, 0).ok()?) {
                 b"" => {
                     let (within, found) = self.member(inner, name, depth + 1, budget)?;

@@ -107,7 +107,8 @@ pub fn rate_while_busy(encodings: &[Encoding]) -> Option<f64> {
         // Reading the clock may enter the kernel, whose share is not always counted.
         (0..10_000).for_each(|turn| _ = std::hint::black_box(turn));
     }
-    let (mut count, mut running_ns) = (0, 0);
+    let mut count = 0;
+    let mut running_ns = 0;
     for mut event in &events {
         let mut words = [0u64; 2];
         event.read_exact(bytemuck::bytes_of_mut(&mut words)).ok()?;

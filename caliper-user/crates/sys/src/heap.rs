@@ -83,7 +83,8 @@ pub fn release_code() {
             header.p_type == libc::PT_LOAD && header.p_flags & libc::PF_W == 0
         };
         for segment in headers.iter().filter(is_constant) {
-            let (start, page) = (base + segment.p_vaddr, page_size());
+            let start = base + segment.p_vaddr;
+            let page = page_size();
             let pages = start.next_multiple_of(page)..(start + segment.p_filesz) / page * page;
             let length = pages.end.saturating_sub(pages.start) as usize;
             // SAFETY: nothing has written to these pages, so they come back the same.

@@ -28,7 +28,8 @@ unsafe impl Send for PerfBuffer {}
 impl PerfBuffer {
     /// `size` is a power of two, and whole pages.
     pub fn map(event: PerfEvent, size: usize) -> io::Result<Self> {
-        let (length, fd) = (page_size() as usize + size, event.as_fd().as_raw_fd());
+        let length = page_size() as usize + size;
+        let fd = event.as_fd().as_raw_fd();
         let access = libc::PROT_READ | libc::PROT_WRITE;
         // SAFETY: a new mapping at an address of the kernel's choice.
         let memory = unsafe { libc::mmap(null_mut(), length, access, libc::MAP_SHARED, fd, 0) };
@@ -54,8 +55,10 @@ impl PerfBuffer {
                 AtomicU64::from_ptr(&raw mut (*control).data_tail),
             )
         };
-        let (start, end) = (tail.load(Ordering::Relaxed), head.load(Ordering::Acquire));
-        let (at, length) = (start as usize % self.size, (end - start) as usize);
+        let start = tail.load(Ordering::Relaxed);
+        let end = head.load(Ordering::Acquire);
+        let at = start as usize % self.size;
+        let length = (end - start) as usize;
         let before_wrap = length.min(self.size - at);
         self.unread.clear();
         for (offset, length) in [(at, before_wrap), (0, length - before_wrap)] {

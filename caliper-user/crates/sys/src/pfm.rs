@@ -156,7 +156,8 @@ impl Library {
         let indexes = std::iter::successors(Some(model.first_event), next);
         let mut all = Vec::new();
         for event in indexes.map_while(|index| self.event(index)) {
-            let (name, description) = (text(event.name), text(event.description));
+            let name = text(event.name);
+            let description = text(event.description);
             let attributes =
                 (0..event.attributes).filter_map(|index| self.attribute(event.index, index));
             let before = all.len();

@@ -70,7 +70,8 @@ pub fn descendants(ancestor: u32, spared: &[u32]) -> Vec<(u32, u32)> {
             children.entry(status.parent).or_default().push(status.pid);
         }
     }
-    let (mut found, mut pending) = (Vec::new(), vec![ancestor]);
+    let mut found = Vec::new();
+    let mut pending = vec![ancestor];
     while let Some(parent) = pending.pop() {
         for pid in children.remove(&parent).unwrap_or_default() {
             found.push((pid, parent));

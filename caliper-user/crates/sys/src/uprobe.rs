@@ -54,8 +54,10 @@ pub struct ProbeMapping {
 
 impl ProbeMapping {
     pub fn map(handle: BorrowedFd, length: u64) -> io::Result<Self> {
-        let (file, length) = (files::reopen(handle)?, length as usize);
-        let (null, fd) = (std::ptr::null_mut(), file.as_raw_fd());
+        let file = files::reopen(handle)?;
+        let length = length as usize;
+        let null = std::ptr::null_mut();
+        let fd = file.as_raw_fd();
         // SAFETY: the kernel chooses the place, so no memory of ours is replaced.
         match unsafe { libc::mmap(null, length, libc::PROT_READ, libc::MAP_PRIVATE, fd, 0) } {
             libc::MAP_FAILED => Err(io::Error::last_os_error()),

@@ -60,7 +60,8 @@ impl UnwindInfo {
         u32::try_from(end.saturating_sub(self.base())).ok()?;
         let mut table = TableBuilder::new(self.base()..end);
         let mut derived = derived.iter().peekable();
-        let (mut context, mut stated) = (Context::new(), Vec::new());
+        let mut context = Context::new();
+        let mut stated = Vec::new();
         for function in self.cfi.functions() {
             while let Some(span) = derived.next_if(|span| span.range.start < function.range.start) {
                 table.add(span.range.clone(), span.rule);

@@ -21,7 +21,8 @@ pub fn for_each<E>(
         node.rows[..rows.len()].copy_from_slice(rows);
         take(&node)
     };
-    let (mut level, mut number) = (0, 0);
+    let mut level = 0;
+    let mut number = 0;
     let mut rows = std::borrow::Cow::Borrowed(rows);
     while rows.len() > ROWS_PER_NODE {
         let mut above = Vec::new();
@@ -33,7 +34,8 @@ pub fn for_each<E>(
                 rule: Rule::from_bits(number),
             });
         }
-        (rows, level) = (above.into(), level + 1);
+        rows = above.into();
+        level = level + 1;
     }
     emit(0, level, &rows)
 }

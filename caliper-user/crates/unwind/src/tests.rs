@@ -59,8 +59,10 @@ impl KernelTable {
 /// Holds the kernel's table and step against gimli's evaluation, at both ends of every row. Gives
 /// how many places were checked, and how many of those are left to the fallback.
 fn compare_with_gimli(info: &UnwindInfo, rows: &[Row], stack: &StackCopy) -> (usize, usize) {
-    let (table, mut context) = (KernelTable::new(rows), Context::new());
-    let (mut places, mut fallbacks) = (0, 0);
+    let table = KernelTable::new(rows);
+    let mut context = Context::new();
+    let mut places = 0;
+    let mut fallbacks = 0;
     for function in info.cfi.functions() {
         let _: Option<()> = info.cfi.find_in_rows(function, &mut context, |row| {
             let mut range = row.rules.start_address()..row.rules.end_address();

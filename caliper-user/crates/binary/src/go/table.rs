@@ -184,7 +184,8 @@ base.checked_add(offset)
             .filter(|&at| at != 0)
             .and_then(|at| self.bytes.get(self.values + at..));
         let mut bytes = bytes.unwrap_or_default();
-        let (mut address, mut value) = (record.entry, -1i32);
+let mut address = record.entry;
+let mut value = -1i32;
         std::iter::from_fn(move || {
             let change =
                 varint(&mut bytes).filter(|&delta| delta != 0 || address == record.entry)?;
@@ -206,7 +207,8 @@ base.checked_add(offset)
     /// The frame sizes cover exactly a Go function's code. C code that the Go linker took in has a
     /// record but no sizes, and code between two Go functions lies past the first one's sizes.
     fn find(&self, address: u64) -> Option<(Record, Range<u64>)> {
-        let (mut low, mut high) = (0, self.count);
+let mut low = 0;
+let mut high = self.count;
         while high - low > 1 {
             let middle = low.midpoint(high);
             if self.entry(middle)? <= address { low = middle; } else { high = middle; }

@@ -35,7 +35,8 @@ pub struct Compacted {
 /// Takes the intervals in scope that ended at least `age` ago.
 pub fn compact(store: &Store, scope: &Scope, age: Micros) -> Result<Compacted> {
     (store.backend.tidy()).map_err(|error| store.cannot("write", "", &error))?;
-    let (mut done, now) = (Compacted::default(), clock::utc_now());
+    let mut done = Compacted::default();
+    let now = clock::utc_now();
     let is_old = |file: &&File| file.name.rolled_up || file.name.end.min(now) <= now - age;
     for hour in store.inventory(scope, None)?.hours {
         let outcome = hour.committed().and_then(|all| {
@@ -69,7 +70,8 @@ fn roll_up(store: &Store, hour: &Hour, samples: &[File], done: &mut Compacted) -
     }
     done.hours += usize::from(!changes.is_empty());
     for (table, new, old) in changes.into_iter().rev() {
-        let (folder, text) = (hour.partition.folder(table), name.to_string());
+        let folder = hour.partition.folder(table);
+        let text = name.to_string();
         let names: Vec<_> = old.iter().map(|file| file.name.to_string()).collect();
         let size = new.as_ref().map(|bytes| bytes.len() as u64);
         let new = new.map(|bytes| (text.as_str(), bytes.into()));
@@ -95,7 +97,8 @@ fn rollup(
     let mut decoder = Decoder::default();
     let bytes = match table {
         StoreTable::Samples => {
-            let (mut sums, columns) = (FxHashMap::default(), sample_decoder::columns());
+            let mut sums = FxHashMap::default();
+            let columns = sample_decoder::columns();
             let decode = |fields: &_| {
                 let mut rows = decoder.samples(fields)?.into_iter();
                 rows.try_for_each(|row| {
@@ -138,7 +141,8 @@ fn add(sums: &mut FxHashMap<Subject, Row>, row: Row, time: Micros) -> Option<()>
         cpu_ns: None,
         ..row
     });
-    (sum.count, sum.weight) = (plus(sum.count, row.count)?, plus(sum.weight, row.weight)?);
+    sum.count = plus(sum.count, row.count)?;
+    sum.weight = plus(sum.weight, row.weight)?;
     if let Some(cpu_ns) = row.cpu_ns {
         sum.cpu_ns = Some(plus(sum.cpu_ns.unwrap_or(0), cpu_ns)?);
     }

@@ -136,10 +136,8 @@ impl Hour {
 
     /// The files of samples whose intervals are whole, as their rows in `runs` say.
     pub fn committed(&self) -> Result<Vec<File>> {
-        let (runs, mut samples) = (
-            self.current(StoreTable::Runs)?,
-            self.current(StoreTable::Samples)?,
-        );
+        let runs = self.current(StoreTable::Runs)?;
+        let mut samples = self.current(StoreTable::Samples)?;
         samples.retain(|file| holder(&runs, file.name.last).is_some());
         Ok(samples)
     }

@@ -158,7 +158,8 @@ impl Backend for Local {
 
     /// Other engines would count a rollup and its sources twice, so all changes at one stroke.
     fn replace(&self, path: &str, new: Option<(&str, Bytes)>, old: &[String]) -> io::Result<()> {
-        let (_lock, folder) = (self.lock()?, self.folder(path)?);
+        let _lock = self.lock()?;
+        let folder = self.folder(path)?;
         if let Some((name, bytes)) = new {
             // If one is gone, another writer has been here since the new file was made.
             (old.iter()).try_for_each(|name| size_of(&folder, name).map(drop))?;

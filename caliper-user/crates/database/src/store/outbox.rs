@@ -64,7 +64,8 @@ impl Outbox {
     }
 
     fn recover(&self) -> io::Result<()> {
-        let (names, mut queue) = (self.folder.names()?, self.queue());
+        let names = self.folder.names()?;
+        let mut queue = self.queue();
         let is_there = |name, table| size_of(&self.folder, &file_name(name, table)).is_ok();
         for text in &names {
             let name = text
@@ -123,7 +124,8 @@ impl Outbox {
             self.remove(name);
             return Err(self.cannot(&error));
         }
-        let (mut queue, mut dropped) = (self.queue(), Vec::new());
+        let mut queue = self.queue();
+        let mut dropped = Vec::new();
         (queue.waiting).insert(name, files.iter().map(|file| file.len() as u64).sum());
         while queue.waiting.values().sum::<u64>() > self.most_bytes {
             let others = queue.waiting.keys().copied();
@@ -154,10 +156,8 @@ impl Outbox {
         };
         drop(queue);
         for table in StoreTable::ALL {
-            let (own, path) = (
-                file_name(name, table),
-                Partition::of(&self.host, name).path(table, name),
-            );
+            let own = file_name(name, table);
+            let path = Partition::of(&self.host, name).path(table, name);
             // One that is missing went at an earlier try.
             let size = unless_missing(size_of(&self.folder, &own));
             if size.map_err(|error| self.cannot(&error))?.is_some() {

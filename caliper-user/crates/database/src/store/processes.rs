@@ -57,14 +57,20 @@ pub fn decode(
     images: &mut BTreeMap<i64, Image>,
 ) -> Result<()> {
     let parent = fields.maybe_integers("parent_id")?;
-    let (pid, ppid) = (fields.integers("pid")?, fields.integers("ppid")?);
-    let (name, path) = (fields.texts("process")?, fields.maybe_texts("path")?);
-    let (argv0, args) = (fields.maybe_texts("argv0")?, fields.maybe_texts("args")?);
-    let (origin, handling) = (fields.named("origin")?, fields.named("handling")?);
-    let (start, end) = (fields.times("start")?, fields.maybe_times("end")?);
+    let pid = fields.integers("pid")?;
+    let ppid = fields.integers("ppid")?;
+    let name = fields.texts("process")?;
+    let path = fields.maybe_texts("path")?;
+    let argv0 = fields.maybe_texts("argv0")?;
+    let args = fields.maybe_texts("args")?;
+    let origin = fields.named("origin")?;
+    let handling = fields.named("handling")?;
+    let start = fields.times("start")?;
+    let end = fields.maybe_times("end")?;
     let exit_status = fields.maybe_integers("exit_status")?;
     let cpu_ns = fields.maybe_integers("cpu_ns")?;
-    let (max_rss, cgroup) = (fields.maybe_integers("max_rss")?, decoder.cgroups(fields)?);
+    let max_rss = fields.maybe_integers("max_rss")?;
+    let cgroup = decoder.cgroups(fields)?;
     for (i, id) in fields.integers("process_id")?.into_iter().enumerate() {
         let process = Process {
             id: 0,

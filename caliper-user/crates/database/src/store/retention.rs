@@ -63,7 +63,8 @@ impl Retention {
         let oldest = (self.limits.age).map_or(Micros::MIN, |age| clock::utc_now() - age);
         let total: u64 = self.known.values().sum();
         let excess = total.saturating_sub(self.limits.bytes.unwrap_or(u64::MAX));
-        let (mut freed, mut expired) = (0, Vec::new());
+        let mut freed = 0;
+        let mut expired = Vec::new();
         for (index, (key, bytes)) in self.known.iter().enumerate() {
             // A limit that is less than one interval would leave nothing to read.
             let is_newest = index + 1 == self.known.len();

@@ -62,7 +62,8 @@ pub struct Image {
 impl Image {
     /// Merges in a later row of the same image.
     pub fn merge(&mut self, mut later: Self) {
-        let (old, new) = (&self.process, &mut later.process);
+        let old = &self.process;
+        let new = &mut later.process;
         let cpu_ns = [old.cpu_ns, new.cpu_ns].into_iter().flatten();
         new.cpu_ns = cpu_ns.reduce(u64::saturating_add);
         new.max_rss = old.max_rss.max(new.max_rss);

@@ -18,10 +18,8 @@ pub fn encode(intervals: &[(u64, Run)]) -> Result<Vec<u8>> {
         let events = run.events.iter();
         events.map(move |event| (*number, run, event))
     });
-    let (runs, events) = (
-        || rows.clone().map(|(_, run, _)| run),
-        || rows.clone().map(|(_, _, event)| event),
-    );
+    let runs = || rows.clone().map(|(_, run, _)| run);
+    let events = || rows.clone().map(|(_, _, event)| event);
     let json = |name, of: fn(&Run) -> serde_json::Result<String>| {
         let values: serde_json::Result<Vec<_>> = runs().map(of).collect();
         values.map(|values| texts(name, values))
@@ -66,10 +64,14 @@ pub fn decode(host: &str, fields: &Fields, intervals: &mut Vec<(u64, Run)>) -> R
     if let Some(newer) = version.filter(|&version| version > FORMAT_VERSION) {
         return Err(Newer(newer).into());
     }
-    let (start, end) = (fields.times("start")?, fields.times("end")?);
-    let (kernel, arch) = (fields.texts("kernel")?, fields.texts("arch")?);
-    let (labels, notes) = (fields.texts("labels")?, fields.texts("notes")?);
-    let (filters, unwind) = (fields.texts("filters")?, fields.maybe_texts("unwind")?);
+    let start = fields.times("start")?;
+    let end = fields.times("end")?;
+    let kernel = fields.texts("kernel")?;
+    let arch = fields.texts("arch")?;
+    let labels = fields.texts("labels")?;
+    let notes = fields.texts("notes")?;
+    let filters = fields.texts("filters")?;
+    let unwind = fields.maybe_texts("unwind")?;
     let measurement = fields.texts("measurement")?;
     let caliper_version = fields.texts("caliper_version")?;
     let numbers = fields.integers::<u64>("number")?.into_iter();
@@ -105,9 +107,12 @@ pub fn decode(host: &str, fields: &Fields, intervals: &mut Vec<(u64, Run)>) -> R
 }
 
 fn events(fields: &Fields) -> Result<Vec<RunEvent>> {
-    let (name, unit) = (fields.texts("event")?, fields.named("unit")?);
-    let (period, variation) = (fields.integers("period")?, fields.integers("variation")?);
-    let (cpus, precise) = (fields.integers("cpus")?, fields.integers("precise")?);
+    let name = fields.texts("event")?;
+    let unit = fields.named("unit")?;
+    let period = fields.integers("period")?;
+    let variation = fields.integers("variation")?;
+    let cpus = fields.integers("cpus")?;
+    let precise = fields.integers("precise")?;
     let event = |i: usize| RunEvent {
         name: name[i].into(),
         unit: unit[i],

@@ -44,10 +44,8 @@ impl Bucket {
             .with_timeout(TIMEOUT);
         let mut builder = AmazonS3Builder::new().with_client_options(options);
         for (name, value) in std::env::vars_os() {
-            let (name, value) = (
-                name.to_string_lossy().to_lowercase(),
-                value.to_string_lossy(),
-            );
+            let name = name.to_string_lossy().to_lowercase();
+            let value = value.to_string_lossy();
             match name.parse() {
                 Ok(key) if name.starts_with("aws_") && !value.is_empty() => {
                     check_endpoint(key, &value)?;
@@ -118,7 +116,8 @@ fn explain(error: Error) -> io::Error {
         _ => ErrorKind::Other,
     };
     // Each error repeats its cause, but for the last, which says what happened.
-    let (error, mut text) = (anyhow::Error::new(error), String::new());
+    let error = anyhow::Error::new(error);
+    let mut text = String::new();
     for cause in error.chain().map(ToString::to_string) {
         if !text.contains(&cause) {
             text += if text.is_empty() { "" } else { ": " };

@@ -98,17 +98,21 @@ impl Calls<'_> {
 
 impl Decoder {
     pub fn samples(&mut self, fields: &Fields) -> Result<Vec<Row>> {
-        let (stacks, cgroups) = (self.stacks(fields)?, self.cgroups(fields)?);
-        let (time, state) = (fields.times("time")?, fields.texts("state")?);
-        let (event, unit) = (fields.texts("event")?, fields.texts("unit")?);
-        let (count, weight) = (fields.integers("count")?, fields.integers("weight")?);
+        let stacks = self.stacks(fields)?;
+        let cgroups = self.cgroups(fields)?;
+        let time = fields.times("time")?;
+        let state = fields.texts("state")?;
+        let event = fields.texts("event")?;
+        let unit = fields.texts("unit")?;
+        let count = fields.integers("count")?;
+        let weight = fields.integers("weight")?;
         let cpu_ns = fields.maybe_integers("cpu_ns")?;
-        let (cpu, process_id) = (
-            fields.maybe_integers("cpu")?,
-            fields.integers("process_id")?,
-        );
-        let (pid, tid) = (fields.integers("pid")?, fields.integers("tid")?);
-        let (process, thread) = (fields.texts("process")?, fields.texts("thread")?);
+        let cpu = fields.maybe_integers("cpu")?;
+        let process_id = fields.integers("process_id")?;
+        let pid = fields.integers("pid")?;
+        let tid = fields.integers("tid")?;
+        let process = fields.texts("process")?;
+        let thread = fields.texts("thread")?;
         let Self { names, ids } = self;
         let row = |i: usize| {
             let event = ids.intern(&mut names.events, (event[i], unit[i]), |_, _| {
@@ -144,7 +148,8 @@ impl Decoder {
 
     /// The cgroup of each row of any table.
     pub fn cgroups(&mut self, fields: &Fields) -> Result<Vec<Option<u32>>> {
-        let (container, pod) = (fields.maybe_texts("container")?, fields.maybe_texts("pod")?);
+        let container = fields.maybe_texts("container")?;
+        let pod = fields.maybe_texts("pod")?;
         let namespace = fields.maybe_texts("namespace")?;
         let mut cgroup = |i: usize, path: &str| {
             let key = (path, container[i], pod[i], namespace[i]);
@@ -177,8 +182,10 @@ impl Decoder {
             address: addresses.maybe_addresses("addresses")?,
         };
         let (module_ranges, items) = fields.lists("modules")?;
-        let (build_id, path) = (items.maybe_texts("build_id")?, items.maybe_texts("path")?);
-        let (kernel, length) = (items.booleans("kernel")?, items.integers::<u32>("frames")?);
+        let build_id = items.maybe_texts("build_id")?;
+        let path = items.maybe_texts("path")?;
+        let kernel = items.booleans("kernel")?;
+        let length = items.integers::<u32>("frames")?;
         let status = fields.texts("stack_status")?;
 
         let Self { names, ids } = self;

@@ -30,7 +30,9 @@ pub(super) fn encode(
     }
     rows.sort_unstable_by_key(|row| (rank[row.subject.stack as usize], row.subject, row.time));
 
-    let (builder, mut file, mut rest) = (ColumnBuilder::new(host, names), effort.encoder(), &*rows);
+    let builder = ColumnBuilder::new(host, names);
+    let mut file = effort.encoder();
+    let mut rest = &*rows;
     loop {
         let mut frames = 0;
         let fitting = rest.iter().take_while(|row| {
@@ -104,7 +106,8 @@ impl<'a> ColumnBuilder<'a> {
 
     /// Root first.
     fn frames(&self, row: &Row) -> impl Iterator<Item = &'a Frame> + use<'a> {
-        let (frames, ids) = (&self.names.frames, self.stack(row).frames.iter());
+        let frames = &self.names.frames;
+        let ids = self.stack(row).frames.iter();
         ids.rev().map(|&id| &frames[id as usize])
     }
 
@@ -174,7 +177,8 @@ impl<'a> ColumnBuilder<'a> {
     }
 
     fn frame_columns(&self, rows: &[Row]) -> Result<[Column; 2]> {
-        let (mut places, mut lengths) = (Vec::new(), Vec::new());
+        let mut places = Vec::new();
+        let mut lengths = Vec::new();
         for row in rows {
             let before = places.len();
             for &frame in self.stack(row).frames.iter().rev() {
@@ -192,7 +196,8 @@ impl<'a> ColumnBuilder<'a> {
     }
 
     fn module_column(&self, rows: &[Row]) -> Result<Column> {
-        let (mut stretches, mut lengths) = (Vec::<(u32, usize)>::new(), Vec::new());
+        let mut stretches = Vec::<(u32, usize)>::new();
+        let mut lengths = Vec::new();
         for row in rows {
             let before = stretches.len();
             for frame in self.frames(row) {

@@ -26,7 +26,8 @@ impl EventCatalog {
         let Some(library) = (self.library)() else {
             return Vec::new();
         };
-        let (models, mut seen) = (library.models(), HashSet::new());
+        let models = library.models();
+        let mut seen = HashSet::new();
         let mut all = Vec::new();
         for model in &models {
             for event in library.events(model) {
@@ -97,7 +98,8 @@ impl EventCatalog {
         encodings: &[Encoding],
         one_is_enough: bool,
     ) -> Result<()> {
-        let (mut served, mut lacking) = (Vec::new(), Vec::new());
+        let mut served = Vec::new();
+        let mut lacking = Vec::new();
         definition.encodings.clear();
         for core in self.core_types() {
             match encodings.iter().find(|encoding| encoding.kind == core.kind) {

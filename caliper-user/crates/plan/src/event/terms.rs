@@ -64,7 +64,8 @@ impl Terms {
 
     fn apply(&mut self, pmu: &Pmu, term: &str) -> Result<()> {
         let (key, value) = term.split_once('=').unwrap_or((term, "1"));
-        let (key, value) = (key.trim(), value.trim());
+        let key = key.trim();
+        let value = value.trim();
         self.open.retain(|open| !same_name(open, key));
         let formats = pmu.format_names();
         if let Some(format) = formats.iter().find(|format| same_name(format, key)) {

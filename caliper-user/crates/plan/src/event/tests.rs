@@ -125,7 +125,8 @@ fn one_core_type_is_measured_only_if_named_and_then_with_a_warning() {
 #[test]
 fn a_models_event_needs_a_code_for_each_core_type() {
     let host = Host::with(HYBRID);
-    let (big, small) = (Encoding::new(4, 0x20d1), Encoding::new(10, 0x80d1));
+    let big = Encoding::new(4, 0x20d1);
+    let small = Encoding::new(10, 0x80d1);
     let assign = |encodings: &[Encoding], one_is_enough| {
         let mut event = Definition::of_cores("E", "", Vec::new());
         let assigned = host

@@ -101,7 +101,8 @@ impl Machine {
         request: &Request,
         notes: &mut Vec<Note>,
     ) -> Result<Vec<Phase>> {
-        let (mut phases, mut lack) = (Vec::new(), None);
+        let mut phases = Vec::new();
+        let mut lack = None;
         for phase in measurement.phases_for(request.system_wide) {
             let name = &phase.name;
             let option = PHASE_OPTIONS.iter().position(|(known, _)| known == name);

@@ -34,7 +34,8 @@ struct Units<'a> {
 }
 
 pub(super) fn list(dwarf: &Dwarf<Bytes>) -> gimli::Result<Vec<Inlined>> {
-    let (mut headers, mut units) = (dwarf.units(), Vec::new());
+let mut headers = dwarf.units();
+let mut units = Vec::new();
     while let Some(header) = headers.next()? {
         units.push(dwarf.unit(header)?);
     }

@@ -105,10 +105,8 @@ impl Image {
         let table = self.align()?;
         self.file.write_all(&self.headers)?;
 
-        let (size, count) = (
-            HEADER_SIZE as u16,
-            (self.headers.len() / HEADER_SIZE) as u16,
-        );
+let size = HEADER_SIZE as u16;
+let count = (self.headers.len() / HEADER_SIZE) as u16;
         let header = [
             &b"\x7fELF\x02\x01\x01\0\0\0\0\0\0\0\0\0"[..],
             [elf::ET_DYN, elf::EM_X86_64, 1, 0]

@@ -96,7 +96,9 @@ impl Workloads {
 /// `NAMESPACE_NAME_UID`. Kubernetes allows no underscore in any of the three.
 fn parse_pod_folder(folder: &str) -> Option<(String, Pod)> {
     let mut fields = folder.splitn(3, '_').map(str::to_owned);
-    let (namespace, name, uid) = (fields.next(), fields.next()?, fields.next()?);
+    let namespace = fields.next();
+    let name = fields.next()?;
+    let uid = fields.next()?;
     Some((uid, Pod { name, namespace }))
 }
 

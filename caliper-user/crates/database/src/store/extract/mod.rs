@@ -137,7 +137,8 @@ fn in_parallel<T: Sync, R: Send>(
 }
 
 fn notes(store: &Store, scope: &Scope, inventory: &Inventory) -> Result<Vec<Note>> {
-    let (mut incomplete, mut is_cut) = (Vec::new(), false);
+    let mut incomplete = Vec::new();
+    let mut is_cut = false;
     for hour in &inventory.hours {
         let samples = hour.committed()?;
         let mut runs = hour.current(StoreTable::Runs)?;

@@ -37,7 +37,8 @@ pub fn read(
     hours: &[Hour],
     extract: &Extract,
 ) -> Result<Option<(StoredRun, Vec<i64>)>> {
-    let (mut session, columns) = (Session::default(), sample_decoder::columns());
+    let mut session = Session::default();
+    let columns = sample_decoder::columns();
     for hour in hours {
         let files = session.add_intervals(store, scope, hour)?;
         let paths = hour.paths(
@@ -79,7 +80,8 @@ impl Session {
             }
         });
         let paths = hour.paths(StoreTable::Runs, &hour.beside(StoreTable::Runs, &files)?);
-        let (host, mut intervals) = (&hour.partition.host, Vec::new());
+        let host = &hour.partition.host;
+        let mut intervals = Vec::new();
         let decode = |fields: &_| runs::decode(host, fields, &mut intervals);
         store.read(&paths, None, decode)?;
         let mut wanted = Vec::new();
@@ -152,7 +154,8 @@ impl Session {
         let keys: Vec<i64> = self.images.keys().copied().collect();
         let id_of = |key: i64| keys.binary_search(&key).ok().map(|id| id as u32);
         let processes = (0..).zip(self.images.into_values()).map(|(id, mut image)| {
-            (image.process.id, image.process.parent) = (id, image.parent.and_then(id_of));
+            image.process.id = id;
+            image.process.parent = image.parent.and_then(id_of);
             image.process
         });
         let threads = (0..).zip(names.tasks).map(|(id, task)| {
@@ -211,7 +214,8 @@ fn save_samples(extract: &Extract, rows: &[Row], parts: &mut Vec<Part>) -> Resul
 }
 
 fn save_part(extract: &Extract, table: manifest::Table, rows: DataFrame) -> Result<Part> {
-    let (mut encoder, height) = (Encoder::new(table), rows.height());
+    let mut encoder = Encoder::new(table);
+    let height = rows.height();
     encoder.push(rows)?;
     extract.append(table, height, &encoder.finish()?)
 }

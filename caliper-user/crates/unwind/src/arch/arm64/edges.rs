@@ -93,7 +93,8 @@ impl Paths<'_> {
         if !matches!(self.frames.get(start), Some(None)) {
             return true;
         }
-        let (mut visited, waiting) = (Vec::new(), self.after_calls.len());
+        let mut visited = Vec::new();
+        let waiting = self.after_calls.len();
         let is_sound = self.spread(vec![(start, frame)], &mut visited).is_some();
         if !is_sound {
             visited.into_iter().for_each(|at| self.frames[at] = None);

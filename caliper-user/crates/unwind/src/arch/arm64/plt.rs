@@ -6,7 +6,8 @@ use crate::flow::Control;
 
 /// Each stub runs straight to an indirect jump. Those that lead to the loader push two words first.
 pub fn spans(address: u64, code: &[u8]) -> Vec<Span> {
-    let (mut spans, mut decoder) = (Vec::new(), Decoder::new());
+    let mut spans = Vec::new();
+    let mut decoder = Decoder::new();
     let mut frame = Frame::AT_ENTRY;
     for (word, start) in code.chunks(4).zip((address..u64::MAX - 4).step_by(4)) {
         let range = start..start + 4;

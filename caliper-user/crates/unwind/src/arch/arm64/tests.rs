@@ -92,7 +92,8 @@ proptest! {
     #[test]
     fn pushes_and_pops_move_the_rule_pair_by_pair(count in 0..20u32) {
         // str x19, [sp, #-16]! and ldr x19, [sp], #16
-        let (push, pop) = ("f3 0f 1f f8", "f3 07 41 f8");
+let push = "f3 0f 1f f8";
+let pop = "f3 07 41 f8";
         let code = [vec![push; count as usize], vec![pop; count as usize], vec![RET]].concat();
         let depths = (0..count).chain((0..=count).rev());
         prop_assert_eq!(rules_of(&code), depths.map(|pairs| Some(Rule::on_sp(2 * pairs, 0))).collect::<Vec<_>>());

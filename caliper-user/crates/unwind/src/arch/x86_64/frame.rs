@@ -40,7 +40,8 @@ impl Frame {
     pub fn after(mut self, op: &Instruction, factory: &mut InstructionInfoFactory) -> Option<Self> {
         let register =
             |index| (op.op_kind(index) == OpKind::Register).then(|| op.op_register(index));
-        let (target, source) = (register(0).filter(|_| op.op_count() > 0), register(1));
+        let target = register(0).filter(|_| op.op_count() > 0);
+        let source = register(1);
         let source = source.filter(|_| op.op_count() > 1);
         let immediate = op.try_immediate(1).ok().map(|value| value as i64);
         let depth_of = |register| match register {
@@ -60,7 +61,8 @@ impl Frame {
                 self.saved_fp = self.sp;
             }
             (Mnemonic::Pop, Some(RBP)) => {
-                let (from, sp) = (self.sp, moved(-8));
+                let from = self.sp;
+                let sp = moved(-8);
                 self.load_fp(from)?;
                 self.sp = sp;
             }

@@ -51,7 +51,8 @@ pub fn instruction() -> impl Strategy<Value = Vec<u8>> {
 fn machine_code_gives_the_rules_of_a_framed_function() {
     // push %rbp; mov %rsp,%rbp; and $-32,%rsp; leave; ret
     let rules = rules_of(&["55", "48 89 e5", "48 83 e4 e0", "c9", "c3"]);
-    let (entry, framed) = (Rule::on_sp(1, 0), Rule::new(Kind::Fp, 2, 2));
+    let entry = Rule::on_sp(1, 0);
+    let framed = Rule::new(Kind::Fp, 2, 2);
     assert_eq!(
         rules,
         [entry, Rule::on_sp(2, 2), framed, framed, entry].map(Some)
