@@ -45,8 +45,8 @@ where
             let chunk = left.min(CHUNK / 8) as usize;
             bytes.extend(remote::read(handle.as_fd(), device, at, chunk)?);
         } else {
-let handle = Arc::clone(handle);
-let chunk = left.min(CHUNK) as usize;
+            let handle = Arc::clone(handle);
+            let chunk = left.min(CHUNK) as usize;
             let job = move || remote::read_here(handle.as_fd(), at, chunk, bytes);
             bytes = deadline::run_on_device(device, LOCAL_LIMIT, job)
                 .ok_or(io::ErrorKind::TimedOut)??;
@@ -79,7 +79,7 @@ impl Version {
     }
 
     /// Takes a private copy if the budget allows, after which the file may change freely.
-    pub fn secure(&self) {
+    pub fn take_copy(&self) {
         self.copy.get_or_init(|| {
             let size = self.file.stamp().size();
             let budget = COPY_BUDGET.load(Ordering::Relaxed);
@@ -129,12 +129,12 @@ impl Drop for Version {
     }
 }
 
-pub(super) enum Source {
+pub(super) enum Contents {
     Memory(Vec<u8>),
     File(Arc<Version>),
 }
 
-impl Source {
+impl Contents {
     pub fn size(&self) -> u64 {
         match self {
             Self::Memory(bytes) => bytes.len() as u64,

@@ -10,7 +10,7 @@ use super::lock;
 
 /// Threads that are stuck count, so this bounds what hung mounts can cost.
 const MOST_THREADS: usize = 64;
-const IDLE_LIFE: Duration = Duration::from_secs(10);
+const IDLE_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// Waits are counted in slices of this length, so that a spell in which Caliper was stopped uses up
 /// one slice and not the whole limit.
@@ -98,7 +98,7 @@ fn serve() {
     let mut pool = lock(&POOL);
     loop {
         (pool, _) = WORK
-            .wait_timeout_while(pool, IDLE_LIFE, |pool| pool.jobs.is_empty())
+            .wait_timeout_while(pool, IDLE_TIMEOUT, |pool| pool.jobs.is_empty())
             .unwrap_or_else(PoisonError::into_inner);
         pool.idle -= 1;
         let Some(job) = pool.jobs.pop_front() else {

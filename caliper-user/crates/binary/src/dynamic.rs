@@ -26,9 +26,10 @@ pub struct Relocation {
 pub(super) struct Dynamic(Vec<(i64, u64)>);
 
 impl Dynamic {
-pub fn get(&self, tag: i64) -> Option<u64> {
-Some(self.0.iter().find(|entry| entry.0 == tag)?.1)
-} }
+    pub fn get(&self, tag: i64) -> Option<u64> {
+        Some(self.0.iter().find(|entry| entry.0 == tag)?.1)
+    }
+}
 
 impl Binary {
     pub(super) fn dynamic(&self) -> Dynamic {
@@ -36,36 +37,64 @@ impl Binary {
             let entries = records::<Elf::Dyn>(bytes).iter();
             let entries = entries.map(|entry| (entry.tag(LE), entry.val(LE)));
             let entries = entries.take_while(|entry| entry.0 != elf::DT_NULL);
-Dynamic(entries.collect())
+            Dynamic(entries.collect())
         }
-        let read = |segment: &Segment| self.read(segment.address, segment.size.min(LONGEST_DYNAMIC));
-let bytes = self.layout.segments_of(elf::PT_DYNAMIC).next().and_then(read);
-if self.is_64() { parse::<Elf64>(&bytes.unwrap_or_default()) } else { parse::<Elf32>(&bytes.unwrap_or_default()) }
+        let read =
+            |segment: &Segment| self.read(segment.address, segment.size.min(LONGEST_DYNAMIC));
+        let bytes = self
+            .layout
+            .segments_of(elf::PT_DYNAMIC)
+            .next()
+            .and_then(read);
+        if self.is_64() {
+            parse::<Elf64>(&bytes.unwrap_or_default())
+        } else {
+            parse::<Elf32>(&bytes.unwrap_or_default())
+        }
     }
 
     /// Stand-ins for the sections that the loader needs, for a file with no section headers.
     pub(super) fn dynamic_sections(&self) -> Vec<SectionHeader> {
-use elf::*;
+        use elf::*;
         let dynamic = self.dynamic();
         let symbols_size = self
             .dynamic_symbol_count(&dynamic)
             .map(|count| count * if self.is_64() { 24 } else { 16 });
         let relocations = if self.is_64() { SHT_RELA } else { SHT_REL };
         let stand_in = |name: &str, kind, start, size: Option<u64>| {
-let address = dynamic.get(start)?;
-Some(SectionHeader { name: name.to_owned(), address, size: size?, offset: self.layout.extent_at(address)?.0, kind, loaded: true, ..SectionHeader::default() })
-};
-let sized = |name, kind, start, size| stand_in(name, kind, start, dynamic.get(size));
-// The strings come first, since each stand-in links to section 0.
-let sections = [
-sized(".dynstr", SHT_STRTAB, DT_STRTAB, DT_STRSZ),
-stand_in(".dynsym", SHT_DYNSYM, DT_SYMTAB, symbols_size),
-sized(".rela.dyn", SHT_RELA, DT_RELA, DT_RELASZ),
-sized(".rela.plt", relocations, DT_JMPREL, DT_PLTRELSZ),
-sized(".init_array", SHT_INIT_ARRAY, DT_INIT_ARRAY, DT_INIT_ARRAYSZ),
-sized(".fini_array", SHT_FINI_ARRAY, DT_FINI_ARRAY, DT_FINI_ARRAYSZ),
-];
-sections.into_iter().flatten().collect() }
+            let address = dynamic.get(start)?;
+            Some(SectionHeader {
+                name: name.to_owned(),
+                address,
+                size: size?,
+                offset: self.layout.extent_at(address)?.0,
+                kind,
+                loaded: true,
+                ..SectionHeader::default()
+            })
+        };
+        let sized = |name, kind, start, size| stand_in(name, kind, start, dynamic.get(size));
+        // The strings come first, since each stand-in links to section 0.
+        let sections = [
+            sized(".dynstr", SHT_STRTAB, DT_STRTAB, DT_STRSZ),
+            stand_in(".dynsym", SHT_DYNSYM, DT_SYMTAB, symbols_size),
+            sized(".rela.dyn", SHT_RELA, DT_RELA, DT_RELASZ),
+            sized(".rela.plt", relocations, DT_JMPREL, DT_PLTRELSZ),
+            sized(
+                ".init_array",
+                SHT_INIT_ARRAY,
+                DT_INIT_ARRAY,
+                DT_INIT_ARRAYSZ,
+            ),
+            sized(
+                ".fini_array",
+                SHT_FINI_ARRAY,
+                DT_FINI_ARRAY,
+                DT_FINI_ARRAYSZ,
+            ),
+        ];
+        sections.into_iter().flatten().collect()
+    }
 
     fn dynamic_symbol_count(&self, dynamic: &Dynamic) -> Option<u64> {
         fn count<Elf: FileHeader<Endian = LE>>(bytes: &[u8]) -> Option<u32> {
@@ -96,22 +125,20 @@ sections.into_iter().flatten().collect() }
             let bytes = self.bytes_of(section).unwrap_or_default();
             if self.is_64() && section.kind == elf::SHT_RELA {
                 let records = records::<elf::Rela64<LE>>(&bytes).iter();
-all.extend(records.map(|rela| Relocation {
-                            address: rela.r_offset(LE),
-                            symbol: rela.r_sym(LE, false),
-                            addend: Some(rela.r_addend(LE) as u64),
-                            relative: rela.r_type(LE, false) == relative,
-                        }),
-                );
+                all.extend(records.map(|rela| Relocation {
+                    address: rela.r_offset(LE),
+                    symbol: rela.r_sym(LE, false),
+                    addend: Some(rela.r_addend(LE) as u64),
+                    relative: rela.r_type(LE, false) == relative,
+                }));
             } else if !self.is_64() && section.kind == elf::SHT_REL {
                 let records = records::<elf::Rel32<LE>>(&bytes).iter();
-all.extend(records.map(|rel| Relocation {
-                            address: rel.r_offset(LE).into(),
-                            symbol: rel.r_sym(LE),
-                            addend: None,
-                            relative: rel.r_type(LE) == relative,
-                        }),
-                );
+                all.extend(records.map(|rel| Relocation {
+                    address: rel.r_offset(LE).into(),
+                    symbol: rel.r_sym(LE),
+                    addend: None,
+                    relative: rel.r_type(LE) == relative,
+                }));
             }
         }
         all

@@ -9,8 +9,8 @@ use object::LittleEndian as LE;
 use object::elf;
 use object::read::elf::NoteIterator;
 
+use super::contents::{Contents, Version};
 use super::layout::{Elf64, Layout};
-use super::source::{Source, Version};
 use super::{Section, SectionHeader, Stamp, Unreadable, compressed};
 
 const LONGEST_NOTES: u64 = 64 << 10;
@@ -42,7 +42,7 @@ impl InstructionSet {
 
 /// Addresses are the ELF virtual addresses that `objdump` shows.
 pub struct Binary {
-    pub(super) source: Source,
+    pub(super) contents: Contents,
     pub(super) layout: Layout,
     build_id: Option<Vec<u8>>,
     pub(super) has_go_note: bool,
@@ -50,7 +50,7 @@ pub struct Binary {
 
 impl Binary {
     pub fn from_bytes(bytes: Vec<u8>) -> Result<Self, Unreadable> {
-        Self::parse(Source::Memory(bytes))
+        Self::parse(Contents::Memory(bytes))
     }
 
     /// The file as it is now. `handle` may be an `O_PATH` one.
@@ -59,13 +59,13 @@ impl Binary {
         if !stamp.is_regular() {
             return Err(Unreadable::NotElf);
         }
-        Self::parse(Source::File(Arc::new(Version::new(handle, stamp))))
+        Self::parse(Contents::File(Arc::new(Version::new(handle, stamp))))
     }
 
-    pub(super) fn parse(source: Source) -> Result<Self, Unreadable> {
+    pub(super) fn parse(contents: Contents) -> Result<Self, Unreadable> {
         let mut binary = Self {
-            layout: Layout::parse(&source)?,
-            source,
+            layout: Layout::parse(&contents)?,
+            contents,
             build_id: None,
             has_go_note: false,
         };
@@ -87,7 +87,7 @@ impl Binary {
             .chain(segments.map(|segment| (segment.offset, segment.size, segment.align)));
         for (offset, size, align) in places.take(16) {
             let bytes = self
-                .source
+                .contents
                 .read(offset, size.min(LONGEST_NOTES))
                 .unwrap_or_default();
             let notes = NoteIterator::<Elf64>::new(LE, align, &bytes);
@@ -129,7 +129,7 @@ impl Binary {
     }
 
     pub fn file_size(&self) -> u64 {
-        self.source.size()
+        self.contents.size()
     }
 
     /// What is wrong with the section headers, if they had to be ignored.
@@ -210,12 +210,12 @@ impl Binary {
             return Err(Unreadable::TooLarge("a section", limit));
         }
         if section.compressed || section.name.starts_with(".zdebug_") {
-            let packed = self.source.read(section.offset, section.size)?;
+            let packed = self.contents.read(section.offset, section.size)?;
             return compressed::expand_section(&packed, self.is_64(), limit, out);
         }
         for done in (0..section.size).step_by(STEP as usize) {
             let length = STEP.min(section.size - done);
-out.write_all(&self.source.read(section.offset + done, length)?)?;
+            out.write_all(&self.contents.read(section.offset + done, length)?)?;
         }
         Ok(())
     }
@@ -242,11 +242,11 @@ out.write_all(&self.source.read(section.offset + done, length)?)?;
     pub fn read(&self, address: u64, length: u64) -> Option<Vec<u8>> {
         let (offset, left) = self.layout.extent_at(address)?;
         let length = length.min(left);
-        (length <= LARGEST_TABLE).then(|| self.source.read(offset, length).ok())?
+        (length <= LARGEST_TABLE).then(|| self.contents.read(offset, length).ok())?
     }
 
     /// The bytes at a file offset.
     pub fn read_at_offset(&self, offset: u64, length: u64) -> Result<Vec<u8>, Unreadable> {
-        self.source.read(offset, length)
+        self.contents.read(offset, length)
     }
 }

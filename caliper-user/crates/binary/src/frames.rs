@@ -88,8 +88,8 @@ fn drop_arm64_marks(mut section: &mut [u8]) {
             && let Some(text) = c_string(entry, AUGMENTATION)
         {
             let marks = text.iter().rev().take_while(|mark| b"BG".contains(mark));
-let count = marks.count();
-let end = AUGMENTATION + text.len();
+            let count = marks.count();
+            let end = AUGMENTATION + text.len();
             entry[end - count..end].fill(0);
             entry[end - count..].rotate_left(count);
         }

@@ -34,7 +34,7 @@ pub fn running() -> Vec<u32> {
 pub struct Channel {
     socket: UnixStream,
     /// How many more times a call on the socket may time out.
-    patience: u128,
+    timeouts_left: u128,
 }
 
 impl Channel {
@@ -42,7 +42,7 @@ impl Channel {
     pub fn from_stdin() -> io::Result<Self> {
         Ok(Self {
             socket: io::stdin().as_fd().try_clone_to_owned()?.into(),
-            patience: 0,
+            timeouts_left: 0,
         })
     }
 
@@ -92,8 +92,8 @@ impl Channel {
             match call(&self.socket) {
                 Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
                 Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
-                    let left = self.patience.checked_sub(1);
-self.patience = left.ok_or(io::ErrorKind::TimedOut)?;
+                    let left = self.timeouts_left.checked_sub(1);
+                    self.timeouts_left = left.ok_or(io::ErrorKind::TimedOut)?;
                 }
                 result => return result,
             }
@@ -125,7 +125,7 @@ impl Helper {
             Some(running) => running,
             absent => absent.insert(start(self.role)?),
         };
-        channel.patience = deadline::slices(limit);
+        channel.timeouts_left = deadline::slices(limit);
         exchange(channel).inspect_err(|_| self.stop())
     }
 
@@ -162,6 +162,12 @@ fn start(role: &str) -> io::Result<(Child, Channel)> {
         .stderr(Stdio::null())
         .spawn()?;
     lock(&RUNNING).push(child.id());
-    let patience = 0;
-    Ok((child, Channel { socket, patience }))
+    let timeouts_left = 0;
+    Ok((
+        child,
+        Channel {
+            socket,
+            timeouts_left,
+        },
+    ))
 }

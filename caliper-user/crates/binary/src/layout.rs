@@ -7,7 +7,7 @@ use object::elf::{self, FileHeader32, FileHeader64};
 use object::pod::{self, Pod};
 use object::read::elf::{FileHeader, ProgramHeader as _, SectionHeader as _};
 
-use super::source::Source;
+use super::contents::Contents;
 use super::{Unreadable, c_string};
 
 pub(super) type Elf32 = FileHeader32<LE>;
@@ -51,7 +51,7 @@ impl SectionHeader {
 #[derive(Clone, Debug)]
 pub(super) struct Segment {
     pub kind: u32,
-pub offset: u64,
+    pub offset: u64,
     pub address: u64,
     /// In the file.
     pub size: u64,
@@ -76,11 +76,11 @@ pub(super) fn records<T: Pod>(bytes: &[u8]) -> &[T] {
 }
 
 impl Layout {
-    pub fn parse(source: &Source) -> Result<Self, Unreadable> {
-        let start = source.read(0, source.size().min(size_of::<Elf64>() as u64))?;
+    pub fn parse(contents: &Contents) -> Result<Self, Unreadable> {
+        let start = contents.read(0, contents.size().min(size_of::<Elf64>() as u64))?;
         match start.as_slice() {
-            [0x7f, b'E', b'L', b'F', 1, 1, ..] => Self::parse_as::<Elf32>(source, &start),
-            [0x7f, b'E', b'L', b'F', 2, 1, ..] => Self::parse_as::<Elf64>(source, &start),
+            [0x7f, b'E', b'L', b'F', 1, 1, ..] => Self::parse_as::<Elf32>(contents, &start),
+            [0x7f, b'E', b'L', b'F', 2, 1, ..] => Self::parse_as::<Elf64>(contents, &start),
             [0x7f, b'E', b'L', b'F', ..] => {
                 Err(Unreadable::Malformed("unknown class or byte order"))
             }
@@ -88,7 +88,7 @@ impl Layout {
         }
     }
 
-    fn parse_as<Elf>(source: &Source, start: &[u8]) -> Result<Self, Unreadable>
+    fn parse_as<Elf>(contents: &Contents, start: &[u8]) -> Result<Self, Unreadable>
     where
         Elf: FileHeader<Endian = LE>,
     {
@@ -99,7 +99,7 @@ impl Layout {
             return Err(Unreadable::Malformed("over 4,096 segments"));
         }
         let size = count * size_of::<Elf::ProgramHeader>() as u64;
-        let table = source.read(header.e_phoff(LE).into(), size)?;
+        let table = contents.read(header.e_phoff(LE).into(), size)?;
         let segments = records::<Elf::ProgramHeader>(&table).iter();
         let segments = segments.map(|segment| Segment {
             kind: segment.p_type(LE),
@@ -110,7 +110,7 @@ impl Layout {
             executable: segment.p_flags(LE) & elf::PF_X != 0,
             writable: segment.p_flags(LE) & elf::PF_W != 0,
         });
-        let (sections, damage) = match parse_sections(source, header) {
+        let (sections, damage) = match parse_sections(contents, header) {
             Ok(sections) => (sections, None),
             Err(damage @ Unreadable::Malformed(_)) => (Vec::new(), Some(damage)),
             Err(error) => return Err(error),
@@ -125,8 +125,7 @@ impl Layout {
         })
     }
 
-
-pub fn segments_of(&self, kind: u32) -> impl Iterator<Item = &Segment> {
+    pub fn segments_of(&self, kind: u32) -> impl Iterator<Item = &Segment> {
         self.segments
             .iter()
             .filter(move |segment| segment.kind == kind)
@@ -142,24 +141,24 @@ pub fn segments_of(&self, kind: u32) -> impl Iterator<Item = &Segment> {
     }
 }
 
-fn parse_sections<Elf>(source: &Source, header: &Elf) -> Result<Vec<SectionHeader>, Unreadable>
+fn parse_sections<Elf>(contents: &Contents, header: &Elf) -> Result<Vec<SectionHeader>, Unreadable>
 where
     Elf: FileHeader<Endian = LE>,
 {
-let offset = header.e_shoff(LE).into();
-let width = size_of::<Elf::SectionHeader>() as u64;
+    let offset = header.e_shoff(LE).into();
+    let width = size_of::<Elf::SectionHeader>() as u64;
     if offset == 0 {
         return Ok(Vec::new());
     }
     let mut count = u64::from(header.e_shnum(LE));
     if count == 0 {
-        let first = source.read(offset, width)?;
+        let first = contents.read(offset, width)?;
         count = records::<Elf::SectionHeader>(&first)[0].sh_size(LE).into();
     }
     if count > MOST_SECTIONS {
         return Err(Unreadable::Malformed("over 65,536 sections"));
     }
-    let table = source.read(offset, count * width)?;
+    let table = contents.read(offset, count * width)?;
     let table = records::<Elf::SectionHeader>(&table);
     let names_index = match header.e_shstrndx(LE) {
         elf::SHN_XINDEX => table.first().map_or(0, |first| first.sh_link(LE) as usize),
@@ -169,7 +168,7 @@ let width = size_of::<Elf::SectionHeader>() as u64;
         .get(names_index)
         .and_then(|names| names.file_range(LE));
     let (offset, size) = names.ok_or(Unreadable::Malformed("the sections have no names"))?;
-    let names = source.read(offset, size.min(LONGEST_SECTION_NAMES))?;
+    let names = contents.read(offset, size.min(LONGEST_SECTION_NAMES))?;
     let sections = table.iter().map(|section| {
         let name = c_string(&names, section.sh_name(LE) as usize).unwrap_or_default();
         let has = |flag: u32| section.sh_flags(LE).into() & u64::from(flag) != 0;

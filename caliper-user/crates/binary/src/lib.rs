@@ -4,6 +4,7 @@
 //! thrown away unless the file still is the version that the process mapped.
 
 mod compressed;
+mod contents;
 pub mod deadline;
 mod dynamic;
 mod elf;
@@ -14,20 +15,19 @@ mod layout;
 mod mapped;
 pub mod remote;
 mod root;
-mod source;
 mod stamp;
 mod symbols;
 mod unreadable;
 
 use caliper_base::threads::lock;
 pub use compressed::expand;
+pub use contents::{limit_copies, read_range};
 pub use dynamic::Relocation;
 pub use elf::{Binary, InstructionSet};
 pub use go::GoFunction;
 pub use layout::{Section, SectionHeader};
 pub use mapped::MappedFile;
 pub use root::Root;
-pub use source::{limit_copies, read_range};
 pub use stamp::Stamp;
 pub use symbols::{ElfSymbol, SymbolKind, SymbolTable};
 pub use unreadable::Unreadable;

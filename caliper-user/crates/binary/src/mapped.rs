@@ -8,7 +8,7 @@ use std::sync::{Arc, LazyLock, OnceLock};
 
 use caliper_sys::{clock, procfs};
 
-use super::source::{Source, Version};
+use super::contents::{Contents, Version};
 use super::{Binary, Root, Stamp, Unreadable, deadline, remote};
 
 /// A file that was written this recently, in microseconds, may well be written again. Its change
@@ -100,16 +100,16 @@ impl MappedFile {
     /// before its names are needed. Never blocks.
     pub fn prefetch(self: &Arc<Self>) {
         let Some(version) = &self.version else { return };
-let stamp = self.stamp();
+        let stamp = self.stamp();
         let recent = stamp.times().0 > clock::utc_now() - RECENT;
         if stamp.size() <= LARGEST_COPY && (recent || remote::is_remote(stamp.device())) {
             let version = Arc::clone(version);
-            deadline::spawn(move || version.secure());
+            deadline::spawn(move || version.take_copy());
         }
     }
 
     /// Whether reads come from a private copy.
-    pub fn is_secured(&self) -> bool {
+    pub fn has_copy(&self) -> bool {
         self.version
             .as_ref()
             .is_some_and(|version| version.copy().is_some())
@@ -123,9 +123,9 @@ let stamp = self.stamp();
                 return Err(Unreadable::NotElf);
             }
             if self.stamp().size() <= SMALL {
-                version.secure();
+                version.take_copy();
             }
-            Binary::parse(Source::File(Arc::clone(version)))
+            Binary::parse(Contents::File(Arc::clone(version)))
         };
         self.binary.get_or_init(load).as_ref()
     }
@@ -140,10 +140,10 @@ impl std::fmt::Debug for MappedFile {
 fn own_vdso() -> io::Result<Vec<u8>> {
     let maps = std::fs::read("/proc/self/maps")?;
     let lines = maps.split(|&byte| byte == b'\n');
-let mut regions = lines.filter_map(procfs::parse_executable_region);
-let vdso = regions.find(|region| region.path == *"[vdso]");
-let range = vdso.ok_or(io::ErrorKind::NotFound)?.range;
-let length = (range.end - range.start) as usize;
+    let mut regions = lines.filter_map(procfs::parse_executable_region);
+    let vdso = regions.find(|region| region.path == *"[vdso]");
+    let range = vdso.ok_or(io::ErrorKind::NotFound)?.range;
+    let length = (range.end - range.start) as usize;
     // SAFETY: the kernel keeps the vDSO mapped and readable for the life of the process.
     Ok(unsafe { std::slice::from_raw_parts(range.start as *const u8, length) }.to_vec())
 }

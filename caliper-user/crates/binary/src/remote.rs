@@ -19,13 +19,13 @@ pub const ROLE: &str = "files";
 
 const LIMIT: Duration = Duration::from_secs(2);
 /// A server that answers just in time could still hold everything up, so each gets this much
-/// waiting in each window. One that misses the limit forfeits the next [`RESPITE`].
+/// waiting in each window. One that misses the limit forfeits the next [`BACKOFF`].
 const ALLOWANCE: Duration = Duration::from_secs(15);
 const WINDOW: Duration = Duration::from_secs(60);
-const RESPITE: Duration = Duration::from_secs(300);
+const BACKOFF: Duration = Duration::from_secs(300);
 
-struct Account {
-    suspect: Suspect,
+struct Budget {
+    scope: Scope,
     left: Duration,
     until: Instant,
 }
@@ -44,29 +44,24 @@ type Reply = Result<(), i32>;
 /// Whether a device is FUSE or NFS. `statfs` would ask the server, but these two register a backing
 /// device under a number that no block device has.
 pub(super) fn is_remote(device: u64) -> bool {
-let major = libc::major(device);
-let minor = libc::minor(device);
+    let major = libc::major(device);
+    let minor = libc::minor(device);
     let suffix = if major == 0 { "" } else { "-fuseblk" };
     Path::new(&format!("/sys/class/bdi/{major}:{minor}{suffix}")).is_symlink()
 }
 
 /// What is left alone for a while if a request gets no answer.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Suspect {
+pub(super) enum Scope {
     Device(u64),
     /// The links below a local folder, known by its device and inode.
     LinksIn(u64, u64),
 }
 
-pub(super) fn find(
-    root: BorrowedFd,
-    path: &Path,
-    flags: u64,
-    suspect: Suspect,
-) -> io::Result<OwnedFd> {
+pub(super) fn find(root: BorrowedFd, path: &Path, flags: u64, scope: Scope) -> io::Result<OwnedFd> {
     let path = path.into();
     let request = Request::Find { path, flags };
-    ask(suspect, &request, root, |_, fd| Ok(fd))?
+    ask(scope, &request, root, |_, fd| Ok(fd))?
         .ok_or_else(|| io::Error::from_raw_os_error(libc::EMFILE))
 }
 
@@ -77,33 +72,30 @@ pub(super) fn read(
     length: usize,
 ) -> io::Result<Vec<u8>> {
     let request = Request::Read { offset, length };
-    ask(Suspect::Device(device), &request, handle, |channel, _| {
+    ask(Scope::Device(device), &request, handle, |channel, _| {
         channel.receive_bytes()
     })
 }
 
 fn ask<T>(
-    suspect: Suspect,
+    scope: Scope,
     request: &Request,
     fd: BorrowedFd,
     finish: impl FnOnce(&mut Channel, Option<OwnedFd>) -> io::Result<T>,
 ) -> io::Result<T> {
-    static STATE: Mutex<(Helper, Vec<Account>)> = Mutex::new((Helper::new(ROLE), Vec::new()));
-    let (helper, accounts) = &mut *lock(&STATE);
+    static STATE: Mutex<(Helper, Vec<Budget>)> = Mutex::new((Helper::new(ROLE), Vec::new()));
+    let (helper, budgets) = &mut *lock(&STATE);
     let now = Instant::now();
-    accounts.retain(|account| account.until > now);
-    let account = match accounts
-        .iter()
-        .position(|account| account.suspect == suspect)
-    {
-        Some(index) => &mut accounts[index],
-        None => accounts.push_mut(Account {
-            suspect,
+    budgets.retain(|budget| budget.until > now);
+    let budget = match accounts.iter().position(|budget| budget.scope == scope) {
+        Some(index) => &mut budgets[index],
+        None => budgets.push_mut(Budget {
+            scope,
             left: ALLOWANCE,
             until: now + WINDOW,
         }),
     };
-    if account.left.is_zero() {
+    if budget.left.is_zero() {
         return Err(io::ErrorKind::TimedOut.into());
     }
     let answer = helper.ask(LIMIT, |channel| {
@@ -113,10 +105,10 @@ fn ask<T>(
             (Err(errno), _) => Ok(Err(io::Error::from_raw_os_error(errno))),
         }
     });
-    account.left = account.left.saturating_sub(now.elapsed().min(LIMIT));
+    budget.left = budget.left.saturating_sub(now.elapsed().min(LIMIT));
     if matches!(&answer, Err(error) if error.kind() == io::ErrorKind::TimedOut) {
-account.left = Duration::ZERO;
-account.until = now + RESPITE;
+        budget.left = Duration::ZERO;
+        budget.until = now + BACKOFF;
     }
     answer?
 }

@@ -10,8 +10,8 @@ use std::sync::{Arc, Mutex, Weak};
 
 use caliper_sys::files;
 
-use super::remote::Suspect;
-use super::source::LOCAL_LIMIT;
+use super::contents::LOCAL_LIMIT;
+use super::remote::Scope;
 use super::{Stamp, deadline, lock, remote};
 
 /// A process's root folder. No path that is looked up through it can lead out of it.
@@ -40,8 +40,8 @@ impl Root {
             options.read(true).custom_flags(libc::O_PATH);
             Ok(options.open(format!("{process}/{name}"))?.into())
         };
-let folder = handle("root")?;
-let namespace = handle("ns/mnt")?;
+        let folder = handle("root")?;
+        let namespace = handle("ns/mnt")?;
         let status = files::cached_status(folder.as_fd())?;
         let namespace_id = Stamp::of(namespace.as_fd())?.inode();
         let key = [namespace_id, status.stx_mnt_id, status.stx_ino];
@@ -73,7 +73,7 @@ let namespace = handle("ns/mnt")?;
     pub fn find_unlinked(&self, folder: &Path, name: &str) -> io::Result<OwnedFd> {
         let folder = self.find(folder)?;
         let path = Path::new("/").join(name);
-find(folder.as_fd(), &path, libc::RESOLVE_NO_SYMLINKS)
+        find(folder.as_fd(), &path, libc::RESOLVE_NO_SYMLINKS)
     }
 }
 
@@ -94,7 +94,7 @@ fn find(root: BorrowedFd, path: &Path, flags: u64) -> io::Result<OwnedFd> {
     // If the rest of the path stays on the local file system of the cached part, no server can
     // come into it.
     let stamp = Stamp::of(base.as_fd())?;
-    let mut suspect = Suspect::Device(stamp.device());
+    let mut scope = Scope::Device(stamp.device());
     if !remote::is_remote(stamp.device()) {
         let rest = path.strip_prefix(known).unwrap_or(path).to_owned();
         let flags = flags | libc::RESOLVE_BENEATH | libc::RESOLVE_NO_XDEV;
@@ -105,7 +105,7 @@ fn find(root: BorrowedFd, path: &Path, flags: u64) -> io::Result<OwnedFd> {
                 if matches!(error.raw_os_error(), Some(libc::EXDEV | libc::EAGAIN)) => {}
             Some(result) => return result,
         }
-        suspect = Suspect::LinksIn(stamp.device(), stamp.inode());
+        scope = Scope::LinksIn(stamp.device(), stamp.inode());
     }
-    remote::find(root, path, flags | libc::RESOLVE_IN_ROOT, suspect)
+    remote::find(root, path, flags | libc::RESOLVE_IN_ROOT, scope)
 }

@@ -107,9 +107,9 @@ impl Binary {
     pub fn function_starts(&self) -> Vec<u64> {
         let mut starts = self.loader_calls();
         let tables = [self.static_symbols(), self.dynamic_symbols()];
-let symbols = tables.iter().flatten().flat_map(|table| &table.symbols);
-let functions = symbols.filter(|symbol| symbol.kind <= SymbolKind::Indirect);
-starts.extend(functions.map(|symbol| symbol.address));
+        let symbols = tables.iter().flatten().flat_map(|table| &table.symbols);
+        let functions = symbols.filter(|symbol| symbol.kind <= SymbolKind::Indirect);
+        starts.extend(functions.map(|symbol| symbol.address));
         starts.retain(|&address| address != 0 && self.layout.extent_at(address).is_some());
         starts.sort_unstable();
         starts.dedup();
@@ -141,7 +141,7 @@ starts.extend(functions.map(|symbol| symbol.address));
                     .unwrap_or_default();
             }
             let words = bytes.chunks(width);
-calls.extend(words.filter_map(|word| number(word, 0, width)));
+            calls.extend(words.filter_map(|word| number(word, 0, width)));
         }
         calls
     }

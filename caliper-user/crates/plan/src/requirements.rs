@@ -63,12 +63,12 @@ pub fn setcap_command(capabilities: impl IntoIterator<Item = Capability>) -> Str
 
 fn kernel() -> Result<()> {
     match host::kernel_version() {
-        Some(version) if std::env::var_os(SKIP_VARIABLE).is_none() => judge_kernel(version),
+        Some(version) if std::env::var_os(SKIP_VARIABLE).is_none() => check_version(version),
         _ => Ok(()),
     }
 }
 
-fn judge_kernel(version: KernelVersion) -> Result<()> {
+fn check_version(version: KernelVersion) -> Result<()> {
     let reason = match version {
         KernelVersion(..6, _, _) | KernelVersion(6, 0, _) => "Caliper needs 6.1 or later",
         KernelVersion(6, 1, ..36) | KernelVersion(6, 2, _) | KernelVersion(6, 3, ..10) => {
@@ -178,10 +178,10 @@ mod tests {
     #[test]
     fn old_kernels_and_those_that_can_freeze_are_refused() {
         for (major, minor, patch) in [(5, 15, 200), (6, 0, 19), (6, 1, 35), (6, 2, 16), (6, 3, 9)] {
-            assert!(judge_kernel(KernelVersion(major, minor, patch)).is_err());
+            assert!(check_version(KernelVersion(major, minor, patch)).is_err());
         }
         for (major, minor, patch) in [(6, 1, 36), (6, 3, 10), (6, 4, 0), (7, 0, 0)] {
-            assert!(judge_kernel(KernelVersion(major, minor, patch)).is_ok());
+            assert!(check_version(KernelVersion(major, minor, patch)).is_ok());
         }
     }
 }

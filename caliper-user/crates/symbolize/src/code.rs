@@ -6,8 +6,8 @@ use caliper_binary::Binary;
 use caliper_model::{Code, ModuleId, Symbol};
 
 use super::arch;
-use super::names::{Names, Record};
-use super::troubles::Troubles;
+use super::names::{FileStatus, Names};
+use super::warnings::Warnings;
 
 /// A longer function is not stored.
 const LONGEST_FUNCTION: u64 = 256 << 10;
@@ -15,8 +15,8 @@ const LONGEST_FUNCTION: u64 = 256 << 10;
 pub(super) fn capture(
     binary: &Binary,
     names: &mut Names,
-    record: &mut Record,
-    troubles: &mut Troubles,
+    status: &mut FileStatus,
+    warnings: &mut Warnings,
     module: ModuleId,
     start: u64,
 ) -> Option<Code> {
@@ -33,17 +33,17 @@ pub(super) fn capture(
 
     let mut lines: Vec<(u64, Symbol)> = Vec::new();
     if names.has_lines() {
-        let namings = names
-            .resolve(binary, &addresses, record, troubles)
+        let resolved = names
+            .resolve(binary, &addresses, status, warnings)
             .into_iter();
         lines.extend(
-            namings.filter_map(|frame| Some((frame.address, frame.symbols.into_iter().next()?))),
+            resolved.filter_map(|frame| Some((frame.address, frame.symbols.into_iter().next()?))),
         );
         lines.dedup_by(|next, last| next.1 == last.1);
     }
     let targets = outside.into_iter().filter_map(|target| {
         let (range, name) = names.function_at(binary, target)?;
-        let name = name.unwrap_or_else(|| format!("{}+{:#x}", record.name, range.start));
+        let name = name.unwrap_or_else(|| format!("{}+{:#x}", status.name, range.start));
         Some(match target - range.start {
             0 => (target, name),
             offset => (target, format!("{name}+{offset:#x}")),

@@ -29,13 +29,13 @@ pub(super) struct Search {
 
 /// What proves that a file is the one wanted.
 #[derive(Clone, Copy)]
-struct Proof<'a> {
+struct Identity<'a> {
     build_id: Option<&'a [u8]>,
     checksum: Option<u32>,
 }
 
-impl Proof<'_> {
-    fn holds_for(self, candidate: &Binary) -> bool {
+impl Identity<'_> {
+    fn matches(self, candidate: &Binary) -> bool {
         match (self.build_id, candidate.build_id()) {
             (Some(wanted), Some(found)) => wanted == found,
             _ => self.checksum.is_some() && self.checksum == checksum(candidate),
@@ -91,7 +91,7 @@ pub(super) fn find_supplement(
         .join(".dwz")
         .join(link.file_name().unwrap_or_default());
     let candidates = [beside, path_by_id(id), shared].map(|path| (path, None));
-search(file, host, Some(id), &candidates)
+    search(file, host, Some(id), &candidates)
 }
 
 fn search(
@@ -111,14 +111,17 @@ fn search(
             if Stamp::of(handle.as_fd()).is_ok_and(|stamp| stamp.same_file(&file.stamp())) {
                 continue;
             }
-            let proof = Proof {
+            let identity = Identity {
                 build_id,
                 checksum: *checksum,
             };
             match Binary::open(handle) {
-                Ok(binary) if binary.damage().is_none() && proof.holds_for(&binary) => {
+                Ok(binary) if binary.damage().is_none() && identity.matches(&binary) => {
                     let path = path.clone();
-return Search { found: Some(DebugFile { binary, path }), mismatched: None };
+                    return Search {
+                        found: Some(DebugFile { binary, path }),
+                        mismatched: None,
+                    };
                 }
                 Err(Unreadable::Hung | Unreadable::Io(_)) => {}
                 // On the host, another program may well have the path of a container's.
@@ -132,7 +135,12 @@ return Search { found: Some(DebugFile { binary, path }), mismatched: None };
 
 fn path_by_id(id: &[u8]) -> PathBuf {
     let (first, rest) = id.split_at(1);
-format!("{DEBUG_FOLDER}/.build-id/{}/{}.debug", hex(first), hex(rest)).into()
+    format!(
+        "{DEBUG_FOLDER}/.build-id/{}/{}.debug",
+        hex(first),
+        hex(rest)
+    )
+    .into()
 }
 
 fn checksum(binary: &Binary) -> Option<u32> {
@@ -141,7 +149,7 @@ fn checksum(binary: &Binary) -> Option<u32> {
     let mut crc = flate2::Crc::new();
     for offset in (0..size).step_by(STEP as usize) {
         let length = STEP.min(size - offset);
-crc.update(&binary.read_at_offset(offset, length).ok()?);
+        crc.update(&binary.read_at_offset(offset, length).ok()?);
     }
     Some(crc.sum())
 }

@@ -18,7 +18,7 @@ use rustc_hash::FxHashSet;
 
 use super::debug_file::DebugFile;
 use super::hex;
-use super::troubles::{Trouble, Troubles};
+use super::warnings::{Warning, Warnings};
 
 const THREADS: usize = 3;
 const LONGEST_QUEUE: usize = 1024;
@@ -26,7 +26,7 @@ const MOST_REMEMBERED: usize = 1 << 16;
 /// Past this size, the files that were downloaded first leave Caliper's own cache.
 const CACHE_SIZE: u64 = 4 << 30;
 /// How long a server that could not be reached is left alone.
-const RESPITE: Duration = Duration::from_secs(60);
+const BACKOFF: Duration = Duration::from_secs(60);
 
 type BuildId = Vec<u8>;
 
@@ -67,7 +67,10 @@ impl Debuginfod {
         let settings = Arc::new(Settings::from_environment()?);
         let (requests, queue) = crossbeam_channel::bounded::<BuildId>(LONGEST_QUEUE);
         let (report, results) = crossbeam_channel::unbounded();
-        for _ in 0..THREADS { let settings = Arc::clone(&settings); let queue = queue.clone(); let report = report.clone();
+        for _ in 0..THREADS {
+            let settings = Arc::clone(&settings);
+            let queue = queue.clone();
+            let report = report.clone();
             let work = move || {
                 let mut failed_at = vec![None; settings.servers.len()];
                 for id in queue {
@@ -80,12 +83,14 @@ impl Debuginfod {
         Some(Self {
             settings,
             requests,
-            results, pending: FxHashSet::default(), asked: FxHashSet::default(),
+            results,
+            pending: FxHashSet::default(),
+            asked: FxHashSet::default(),
         })
     }
 
     /// The file if the cache has it. Otherwise asks for it, once in a run.
-    pub fn fetch(&mut self, id: &[u8], troubles: &mut Troubles) -> Fetch {
+    pub fn fetch(&mut self, id: &[u8], warnings: &mut Warnings) -> Fetch {
         if self.pending.contains(id) {
             return Fetch::Pending;
         }
@@ -100,7 +105,7 @@ impl Debuginfod {
             return Fetch::Absent;
         }
         if self.requests.try_send(id.to_vec()).is_err() {
-            troubles.add(Trouble::Debuginfod, "too many downloads were waiting");
+            warnings.add(Warning::Debuginfod, "too many downloads were waiting");
             return Fetch::Absent;
         }
         self.pending.insert(id.to_vec());
@@ -108,11 +113,11 @@ impl Debuginfod {
     }
 
     /// The requests that have ended, and whether each brought a file.
-    pub fn finished(&mut self, troubles: &mut Troubles) -> Vec<(BuildId, bool)> {
+    pub fn finished(&mut self, warnings: &mut Warnings) -> Vec<(BuildId, bool)> {
         let ended = self.results.try_iter().map(|(id, result)| {
             self.pending.remove(&id);
             let report =
-                |error: anyhow::Error| troubles.add(Trouble::Debuginfod, format_args!("{error:#}"));
+                |error: anyhow::Error| warnings.add(Warning::Debuginfod, format_args!("{error:#}"));
             (id, result.map_err(report).unwrap_or(false))
         });
         ended.collect()
@@ -186,7 +191,7 @@ impl Settings {
     fn download(&self, id: &[u8], failed_at: &mut [Option<Instant>]) -> Result<bool> {
         let mut outcome = Ok(false);
         for (server, failed_at) in self.servers.iter().zip(failed_at) {
-            if failed_at.is_some_and(|at| at.elapsed() < RESPITE) {
+            if failed_at.is_some_and(|at| at.elapsed() < BACKOFF) {
                 continue;
             }
             match self.download_from(server, id) {

@@ -23,7 +23,7 @@ pub fn elf(bytes: &[u8]) {
         debug_file::embedded(&binary),
         debug_file::supplement_link(&binary),
     );
-    let _ = dwarf::image::of(&binary, dwarf::image::LARGEST_IMAGE);
+    let _ = dwarf::sections::copy(&binary, dwarf::sections::LARGEST_COPY);
     let starts = binary.function_starts();
     assert!(starts.is_sorted());
 
@@ -87,8 +87,8 @@ pub fn go_table(bytes: &[u8]) {
 
 /// The answers must not depend on where the reads of the file happen to end.
 pub fn perf_map(bytes: &[u8]) {
-let mut whole = PerfMap::default();
-let mut pieces = PerfMap::default();
+    let mut whole = PerfMap::default();
+    let mut pieces = PerfMap::default();
     whole.extend(bytes);
     bytes.chunks(7).for_each(|piece| pieces.extend(piece));
     assert_eq!(whole.damaged_lines, pieces.damaged_lines);

@@ -9,9 +9,9 @@ use caliper_binary::{Binary, MappedFile};
 use caliper_model::{FrameId, Module, ModuleId};
 use rustc_hash::FxHashMap;
 
-use super::frame::{Naming, Output};
-use super::names::{Names, Record, Sources};
-use super::troubles::{Trouble, Troubles};
+use super::frame::{Output, ResolvedFrame};
+use super::names::{Context, FileStatus, Names};
+use super::warnings::{Warning, Warnings};
 use super::{code, hex};
 
 /// Code is stored for this many of a file's functions at a time.
@@ -20,7 +20,7 @@ const HOTTEST: usize = 32;
 const MOST_WAITING: usize = 1 << 18;
 
 #[derive(Default)]
-struct Heat {
+struct Hotness {
     samples: u64,
     /// Its code is wanted in any case.
     listed: bool,
@@ -30,15 +30,15 @@ struct Heat {
 pub(super) struct FileState {
     file: Arc<MappedFile>,
     pub module: ModuleId,
-    record: Record,
+    status: FileStatus,
     names: Option<Names>,
     pub last_used: Instant,
-panicked: bool,
+    panicked: bool,
     has_unnamed: bool,
     /// The frames to name again when debuginfod answers, with their file offsets.
     waiting: Vec<(FrameId, u64)>,
     /// By function start.
-    heat: FxHashMap<u64, Heat>,
+    hotness: FxHashMap<u64, Hotness>,
 }
 
 impl FileState {
@@ -57,21 +57,21 @@ impl FileState {
         Self {
             file,
             module,
-            record: Record::new(name, path),
+            status: FileStatus::new(name, path),
             names: None,
             last_used: Instant::now(),
             panicked: false,
             has_unnamed: false,
             waiting: Vec::new(),
-            heat: FxHashMap::default(),
+            hotness: FxHashMap::default(),
         }
     }
 
     /// Runs `work` on the file's names, which are read first if need be. A panic costs only them.
     fn with_names<T>(
         &mut self,
-        sources: &mut Sources,
-        work: impl FnOnce(&Binary, &mut Names, &mut Record, &mut Troubles) -> T,
+        context: &mut Context,
+        work: impl FnOnce(&Binary, &mut Names, &mut FileStatus, &mut Warnings) -> T,
     ) -> Option<T> {
         if self.panicked {
             return None;
@@ -80,40 +80,41 @@ impl FileState {
         let attempt = catch_unwind(AssertUnwindSafe(|| {
             let binary = self.file.binary().map_err(ToString::to_string)?;
             self.names.take_if(|names| names.needs_reload());
-            let load = || Names::load(&self.file, binary, &mut self.record, sources);
+            let load = || Names::load(&self.file, binary, &mut self.status, context);
             let names = self.names.get_or_insert_with(load);
-            Ok(work(binary, names, &mut self.record, &mut sources.troubles))
+            Ok(work(binary, names, &mut self.status, &mut context.warnings))
         }));
         self.panicked = attempt.is_err();
         let result = attempt.unwrap_or_else(|_| Err("parsing it failed".to_owned()));
         if let Err(why) = &result {
-let case = format_args!("{} ({why})", self.record.path);
-sources.troubles.add(Trouble::FileUnreadable, case);
-}
-result.ok()
+            let case = format_args!("{} ({why})", self.status.path);
+            context.warnings.add(Warning::FileUnreadable, case);
+        }
+        result.ok()
     }
 
     /// Names frames by their file offsets. Returns the start of each one's function, if known.
-    pub fn name(
+    pub fn symbolize(
         &mut self,
-        frames: &[(FrameId, u64)], sources: &mut Sources,
+        frames: &[(FrameId, u64)],
+        context: &mut Context,
     ) -> Vec<(FrameId, u64)> {
-        let namings = self.with_names(sources, |binary, names, record, troubles| {
+        let resolved = self.with_names(context, |binary, names, status, warnings| {
             let addresses = Vec::from_iter(frames.iter().map(|frame| binary.address_of(frame.1)));
             let known: Vec<_> = addresses.iter().flatten().copied().collect();
-            let mut namings = names.resolve(binary, &known, record, troubles).into_iter();
-            let resolve = |address: Option<u64>| address.and_then(|_| namings.next());
-Vec::from_iter(addresses.into_iter().map(resolve))
+            let mut resolved = names.resolve(binary, &known, status, warnings).into_iter();
+            let resolve = |address: Option<u64>| address.and_then(|_| resolved.next());
+            Vec::from_iter(addresses.into_iter().map(resolve))
         });
-        let mut namings = namings.unwrap_or_default().into_iter();
+        let mut resolved = resolved.unwrap_or_default().into_iter();
         let mut starts = Vec::new();
         for &(id, offset) in frames {
-            let naming = namings.next().flatten();
-            self.has_unnamed |= naming.as_ref().is_some_and(|naming| !naming.named);
-            let naming =
-                naming.unwrap_or_else(|| Naming::unnamed(offset, &self.record.name, offset));
-            starts.extend(naming.function_start.map(|start| (id, start)));
-            sources.output.frame(id, self.module, naming);
+            let frame = resolved.next().flatten();
+            self.has_unnamed |= frame.as_ref().is_some_and(|frame| !frame.named);
+            let frame =
+                frame.unwrap_or_else(|| ResolvedFrame::unnamed(offset, &self.status.name, offset));
+            starts.extend(frame.function_start.map(|start| (id, start)));
+            context.output.frame(id, self.module, frame);
         }
         if self.awaited().is_some() && self.waiting.len() < MOST_WAITING {
             self.waiting.extend(frames);
@@ -123,58 +124,57 @@ Vec::from_iter(addresses.into_iter().map(resolve))
 
     /// The build ID that debuginfod is looking for.
     pub fn awaited(&self) -> Option<&[u8]> {
-        self.record.awaited()
+        self.status.awaited()
     }
 
     /// Ends the wait. Returns the frames to name again, which are none unless a file `arrived`.
     pub fn stop_waiting(&mut self, arrived: bool) -> Vec<(FrameId, u64)> {
-        self.record.stop_waiting();
+        self.status.stop_waiting();
         let waiting = std::mem::take(&mut self.waiting);
         // The old names are better than none.
         let unchanged = || self.file.restamp().ok() == Some(self.file.stamp());
-        if !arrived || !(self.file.is_secured() || unchanged()) {
+        if !arrived || !(self.file.has_copy() || unchanged()) {
             return Vec::new();
         }
-self.names = None;
-self.has_unnamed = false;
+        self.names = None;
+        self.has_unnamed = false;
         waiting
     }
 
     pub fn count(&mut self, function_start: u64, samples: u32) {
-        self.heat.entry(function_start).or_default().samples += u64::from(samples);
+        self.hotness.entry(function_start).or_default().samples += u64::from(samples);
     }
 
     pub fn list(&mut self, function_start: u64) {
-        self.heat.entry(function_start).or_default().listed = true;
+        self.hotness.entry(function_start).or_default().listed = true;
     }
 
     /// Stores the code of the hottest functions that have `least` samples, while `room` bytes last.
-    pub fn store_code(
-        &mut self,
-        least: u64,
-        room: &mut usize, sources: &mut Sources,
-    ) {
-        let hot = self.heat.iter().filter(|(_, heat)| heat.samples >= least);
+    pub fn store_code(&mut self, least: u64, room: &mut usize, context: &mut Context) {
+        let hot = self
+            .hotness
+            .iter()
+            .filter(|(_, hotness)| hotness.samples >= least);
         let mut hot: Vec<_> = hot
-            .map(|(start, heat)| (heat.samples, *start, heat.stored))
+            .map(|(start, hotness)| (hotness.samples, *start, hotness.stored))
             .collect();
         hot.sort_unstable_by(|a, b| b.cmp(a));
         hot.truncate(HOTTEST);
-        hot.retain(|(_, start, _)| !self.heat[start].listed);
-        let listed = self.heat.iter().filter(|(_, heat)| heat.listed);
-        hot.extend(listed.map(|(start, heat)| (heat.samples, *start, heat.stored)));
+        hot.retain(|(_, start, _)| !self.hotness[start].listed);
+        let listed = self.hotness.iter().filter(|(_, hotness)| hotness.listed);
+        hot.extend(listed.map(|(start, hotness)| (hotness.samples, *start, hotness.stored)));
         for (_, start, stored) in hot {
             if stored || *room == 0 {
                 continue;
             }
-            self.heat.entry(start).or_default().stored = true;
+            self.hotness.entry(start).or_default().stored = true;
             let module = self.module;
-            let code = self.with_names(sources, |binary, names, record, troubles| {
-                code::capture(binary, names, record, troubles, module, start)
+            let code = self.with_names(context, |binary, names, status, warnings| {
+                code::capture(binary, names, status, warnings, module, start)
             });
             if let Some(code) = code.flatten() {
                 *room = room.saturating_sub(code::size_of(&code));
-                sources.output.code(code);
+                context.output.code(code);
             }
         }
     }
@@ -184,17 +184,16 @@ self.has_unnamed = false;
         Arc::strong_count(&self.file) == 1
     }
 
-
-/// `None` while its tables are not in memory.
+    /// `None` while its names are not in memory.
     pub fn memory(&self) -> Option<usize> {
         self.names.as_ref().map(Names::memory)
     }
 
-    pub fn drop_tables(&mut self) {
+    pub fn unload_names(&mut self) {
         self.names = None;
     }
 
-    pub fn close(self, troubles: &mut Troubles) {
-        self.record.close(self.has_unnamed, troubles);
+    pub fn close(self, warnings: &mut Warnings) {
+        self.status.close(self.has_unnamed, warnings);
     }
 }

@@ -4,14 +4,14 @@ use caliper_model::{Code, Frame, FrameId, Module, ModuleId, Segment, Symbol};
 
 /// What is known about one address.
 #[derive(Clone, Debug)]
-pub(super) struct Naming {
+pub(super) struct ResolvedFrame {
     pub address: u64,
     pub function_start: Option<u64>,
     pub named: bool,
     pub symbols: Vec<Symbol>,
 }
 
-impl Naming {
+impl ResolvedFrame {
     /// A function known only by its name.
     pub fn named(address: u64, start: u64, function: String) -> Self {
         Self {
@@ -51,20 +51,22 @@ pub(super) struct Output {
 }
 
 impl Output {
-    pub fn frame(&mut self, id: FrameId, module: ModuleId, naming: Naming) {
+    pub fn frame(&mut self, id: FrameId, module: ModuleId, frame: ResolvedFrame) {
         self.rows.frames.push(Frame {
             id,
             module,
-            address: naming.address,
-            function_start: naming.function_start,
-            named: naming.named,
-            symbols: naming.symbols,
+            address: frame.address,
+            function_start: frame.function_start,
+            named: frame.named,
+            symbols: frame.symbols,
         });
     }
 
-    pub fn code(&mut self, code: Code) { self.rows.code.push(code); }
+    pub fn code(&mut self, code: Code) {
+        self.rows.code.push(code);
+    }
 
-/// Gives the module its ID.
+    /// Gives the module its ID.
     pub fn module(&mut self, module: Module) -> ModuleId {
         let id = self.modules;
         self.modules = id.wrapping_add(1);
@@ -94,11 +96,11 @@ impl Output {
 
     pub fn move_to(&mut self, segment: &mut Segment) {
         let mut rows = std::mem::take(&mut self.rows);
-// Of the versions of one frame, only the last counts.
-let mut seen = rustc_hash::FxHashSet::default();
-rows.frames.reverse();
-rows.frames.retain(|frame| seen.insert(frame.id));
-rows.frames.reverse();
-segment.append(rows);
+        // Of the versions of one frame, only the last counts.
+        let mut seen = rustc_hash::FxHashSet::default();
+        rows.frames.reverse();
+        rows.frames.retain(|frame| seen.insert(frame.id));
+        rows.frames.reverse();
+        segment.append(rows);
     }
 }

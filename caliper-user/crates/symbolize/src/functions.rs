@@ -119,17 +119,23 @@ impl Functions {
         let (frame, next_frame) = around(frames, address, |frame| frame.start);
         let framed = frame.filter(|frame| frame.contains(&address));
         let (start, end) = match framed {
-Some(frame) => (frame.start, frame.end),
-None => (frame.map_or(0, |frame| frame.end), next_frame.map_or(u64::MAX, |next| next.start)),
-};
-let next_symbol = self.entries.get(after).map_or(u64::MAX, |next| next.address);
-gap = gap.start.max(start)..gap.end.min(end).min(next_symbol);
+            Some(frame) => (frame.start, frame.end),
+            None => (
+                frame.map_or(0, |frame| frame.end),
+                next_frame.map_or(u64::MAX, |next| next.start),
+            ),
+        };
+        let next_symbol = self
+            .entries
+            .get(after)
+            .map_or(u64::MAX, |next| next.address);
+        gap = gap.start.max(start)..gap.end.min(end).min(next_symbol);
 
         if let Some(last) = after.checked_sub(1).map(|last| &self.entries[last]) {
             let first = self.first_at(last.address);
             let aliases = &self.entries[first..after];
             let sizes = aliases.iter().map(|alias| self.symbol(alias).size);
-let size = sizes.max().unwrap_or(0);
+            let size = sizes.max().unwrap_or(0);
             // A symbol with no size reaches to the next bound. That is safe only if the bound is
             // that of its own frame entry, or the table also holds the file's local functions.
             let reliable = framed.is_some() || aliases.iter().any(|alias| alias.table != 0);
@@ -153,7 +159,7 @@ let size = sizes.max().unwrap_or(0);
             plt::Target::Symbol(index) => {
                 let dynamic = &self.tables[0];
                 let symbol = dynamic.symbols.get(index as usize);
-symbol.map(|symbol| dynamic.name(symbol))
+                symbol.map(|symbol| dynamic.name(symbol))
             }
             plt::Target::Resolver(resolver) => {
                 let first = self.first_at(resolver);

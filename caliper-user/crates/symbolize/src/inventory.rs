@@ -88,8 +88,8 @@ impl Inventory {
             }
         }
 
-let code = binary.code_ranges();
-let starts = Vec::from_iter(found.keys().copied());
+        let code = binary.code_ranges();
+        let starts = Vec::from_iter(found.keys().copied());
         let next_starts = starts.into_iter().skip(1).chain([u64::MAX]);
         let functions = found
             .into_values()

@@ -11,9 +11,9 @@ use caliper_binary::{Root, Stamp, Unreadable, read_range};
 use caliper_model::FrameId;
 use caliper_sys::files;
 
-use super::frame::{Naming, Output};
+use super::frame::{Output, ResolvedFrame};
 use super::perf_map::{Entry, PerfMap};
-use super::troubles::{Trouble, Troubles};
+use super::warnings::{Warning, Warnings};
 
 const MODULE: &str = "[jit]";
 /// Code with no name is grouped by page.
@@ -67,8 +67,8 @@ impl JitProcess {
         };
         let status = files::cached_status(handle.as_fd()).map_err(explain)?;
         let modified = status.stx_mtime;
-let written = Duration::new(modified.tv_sec.max(0) as u64, modified.tv_nsec);
-let started = self.start.duration_since(UNIX_EPOCH).unwrap_or_default();
+        let written = Duration::new(modified.tv_sec.max(0) as u64, modified.tv_nsec);
+        let started = self.start.duration_since(UNIX_EPOCH).unwrap_or_default();
         if u32::from(status.stx_mode) & libc::S_IFMT != libc::S_IFREG {
             Err("it is not a regular file".into())
         } else if status.stx_uid != self.uid && status.stx_uid != 0 {
@@ -137,7 +137,7 @@ impl JitState {
     /// Looks for the map now and then, until it is there.
     pub fn watch(&mut self) {
         let is_stale = |at: Instant| at.elapsed() > WATCH_INTERVAL;
-if self.handle.is_none() && self.last_watched.is_none_or(is_stale) {
+        if self.handle.is_none() && self.last_watched.is_none_or(is_stale) {
             self.last_watched = Some(Instant::now());
             self.open();
         }
@@ -146,7 +146,10 @@ if self.handle.is_none() && self.last_watched.is_none_or(is_stale) {
     fn open(&mut self) {
         match self.process.open_map() {
             Ok(None) => {}
-            Ok(Some(handle)) => { self.handle = Some(Arc::new(handle)); self.refusal = None; }
+            Ok(Some(handle)) => {
+                self.handle = Some(Arc::new(handle));
+                self.refusal = None;
+            }
             Err(reason) => self.refusal = Some(reason),
         }
     }
@@ -165,8 +168,8 @@ if self.handle.is_none() && self.last_watched.is_none_or(is_stale) {
             && stamp.size() > self.offset
             && read_range(handle, self.offset - overlap, overlap)? == self.tail;
         if !appended {
-self.offset = 0;
-self.tail = Vec::new();
+            self.offset = 0;
+            self.tail = Vec::new();
             self.map.rewind();
         }
         self.read = stamp;
@@ -183,35 +186,41 @@ self.tail = Vec::new();
     }
 
     /// Sends the new frames, and those that a later entry has renamed.
-    pub fn name(&mut self, output: &mut Output) {
+    pub fn symbolize(&mut self, output: &mut Output) {
         self.open();
         if let Err(error) = self.refresh() {
             self.refusal = Some(error.to_string());
         }
         let module = output.special(MODULE, false, None);
         for frame in &mut self.frames {
-let address = frame.address;
-let entry = self.map.find(frame.address);
+            let address = frame.address;
+            let entry = self.map.find(frame.address);
             if frame.sent.as_ref().map(Option::as_ref) == Some(entry) {
                 continue;
             }
             frame.sent = Some(entry.cloned());
-            let naming = match entry {
-                Some(entry) => Naming::named(address, entry.start, entry.name.clone()),
-                None => Naming::unnamed(address, MODULE, address - address % PAGE),
+            let frame = match entry {
+                Some(entry) => ResolvedFrame::named(address, entry.start, entry.name.clone()),
+                None => ResolvedFrame::unnamed(address, MODULE, address - address % PAGE),
             };
-            output.frame(frame.id, module, naming);
+            output.frame(frame.id, module, frame);
         }
         self.frames
             .drain(..self.frames.len().saturating_sub(MOST_FRAMES));
     }
 
-    pub fn close(self, troubles: &mut Troubles) {
+    pub fn close(self, warnings: &mut Warnings) {
         let path = format!("/tmp/{}", self.process.map_name());
-let mut warn = |kind, why: &str| troubles.add(kind, format_args!("{path} ({why})"));
-if let Some(reason) = self.refusal { warn(Trouble::PerfMapRefused, &reason); }
-else if self.handle.is_none() { troubles.add(Trouble::PerfMapMissing, path); }
-else if self.map.full { warn(Trouble::PerfMapDamaged, "it names too much code"); }
-else if self.map.damaged_lines > 0 { let why = format!("malformed lines: {}", self.map.damaged_lines); warn(Trouble::PerfMapDamaged, &why); }
+        let mut warn = |kind, why: &str| warnings.add(kind, format_args!("{path} ({why})"));
+        if let Some(reason) = self.refusal {
+            warn(Warning::PerfMapRefused, &reason);
+        } else if self.handle.is_none() {
+            warnings.add(Warning::PerfMapMissing, path);
+        } else if self.map.full {
+            warn(Warning::PerfMapDamaged, "it names too much code");
+        } else if self.map.damaged_lines > 0 {
+            let why = format!("malformed lines: {}", self.map.damaged_lines);
+            warn(Warning::PerfMapDamaged, &why);
+        }
     }
 }

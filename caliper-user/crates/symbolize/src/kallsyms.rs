@@ -14,11 +14,11 @@ pub(super) struct Kallsyms {
 
 impl Kallsyms {
     /// The lines of modules, BPF programs and trampolines go to `others`.
-pub fn read(mut file: impl BufRead, others: &mut Vec<u8>) -> io::Result<Self> {
+    pub fn read(mut file: impl BufRead, others: &mut Vec<u8>) -> io::Result<Self> {
         let mut line = Vec::new();
-let mut names = Vec::new();
-let mut core = 0..0;
-let mut all = Vec::new();
+        let mut names = Vec::new();
+        let mut core = 0..0;
+        let mut all = Vec::new();
         while file.read_until(b'\n', &mut line)? > 0 {
             if line.ends_with(b"]\n") {
                 others.extend(&line);
@@ -48,7 +48,8 @@ let mut all = Vec::new();
         Ok(Self {
             core,
             symbols,
-            names })
+            names,
+        })
     }
 
     /// The start and the name of the core kernel's function at an address.
@@ -82,7 +83,7 @@ mod tests {
         let text = "0 A fixed\n1000 T _stext\n1040 T alpha\n1040 t alias\n1020 T early\n\
                     2000 T _etext\n3000 D data\n9000 t probe\t[module]\nbroken\n";
         let mut others = Vec::new();
-let table = Kallsyms::read(text.as_bytes(), &mut others).unwrap();
+        let table = Kallsyms::read(text.as_bytes(), &mut others).unwrap();
         assert_eq!(table.find(0x103f), Some((0x1020, &b"early"[..])));
         assert_eq!(table.find(0x1fff), Some((0x1040, &b"alpha"[..])));
         assert_eq!([table.find(0xfff), table.find(0x3000)], [None, None]);

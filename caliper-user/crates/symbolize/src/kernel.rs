@@ -17,7 +17,7 @@ use caliper_model::{FrameId, Note};
 use caliper_sys::{bpf_code, files};
 
 use super::demangle::{demangle, plain};
-use super::frame::{Naming, Output};
+use super::frame::{Output, ResolvedFrame};
 use super::hex;
 use super::kallsyms::Kallsyms;
 
@@ -81,7 +81,7 @@ impl Snapshot {
     fn take() -> io::Result<Self> {
         let pieces = pieces();
         let mut others = Vec::new();
-let table = Kallsyms::read(BufReader::new(File::open("/proc/kallsyms")?), &mut others)?;
+        let table = Kallsyms::read(BufReader::new(File::open("/proc/kallsyms")?), &mut others)?;
         let mut copy = files::memory_file()?;
         copy.write_all(&others)?;
         Ok(Self {
@@ -104,13 +104,13 @@ let table = Kallsyms::read(BufReader::new(File::open("/proc/kallsyms")?), &mut o
 
     fn symbol(&self, address: u64) -> Option<Sym<'_>> {
         let input = Input::AbsAddr(address);
-let find = |symbolizer| Symbolizer::symbolize_single(symbolizer, &self.source, input).ok();
-self.symbolizers.iter().find_map(find)?.into_sym()
+        let find = |symbolizer| Symbolizer::symbolize_single(symbolizer, &self.source, input).ok();
+        self.symbolizers.iter().find_map(find)?.into_sym()
     }
 
-    fn name(&self, address: u64) -> (&str, Naming) {
+    fn symbolize(&self, address: u64) -> (&str, ResolvedFrame) {
         if let Some((start, name)) = self.table.find(address) {
-            return (CORE, Naming::named(address, start, demangle(name)));
+            return (CORE, ResolvedFrame::named(address, start, demangle(name)));
         }
         let symbol = self.symbol(address);
         let trampoline = symbol.as_ref().filter(|symbol| {
@@ -123,17 +123,18 @@ self.symbolizers.iter().find_map(find)?.into_sym()
             (_, Some(symbol)) if symbol.name.starts_with("bpf") => (BPF, symbol.addr),
             (_, Some(symbol)) => (CORE, symbol.addr),
             (Some(piece), None) => (piece.module.as_str(), piece.range.start),
-            (None, None) => return (CORE, Naming::unnamed(address, CORE, address)),
+            (None, None) => return (CORE, ResolvedFrame::unnamed(address, CORE, address)),
         };
         let Some(symbol) = symbol.filter(|symbol| symbol.addr >= start) else {
-            return (module, Naming::unnamed(address, module, start));
+            return (module, ResolvedFrame::unnamed(address, module, start));
         };
-        let mut naming = Naming::named(address, symbol.addr, demangle(symbol.name.as_bytes()));
+        let mut frame =
+            ResolvedFrame::named(address, symbol.addr, demangle(symbol.name.as_bytes()));
         if let Some(place) = &symbol.code_info {
-            naming.symbols[0].file = Some(plain(place.to_path().as_os_str().as_encoded_bytes()));
-            naming.symbols[0].line = place.line.filter(|&line| line != 0);
+            frame.symbols[0].file = Some(plain(place.to_path().as_os_str().as_encoded_bytes()));
+            frame.symbols[0].line = place.line.filter(|&line| line != 0);
         }
-        (module, naming)
+        (module, frame)
     }
 }
 
@@ -160,7 +161,7 @@ impl Kernel {
     }
 
     /// Names the pending frames: `all` of them, or those that need not wait.
-    pub fn name(&mut self, output: &mut Output, all: bool) {
+    pub fn symbolize(&mut self, output: &mut Output, all: bool) {
         if self.pending.is_empty() {
             return;
         }
@@ -174,7 +175,7 @@ impl Kernel {
                 // The host keeps its addresses secret, and so does the database.
                 let module = output.special(CORE, true, build_id);
                 for (id, _) in self.pending.drain(..) {
-                    output.frame(id, module, Naming::unnamed(0, CORE, 0));
+                    output.frame(id, module, ResolvedFrame::unnamed(0, CORE, 0));
                 }
                 return;
             }
@@ -200,9 +201,9 @@ impl Kernel {
             .pending
             .extract_if(.., |frame| due || core.contains(&frame.1))
         {
-            let (name, naming) = snapshot.name(address);
+            let (name, frame) = snapshot.symbolize(address);
             let module = output.special(name, true, build_id.filter(|_| name == CORE));
-            output.frame(id, module, naming);
+            output.frame(id, module, frame);
         }
     }
 

@@ -19,7 +19,7 @@ pub mod perf_map;
 mod plt;
 mod roles;
 mod symbolizer;
-mod troubles;
+mod warnings;
 
 use std::sync::Arc;
 

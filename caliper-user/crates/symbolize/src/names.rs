@@ -12,22 +12,22 @@ use super::debug_file::{self, DebugFile};
 use super::debuginfod::{Debuginfod, Fetch};
 use super::demangle::{Demangler, plain};
 use super::dwarf::{Answers, Call, Dwarf, DwarfReader};
-use super::frame::{Naming, Output, bare};
+use super::frame::{Output, ResolvedFrame, bare};
 use super::functions::{Found, Functions};
-use super::troubles::{Trouble, Troubles, is_system_path};
+use super::warnings::{Warning, Warnings, is_system_path};
 
 /// What the symbolizer lends to the state of each file.
-pub(super) struct Sources {
+pub(super) struct Context {
     pub host: Option<Arc<Root>>,
     pub dwarf: DwarfReader,
     pub debuginfod: Option<Debuginfod>,
-    pub troubles: Troubles,
-pub output: Output,
+    pub warnings: Warnings,
+    pub output: Output,
 }
 
-/// What outlasts a file's tables, which are dropped and read again as memory demands.
+/// What outlasts a file's names, which are dropped and read again as memory demands.
 #[derive(Default)]
-pub(super) struct Record {
+pub(super) struct FileStatus {
     /// The module's name and path.
     pub name: String,
     pub path: String,
@@ -40,39 +40,51 @@ pub(super) struct Record {
     bad_dwarf: bool,
 }
 
-impl Record {
-pub fn new(name: String, path: String) -> Self { Self { name, path, ..Self::default() } }
+impl FileStatus {
+    pub fn new(name: String, path: String) -> Self {
+        Self {
+            name,
+            path,
+            ..Self::default()
+        }
+    }
 
-pub fn awaited(&self) -> Option<&[u8]> { self.awaited.as_deref() }
+    pub fn awaited(&self) -> Option<&[u8]> {
+        self.awaited.as_deref()
+    }
 
-pub fn stop_waiting(&mut self) { self.awaited = None; }
+    pub fn stop_waiting(&mut self) {
+        self.awaited = None;
+    }
 
-/// Reports what the file lacked in the end.
-pub fn close(&self, has_unnamed: bool, troubles: &mut Troubles) {
-let path = &self.path;
-if let Some(other) = &self.mismatched {
-let case = format_args!("{} of {path}", other.display());
-troubles.add(Trouble::DebugFileMismatch, case);
-} else if self.lacks_debug_file && path.starts_with('/') && !is_system_path(path) {
-troubles.add(Trouble::DebugFileMissing, path);
-} else if has_unnamed && path.starts_with('/') { troubles.add(Trouble::NoSymbols, path); }
-}
+    /// Reports what the file lacked in the end.
+    pub fn close(&self, has_unnamed: bool, warnings: &mut Warnings) {
+        let path = &self.path;
+        if let Some(other) = &self.mismatched {
+            let case = format_args!("{} of {path}", other.display());
+            warnings.add(Warning::DebugFileMismatch, case);
+        } else if self.lacks_debug_file && path.starts_with('/') && !is_system_path(path) {
+            warnings.add(Warning::DebugFileMissing, path);
+        } else if has_unnamed && path.starts_with('/') {
+            warnings.add(Warning::NoSymbols, path);
+        }
+    }
 
     /// The value, or else nothing and a note.
-    fn salvage<T: Default>(&self, result: Result<T, Unreadable>, troubles: &mut Troubles) -> T {
+    fn or_warn<T: Default>(&self, result: Result<T, Unreadable>, warnings: &mut Warnings) -> T {
         result.unwrap_or_else(|error| {
-            let trouble = match error {
-                Unreadable::Changed | Unreadable::Hung => Trouble::FileUnreadable,
-                _ => Trouble::FileDamaged,
+            let warning = match error {
+                Unreadable::Changed | Unreadable::Hung => Warning::FileUnreadable,
+                _ => Warning::FileDamaged,
             };
-            troubles.add(trouble, format_args!("{} ({error})", self.path));
+            warnings.add(warning, format_args!("{} ({error})", self.path));
             T::default()
         })
     }
 
-    fn fetch(&mut self, sources: &mut Sources, id: &[u8]) -> Option<DebugFile> {
-        let debuginfod = sources.debuginfod.as_mut()?;
-match debuginfod.fetch(id, &mut sources.troubles) {
+    fn fetch(&mut self, context: &mut Context, id: &[u8]) -> Option<DebugFile> {
+        let debuginfod = context.debuginfod.as_mut()?;
+        match debuginfod.fetch(id, &mut context.warnings) {
             Fetch::Ready(file) => return Some(*file),
             Fetch::Pending => self.awaited = Some(id.to_vec()),
             Fetch::Absent => {}
@@ -99,35 +111,35 @@ impl Names {
     pub fn load(
         file: &MappedFile,
         binary: &Binary,
-        record: &mut Record,
-        sources: &mut Sources,
+        status: &mut FileStatus,
+        context: &mut Context,
     ) -> Self {
-        record.awaited = None;
+        status.awaited = None;
         let headers = binary.damage().cloned().map_or(Ok(()), Err);
-record.salvage(headers, &mut sources.troubles);
-        let go = record.salvage(binary.go_table(), &mut sources.troubles);
+        status.or_warn(headers, &mut context.warnings);
+        let go = status.or_warn(binary.go_table(), &mut context.warnings);
 
         let mut debug = None;
         if !has_dwarf(binary) {
-            let search = debug_file::find(file, binary, sources.host.as_ref());
+            let search = debug_file::find(file, binary, context.host.as_ref());
             debug = search
                 .found
-                .or_else(|| record.fetch(sources, binary.build_id()?));
-            record.mismatched = search.mismatched.filter(|_| debug.is_none());
-            record.lacks_debug_file = debug.is_none() && binary.section(".gnu_debuglink").is_some();
+                .or_else(|| status.fetch(context, binary.build_id()?));
+            status.mismatched = search.mismatched.filter(|_| debug.is_none());
+            status.lacks_debug_file = debug.is_none() && binary.section(".gnu_debuglink").is_some();
         }
 
-        let troubles = &mut sources.troubles;
-        let mut tables = vec![record.salvage(binary.static_symbols(), troubles)];
+        let warnings = &mut context.warnings;
+        let mut tables = vec![status.or_warn(binary.static_symbols(), warnings)];
         if let Some(debug) = &debug {
-            tables.push(record.salvage(debug.binary.static_symbols(), troubles));
+            tables.push(status.or_warn(debug.binary.static_symbols(), warnings));
         }
         if tables.iter().all(|table| table.symbols.is_empty())
-            && let Some(embedded) = record.salvage(debug_file::embedded(binary), troubles)
+            && let Some(embedded) = status.or_warn(debug_file::embedded(binary), warnings)
         {
-            tables.push(record.salvage(embedded.static_symbols(), troubles));
+            tables.push(status.or_warn(embedded.static_symbols(), warnings));
         }
-        let dynamic = record.salvage(binary.dynamic_symbols(), troubles);
+        let dynamic = status.or_warn(binary.dynamic_symbols(), warnings);
         let functions = Functions::new(binary, dynamic, tables);
 
         let (holder, path) = debug
@@ -136,24 +148,24 @@ record.salvage(headers, &mut sources.troubles);
         // Without cgo, the function table already says all that DWARF would.
         let only_go = go.is_some() && binary.section(".eh_frame").is_none();
         let mut dwarf = None;
-        if has_dwarf(holder) && !only_go && !record.bad_dwarf {
+        if has_dwarf(holder) && !only_go && !status.bad_dwarf {
             let supplement = debug_file::supplement_link(holder).and_then(|link| {
-                let search = debug_file::find_supplement(file, sources.host.as_ref(), path, &link);
-                let found = search.found.or_else(|| record.fetch(sources, &link.0));
-                if found.is_none() && record.awaited.is_none() {
-                    let case = format_args!("{} (its dwz file {})", record.path, link.1.display());
-                    sources.troubles.add(Trouble::DebugFileMissing, case);
+                let search = debug_file::find_supplement(file, context.host.as_ref(), path, &link);
+                let found = search.found.or_else(|| status.fetch(context, &link.0));
+                if found.is_none() && status.awaited.is_none() {
+                    let case = format_args!("{} (its dwz file {})", status.path, link.1.display());
+                    context.warnings.add(Warning::DebugFileMissing, case);
                 }
                 found
             });
-            let loaded = sources
+            let loaded = context
                 .dwarf
                 .load(holder, supplement.as_ref().map(|dwz| &dwz.binary));
-            record.bad_dwarf = loaded.is_err();
-            if sources.dwarf.has_budget() && matches!(loaded, Err(Unreadable::TooLarge(..))) {
-                sources.troubles.add(Trouble::OverBudget, &record.path);
+            status.bad_dwarf = loaded.is_err();
+            if context.dwarf.has_budget() && matches!(loaded, Err(Unreadable::TooLarge(..))) {
+                context.warnings.add(Warning::OverBudget, &status.path);
             } else {
-                dwarf = record.salvage(loaded.map(Some), &mut sources.troubles);
+                dwarf = status.or_warn(loaded.map(Some), &mut context.warnings);
             }
         }
         Self {
@@ -188,21 +200,24 @@ record.salvage(headers, &mut sources.troubles);
             return Some((range, Some(plain(name))));
         }
         match self.functions.find(binary, address) {
-            Found::Symbol(first, range) => { let name = self.functions.name(first, None); Some((range, Some(self.demangler.demangle(name)))) }
+            Found::Symbol(first, range) => {
+                let name = self.functions.name(first, None);
+                Some((range, Some(self.demangler.demangle(name))))
+            }
             Found::Stub(name, range) => Some((range, Some(name))),
             Found::Bounds(range) => Some((range, None)),
             Found::Gap(_) => None,
         }
     }
 
-    /// One naming for each address.
+    /// One frame for each address.
     pub fn resolve(
         &mut self,
         binary: &Binary,
         addresses: &[u64],
-        record: &mut Record,
-        troubles: &mut Troubles,
-    ) -> Vec<Naming> {
+        status: &mut FileStatus,
+        warnings: &mut Warnings,
+    ) -> Vec<ResolvedFrame> {
         let go = Vec::from_iter(addresses.iter().map(|&at| self.in_go(binary, at)));
         let others = addresses.iter().zip(&go).filter(|(_, go)| go.is_none());
         let others: Vec<u64> = others.map(|(address, _)| *address).collect();
@@ -212,28 +227,28 @@ record.salvage(headers, &mut sources.troubles);
             .as_ref()
             .map_or(Ok(Vec::new()), |dwarf| dwarf.find(&others));
         if answers.is_err() {
-self.dwarf = None;
-record.bad_dwarf = true;
+            self.dwarf = None;
+            status.bad_dwarf = true;
         }
-        let answers = record.salvage(answers, troubles);
+        let answers = status.or_warn(answers, warnings);
         if answers.iter().any(|answers| answers.damaged) {
             let damage = Unreadable::Malformed("part of its debug information cannot be parsed");
-            record.salvage::<()>(Err(damage), troubles);
+            status.or_warn::<()>(Err(damage), warnings);
         }
         let mut calls = answers
             .iter()
             .flat_map(|answers| answers.calls.iter().map(move |calls| (answers, &calls[..])));
         let none = Answers::default();
-        let namings = addresses.iter().zip(go).map(|(&address, go)| {
+        let resolved = addresses.iter().zip(go).map(|(&address, go)| {
             go.unwrap_or_else(|| {
                 let (answers, calls) = calls.next().unwrap_or((&none, &[]));
-                self.in_elf(binary, &record.name, address, &answers.strings, calls)
+                self.in_elf(binary, &status.name, address, &answers.strings, calls)
             })
         });
-        namings.collect()
+        resolved.collect()
     }
 
-    fn in_go(&self, binary: &Binary, address: u64) -> Option<Naming> {
+    fn in_go(&self, binary: &Binary, address: u64) -> Option<ResolvedFrame> {
         let go = self.go.as_ref()?;
         let calls = go.calls_at(address, |address, length| binary.read(address, length))?;
         let symbols = calls.into_iter().map(|call| Symbol {
@@ -241,7 +256,7 @@ record.bad_dwarf = true;
             file: call.file.map(plain),
             line: call.line,
         });
-        Some(Naming {
+        Some(ResolvedFrame {
             address,
             function_start: Some(go.function_at(address)?.1.start),
             named: true,
@@ -258,20 +273,23 @@ record.bad_dwarf = true;
         address: u64,
         strings: &[String],
         calls: &[Call],
-    ) -> Naming {
+    ) -> ResolvedFrame {
         let string = |index: Option<usize>| Some(strings.get(index?)?.as_bytes());
         let in_source = calls.last().and_then(|outer| string(outer.0));
         let (start, bounded, name) = match self.functions.find(binary, address) {
-            Found::Stub(name, range) => return Naming::named(address, range.start, name),
-            Found::Symbol(first, range) => { let name = self.functions.name(first, in_source); (range.start, true, Some(name)) }
+            Found::Stub(name, range) => return ResolvedFrame::named(address, range.start, name),
+            Found::Symbol(first, range) => {
+                let name = self.functions.name(first, in_source);
+                (range.start, true, Some(name))
+            }
             Found::Bounds(range) => (range.start, true, None),
             Found::Gap(start) => (start, false, None),
         };
-        let mut naming = match name.filter(|name| !name.is_empty()).or(in_source) {
-            Some(name) => Naming::named(address, start, self.demangler.demangle(name)),
-            None => Naming::unnamed(address, module, start),
+        let mut frame = match name.filter(|name| !name.is_empty()).or(in_source) {
+            Some(name) => ResolvedFrame::named(address, start, self.demangler.demangle(name)),
+            None => ResolvedFrame::unnamed(address, module, start),
         };
-        naming.function_start = bounded.then_some(start);
+        frame.function_start = bounded.then_some(start);
 
         // An inlined call whose name is lost is left out; its caller keeps the line of the call.
         let place = |call: &Call, symbol| Symbol {
@@ -283,9 +301,9 @@ record.bad_dwarf = true;
             let inlined = inlined.iter().filter_map(|call| {
                 Some(place(call, bare(self.demangler.demangle(string(call.0)?))))
             });
-            let outer = naming.symbols.pop().map(|symbol| place(outer, symbol));
-            naming.symbols = inlined.chain(outer).collect();
+            let outer = frame.symbols.pop().map(|symbol| place(outer, symbol));
+            frame.symbols = inlined.chain(outer).collect();
         }
-        naming
+        frame
     }
 }

@@ -69,7 +69,7 @@ impl PerfMap {
         self.full |= self.memory > MOST_MEMORY;
         if self.memory <= MOST_MEMORY {
             let name = plain(name);
-self.put(start, end, Rc::new(Entry { start, name }));
+            self.put(start, end, Rc::new(Entry { start, name }));
         }
     }
 
@@ -77,8 +77,8 @@ self.put(start, end, Rc::new(Entry { start, name }));
         if let Some((_, (end, entry))) = self.stretches.range_mut(..address).next_back()
             && *end > address
         {
-let end = std::mem::replace(end, address);
-let entry = Rc::clone(entry);
+            let end = std::mem::replace(end, address);
+            let entry = Rc::clone(entry);
             if self.memory <= MOST_MEMORY {
                 self.put(address, end, entry);
             }
@@ -106,5 +106,5 @@ fn parse_number(text: &[u8]) -> Option<(u64, &[u8])> {
         .or(word.strip_prefix(b"0X"))
         .unwrap_or(word);
     let number = u64::from_str_radix(str::from_utf8(digits).ok()?, 16).ok()?;
-Some((number, rest))
+    Some((number, rest))
 }

@@ -5,7 +5,7 @@ use std::ops::Range;
 use caliper_binary::{Binary, Relocation, number};
 use rustc_hash::FxHashMap;
 
-use super::arch::{self, Clue};
+use super::arch::{self, StubTarget};
 
 const SECTIONS: [&str; 5] = [".plt", ".plt.sec", ".plt.got", ".plt.bnd", ".iplt"];
 const LONGEST_SECTION: u64 = 16 << 20;
@@ -38,10 +38,10 @@ pub(super) fn stubs(binary: &Binary) -> Vec<(Range<u64>, Target)> {
     for section in SECTIONS.iter().filter_map(|name| binary.section(name)) {
         let bytes = binary.read(section.address, section.size.min(LONGEST_SECTION));
         let bytes = bytes.unwrap_or_default();
-        for (place, clue) in arch::stubs(binary, section.address, &bytes) {
-            let relocation = match clue {
-                Some(Clue::Slot(slot)) => by_slot.get(&slot).copied(),
-                Some(Clue::Index(index)) => lazy.get(index),
+        for (place, stub_target) in arch::stubs(binary, section.address, &bytes) {
+            let relocation = match stub_target {
+                Some(StubTarget::Slot(slot)) => by_slot.get(&slot).copied(),
+                Some(StubTarget::Index(index)) => lazy.get(index),
                 None => None,
             };
             let target = relocation.and_then(|relocation| target(binary, relocation));
@@ -83,8 +83,8 @@ mod tests {
     #[test]
     fn arm64_stubs_of_every_size_have_objdumps_names() {
         let folder = tempfile::tempdir().unwrap();
-let source = folder.path().join("a.c");
-let program = folder.path().join("a");
+        let source = folder.path().join("a.c");
+        let program = folder.path().join("a");
         let text = "int puts(), getpid(); int main() { return puts(\"\") + getpid(); }";
         std::fs::write(&source, text).unwrap();
         for flags in [

@@ -12,31 +12,31 @@ use super::FrameAddress;
 use super::debuginfod::Debuginfod;
 use super::dwarf::DwarfReader;
 use super::file::FileState;
-use super::frame::{Naming, Output};
+use super::frame::{Output, ResolvedFrame};
 use super::jit::JitState;
 use super::kernel::Kernel;
-use super::names::Sources;
-use super::troubles::{Trouble, Troubles};
+use super::names::Context;
+use super::warnings::{Warning, Warnings};
 
-/// Past these, the tables of the files that were used longest ago are dropped.
-const TABLE_MEMORY: usize = 1 << 30;
-const MOST_TABLES: usize = 512;
-const TABLE_IDLE_LIFE: Duration = Duration::from_secs(60);
+/// Past these, the names of the files that were used longest ago are dropped.
+const NAMES_MEMORY: usize = 1 << 30;
+const MOST_LOADED: usize = 512;
+const IDLE_TIMEOUT: Duration = Duration::from_secs(60);
 
-/// Reading the tables again would be most of an agent's cost.
-const AGENT_TABLE_IDLE_LIFE: Duration = Duration::from_secs(900);
+/// Reading the names again would be most of an agent's cost.
+const AGENT_IDLE_TIMEOUT: Duration = Duration::from_secs(900);
 
 /// A function's code is stored once it has one in this many of the samples so far.
 const HOT_ONE_IN: u64 = 1000;
 /// For the whole run, in bytes.
 const CODE_BUDGET: usize = 64 << 20;
-/// Past this many, the oldest frames no longer count towards their functions' heat.
+/// Past this many, the oldest frames no longer count towards their functions' hotness.
 const MOST_COUNTED_FRAMES: usize = 1 << 19;
 /// Files that nothing maps, held open only for debuginfod's sake.
 const MOST_WAITING_ORPHANS: usize = 64;
 
 pub struct Symbolizer {
-    sources: Sources,
+    context: Context,
     kernel: Kernel,
     /// By [`caliper_binary::MappedFile::id`].
     files: BTreeMap<u64, FileState>,
@@ -46,8 +46,8 @@ pub struct Symbolizer {
     functions: FxHashMap<FrameId, (u64, u64)>,
     samples: u64,
     code_room: usize,
-    table_memory: usize,
-    table_idle_life: Duration,
+    names_memory: usize,
+    idle_timeout: Duration,
 }
 
 impl Default for Symbolizer {
@@ -57,17 +57,39 @@ impl Default for Symbolizer {
 }
 
 impl Symbolizer {
-    pub fn new() -> Self { Self::with_dwarf_budget(None) }
+    pub fn new() -> Self {
+        Self::with_dwarf_budget(None)
+    }
 
-/// For the agent: it stores no code, and keeps its tables within so many bytes.
-pub fn continuous(table_memory: usize) -> Self {
-Self { code_room: 0, table_memory, table_idle_life: AGENT_TABLE_IDLE_LIFE, ..Self::with_dwarf_budget(Some(table_memory as u64)) }
-}
+    /// For the agent: it stores no code, and keeps its names within so many bytes.
+    pub fn continuous(names_memory: usize) -> Self {
+        Self {
+            code_room: 0,
+            names_memory,
+            idle_timeout: AGENT_IDLE_TIMEOUT,
+            ..Self::with_dwarf_budget(Some(names_memory as u64))
+        }
+    }
 
-fn with_dwarf_budget(budget: Option<u64>) -> Self {
-Self { sources: Sources { host: Root::host().ok(), dwarf: DwarfReader::new(budget), debuginfod: Debuginfod::from_environment(), troubles: Troubles::default(), output: Output::default() },
-kernel: Kernel::default(), files: BTreeMap::new(), processes: FxHashMap::default(), functions: FxHashMap::default(), samples: 0, code_room: CODE_BUDGET, table_memory: TABLE_MEMORY, table_idle_life: TABLE_IDLE_LIFE }
-}
+    fn with_dwarf_budget(budget: Option<u64>) -> Self {
+        Self {
+            context: Context {
+                host: Root::host().ok(),
+                dwarf: DwarfReader::new(budget),
+                debuginfod: Debuginfod::from_environment(),
+                warnings: Warnings::default(),
+                output: Output::default(),
+            },
+            kernel: Kernel::default(),
+            files: BTreeMap::new(),
+            processes: FxHashMap::default(),
+            functions: FxHashMap::default(),
+            samples: 0,
+            code_room: CODE_BUDGET,
+            names_memory: NAMES_MEMORY,
+            idle_timeout: IDLE_TIMEOUT,
+        }
+    }
 
     /// Whether an address in the kernel will always have the same name.
     pub fn is_core_kernel(&self, address: u64) -> bool {
@@ -81,19 +103,19 @@ kernel: Kernel::default(), files: BTreeMap::new(), processes: FxHashMap::default
             .values_mut()
             .for_each(JitState::forget_frames);
         self.kernel.forget_note();
-        self.sources.troubles.take_notes()
+        self.context.warnings.take_notes()
     }
 
     /// The modules that later frames may refer to without a new row.
     pub fn modules(&self) -> impl Iterator<Item = ModuleId> {
         let of_files = self.files.values().map(|state| state.module);
-        of_files.chain(self.sources.output.special_modules())
+        of_files.chain(self.context.output.special_modules())
     }
 
     /// Drops all that can be read again.
     pub fn evict(&mut self) {
-        self.sources.dwarf.stop();
-        self.files.values_mut().for_each(FileState::drop_tables);
+        self.context.dwarf.stop();
+        self.files.values_mut().for_each(FileState::unload_names);
     }
 
     /// Reads the kernel's symbols now, so that the first kernel frame need not wait for them.
@@ -109,7 +131,7 @@ kernel: Kernel::default(), files: BTreeMap::new(), processes: FxHashMap::default
                 FrameAddress::File { file, offset } => {
                     in_files.entry(file.id()).or_default().push((id, offset));
                     let state = self.files.entry(file.id());
-                    state.or_insert_with(|| FileState::new(file, &mut self.sources.output));
+                    state.or_insert_with(|| FileState::new(file, &mut self.context.output));
                 }
                 FrameAddress::Kernel { address } => self.kernel.add(id, address),
                 FrameAddress::Jit { process, address } => {
@@ -119,15 +141,20 @@ kernel: Kernel::default(), files: BTreeMap::new(), processes: FxHashMap::default
                         .add(id, address);
                 }
                 FrameAddress::Unknown { address } => {
-                    let output = &mut self.sources.output;
-let module = output.special("[unknown]", false, None); output.frame(id, module, Naming::unnamed(address, "[unknown]", address));
+                    let output = &mut self.context.output;
+                    let module = output.special("[unknown]", false, None);
+                    output.frame(
+                        id,
+                        module,
+                        ResolvedFrame::unnamed(address, "[unknown]", address),
+                    );
                 }
             }
         }
         for (file, frames) in in_files {
-            self.name(file, &frames);
+            self.symbolize(file, &frames);
         }
-        self.kernel.name(&mut self.sources.output, false);
+        self.kernel.symbolize(&mut self.context.output, false);
         // Before a file is released, since that stores the code of its hot functions.
         self.count_leaves(leaves);
         self.collect_downloads();
@@ -157,70 +184,66 @@ let module = output.special("[unknown]", false, None); output.frame(id, module, 
 
     /// Moves the rows for all frames so far into `segment`. The notes come with the `last` one.
     pub fn drain(&mut self, segment: &mut Segment, last: bool) -> Vec<Note> {
-        self.kernel.name(&mut self.sources.output, true);
+        self.kernel.symbolize(&mut self.context.output, true);
         for process in self.processes.values_mut() {
-            process.name(&mut self.sources.output);
+            process.symbolize(&mut self.context.output);
         }
         if last {
             self.await_downloads();
         }
         let least = self.samples.div_ceil(HOT_ONE_IN);
         let states = self.files.values_mut();
-for state in states.filter(|state| state.awaited().is_none()) {
-            state.store_code(
-                least,
-                &mut self.code_room,
-                &mut self.sources
-            );
+        for state in states.filter(|state| state.awaited().is_none()) {
+            state.store_code(least, &mut self.code_room, &mut self.context);
         }
         self.forget_frames();
-        self.sources.output.move_to(segment);
+        self.context.output.move_to(segment);
 
         let mut notes = Vec::from_iter(self.kernel.take_note());
         if last {
-            let troubles = &mut self.sources.troubles;
+            let warnings = &mut self.context.warnings;
             std::mem::take(&mut self.files)
                 .into_values()
-                .for_each(|state| state.close(troubles));
+                .for_each(|state| state.close(warnings));
             self.processes
                 .drain()
-                .for_each(|(_, process)| process.close(troubles));
-            notes.extend(troubles.take_notes());
+                .for_each(|(_, process)| process.close(warnings));
+            notes.extend(warnings.take_notes());
         }
         notes
     }
 
-    fn name(&mut self, file: u64, frames: &[(FrameId, u64)]) {
+    fn symbolize(&mut self, file: u64, frames: &[(FrameId, u64)]) {
         let Some(state) = self.files.get_mut(&file).filter(|_| !frames.is_empty()) else {
             return;
         };
         let was_loaded = state.memory().is_some();
-        let starts = state.name(frames, &mut self.sources);
+        let starts = state.symbolize(frames, &mut self.context);
         if self.code_room > 0 {
             self.functions
                 .extend(starts.into_iter().map(|(id, start)| (id, (file, start))));
         }
         if !was_loaded {
-            self.trim_tables();
+            self.trim_names();
         }
     }
 
-    fn trim_tables(&mut self) {
+    fn trim_names(&mut self) {
         let mut loaded: Vec<_> = self.files.values_mut().collect();
-loaded.retain(|state| state.memory().is_some());
+        loaded.retain(|state| state.memory().is_some());
         loaded.sort_unstable_by_key(|state| std::cmp::Reverse(state.last_used));
         let mut memory = 0;
         for (rank, state) in loaded.into_iter().enumerate() {
             memory += state.memory().unwrap_or(0);
-            let crowded = rank >= MOST_TABLES || (rank > 0 && memory > self.table_memory);
-            if crowded || state.last_used.elapsed() > self.table_idle_life {
-                state.drop_tables();
+            let crowded = rank >= MOST_LOADED || (rank > 0 && memory > self.names_memory);
+            if crowded || state.last_used.elapsed() > self.idle_timeout {
+                state.unload_names();
             }
         }
     }
 
     fn forget_frames(&mut self) {
-        self.trim_tables();
+        self.trim_names();
         self.functions
             .retain(|_, (file, _)| self.files.contains_key(file));
         if self.functions.len() > MOST_COUNTED_FRAMES {
@@ -239,26 +262,22 @@ loaded.retain(|state| state.memory().is_some());
         });
         let least = self.samples.div_ceil(HOT_ONE_IN);
         for (_, mut state) in done {
-            state.store_code(
-                least,
-                &mut self.code_room,
-                &mut self.sources
-            );
-            state.close(&mut self.sources.troubles);
+            state.store_code(least, &mut self.code_room, &mut self.context);
+            state.close(&mut self.context.warnings);
         }
         for (_, mut process) in self.processes.extract_if(|_, process| process.has_ended()) {
-            process.name(&mut self.sources.output);
-            process.close(&mut self.sources.troubles);
+            process.symbolize(&mut self.context.output);
+            process.close(&mut self.context.warnings);
         }
         self.processes.values_mut().for_each(JitState::watch);
     }
 
     /// Names frames again whose debug file has arrived.
     fn collect_downloads(&mut self) {
-        let Some(debuginfod) = &mut self.sources.debuginfod else {
+        let Some(debuginfod) = &mut self.context.debuginfod else {
             return;
         };
-        for (build_id, arrived) in debuginfod.finished(&mut self.sources.troubles) {
+        for (build_id, arrived) in debuginfod.finished(&mut self.context.warnings) {
             let waiting = self
                 .files
                 .iter_mut()
@@ -267,7 +286,7 @@ loaded.retain(|state| state.memory().is_some());
                 .map(|(id, state)| (*id, state.stop_waiting(arrived)))
                 .collect();
             for (file, frames) in again {
-                self.name(file, &frames);
+                self.symbolize(file, &frames);
             }
         }
     }
@@ -275,12 +294,12 @@ loaded.retain(|state| state.memory().is_some());
     fn await_downloads(&mut self) {
         let started = std::time::Instant::now();
         while self.files.values().any(|state| state.awaited().is_some()) {
-            let debuginfod = self.sources.debuginfod.as_ref();
-if debuginfod.is_some_and(|client| client.wait(started)) {
+            let debuginfod = self.context.debuginfod.as_ref();
+            if debuginfod.is_some_and(|client| client.wait(started)) {
                 self.collect_downloads();
             } else {
                 let case = "the run ended before the download did";
-self.sources.troubles.add(Trouble::Debuginfod, case);
+                self.context.warnings.add(Warning::Debuginfod, case);
                 self.files
                     .values_mut()
                     .for_each(|state| drop(state.stop_waiting(false)));

@@ -1,4 +1,4 @@
-//! What cost names during a run. Each kind of trouble makes one note, however often it arose.
+//! What cost names during a run. Each kind of warning makes one note, however often it arose.
 
 use std::collections::BTreeMap;
 use std::fmt::Display;
@@ -11,7 +11,7 @@ const LISTED: usize = 5;
 const REMEMBERED: usize = 4096;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Trouble {
+pub(super) enum Warning {
     FileUnreadable,
     FileDamaged,
     DebugFileMismatch,
@@ -24,7 +24,7 @@ pub(super) enum Trouble {
     PerfMapMissing,
 }
 
-impl Trouble {
+impl Warning {
     /// The note's kind, whether it is a warning, what happened, and the remedy.
     fn wording(self) -> (&'static str, bool, &'static str, &'static str) {
         match self {
@@ -102,17 +102,17 @@ struct Cases {
 }
 
 #[derive(Default)]
-pub(super) struct Troubles(BTreeMap<Trouble, Cases>);
+pub(super) struct Warnings(BTreeMap<Warning, Cases>);
 
-impl Troubles {
-    pub fn add(&mut self, trouble: Trouble, case: impl Display) {
+impl Warnings {
+    pub fn add(&mut self, warning: Warning, case: impl Display) {
         let case = case.to_string();
-        let cases = self.0.entry(trouble).or_default();
+        let cases = self.0.entry(warning).or_default();
         let hash = xxhash_rust::xxh3::xxh3_64(case.as_bytes());
         if cases.seen.contains(&hash) {
             return;
         }
-        log::debug!("{} {case:?}", trouble.wording().2);
+        log::debug!("{} {case:?}", warning.wording().2);
         if cases.seen.len() < REMEMBERED {
             cases.seen.insert(hash);
         }
@@ -126,8 +126,8 @@ impl Troubles {
     pub fn take_notes(&mut self) -> Vec<Note> {
         let notes = std::mem::take(&mut self.0)
             .into_iter()
-            .map(|(trouble, cases)| {
-                let (kind, warning, what, remedy) = trouble.wording();
+            .map(|(warning, cases)| {
+                let (kind, warning, what, remedy) = warning.wording();
                 let more = match cases.count - cases.listed.len() {
                     0 => String::new(),
                     count => format!(" and {count} more"),

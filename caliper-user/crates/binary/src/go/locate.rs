@@ -51,7 +51,7 @@ impl Binary {
             let found = finder.find_iter(&bytes).filter_map(|at| at.checked_sub(1));
             let found = found.filter(|&at| GoTable::starts_with_header(&bytes[at..]));
             let addresses = found.map(|at| segment.address.wrapping_add(at as u64));
-starts.extend(addresses.take(MOST_CANDIDATES));
+            starts.extend(addresses.take(MOST_CANDIDATES));
         }
         starts.truncate(MOST_CANDIDATES);
         starts
@@ -70,8 +70,11 @@ starts.extend(addresses.take(MOST_CANDIDATES));
             Format::Go118 => Some(module[38]),
             Format::Go120 => Some(module[40]),
         };
-        let bases = Bases { text: module[TEXT], function_data };
-GoTable::parse(bytes, bases)
+        let bases = Bases {
+            text: module[TEXT],
+            function_data,
+        };
+        GoTable::parse(bytes, bases)
     }
 
     /// The words of `moduledata`, which starts with pointers to the table and to its names.
@@ -82,8 +85,10 @@ GoTable::parse(bytes, bases)
             .into_iter()
             .filter_map(|name| self.section(name));
         let segments = self.layout.segments_of(elf::PT_LOAD);
-let writable = segments.filter(|segment| segment.writable).take(8);
-let mut places = sections.map(|section| (section.address, section.size)).chain(writable.map(|segment| (segment.address, segment.size)));
+        let writable = segments.filter(|segment| segment.writable).take(8);
+        let mut places = sections
+            .map(|section| (section.address, section.size))
+            .chain(writable.map(|segment| (segment.address, segment.size)));
         places.find_map(|(address, size)| {
             let bytes = self.read_pointers(address, size, relocations)?;
             let at = memchr::memmem::find(&bytes, &signature)?;

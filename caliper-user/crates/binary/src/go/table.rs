@@ -144,7 +144,7 @@ impl GoTable {
             self.bases.text
         };
         let offset = number(&self.bytes, self.functions + 2 * index * width, width)?;
-base.checked_add(offset)
+        base.checked_add(offset)
     }
 
     fn record(&self, index: usize) -> Option<Record> {
@@ -184,8 +184,8 @@ base.checked_add(offset)
             .filter(|&at| at != 0)
             .and_then(|at| self.bytes.get(self.values + at..));
         let mut bytes = bytes.unwrap_or_default();
-let mut address = record.entry;
-let mut value = -1i32;
+        let mut address = record.entry;
+        let mut value = -1i32;
         std::iter::from_fn(move || {
             let change =
                 varint(&mut bytes).filter(|&delta| delta != 0 || address == record.entry)?;
@@ -207,11 +207,15 @@ let mut value = -1i32;
     /// The frame sizes cover exactly a Go function's code. C code that the Go linker took in has a
     /// record but no sizes, and code between two Go functions lies past the first one's sizes.
     fn find(&self, address: u64) -> Option<(Record, Range<u64>)> {
-let mut low = 0;
-let mut high = self.count;
+        let mut low = 0;
+        let mut high = self.count;
         while high - low > 1 {
             let middle = low.midpoint(high);
-            if self.entry(middle)? <= address { low = middle; } else { high = middle; }
+            if self.entry(middle)? <= address {
+                low = middle;
+            } else {
+                high = middle;
+            }
         }
         let record = self.record(low)?;
         let (last, _) = self
@@ -242,7 +246,7 @@ let mut high = self.count;
             address = call_site;
         }
         let name = self.name(self.field(record, Field::Name)?)?;
-calls.push(self.call(record, name, address));
+        calls.push(self.call(record, name, address));
         Some(calls)
     }
 

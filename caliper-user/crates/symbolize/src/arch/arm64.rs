@@ -1,4 +1,4 @@
-use super::{Clue, Stub};
+use super::{Stub, StubTarget};
 
 const BTI_C: u32 = 0xd503_245f;
 const NOP: u32 = 0xd503_201f;
@@ -23,7 +23,7 @@ pub fn stubs(address: u64, section: &[u8]) -> Vec<Stub> {
         let place = start..start + 4 * code.len();
         start = place.end;
         let slot = slot(address.wrapping_add(place.start as u64), code);
-        (place, slot.map(Clue::Slot))
+        (place, slot.map(StubTarget::Slot))
     };
     words.chunk_by(goes_on).map(stub).collect()
 }

@@ -1,4 +1,4 @@
-//! What naming needs to know of machine code. It goes by the file's processor, not the host's.
+//! What symbolizing needs to know of machine code. It goes by the file's processor, not the host's.
 
 mod arm64;
 mod x86;
@@ -8,7 +8,7 @@ use std::ops::Range;
 use caliper_binary::{Binary, InstructionSet};
 
 /// How a stub says where it leads.
-pub enum Clue {
+pub enum StubTarget {
     /// It jumps through the pointer at this address.
     Slot(u64),
     /// It pushes the index of its relocation.
@@ -16,7 +16,7 @@ pub enum Clue {
 }
 
 /// Where a stub lies in its section, and what it gives away.
-pub type Stub = (Range<usize>, Option<Clue>);
+pub type Stub = (Range<usize>, Option<StubTarget>);
 
 /// Cuts a procedure linkage table into its stubs.
 pub fn stubs(binary: &Binary, address: u64, section: &[u8]) -> Vec<Stub> {

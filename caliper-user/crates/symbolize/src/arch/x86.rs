@@ -1,7 +1,7 @@
 use caliper_binary::Binary;
 use iced_x86::{Decoder, DecoderOptions, Instruction, Mnemonic, OpKind, Register};
 
-use super::{Clue, Stub};
+use super::{Stub, StubTarget};
 
 pub fn instructions(binary: &Binary, address: u64, code: &[u8]) -> Vec<(u64, Option<u64>)> {
     let describe = |op: Instruction| (op.ip(), Some(op.near_branch_target()).filter(|&to| to != 0));
@@ -15,7 +15,7 @@ pub fn stubs(binary: &Binary, address: u64, section: &[u8]) -> Vec<Stub> {
     let size = stub_size(section);
     let stub = |(code, at): (&[u8], usize)| {
         let address = address.saturating_add(at as u64);
-(at..at + size, clue(binary, address, code))
+        (at..at + size, stub_target(binary, address, code))
     };
     section
         .chunks(size)
@@ -38,7 +38,7 @@ fn stub_size(section: &[u8]) -> usize {
     }
 }
 
-fn clue(binary: &Binary, address: u64, code: &[u8]) -> Option<Clue> {
+fn stub_target(binary: &Binary, address: u64, code: &[u8]) -> Option<StubTarget> {
     decoder(binary, address, code)
         .into_iter()
         .find_map(|instruction| {
@@ -48,17 +48,17 @@ fn clue(binary: &Binary, address: u64, code: &[u8]) -> Option<Clue> {
                     let slot = instruction
                         .memory_displacement32()
                         .wrapping_add(table.address as u32);
-                    Some(Clue::Slot(slot.into()))
+                    Some(StubTarget::Slot(slot.into()))
                 }
                 (Mnemonic::Jmp, OpKind::Memory) => {
-                    Some(Clue::Slot(instruction.memory_displacement64()))
+                    Some(StubTarget::Slot(instruction.memory_displacement64()))
                 }
                 (Mnemonic::Push, OpKind::Immediate32to64) => {
-                    Some(Clue::Index(instruction.immediate32() as usize))
+                    Some(StubTarget::Index(instruction.immediate32() as usize))
                 }
                 // 32-bit code pushes the relocation's offset.
                 (Mnemonic::Push, OpKind::Immediate32) => {
-                    Some(Clue::Index(instruction.immediate32() as usize / 8))
+                    Some(StubTarget::Index(instruction.immediate32() as usize / 8))
                 }
                 _ => None,
             }

@@ -26,7 +26,7 @@ pub struct Inlined {
 }
 
 /// A unit's index, and an entry in it.
-type Place = (usize, UnitOffset);
+type EntryRef = (usize, UnitOffset);
 
 struct Units<'a> {
     dwarf: &'a Dwarf<Bytes>,
@@ -34,14 +34,14 @@ struct Units<'a> {
 }
 
 pub(super) fn list(dwarf: &Dwarf<Bytes>) -> gimli::Result<Vec<Inlined>> {
-let mut headers = dwarf.units();
-let mut units = Vec::new();
+    let mut headers = dwarf.units();
+    let mut units = Vec::new();
     while let Some(header) = headers.next()? {
         units.push(dwarf.unit(header)?);
     }
     let units = Units { dwarf, units };
     // Whether each abstract function is inlined, and its copies.
-    let mut origins: BTreeMap<Place, (bool, Vec<u64>)> = BTreeMap::new();
+    let mut origins: BTreeMap<EntryRef, (bool, Vec<u64>)> = BTreeMap::new();
     for (index, unit) in units.units.iter().enumerate() {
         let mut entries = unit.entries();
         while let Some(entry) = entries.next_dfs()? {
@@ -82,7 +82,7 @@ impl Units<'_> {
         unit: usize,
         entry: &DebuggingInformationEntry<Bytes>,
         attribute: gimli::DwAt,
-    ) -> Option<Place> {
+    ) -> Option<EntryRef> {
         match entry.attr_value(attribute)? {
             AttributeValue::UnitRef(offset) => Some((unit, offset)),
             AttributeValue::DebugInfoRef(offset) => {
@@ -97,8 +97,9 @@ impl Units<'_> {
     }
 
     /// The name, file and line of a function, which its declarations may share among them.
-    fn describe(&self, origin: Place) -> Option<(String, Option<String>, Option<u32>)> {
-        let entry_at = |(unit, offset): Place| Some((unit, self.units[unit].entry(offset).ok()?));
+    fn describe(&self, origin: EntryRef) -> Option<(String, Option<String>, Option<u32>)> {
+        let entry_at =
+            |(unit, offset): EntryRef| Some((unit, self.units[unit].entry(offset).ok()?));
         let chain = std::iter::successors(entry_at(origin), |(unit, entry)| {
             let links = [
                 constants::DW_AT_specification,

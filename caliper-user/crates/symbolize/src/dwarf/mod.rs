@@ -1,12 +1,12 @@
 //! Files, lines and inlined calls from DWARF.
 //!
 //! blazesym does the parsing, in a helper process with no rights and a limit on its memory and time.
-//! It would map a file and follow the links in it, so it is given an image in memory that holds
+//! It would map a file and follow the links in it, so it is given a copy in memory that holds
 //! only the debug sections.
 
-pub(super) mod image;
 mod inlined;
 mod parser;
+pub(super) mod sections;
 mod server;
 
 use std::cell::RefCell;
@@ -31,15 +31,15 @@ const UNPARSABLE: Unreadable = Unreadable::Malformed("its debug information cann
 
 #[derive(Serialize, Deserialize)]
 enum Request {
-    /// With the image of the `dwz` file that the next image refers to. Has no reply.
+    /// With the copy of the `dwz` file that the next copy refers to. Has no reply.
     Supplement,
-    /// With the image. The reply says whether it could be parsed.
+    /// With the copy. The reply says whether it could be parsed.
     Load(u64),
     /// Has no reply.
     Unload(u64),
     /// The reply is [`Answers`].
     Find(u64, Vec<u64>),
-    /// With an image. The reply is its inlined functions, if it can be parsed.
+    /// With a copy. The reply is its inlined functions, if it can be parsed.
     Inlined,
 }
 
@@ -59,7 +59,7 @@ pub(super) struct Answers {
 
 struct Session {
     helper: Helper,
-    /// Counts the helpers, so that an image is not sought in one that never had it.
+    /// Counts the helpers, so that a copy is not sought in one that never had it.
     generation: u64,
     next_key: u64,
 }
@@ -94,14 +94,14 @@ impl DwarfReader {
             generation: 0,
             next_key: 0,
         }));
-        Self {
-            session, budget,
-        }
+        Self { session, budget }
     }
 
-    pub fn has_budget(&self) -> bool { self.budget.is_some() }
+    pub fn has_budget(&self) -> bool {
+        self.budget.is_some()
+    }
 
-/// Ends the helper, which is the only way to get all of its memory back.
+    /// Ends the helper, which is the only way to get all of its memory back.
     pub fn stop(&self) {
         let session = &mut *self.session.borrow_mut();
         session.helper.stop();
@@ -109,13 +109,13 @@ impl DwarfReader {
     }
 
     fn most_bytes(&self) -> u64 {
-        image::LARGEST_IMAGE.min(self.budget.unwrap_or(u64::MAX))
+        sections::LARGEST_COPY.min(self.budget.unwrap_or(u64::MAX))
     }
 
     pub fn inlined(&self, binary: &Binary) -> Result<Vec<inlined::Inlined>, Unreadable> {
-        let image = image::of(binary, self.most_bytes())?;
+        let copy = sections::copy(binary, self.most_bytes())?;
         let (functions, _): (Option<_>, _) = self.session.borrow_mut().ask(|channel| {
-            channel.send(&Request::Inlined, Some(image.as_fd()))?;
+            channel.send(&Request::Inlined, Some(copy.as_fd()))?;
             channel.receive()
         })?;
         functions.ok_or(UNPARSABLE)
@@ -124,9 +124,9 @@ impl DwarfReader {
     pub fn load(&self, binary: &Binary, supplement: Option<&Binary>) -> Result<Dwarf, Unreadable> {
         let most_bytes = self.most_bytes();
         let shared = supplement
-            .map(|dwz| image::of(dwz, most_bytes))
+            .map(|dwz| sections::copy(dwz, most_bytes))
             .transpose()?;
-        let main = image::of(binary, most_bytes)?;
+        let main = sections::copy(binary, most_bytes)?;
         let session = &mut *self.session.borrow_mut();
         session.next_key += 1;
         let key = session.next_key;

@@ -1,4 +1,4 @@
-//! Looks addresses up in an image.
+//! Looks addresses up in a copy.
 
 use std::os::fd::{AsFd, OwnedFd};
 use std::path::{Path, PathBuf};
@@ -25,14 +25,14 @@ pub(super) struct SourceCall {
 }
 
 impl Parser {
-    pub fn new(image: OwnedFd, supplement: Option<OwnedFd>) -> Option<Self> {
+    pub fn new(copy: OwnedFd, supplement: Option<OwnedFd>) -> Option<Self> {
         let Some(supplement) = supplement else {
             let no_folders: [&Path; 0] = [];
             let resolver =
-                ElfResolver::open_with_debug_dirs(files::path_of(image.as_fd()), no_folders);
+                ElfResolver::open_with_debug_dirs(files::path_of(copy.as_fd()), no_folders);
             return resolver.ok().map(Self::Whole);
         };
-        let mut dwarf = sections(image)?;
+        let mut dwarf = sections(copy)?;
         dwarf.set_sup(sections(supplement)?);
         Some(Self::Supplemented(Box::new(
             addr2line::Context::from_dwarf(dwarf).ok()?,
@@ -62,7 +62,7 @@ impl Parser {
                     .rev()
                     .map(|inlined| call(&inlined.name, inlined.code_info.as_ref()));
                 let outer = call(symbol.name, symbol.code_info.as_deref());
-Some(inlined.chain([outer]).collect())
+                Some(inlined.chain([outer]).collect())
             }
             Self::Supplemented(context) => {
                 let mut frames = context.find_frames(address).skip_all_loads().ok()?;
@@ -72,10 +72,10 @@ Some(inlined.chain([outer]).collect())
                         .function
                         .and_then(|function| Some(function.name.to_slice().ok()?.into_owned()));
                     let location = frame.location.as_ref();
-calls.push(SourceCall {
+                    calls.push(SourceCall {
                         function: name.unwrap_or_default(),
                         file: location.and_then(|location| location.file.map(PathBuf::from)),
-line: location.and_then(|location| location.line),
+                        line: location.and_then(|location| location.line),
                     });
                 }
                 Some(calls)
@@ -84,8 +84,8 @@ line: location.and_then(|location| location.line),
     }
 }
 
-pub(super) fn sections(image: OwnedFd) -> Option<gimli::Dwarf<Bytes>> {
-    let image = Binary::open(image).ok()?;
-    let section = |id: gimli::SectionId| image.section_bytes(id.name());
+pub(super) fn sections(copy: OwnedFd) -> Option<gimli::Dwarf<Bytes>> {
+    let copy = Binary::open(copy).ok()?;
+    let section = |id: gimli::SectionId| copy.section_bytes(id.name());
     gimli::Dwarf::load(|id| section(id).map(|bytes| Bytes::new(Rc::from(bytes), LittleEndian))).ok()
 }

@@ -9,7 +9,7 @@ use caliper_sys::files;
 use object::elf;
 
 /// For all the sections of one file.
-pub const LARGEST_IMAGE: u64 = 1 << 30;
+pub const LARGEST_COPY: u64 = 1 << 30;
 
 /// Names and lines need no locations, macros or type units.
 const SECTIONS: [&str; 10] = [
@@ -27,14 +27,14 @@ const SECTIONS: [&str; 10] = [
 
 const HEADER_SIZE: usize = 64;
 
-struct Image {
+struct ElfBuilder {
     file: File,
     headers: Vec<u8>,
     names: Vec<u8>,
 }
 
 pub fn of(binary: &Binary, most_bytes: u64) -> Result<File, Unreadable> {
-    let mut image = Image::with_sections_of(binary, most_bytes)?;
+    let mut builder = ElfBuilder::with_sections_of(binary, most_bytes)?;
     // blazesym gives a line only for an address in a function, and assembly often declares none.
     // One symbol with no name covers everything.
     let mut symbols = [0; 48];
@@ -42,29 +42,29 @@ pub fn of(binary: &Binary, most_bytes: u64) -> Result<File, Unreadable> {
     symbols[30] = 1;
     symbols[32] = 1;
     symbols[40..].copy_from_slice(&(u64::MAX >> 2).to_le_bytes());
-    image.add_bytes(".strtab", elf::SHT_STRTAB, b"\0")?;
-    image.add_bytes(".symtab", elf::SHT_SYMTAB, &symbols)?;
-    image.finish()
+    builder.add_bytes(".strtab", elf::SHT_STRTAB, b"\0")?;
+    builder.add_bytes(".symtab", elf::SHT_SYMTAB, &symbols)?;
+    builder.finish()
 }
 
-impl Image {
+impl ElfBuilder {
     fn with_sections_of(binary: &Binary, most_bytes: u64) -> Result<Self, Unreadable> {
-        let mut image = Self {
+        let mut builder = Self {
             file: files::memory_file()?,
             headers: vec![0; HEADER_SIZE],
             names: vec![0],
         };
-        image.file.write_all(&[0; HEADER_SIZE])?;
+        builder.file.write_all(&[0; HEADER_SIZE])?;
         for name in SECTIONS {
             let Some(section) = binary.section_header(name) else {
                 continue;
             };
-            image.add(name, elf::SHT_PROGBITS, |file| {
+            builder.add(name, elf::SHT_PROGBITS, |file| {
                 let room = most_bytes.saturating_sub(file.stream_position()?);
                 binary.copy_section(section, room, file)
             })?;
         }
-        Ok(image)
+        Ok(builder)
     }
 
     fn align(&mut self) -> Result<u64, Unreadable> {
@@ -75,7 +75,8 @@ impl Image {
     fn add(
         &mut self,
         name: &str,
-        kind: u32, write: impl FnOnce(&mut File) -> Result<(), Unreadable>,
+        kind: u32,
+        write: impl FnOnce(&mut File) -> Result<(), Unreadable>,
     ) -> Result<(), Unreadable> {
         let offset = self.align()?;
         write(&mut self.file)?;
@@ -105,8 +106,8 @@ impl Image {
         let table = self.align()?;
         self.file.write_all(&self.headers)?;
 
-let size = HEADER_SIZE as u16;
-let count = (self.headers.len() / HEADER_SIZE) as u16;
+        let size = HEADER_SIZE as u16;
+        let count = (self.headers.len() / HEADER_SIZE) as u16;
         let header = [
             &b"\x7fELF\x02\x01\x01\0\0\0\0\0\0\0\0\0"[..],
             [elf::ET_DYN, elf::EM_X86_64, 1, 0]

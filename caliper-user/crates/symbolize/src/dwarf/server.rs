@@ -12,7 +12,7 @@ use rustc_hash::FxHashMap;
 use super::parser::{Parser, SourceCall};
 use super::{Answers, Call, LIMIT, Request, STRING_LIMIT};
 
-/// For the heap. The images are not part of it.
+/// For the heap. The copies are not part of it.
 const MOST_MEMORY: u64 = 4 << 30;
 const DEEPEST_INLINING: usize = 128;
 const NOBODY: u32 = 65534;
@@ -31,20 +31,20 @@ pub(crate) fn serve(channel: &mut Channel) -> io::Result<()> {
     let mut loaded = FxHashMap::default();
     let mut supplement = None;
     loop {
-        let (request, image) = channel.receive()?;
+        let (request, copy) = channel.receive()?;
         // Ends an endless parse even if Caliper is no longer there to do it.
         alarm::set(3 * LIMIT.as_secs() as u32);
         match request {
-            Request::Supplement => supplement = image,
+            Request::Supplement => supplement = copy,
             Request::Load(key) => {
                 let supplement = supplement.take();
-                let parser = image.and_then(|image| Parser::new(image, supplement));
-loaded.extend(parser.map(|parser| (key, parser)));
+                let parser = copy.and_then(|copy| Parser::new(copy, supplement));
+                loaded.extend(parser.map(|parser| (key, parser)));
                 alarm::cancel();
                 channel.send(&loaded.contains_key(&key), None)?;
             }
             Request::Inlined => {
-                let dwarf = image.and_then(super::parser::sections);
+                let dwarf = copy.and_then(super::parser::sections);
                 let functions = dwarf.and_then(|dwarf| super::inlined::list(&dwarf).ok());
                 alarm::cancel();
                 channel.send(&functions, None)?;
