@@ -7,7 +7,7 @@ use caliper_model::Note;
 use caliper_plan::quantity::format_bytes;
 use caliper_sys::heap;
 
-use super::Settings;
+use super::settings::Settings;
 use super::usage::Meter;
 
 const CHECK_INTERVAL: Duration = Duration::from_secs(10);
@@ -99,7 +99,7 @@ impl Budget {
             evict();
             heap::trim();
             self.floor = Some(self.meter.read().all_bytes())
-                .filter(|&it| it > self.max_memory)
+                .filter(|&left| left > self.max_memory)
                 .unwrap_or(0);
             let message = format!("{over}, and gave up its caches; no sample is lost by that");
             self.memory_note = Some(Note::info("memory_evicted", message));
@@ -121,11 +121,11 @@ impl Budget {
     /// Those of the interval that has just ended.
     pub fn take_notes(&mut self) -> Vec<Note> {
         let slowdown = std::mem::replace(&mut self.slowdown, 1);
-        let slowed = self.throttle.as_ref().filter(|_| slowdown > 1).map(|it| {
+        let slowed = self.throttle.as_ref().filter(|_| slowdown > 1).map(|throttle| {
             let message = format!(
                 "the period was made up to {slowdown} times as long, to keep the agent within its \
                  --max-cpu of {}%; weights are true",
-                (it.share * 1e6).round() / 1e4,
+                (throttle.share * 1e6).round() / 1e4,
             );
             Note::info("cpu_throttled", message)
         });

@@ -9,18 +9,18 @@ use super::usage::Usage;
 
 pub fn exposition(figures: &Figures, usage: Usage) -> String {
     let sum = |of: fn(&RunEvent) -> u64| figures.events.iter().map(of).sum::<u64>() as f64;
-    let (samples, whole) = (sum(|it| it.kept.samples), figures.whole_stacks as f64);
+    let (samples, whole) = (sum(|event| event.kept.samples), figures.whole_stacks as f64);
     let metrics = [
         ("samples_total", "Samples that were kept.", samples),
         (
             "samples_lost_total",
             "Samples that were taken, but found no room.",
-            sum(|it| it.lost.samples),
+            sum(|event| event.lost.samples),
         ),
         (
             "samples_missed_total",
             "Samples that were due, but that the kernel held back.",
-            sum(|it| it.missed.samples),
+            sum(|event| event.missed.samples),
         ),
         ("stacks_whole_total", "Samples whose stack is whole.", whole),
         (
@@ -31,7 +31,7 @@ pub fn exposition(figures: &Figures, usage: Usage) -> String {
         (
             "stacks_kernel_walked_total",
             "Samples whose stack was walked in the kernel.",
-            sum(|it| it.kernel_walked),
+            sum(|event| event.kernel_walked),
         ),
         (
             "intervals_stored_total",

@@ -1,31 +1,30 @@
 //! `caliper agent`: one run with no end, written to a store an interval at a time.
 //!
-//! This thread takes the collector's batches, has the [`recorder`] make intervals of them, and puts
-//! those in the outbox. The [`courier`] moves them on, so a slow store never holds up sampling.
+//! The event processor's thread cuts the run into [`intervals`]. This thread takes its batches, has
+//! the [`builder`] name them, and puts each interval in the outbox. The [`uploader`] moves those on,
+//! so a slow store never holds up sampling.
 
 mod budget;
-mod courier;
+mod builder;
+mod intervals;
 pub mod journal;
 mod metrics;
 mod names;
-mod processes;
-mod recorder;
 mod server;
+mod settings;
 mod status;
+mod uploader;
 mod usage;
 mod writer;
 
-use std::net::SocketAddr;
-use std::path::PathBuf;
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use anyhow::Result;
 use caliper_base::threads::{join, spawn};
-use caliper_collect::{Batch, Boundary, Collector};
-use caliper_database::store::{Access, Limits};
-use caliper_plan::{CgroupFilter, Continuous, Plan};
+use caliper_collect::Collector;
+use caliper_plan::{CgroupFilter, Plan};
 use caliper_sys::signals::{Signals, is_ignored};
 use caliper_sys::{files, heap};
 use crossbeam_channel::{Receiver, select};
@@ -34,34 +33,24 @@ use nix::sys::signal::Signal;
 use serde_json::json;
 
 use self::budget::Budget;
-use self::recorder::Recorder;
+use self::builder::IntervalBuilder;
+use self::intervals::{Boundary, Delivery};
+pub use self::settings::Settings;
 use self::status::Status;
 use self::usage::Meter;
-use self::writer::Writer;
+use self::writer::IntervalWriter;
 
 /// If naming falls further behind, the collector waits and counts its losses.
 const MAX_WAITING_BATCHES: usize = 64;
 
-pub struct Settings {
-    pub continuous: Continuous,
-    pub host: String,
-    pub store: PathBuf,
-    pub access: Access,
-    /// Where intervals wait for a bucket, and the most bytes of them.
-    pub spool: PathBuf,
-    pub max_spool: u64,
-    pub limits: Limits,
-    /// As a share of one core.
-    pub max_cpu: Option<f64>,
-    pub listen: Option<SocketAddr>,
-}
-
 struct Agent {
-    recorder: Recorder,
-    writer: Writer,
+    builder: IntervalBuilder,
+    writer: IntervalWriter,
     budget: Budget,
     status: Arc<Status>,
     cgroups: CgroupFilter,
+    /// Has the collector give up what it can at the next cut.
+    short_of_memory: Arc<AtomicBool>,
 }
 
 /// Runs until a signal, or for the plan's duration. It must be called before any thread has started.
@@ -73,19 +62,23 @@ pub fn run(mut plan: Plan, settings: &Settings) -> Result<()> {
     files::raise_descriptor_limit()?;
     let listener = settings.listen.map(server::bind).transpose()?;
     let status = Arc::new(Status::default());
-    let writer = Writer::open(settings, status.clone())?;
+    let writer = IntervalWriter::open(settings, status.clone())?;
 
     let (output, batches) = crossbeam_channel::bounded(MAX_WAITING_BATCHES);
-    let collector = Collector::start(&plan, None, output)?;
+    let (continuous, short_of_memory) = (settings.continuous, Arc::<AtomicBool>::default());
+    let evicts = short_of_memory.clone();
+    let collector = Collector::start(&plan, None, move |processor, start| {
+        intervals::cut(processor, start, continuous, &evicts, &output);
+    })?;
     let time_up = plan
         .duration
         .map_or_else(crossbeam_channel::never, crossbeam_channel::after);
-    let recorder = Recorder::new(&plan, settings, collector.start);
+    let builder = IntervalBuilder::new(&plan, settings, collector.start_time());
     // Most of what it took to start is never needed again.
     heap::trim();
     heap::release_code();
     let meter = Arc::new(Meter::of_loaded());
-    let address = listener.map(|it| server::serve(it, status.clone(), meter.clone()));
+    let address = listener.map(|listener| server::serve(listener, status.clone(), meter.clone()));
     let details = json!({
         "store": settings.store.to_string_lossy(),
         "host": settings.host,
@@ -95,11 +88,12 @@ pub fn run(mut plan: Plan, settings: &Settings) -> Result<()> {
     });
     journal::record(Level::Info, "started", "sampling has started", details);
     let mut agent = Agent {
-        recorder,
+        builder,
         writer,
         budget: Budget::new(settings, meter),
         status,
         cgroups: plan.cgroups,
+        short_of_memory,
     };
     while !collector.has_failed() && !agent.writer.has_failed() {
         select! {
@@ -115,28 +109,26 @@ pub fn run(mut plan: Plan, settings: &Settings) -> Result<()> {
 }
 
 impl Agent {
-    fn take(&mut self, batch: Batch, collector: Option<&Collector>) {
-        let boundary = batch.boundary;
-        let whole_stacks = self.recorder.add(batch);
-        self.status.count(self.recorder.totals(), whole_stacks);
+    fn take(&mut self, (batch, boundary): Delivery, collector: Option<&Collector>) {
+        let whole_stacks = self.builder.add(batch);
+        self.status.count(self.builder.totals(), whole_stacks);
         if let Some(collector) = collector.filter(|_| boundary.is_some() || self.budget.is_due()) {
             self.keep_to_budget(collector);
         }
-        boundary.into_iter().for_each(|it| self.close(it));
+        if let Some(boundary) = boundary {
+            self.close(boundary);
+        }
     }
 
     fn keep_to_budget(&mut self, collector: &Collector) {
         let slowdown = self.budget.check(|| {
-            self.recorder.evict();
-            collector
-                .gauges
-                .short_of_memory
-                .store(true, Ordering::Relaxed);
-            self.status.update(|it| it.evictions += 1);
+            self.builder.evict();
+            self.short_of_memory.store(true, Ordering::Relaxed);
+            self.status.update(|figures| figures.evictions += 1);
         });
         if let Some(factor) = slowdown {
             collector.slow_down(factor);
-            self.status.update(|it| it.slowdown = factor);
+            self.status.update(|figures| figures.slowdown = factor);
         }
     }
 
@@ -144,19 +136,19 @@ impl Agent {
         let notes = self.budget.take_notes().into_iter();
         let notes = notes.chain(self.writer.take_note()).chain(boundary.note());
         let notes = notes.chain(self.cgroups.removals());
-        if let Some(interval) = self.recorder.close(boundary, notes) {
+        if let Some(interval) = self.builder.close(boundary, notes) {
             self.budget.lower_peak();
             self.writer.write(interval);
         }
         heap::trim();
     }
 
-    fn finish(mut self, collector: Collector, batches: &Receiver<Batch>) -> Result<()> {
+    fn finish(mut self, collector: Collector, batches: &Receiver<Delivery>) -> Result<()> {
         // Stopping waits for the last batch to be taken.
         let stopping = spawn("stopping", move || collector.stop())?;
         batches.iter().for_each(|batch| self.take(batch, None));
         let stopped = join(stopping)?;
-        self.close(self.recorder.last_boundary(stopped.as_ref().ok().copied()));
+        self.close(self.builder.last_boundary(stopped.as_ref().ok().copied()));
         let written = self.writer.finish();
         journal::record(Level::Info, "stopped", "sampling has stopped", json!({}));
         stopped.and(written)
@@ -166,14 +158,14 @@ impl Agent {
 /// Has a message once a signal has asked for the end.
 fn ending() -> Result<Receiver<()>> {
     let unless_ignored = [Signal::SIGTERM, Signal::SIGHUP].into_iter();
-    let unless_ignored = unless_ignored.filter(|it| !is_ignored(*it));
+    let unless_ignored = unless_ignored.filter(|signal| !is_ignored(*signal));
     // With SIGXFSZ held, passing `ulimit -f` is an error of the write, like a full disk.
     let signals = Signals::hold(unless_ignored.chain([Signal::SIGINT, Signal::SIGXFSZ]))?;
     let (sender, receiver) = crossbeam_channel::bounded(1);
     spawn("signals", move || {
         loop {
             let next = signals.next(Duration::from_secs(86400));
-            if next.is_some_and(|it| it.signal != Signal::SIGXFSZ) {
+            if next.is_some_and(|received| received.signal != Signal::SIGXFSZ) {
                 let _ = sender.try_send(());
             }
         }

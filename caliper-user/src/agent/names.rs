@@ -10,7 +10,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 /// A frame that no sample has had for this long is forgotten.
 const IDLE_LIFE: Duration = Duration::from_secs(600);
 
-/// A file's ID, or 0 for the kernel, and the place in it.
+/// A file's ID, or 0 for the kernel, and the offset in it.
 type Key = (u64, u64);
 
 struct Entry {
@@ -23,13 +23,8 @@ struct Entry {
 
 pub struct FrameNames {
     symbolizer: Symbolizer,
-    /// The symbolizer's IDs, which outlast the collector's.
-    ids: FxHashMap<Key, FrameId>,
-    last_id: FrameId,
     entries: FxHashMap<FrameId, Entry>,
     modules: FxHashMap<ModuleId, Module>,
-    /// By the collector's ID.
-    of_interval: FxHashMap<FrameId, FrameId>,
     most_bytes: usize,
     is_evicting: bool,
 }
@@ -40,48 +35,31 @@ impl FrameNames {
         symbolizer.warm_kernel();
         Self {
             symbolizer,
-            ids: FxHashMap::default(),
-            last_id: 0,
             entries: FxHashMap::default(),
             modules: FxHashMap::default(),
-            of_interval: FxHashMap::default(),
             most_bytes: continuous.share(32),
             is_evicting: false,
         }
     }
 
-    pub fn add(&mut self, places: Vec<(FrameId, FrameAddress)>) {
-        let (mut unnamed, used) = (Vec::new(), Instant::now());
-        for (collectors, place) in places {
-            let key = match &place {
+    pub fn add(&mut self, mut frames: Vec<(FrameId, FrameAddress)>) {
+        let used = Instant::now();
+        frames.retain(|(id, address)| {
+            let key = match address {
                 FrameAddress::File { file, offset } => Some((file.id(), *offset)),
                 FrameAddress::Kernel { address } if self.symbolizer.is_core_kernel(*address) => {
                     Some((0, *address))
                 }
                 _ => None,
             };
-            let id = key.and_then(|key| self.ids.get(&key).copied());
-            let id = id.unwrap_or_else(|| {
-                let id = self.free_id();
-                self.ids.extend(key.map(|key| (key, id)));
-                unnamed.push((id, place));
-                id
-            });
-            let frame = None;
-            let entry = self.entries.entry(id);
-            entry.or_insert(Entry { key, frame, used }).used = used;
-            self.of_interval.insert(collectors, id);
-        }
-        self.symbolizer.add(unnamed, &[]);
-    }
-
-    fn free_id(&mut self) -> FrameId {
-        loop {
-            self.last_id = self.last_id.wrapping_add(1);
-            if !self.entries.contains_key(&self.last_id) {
-                return self.last_id;
-            }
-        }
+            // An agent can outlast the collector's IDs, which then start again.
+            let known = self.entries.remove(id).filter(|entry| entry.key == key);
+            let frame = known.and_then(|entry| entry.frame);
+            let is_unnamed = frame.is_none();
+            self.entries.insert(*id, Entry { key, frame, used });
+            is_unnamed
+        });
+        self.symbolizer.add(frames, &[]);
     }
 
     /// Names all frames so far. Gives what went wrong with that since the last call.
@@ -89,7 +67,7 @@ impl FrameNames {
         let mut rows = Segment::default();
         let mut notes = self.symbolizer.drain(&mut rows, false);
         notes.extend(self.symbolizer.end_interval());
-        (self.modules).extend(rows.modules.into_iter().map(|it| (it.id, it)));
+        (self.modules).extend(rows.modules.into_iter().map(|module| (module.id, module)));
         for frame in rows.frames {
             if let Some(entry) = self.entries.get_mut(&frame.id) {
                 entry.frame = Some(frame);
@@ -98,13 +76,9 @@ impl FrameNames {
         notes
     }
 
-    /// By the collector's ID, once it is settled.
+    /// Once it is settled.
     pub fn get(&self, id: FrameId) -> Option<(&Frame, &Module)> {
-        let frame = self
-            .entries
-            .get(self.of_interval.get(&id)?)?
-            .frame
-            .as_ref()?;
+        let frame = self.entries.get(&id)?.frame.as_ref()?;
         Some((frame, self.modules.get(&frame.module)?))
     }
 
@@ -114,14 +88,17 @@ impl FrameNames {
         self.is_evicting = true;
     }
 
-    /// Forgets the collector's IDs, and the frames that are not worth their memory.
+    /// Forgets the frames that are not worth their memory.
     pub fn end_interval(&mut self) {
-        self.of_interval = FxHashMap::default();
         let (now, is_evicting) = (Instant::now(), std::mem::take(&mut self.is_evicting));
         (self.entries)
-            .retain(|_, it| it.key.is_some() && now - it.used < IDLE_LIFE && !is_evicting);
+            .retain(|_, entry| entry.key.is_some() && now - entry.used < IDLE_LIFE && !is_evicting);
         if self.entries.values().map(Entry::bytes).sum::<usize>() > self.most_bytes {
-            let mut by_age: Vec<_> = self.entries.iter().map(|(id, it)| (it.used, *id)).collect();
+            let mut by_age: Vec<_> = self
+                .entries
+                .iter()
+                .map(|(id, entry)| (entry.used, *id))
+                .collect();
             by_age.sort_unstable();
             let mut bytes = 0;
             for (_, id) in by_age.into_iter().rev() {
@@ -131,14 +108,14 @@ impl FrameNames {
                 }
             }
         }
-        self.ids.retain(|_, id| self.entries.contains_key(id));
         let frames = self.entries.values().flat_map(|entry| &entry.frame);
-        let modules = frames.map(|it| it.module).chain(self.symbolizer.modules());
+        let modules = frames
+            .map(|frame| frame.module)
+            .chain(self.symbolizer.modules());
         let modules: FxHashSet<ModuleId> = modules.collect();
         self.modules.retain(|id, _| modules.contains(id));
         if is_evicting {
             self.entries.shrink_to_fit();
-            self.ids.shrink_to_fit();
         }
     }
 }
@@ -146,7 +123,9 @@ impl FrameNames {
 impl Entry {
     /// Roughly, with the slack of the tables and the heap.
     fn bytes(&self) -> usize {
-        let of = |it: &Symbol| 96 + it.function.len() + it.file.as_ref().map_or(0, String::len);
+        let of = |symbol: &Symbol| {
+            96 + symbol.function.len() + symbol.file.as_ref().map_or(0, String::len)
+        };
         let symbols = self.frame.iter().flat_map(|frame| &frame.symbols);
         2 * size_of::<Self>() + symbols.map(of).sum::<usize>()
     }

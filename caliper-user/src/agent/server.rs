@@ -66,7 +66,7 @@ async fn answer(mut client: TcpStream, status: &Status, meter: &Meter) -> io::Re
     }
     let (request, figures) = (
         String::from_utf8_lossy(&request),
-        status.update(|it| it.clone()),
+        status.update(|figures| figures.clone()),
     );
     let mut words = request.split([' ', '?']);
     let method = words.next().unwrap_or_default();

@@ -84,9 +84,10 @@ impl Status {
 
     /// Takes in a batch.
     pub fn count(&self, totals: &[RunEvent], more_whole_stacks: u64) {
-        self.update(|it| {
-            (it.heard, it.events) = (Instant::now(), totals.to_vec());
-            it.whole_stacks += more_whole_stacks;
+        self.update(|figures| {
+            figures.heard = Instant::now();
+            figures.events = totals.to_vec();
+            figures.whole_stacks += more_whole_stacks;
         });
     }
 }

@@ -65,10 +65,14 @@ impl Meter {
     }
 
     pub fn read(&self) -> Usage {
-        let sum =
-            |files: &[PathBuf], key| files.iter().filter_map(|it| field(&read(it), key)).sum();
+        let sum = |files: &[PathBuf], key| {
+            files
+                .iter()
+                .filter_map(|file| field(&read(file), key))
+                .sum()
+        };
         let cpu_ns = |who| {
-            let time = getrusage(who).map(|it| it.user_time() + it.system_time());
+            let time = getrusage(who).map(|usage| usage.user_time() + usage.system_time());
             time.map_or(0, |time| time.num_nanoseconds() as u64)
         };
         let mut usage = Usage {

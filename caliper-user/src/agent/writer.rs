@@ -13,14 +13,15 @@ use caliper_sys::user::as_invoker;
 use log::Level;
 use serde_json::json;
 
-use super::courier::Courier;
+use super::journal;
+use super::settings::Settings;
 use super::status::Status;
-use super::{Settings, journal};
+use super::uploader::Uploader;
 
-pub struct Writer {
+pub struct IntervalWriter {
     session: u64,
     outbox: Arc<Outbox>,
-    courier: Courier,
+    uploader: Uploader,
     status: Arc<Status>,
     held: VecDeque<(FileName, [Vec<u8>; 3])>,
     most_held_bytes: usize,
@@ -28,20 +29,21 @@ pub struct Writer {
     note: Option<Note>,
 }
 
-impl Writer {
+impl IntervalWriter {
     pub fn open(settings: &Settings, status: Arc<Status>) -> Result<Self> {
-        let (place, most_bytes) = match is_remote(&settings.store) {
-            true => (&settings.spool, settings.max_spool),
-            false => (&settings.store, u64::MAX),
+        let (folder, most_bytes) = if is_remote(&settings.store) {
+            (&settings.spool, settings.max_spool)
+        } else {
+            (&settings.store, u64::MAX)
         };
         let store = as_invoker(|| Store::create(&settings.store, &settings.access))?;
         let outbox = Arc::new(as_invoker(|| {
-            Outbox::open(place, &settings.host, most_bytes)
+            Outbox::open(folder, &settings.host, most_bytes)
         })?);
-        status.update(|it| it.backlog = outbox.backlog());
+        status.update(|figures| figures.backlog = outbox.backlog());
         Ok(Self {
             session: rand::random(),
-            courier: Courier::start(store, outbox.clone(), settings, status.clone())?,
+            uploader: Uploader::start(store, outbox.clone(), settings, status.clone())?,
             outbox,
             status,
             held: VecDeque::new(),
@@ -63,23 +65,26 @@ impl Writer {
             journal::record_error("write_failed", &error);
         }
         let bytes = |held: &VecDeque<(_, [Vec<u8>; 3])>| -> usize {
-            held.iter().flat_map(|it| &it.1).map(Vec::len).sum()
+            held.iter().flat_map(|(_, files)| files).map(Vec::len).sum()
         };
         while self.held.len() > 1 && bytes(&self.held) > self.most_held_bytes {
-            let name = self.held.pop_front().map(|it| it.0);
+            let name = self.held.pop_front().map(|(name, _)| name);
             self.count_dropped(
                 name,
                 "the disk took none, and their share of --max-memory was full",
             );
         }
-        (self.status).update(|it| (it.held, it.backlog) = (self.held.len(), self.outbox.backlog()));
-        self.courier.wake();
+        self.status.update(|figures| {
+            figures.held = self.held.len();
+            figures.backlog = self.outbox.backlog();
+        });
+        self.uploader.wake();
     }
 
     fn flush(&mut self) -> Result<()> {
         while let Some((name, files)) = self.held.front() {
             let added = as_invoker(|| self.outbox.add(*name, files));
-            self.status.update(|it| it.write.note(&added));
+            self.status.update(|figures| figures.write.note(&added));
             for name in added? {
                 self.count_dropped(Some(name), "the spool had reached --max-spool");
             }
@@ -89,11 +94,11 @@ impl Writer {
     }
 
     fn count_dropped(&mut self, name: Option<FileName>, why: &str) {
-        let total = self.status.update(|it| {
-            it.dropped += 1;
-            it.dropped
+        let total = self.status.update(|figures| {
+            figures.dropped += 1;
+            figures.dropped
         });
-        let details = json!({ "file": name.map(|it| it.to_string()), "dropped": total });
+        let details = json!({ "file": name.map(|name| name.to_string()), "dropped": total });
         let message = format!("an interval was dropped: {why}");
         journal::record(Level::Error, "interval_dropped", &message, details);
         let message = format!("intervals are missing ({total} since the agent started): {why}");
@@ -106,13 +111,13 @@ impl Writer {
 
     /// Whether no later interval could be stored. [`Self::finish`] then says why.
     pub fn has_failed(&self) -> bool {
-        self.courier.has_ended() || !self.held.is_empty() && self.outbox.is_gone()
+        self.uploader.has_ended() || !self.held.is_empty() && self.outbox.is_gone()
     }
 
     /// Fails if an interval is on no disk.
     pub fn finish(mut self) -> Result<()> {
         let flushed = self.flush();
-        self.courier.finish()?;
+        self.uploader.finish()?;
         if let (waiting @ 1.., bytes) = self.outbox.backlog() {
             let message = "intervals wait on the disk, for the next start of the agent";
             let details = json!({ "intervals": waiting, "bytes": bytes });
@@ -123,7 +128,9 @@ impl Writer {
                 "the agent's folder has been deleted",
                 "start the agent again, which makes a new one",
             )),
-            other => other.map_err(|it| it.context(format!("intervals lost: {}", self.held.len()))),
+            other => {
+                other.map_err(|error| error.context(format!("intervals lost: {}", self.held.len())))
+            }
         }
     }
 }

@@ -114,7 +114,8 @@ impl<'a> Launch<'a> {
         let tree = descendants(process::id(), &self.strangers);
         for &(pid, parent) in &tree {
             // The PID may have been reused since the scan. The handle pins it, and then the parent tells.
-            let is_ours = |it: Status| it.parent == parent || it.parent == process::id();
+            let is_ours =
+                |status: Status| status.parent == parent || status.parent == process::id();
             if let Some(handle) = Handle::open(pid)
                 .ok()
                 .filter(|_| Status::of(pid).is_some_and(is_ours))

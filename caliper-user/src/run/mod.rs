@@ -1,11 +1,10 @@
 //! Carries out one plan: collect, symbolize, store.
 
+mod committer;
 mod launch;
-pub mod recording;
-mod store;
+mod observer;
+mod recording;
 mod wait;
-
-use std::time::Duration;
 
 use anyhow::Result;
 use caliper_database::Writer;
@@ -14,24 +13,9 @@ use caliper_sys::heap;
 use caliper_sys::process::Handle;
 use caliper_sys::signals::Signals;
 use launch::Launch;
-use recording::{Progress, Recording};
+pub use observer::{Observer, Stage};
+use recording::Recording;
 use wait::{Ending, Wait};
-
-/// What a run is doing.
-pub enum Stage {
-    Measuring {
-        elapsed: Duration,
-        progress: Progress,
-    },
-    Saving,
-    /// Stopped or done, so that the terminal is about to be another program's.
-    Away,
-}
-
-/// A front end's view of a run. It hears several times a second.
-pub trait Observer {
-    fn show(&mut self, stage: Stage);
-}
 
 /// Measures, saves the database, and returns the exit status that the run calls for. It forks and
 /// takes over signals, so it must be called before any other thread has started.

@@ -9,8 +9,8 @@ use nix::sys::signal::Signal;
 use nix::unistd::{Pid, getpgid, getpgrp};
 
 use super::launch::Launch;
+use super::observer::{Observer, Stage};
 use super::recording::Recording;
-use super::{Observer, Stage};
 
 const TICK: Duration = Duration::from_millis(100);
 /// How long a launched program may take to exit after a signal, while still being measured.
@@ -36,7 +36,7 @@ pub fn handled_signals(launches: bool) -> impl Iterator<Item = Signal> {
     let unless_ignored = [SIGTERM, SIGHUP, SIGTSTP]
         .into_iter()
         .chain(passed_on)
-        .filter(|it| !is_ignored(*it));
+        .filter(|signal| !is_ignored(*signal));
     // With SIGXFSZ held, passing `ulimit -f` is an error of the write, like a full disk.
     unless_ignored.chain([SIGINT, SIGCHLD, SIGXFSZ])
 }
@@ -102,11 +102,13 @@ impl Wait<'_, '_> {
                 let follows_descendants =
                     self.plan.duration.is_some() && !system_wide && !interrupted;
                 launch.poll().is_some()
-                    && (!follows_descendants || self.recording.live_processes() == 0)
+                    && (!follows_descendants || self.recording.progress().live_processes == 0)
             }
             None => {
                 self.attached.retain(|process| !process.has_exited());
-                !system_wide && self.attached.is_empty() && self.recording.live_processes() == 0
+                !system_wide
+                    && self.attached.is_empty()
+                    && self.recording.progress().live_processes == 0
             }
         }
     }

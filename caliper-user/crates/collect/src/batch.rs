@@ -6,14 +6,16 @@ use caliper_binary::MappedFile;
 use caliper_model::{FrameId, Micros, Note, RunEvent, RunProbes, Segment};
 use caliper_symbolize::FrameAddress;
 
-use super::Boundary;
+use crate::process::ImageRow;
 
 #[derive(Default)]
 pub struct Batch {
-    /// All rows but those that need names.
+    /// All rows but those of processes, and those that need names.
     pub rows: Segment,
-    /// New frames.
-    pub places: Vec<(FrameId, FrameAddress)>,
+    /// A row replaces any earlier one of its image.
+    pub images: Vec<ImageRow>,
+    /// The frames that no batch has had since the last cut.
+    pub frames: Vec<(FrameId, FrameAddress)>,
     /// How many samples had each frame as their leaf, or as their topmost user frame.
     pub leaves: Vec<(FrameId, u32)>,
     /// Frames whose functions' machine code is to be saved, hot or not. Each keeps its file
@@ -25,7 +27,4 @@ pub struct Batch {
     /// The totals so far.
     pub events: Vec<RunEvent>,
     pub time: Micros,
-    /// It closes an interval. No later batch refers to its frames, stacks or threads, and it holds
-    /// the row of every process that a later one may refer to.
-    pub boundary: Option<Boundary>,
 }

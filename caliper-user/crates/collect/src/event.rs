@@ -1,137 +1,194 @@
-//! The kernel's records, decoded, as the reader passes them on in the order of their times.
+//! What an event source delivers, in the order of time.
 
-use bytemuck::{Pod, pod_read_unaligned};
-use caliper_common::record::{CgroupMade, CopyContext, Header, Lifecycle, Sample, flag, kind};
-use caliper_common::status::StackStatus;
-use caliper_sys::procfs::Region;
+use std::sync::Arc;
+
+use caliper_common::detail::{Count, FaultAddress, WAKER_FRAMES};
+use caliper_common::probe::HitKey;
+use caliper_common::record::{CopyContext, ImageKey};
+use caliper_model::{StackStatus, ThreadState};
 use caliper_unwind::copied::StackCopy;
 
-use super::space::Mapping;
+use crate::files::{Identity, Mapping};
 
 pub struct Event {
+    /// On the kernel's monotonic clock.
     pub time_ns: u64,
-    pub what: What,
+    pub kind: Kind,
 }
 
-pub enum What {
-    Sample(Box<RawSample>),
-    /// With the text that follows an exec's record.
-    Lifecycle(Box<Lifecycle>, Vec<u8>),
-    CgroupMade(Box<CgroupMade>),
-    /// The process has dropped its old memory. The new program's mappings come next, and the
-    /// record of the exec only after them.
-    ExecBegan {
-        pid: u32,
-        name: Vec<u8>,
+pub enum Kind {
+    Thread(Task, ThreadEvent),
+    Process(ProcessEvent),
+    CgroupMade {
+        id: u64,
+        parent: u64,
+        name: String,
     },
-    /// The reader turns this into [`What::Mapped`], or drops it unread.
-    Region {
-        pid: u32,
-        tid: u32,
-        region: Region,
-    },
-    Mapped {
-        pid: u32,
-        mapping: Mapping,
-    },
-    /// Records of processes or mappings were lost from here on.
-    Gap,
     /// Nothing but that the time has come.
     Tick,
 }
 
-pub struct RawSample {
-    pub head: Sample,
-    /// The kernel's frames, then the user's or a [`CopyContext`], then the detail.
-    words: Vec<u64>,
-    pub copy: StackCopy,
+/// What a measurement has found out about one thread.
+pub enum ThreadEvent {
+    Sample(Box<Sample>),
+    /// The user stack of a wait whose sample comes when it ends.
+    WaitBegan(Box<UserStack>),
+    /// What it has counted since its last such event, by counter.
+    Counts(Vec<Count>),
+    /// It has hit a probe from a new caller, which is at this address if callers are counted.
+    FirstHit(Box<HitKey>, Option<u64>),
 }
 
-impl RawSample {
-    pub fn has(&self, flag: u16) -> bool {
-        self.head.flags & flag != 0
-    }
-
-    pub fn kernel_frames(&self) -> &[u64] {
-        &self.words[..self.head.kernel_frames as usize]
-    }
-
-    pub fn user_frames(&self) -> &[u64] {
-        &self.words[self.head.kernel_frames as usize..self.detail_start()]
-    }
-
-    /// Keeps only the place where the copied stack starts.
-    pub fn shed_copy(&mut self) {
-        if let Some(pc) = self.copy_context().map(|context| context.registers.pc) {
-            let user = usize::from(self.head.kernel_frames)..self.detail_start();
-            self.words.splice(user, [pc]);
-            self.head.flags &= !flag::COPIED;
-            (self.head.user_frames, self.head.status) = (1, StackStatus::CopyTruncated as u8);
-            self.copy = StackCopy::default();
-        }
-    }
-
-    /// Which type it has follows from the sample's flags and source.
-    pub fn detail<T: Pod>(&self) -> Option<&T> {
-        bytemuck::try_from_bytes(bytemuck::cast_slice(&self.words[self.detail_start()..])).ok()
-    }
-
-    fn detail_start(&self) -> usize {
-        self.words.len() - usize::from(self.head.detail_words)
-    }
-
-    /// Whether it is one of those that the accounts of an event are about.
-    pub fn is_counted(&self) -> bool {
-        !self.has(flag::BEGUN | flag::COUNTS)
-    }
-
-    pub fn copy_context(&self) -> Option<&CopyContext> {
-        let bytes = bytemuck::cast_slice(self.user_frames());
-        bytemuck::try_from_bytes(bytes)
-            .ok()
-            .filter(|_| self.has(flag::COPIED))
-    }
+/// What changes the process table.
+pub enum ProcessEvent {
+    Fork {
+        child: Task,
+        parent: ImageKey,
+    },
+    /// The process has dropped its old memory. The new program's mappings come next, and
+    /// [`Self::Exec`] only after them.
+    ExecBegan {
+        pid: u32,
+        name: String,
+    },
+    Exec(Task, Box<Exec>),
+    /// Its last thread is exiting, with a status as a shell gives it.
+    Exit(Task, i32, Usage),
+    /// The process is gone, and its CPU time final.
+    Freed {
+        key: ImageKey,
+        cpu_ns: u64,
+    },
+    /// It has moved to another cgroup.
+    Moved(Task),
+    Mmap {
+        pid: u32,
+        mapping: Mapping,
+        /// Of the process, if the memory may hold generated code.
+        identity: Option<Arc<Identity>>,
+    },
+    /// Events of these kinds were lost from here on.
+    Lost,
 }
 
-/// A value from the start of a record, and the bytes after it.
-pub fn split<T: Pod>(bytes: &[u8]) -> Option<(T, &[u8])> {
-    let (value, rest) = bytes.split_at_checked(size_of::<T>())?;
-    Some((pod_read_unaligned(value), rest))
+/// The thread that an event is about. It is enough to find a process that no event has announced.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Task {
+    pub key: ImageKey,
+    /// 0 if unknown, as is `main_stack`.
+    pub tid: u32,
+    /// Where the process's first stack starts, which tells its images apart in `/proc`.
+    pub main_stack: u64,
+    pub name: [u8; 16],
+    pub cgroup: u64,
+    /// That cgroup is not one of those that are being sampled.
+    pub is_outside: bool,
+    /// It is inside `execve`, where its image is in doubt.
+    pub in_exec: bool,
+    pub is_kernel_thread: bool,
+    /// It has just been cloned: if it has a new stack, there are no callers.
+    pub is_new_child: bool,
 }
 
-/// The text before the first zero.
-pub fn c_string(bytes: &[u8]) -> &[u8] {
-    bytes.split(|&byte| byte == 0).next().unwrap_or_default()
+pub struct Sample {
+    /// Its place among the plan's samplers.
+    pub sampler: u8,
+    pub weight: u64,
+    pub cpu: u32,
+    pub state: ThreadState,
+    /// Leaf first.
+    pub kernel_frames: Vec<u64>,
+    pub user_stack: UserStack,
+    pub wait: Option<Box<Wait>>,
+    pub fault: Option<Box<FaultAddress>>,
+}
+
+pub enum UserStack {
+    /// The kernel has walked it.
+    Walked {
+        frames: Vec<u64>,
+        status: StackStatus,
+        /// Of the address space whose unwind tables it used. `None` if it used none.
+        generation: Option<u64>,
+    },
+    Copied {
+        context: CopyContext,
+        copy: StackCopy,
+        /// The copy does not reach the top of the stack.
+        is_cut: bool,
+    },
+    /// It came in the thread's [`ThreadEvent::WaitBegan`] of this time.
+    Earlier { time_ns: u64 },
+}
+
+pub struct Wait {
+    pub start_ns: u64,
+    /// It crosses an edge of the run.
+    pub is_clipped: bool,
+    pub is_for_io: bool,
+    /// The process and the thread that ended it.
+    pub waker: Option<(u32, u32)>,
+    /// The innermost kernel frames of whatever ended it, then zeros.
+    pub waker_frames: [u64; WAKER_FRAMES],
+}
+
+pub struct Exec {
+    pub ppid: u32,
+    /// As exec was given it.
+    pub path: Vec<u8>,
+    pub arguments: Arguments,
+    pub usage: Usage,
+}
+
+#[derive(Clone, Default)]
+pub struct Arguments {
+    /// Each ends in a zero.
+    pub bytes: Vec<u8>,
+    pub is_cut: bool,
+}
+
+/// Of a whole process so far.
+#[derive(Clone, Copy, Default)]
+pub struct Usage {
+    pub cpu_ns: u64,
+    pub max_rss: u64,
 }
 
 impl Event {
-    /// Any record of the eBPF programs but a stack page.
-    pub fn decode(record: &[u8]) -> Option<Self> {
-        let (header, _) = split::<Header>(record)?;
-        let what = match header.kind {
-            kind::SAMPLE => {
-                let (head, words) = split::<Sample>(record)?;
-                let words: Vec<u64> = words.chunks_exact(8).map(pod_read_unaligned).collect();
-                words.get(..usize::from(head.kernel_frames) + usize::from(head.detail_words))?;
-                let copy = StackCopy::default();
-                What::Sample(Box::new(RawSample { head, words, copy }))
-            }
-            kind::CGROUP_MADE => What::CgroupMade(Box::new(split(record)?.0)),
-            _ => {
-                let (process, text) = split(record)?;
-                What::Lifecycle(Box::new(process), text.to_vec())
-            }
-        };
-        let time_ns = header.time_ns;
-        Some(Self { time_ns, what })
+    pub fn lost(time_ns: u64) -> Self {
+        let kind = Kind::Process(ProcessEvent::Lost);
+        Self { time_ns, kind }
     }
+}
 
-    /// About how much memory it takes.
-    pub fn size(&self) -> usize {
-        256 + match &self.what {
-            What::Sample(sample) => sample.words.len() * 8 + sample.copy.size(),
-            What::Lifecycle(_, text) => text.len(),
-            _ => 0,
+impl ProcessEvent {
+    pub fn task(&self) -> Option<&Task> {
+        match self {
+            Self::Fork { child: task, .. }
+            | Self::Exec(task, _)
+            | Self::Exit(task, ..)
+            | Self::Moved(task) => Some(task),
+            _ => None,
         }
     }
+}
+
+impl Task {
+    pub fn name(&self) -> String {
+        caliper_base::text::from_bytes(until_zero(&self.name))
+    }
+}
+
+impl UserStack {
+    pub fn leaf(&self) -> Option<u64> {
+        match self {
+            Self::Walked { frames, .. } => frames.first().copied(),
+            Self::Copied { context, .. } => Some(context.registers.pc),
+            Self::Earlier { .. } => None,
+        }
+    }
+}
+
+pub fn until_zero(bytes: &[u8]) -> &[u8] {
+    bytes.split(|&byte| byte == 0).next().unwrap_or_default()
 }

@@ -1,0 +1,159 @@
+//! Turns a region of a followed process into a mapping of an open file.
+
+use std::fs::{self, File, OpenOptions};
+use std::io;
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, LazyLock, Mutex, MutexGuard};
+
+use caliper_base::threads::lock;
+use caliper_binary::{MappedFile, Root, Stamp};
+use caliper_sys::clock::{self, Epoch};
+use caliper_sys::files::path_of;
+use caliper_sys::procfs::Region;
+
+use super::cache::FileCache;
+use super::code_file::{CodeFile, is_memfd};
+use super::identity::Identity;
+use super::mapping::Mapping;
+
+const DELETED: &[u8] = b" (deleted)";
+
+pub struct Opener(Mutex<FileCache>);
+
+impl Opener {
+    pub fn new(for_agent: bool) -> Self {
+        Self(Mutex::new(FileCache::new(for_agent)))
+    }
+
+    pub fn cache(&self) -> MutexGuard<'_, FileCache> {
+        lock(&self.0)
+    }
+
+    /// Also gives the process's identity, if the memory may hold generated code.
+    pub fn just_mapped(
+        &self,
+        tid: u32,
+        region: &Region,
+        time_ns: u64,
+    ) -> (Mapping, Option<Arc<Identity>>) {
+        let mapping = self.mapping(tid, region, Some(time_ns));
+        let may_be_generated = mapping.file.is_none() || is_memfd(&region.path);
+        (
+            mapping,
+            may_be_generated.then(|| Identity::recent(tid)).flatten(),
+        )
+    }
+
+    /// For a line of `/proc/PID/maps`.
+    pub fn found(&self, tid: u32, region: &Region) -> Mapping {
+        self.mapping(tid, region, None)
+    }
+
+    fn mapping(&self, tid: u32, region: &Region, mapped_ns: Option<u64>) -> Mapping {
+        static VDSO: LazyLock<Arc<CodeFile>> = LazyLock::new(|| CodeFile::new(MappedFile::vdso()));
+        let name = region.path.as_os_str().as_bytes();
+        let is_memory = [&b"/dev/zero"[..], b"/anon_hugepage", b"/SYSV", b"//", b"["]
+            .iter()
+            .any(|prefix| name.starts_with(prefix));
+        let (file, offset) = match name {
+            // A 32-bit process has another vDSO than ours, and has it below 4 GiB.
+            b"[vdso]" if region.range.start >> 32 != 0 => (Some(VDSO.clone()), 0),
+            b"[vdso]" | b"[vsyscall]" => (Some(CodeFile::missing(&region.path, "no file")), 0),
+            _ if region.inode == 0 || is_memory => (None, 0),
+            _ => (Some(self.file(tid, region, mapped_ns)), region.offset),
+        };
+        Mapping::new(region.range.clone(), offset, file)
+    }
+
+    fn file(&self, tid: u32, region: &Region, mapped_ns: Option<u64>) -> Arc<CodeFile> {
+        let path = without_deleted(&region.path);
+        let key = (region.device, region.inode, path.clone());
+        let mut files = self.cache();
+        if let Some(known) = files.current(&key) {
+            return known;
+        }
+        if !files.make_room() {
+            return CodeFile::missing(&path, "Caliper is out of descriptors; raise `ulimit -n`");
+        }
+        let roots = files.roots();
+        drop(files);
+
+        let epoch = Epoch::now();
+        let since_mapped = |time| {
+            mapped_ns.is_some_and(|mapped_ns| {
+                (epoch.micros(mapped_ns)..=epoch.micros(clock::now_ns())).contains(&time)
+            })
+        };
+        let mut root = Root::open(tid).ok();
+        let opened = through_proc(tid, region).or_else(|error| {
+            // The process may be gone. Any root in which the path leads to that inode will do,
+            // unless the inode has been given to a new file.
+            let find = |root: &Arc<Root>| {
+                let handle = root.locate(&path).ok()?;
+                let stamp = Stamp::of(handle.as_fd()).ok()?;
+                let is_same = stamp.inode() == region.inode && !since_mapped(stamp.times().1);
+                is_same.then(|| ((handle, stamp), root.clone()))
+            };
+            let (file, found_in) = root.iter().chain(&roots).find_map(find).ok_or(error)?;
+            root.get_or_insert(found_in);
+            io::Result::Ok(file)
+        });
+        let (handle, stamp) = match opened {
+            Ok(file) => file,
+            Err(error) => return CodeFile::missing(&path, &format!("cannot open it: {error}")),
+        };
+        if since_mapped(stamp.times().0) {
+            return CodeFile::missing(&path, "it was rewritten before Caliper could open it");
+        }
+        let file = CodeFile::new(MappedFile::new(path, handle, stamp, root.clone()));
+        if mapped_ns.is_some() {
+            file.mapped.prefetch();
+        }
+        self.cache().insert(key, file, root.as_ref())
+    }
+
+    /// A program that is about to be run.
+    pub fn program(&self, path: &Path) -> Option<Arc<CodeFile>> {
+        let (path, file) = (fs::canonicalize(path).ok()?, fs::metadata(path).ok()?);
+        let region = Region {
+            range: 0..0,
+            offset: 0,
+            device: (libc::major(file.dev()), libc::minor(file.dev())),
+            inode: file.ino(),
+            path,
+        };
+        Some(self.file(std::process::id(), &region, Some(clock::now_ns())))
+    }
+}
+
+/// The kernel adds a mark to the path of a file that has been unlinked.
+pub fn without_deleted(path: &Path) -> PathBuf {
+    let bytes = path.as_os_str().as_bytes();
+    std::ffi::OsStr::from_bytes(bytes.strip_suffix(DELETED).unwrap_or(bytes)).into()
+}
+
+/// `O_PATH` does not call into the file system, so this cannot hang on a dead mount.
+fn through_proc(tid: u32, region: &Region) -> io::Result<(OwnedFd, Stamp)> {
+    let open = |link: String| {
+        let file: File = OpenOptions::new()
+            .read(true)
+            .custom_flags(libc::O_PATH)
+            .open(link)?;
+        let stamp = Stamp::of(file.as_fd())?;
+        // Something else may be at that address by now. On an overlay the inodes can differ.
+        let same_path = || {
+            let path = fs::read_link(path_of(file.as_fd()));
+            path.is_ok_and(|path| path == region.path && !is_memfd(&path))
+        };
+        if stamp.inode() != region.inode && !same_path() {
+            return Err(io::Error::other("it was unmapped at once"));
+        }
+        Ok((file.into(), stamp))
+    };
+    let (start, end) = (region.range.start, region.range.end);
+    open(format!("/proc/{tid}/map_files/{start:x}-{end:x}"))
+        .or_else(|error| open(format!("/proc/{tid}/exe")).or(Err(error)))
+}

@@ -1,0 +1,78 @@
+//! Starts and stops an event source, and the thread that processes its events.
+
+use std::sync::{Arc, Mutex};
+use std::thread::JoinHandle;
+
+use anyhow::Result;
+use caliper_base::threads::{join, lock, spawn};
+use caliper_model::Micros;
+use caliper_plan::Plan;
+use caliper_sys::clock::Epoch;
+
+use super::processor::{EventProcessor, Progress};
+use crate::files::Opener;
+use crate::process::{Cgroups, HostProcfs, ProcessTable, args_limit};
+use crate::source::{Sampling, ebpf};
+
+/// Dropping it stops the sampling.
+pub struct Collector {
+    start: Micros,
+    epoch: Epoch,
+    progress: Arc<Mutex<Progress>>,
+    sampling: Box<dyn Sampling>,
+    processor: JoinHandle<()>,
+}
+
+impl Collector {
+    /// Sampling is on when this returns. `launched` is our child, held just before its exec. `drive`
+    /// runs on a thread of its own, and is given the time of the start.
+    pub fn start(
+        plan: &Plan,
+        launched: Option<u32>,
+        drive: impl FnOnce(EventProcessor, Micros) + Send + 'static,
+    ) -> Result<Self> {
+        let (plan, epoch) = (Arc::new(plan.clone()), Epoch::now());
+        let opener = Arc::new(Opener::new(plan.continuous.is_some()));
+        let procfs = Box::new(HostProcfs {
+            opener: opener.clone(),
+            args_limit: args_limit(&plan),
+        });
+        let mut table = ProcessTable::new(plan.clone(), launched, procfs, epoch);
+        let mut cgroups = Cgroups::new(plan.cgroups.hierarchy.clone());
+        let started = ebpf::start(&plan, launched, &mut table, &mut cgroups, &opener)?;
+        let start = epoch.micros(started.start_ns);
+        let processor = EventProcessor::new(plan, started.source, table, cgroups, opener);
+        Ok(Self {
+            start,
+            epoch,
+            progress: processor.progress(),
+            sampling: started.sampling,
+            processor: spawn("processor", move || drive(processor, start))?,
+        })
+    }
+
+    pub fn start_time(&self) -> Micros {
+        self.start
+    }
+
+    pub fn progress(&self) -> Progress {
+        *lock(&self.progress)
+    }
+
+    /// Whether a thread has ended before its time, so that the run should be stopped.
+    pub fn has_failed(&self) -> bool {
+        self.processor.is_finished() || self.sampling.has_failed()
+    }
+
+    /// Makes each period this many times as long as the plan's.
+    pub fn slow_down(&self, factor: u32) {
+        self.sampling.slow_down(factor);
+    }
+
+    /// Ends the sampling. Gives the time of that, once `drive` has returned.
+    pub fn stop(self) -> Result<Micros> {
+        let end_ns = self.sampling.stop();
+        join(self.processor)?;
+        Ok(self.epoch.micros(end_ns?))
+    }
+}

@@ -1,0 +1,253 @@
+//! Takes one event to the process table and to the recorder of its kind, and what comes of that
+//! back to the source.
+
+use std::sync::Arc;
+
+use caliper_model::{Note, ProcessId};
+use caliper_plan::Plan;
+use caliper_sys::clock::Epoch;
+use caliper_unwind::copied::Walker;
+use rustc_hash::FxHashMap;
+
+use crate::batch::Batch;
+use crate::event::{Event, Kind, ProcessEvent, Task, ThreadEvent, UserStack};
+use crate::process::{Cgroups, Change, ProcessTable};
+use crate::record::{Attribution, CountRecorder, SampleRecorder, ThreadRecorder, WaitRecorder};
+use crate::source::{EventSource, Feedback, HitOwner};
+use crate::stack::{FrameInterner, Unwound, unwind};
+
+pub struct Dispatcher {
+    plan: Arc<Plan>,
+    source: Box<dyn EventSource>,
+    table: ProcessTable,
+    cgroups: Cgroups,
+    /// The events of images that are in the middle of an exec, which has yet to name them.
+    held: FxHashMap<ProcessId, Vec<(Task, ThreadEvent, u64)>>,
+    walker: Walker,
+    frames: FrameInterner,
+    threads: ThreadRecorder,
+    samples: SampleRecorder,
+    waits: WaitRecorder,
+    counts: CountRecorder,
+    /// How many times events were lost, and how many of those a note has told of.
+    losses: (u64, u64),
+}
+
+impl Dispatcher {
+    pub fn new(
+        plan: Arc<Plan>,
+        source: Box<dyn EventSource>,
+        table: ProcessTable,
+        cgroups: Cgroups,
+    ) -> Self {
+        Self {
+            samples: SampleRecorder::new(&plan),
+            plan,
+            source,
+            table,
+            cgroups,
+            held: FxHashMap::default(),
+            walker: Walker::default(),
+            frames: FrameInterner::default(),
+            threads: ThreadRecorder::default(),
+            waits: WaitRecorder::default(),
+            counts: CountRecorder::default(),
+            losses: (0, 0),
+        }
+    }
+
+    pub fn source(&mut self) -> &mut dyn EventSource {
+        &mut *self.source
+    }
+
+    pub fn table(&self) -> &ProcessTable {
+        &self.table
+    }
+
+    /// Lets `change` work on the process table, and sees to what comes of it.
+    pub fn with_table(&mut self, change: impl FnOnce(&mut ProcessTable)) {
+        change(&mut self.table);
+        self.handle_changes();
+    }
+
+    pub fn feed_back(&mut self, feedback: Feedback) {
+        self.source.feed_back(feedback, self.table.images());
+    }
+
+    pub fn handle(&mut self, Event { time_ns, kind }: Event) {
+        match kind {
+            Kind::Thread(task, event) => self.handle_thread_event(task, event, time_ns),
+            Kind::Process(event) => self.handle_process_event(event, time_ns),
+            Kind::CgroupMade { id, parent, name } => {
+                if let Some(path) = self.cgroups.add(id, parent, &name) {
+                    let made = Feedback::CgroupMade { id, path, time_ns };
+                    self.source.feed_back(made, self.table.images());
+                }
+            }
+            Kind::Tick => {}
+        }
+        self.handle_changes();
+    }
+
+    fn handle_process_event(&mut self, event: ProcessEvent, time_ns: u64) {
+        // The cgroup may be gone by the time that the process's row is taken.
+        event.task().map(|task| self.cgroups.row(task.cgroup));
+        self.losses.0 += u64::from(matches!(event, ProcessEvent::Lost));
+        if let ProcessEvent::Mmap {
+            pid,
+            mapping,
+            identity,
+        } = &event
+        {
+            if let Some((image, identity)) = self.table.images().of_pid(*pid).zip(identity.clone())
+            {
+                self.frames.set_identity(image.id(), identity);
+            }
+            if let Some(file) = &mapping.file {
+                self.feed_back(Feedback::Mapped(file));
+            }
+        }
+        self.table.apply(event, time_ns);
+    }
+
+    fn handle_changes(&mut self) {
+        let mut released = Vec::new();
+        for change in self.table.take_changes() {
+            match change {
+                Change::ExecEnded(id) => released.extend(self.held.remove(&id).unwrap_or_default()),
+                Change::Unmapped(id) => self.frames.forget_generated_code(id),
+                Change::Removed(id) => {
+                    self.threads.forget(id);
+                    self.waits.forget(id);
+                    self.counts.forget(id);
+                }
+                _ => {}
+            }
+            self.feed_back(Feedback::Changed(change));
+        }
+        for (task, event, time_ns) in released {
+            let kind = Kind::Thread(task, event);
+            self.handle(Event { time_ns, kind });
+        }
+    }
+
+    fn handle_thread_event(&mut self, task: Task, event: ThreadEvent, time_ns: u64) {
+        let id = self.table.find(&task, time_ns);
+        if task.is_kernel_thread && !self.threads.has_seen(id) {
+            self.table.rename(id, task.name());
+        }
+        let image = &self.table.images()[id];
+        if image.is_in_exec() {
+            return self
+                .held
+                .entry(id)
+                .or_default()
+                .push((task, event, time_ns));
+        }
+        let thread =
+            (image.is_measured()).then(|| self.threads.identify(id, &task, &self.plan.threads));
+        match (event, thread.flatten()) {
+            (ThreadEvent::Sample(mut sample), Some(thread)) => {
+                self.table.require_row(id);
+                let user = self.unwind(&mut sample.user_stack, id, &task, time_ns);
+                let attribution = Attribution {
+                    image: &self.table.images()[id],
+                    thread,
+                    cgroup: self.cgroups.row(task.cgroup),
+                    time_ns,
+                    epoch: self.table.epoch(),
+                };
+                self.samples
+                    .keep(&sample, &user, attribution, &mut self.frames);
+            }
+            (ThreadEvent::Sample(sample), None) => self.samples.reject(&sample),
+            (ThreadEvent::WaitBegan(mut stack), Some(_)) => {
+                let user = self.unwind(&mut stack, id, &task, time_ns);
+                self.waits.begin(id, task.tid, time_ns, user);
+            }
+            (ThreadEvent::Counts(counts), Some(_)) => self.counts.add(id, &counts),
+            (ThreadEvent::FirstHit(key, caller), thread) => {
+                let caller = thread.and(caller).and_then(|address| {
+                    self.table.ensure_mapped(id, &task, address, time_ns);
+                    let image = &self.table.images()[id];
+                    image
+                        .space()
+                        .at(address)
+                        .map(|_| self.frames.user(image, address))
+                });
+                self.feed_back(Feedback::FirstHit(*key, HitOwner { thread, caller }));
+            }
+            (ThreadEvent::WaitBegan(_) | ThreadEvent::Counts(_), None) => {}
+        }
+    }
+
+    fn unwind(
+        &mut self,
+        stack: &mut UserStack,
+        id: ProcessId,
+        task: &Task,
+        time_ns: u64,
+    ) -> Unwound {
+        if let UserStack::Earlier { time_ns } = *stack {
+            return self.waits.stack(id, task.tid, time_ns);
+        }
+        if let Some(leaf) = stack.leaf() {
+            self.table.ensure_mapped(id, task, leaf, time_ns);
+        }
+        let images = self.table.images();
+        let (image, user) = (
+            &images[id],
+            unwind(stack, task, images[id].space(), &mut self.walker),
+        );
+        if user.was_copied {
+            let frames = &user.frames;
+            self.source.feed_back(
+                Feedback::Unwound {
+                    image,
+                    frames,
+                    time_ns,
+                },
+                images,
+            );
+        }
+        user
+    }
+
+    /// All that is new since the last one.
+    pub fn take_batch(&mut self, time_ns: u64, last: bool) -> Batch {
+        let mut batch = Batch {
+            time: self.table.epoch().micros(time_ns),
+            images: self.table.take_rows(&mut self.cgroups),
+            ..Batch::default()
+        };
+        let (times, told) = &mut self.losses;
+        if std::mem::replace(told, *times) != *times {
+            let message = format!(
+                "records of processes or mappings were lost (times: {times}), and Caliper read /proc \
+                 instead; processes that ended meanwhile may be missing or unnamed"
+            );
+            batch.notes.push(Note::warning("records_lost", message));
+        }
+        self.source
+            .fill(&mut batch, self.table.images(), &mut self.frames, last);
+        self.samples.fill(&mut batch);
+        batch.rows.threads = self.threads.take_rows();
+        batch.rows.counters = self.counts.take_rows();
+        batch.rows.cgroups = self.cgroups.take_rows();
+        batch.frames = self.frames.take_new();
+        batch
+    }
+
+    /// Call it after a batch. No later one refers to a row of that or an earlier one.
+    pub fn cut(&mut self, epoch: Epoch, kept_frames: usize, evicts: bool) {
+        if evicts {
+            self.table.evict(|id| !self.threads.has_seen(id));
+            self.handle_changes();
+        }
+        self.table.cut(epoch);
+        self.cgroups.cut();
+        self.frames.cut(kept_frames);
+        self.samples.cut();
+        self.threads = ThreadRecorder::default();
+    }
+}

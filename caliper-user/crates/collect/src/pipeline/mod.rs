@@ -1,0 +1,10 @@
+//! The only place that knows all the other parts.
+
+mod collector;
+mod dispatcher;
+mod processor;
+#[cfg(test)]
+mod replay;
+
+pub use collector::Collector;
+pub use processor::{Cut, EventProcessor, Progress, Step};

@@ -1,0 +1,13 @@
+//! One recorder for each kind of event, each with its own state by image ID.
+
+mod counts;
+mod faults;
+mod samples;
+mod threads;
+mod wait_reasons;
+mod waits;
+
+pub use counts::CountRecorder;
+pub use samples::{Attribution, SampleRecorder};
+pub use threads::ThreadRecorder;
+pub use waits::WaitRecorder;

@@ -1,0 +1,112 @@
+//! Turns samples into rows.
+
+use caliper_model::{self as model, CgroupId, RunEvent, StackStatus, ThreadId, ThreadState};
+use caliper_plan::{Plan, Sampler, SamplerKind};
+use caliper_sys::clock::Epoch;
+
+use super::faults::FaultRecorder;
+use super::wait_reasons::Reasons;
+use crate::batch::Batch;
+use crate::event::Sample;
+use crate::process::Image;
+use crate::stack::{FrameInterner, StackInterner, Unwound};
+
+/// Whose sample it is, and when it was taken.
+pub struct Attribution<'a> {
+    pub image: &'a Image,
+    pub thread: ThreadId,
+    pub cgroup: Option<CgroupId>,
+    pub time_ns: u64,
+    pub epoch: Epoch,
+}
+
+pub struct SampleRecorder {
+    /// Each with what became of its samples here.
+    samplers: Vec<(Sampler, RunEvent)>,
+    stacks: StackInterner,
+    faults: FaultRecorder,
+    /// Read when the first wait needs them.
+    reasons: Option<Reasons>,
+    new_rows: Vec<model::Sample>,
+}
+
+impl SampleRecorder {
+    pub fn new(plan: &Plan) -> Self {
+        let with_totals = |sampler: &Sampler| (sampler.clone(), RunEvent::default());
+        Self {
+            samplers: plan.samplers().map(with_totals).collect(),
+            stacks: StackInterner::new(),
+            faults: FaultRecorder::default(),
+            reasons: None,
+            new_rows: Vec::new(),
+        }
+    }
+
+    pub fn reject(&mut self, sample: &Sample) {
+        let (_, totals) = &mut self.samplers[usize::from(sample.sampler)];
+        totals.filtered.count(sample.weight);
+    }
+
+    pub fn keep(
+        &mut self,
+        sample: &Sample,
+        user: &Unwound,
+        of: Attribution,
+        frames: &mut FrameInterner,
+    ) {
+        let (sampler, totals) = &mut self.samplers[usize::from(sample.sampler)];
+        totals.kept.count(sample.weight);
+        let was_walked = !matches!(
+            user.status,
+            StackStatus::CopyTruncated | StackStatus::NotWalked
+        );
+        totals.kernel_walked += u64::from(was_walked && !user.was_copied);
+
+        let mut kernel = &sample.kernel_frames[..];
+        let wait = sample.wait.as_ref().map(|wait| {
+            let reasons = self.reasons.get_or_insert_with(Reasons::read);
+            kernel = reasons.own_frames(kernel);
+            reasons.describe(sample, wait)
+        });
+        let is_running = sample.state == ThreadState::Running;
+        let ns_per_count = match sampler.kind {
+            SamplerKind::Perf => sampler.event.ns_per_count,
+            _ => is_running.then_some(1.0),
+        };
+        let time_ns = sample
+            .wait
+            .as_ref()
+            .map_or(of.time_ns, |wait| wait.start_ns);
+        self.new_rows.push(model::Sample {
+            time: of.epoch.micros(time_ns),
+            event: sample.sampler,
+            weight: sample.weight,
+            cpu_ns: ns_per_count.map(|ns| (sample.weight as f64 * ns) as u64),
+            state: sample.state,
+            cpu: sample.cpu,
+            thread: of.thread,
+            cgroup: of.cgroup,
+            stack: self
+                .stacks
+                .intern(kernel, is_running, user, of.image, frames),
+            wait,
+            data: (sample.fault.as_ref())
+                .map(|fault| self.faults.identify(fault, of.image.space())),
+        });
+    }
+
+    /// The batch must have the source's totals already.
+    pub fn fill(&mut self, batch: &mut Batch) {
+        batch.rows.samples = std::mem::take(&mut self.new_rows);
+        batch.rows.data = self.faults.take_rows();
+        self.stacks.fill(batch);
+        for (event, (_, own)) in batch.events.iter_mut().zip(&self.samplers) {
+            event.combine(own, u64::saturating_add);
+        }
+    }
+
+    /// Stacks get their IDs from 1 again.
+    pub fn cut(&mut self) {
+        self.stacks = StackInterner::new();
+    }
+}

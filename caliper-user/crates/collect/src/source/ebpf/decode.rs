@@ -1,0 +1,194 @@
+//! The records of the eBPF programs, as events.
+
+use bytemuck::{Pod, pod_collect_to_vec, pod_read_unaligned, try_pod_read_unaligned};
+use caliper_base::text;
+use caliper_common::detail::OffCpu;
+use caliper_common::probe::FirstHit;
+use caliper_common::record::{self, CgroupMade, Header, Lifecycle, flag, kind};
+use caliper_model::{StackStatus, ThreadState};
+use caliper_plan::{Plan, SamplerKind};
+use caliper_sys::host::page_size;
+
+use super::copies::Copies;
+use crate::event::{
+    Arguments, Event, Exec, Kind, ProcessEvent, Sample, Task, ThreadEvent, Usage, UserStack, Wait,
+    until_zero,
+};
+
+pub struct Decoder {
+    /// By sampler.
+    kinds: Vec<SamplerKind>,
+    counters: usize,
+    copies: Copies,
+}
+
+/// A value from the start of a record, and the bytes after it.
+pub fn split<T: Pod>(bytes: &[u8]) -> Option<(T, &[u8])> {
+    let (value, rest) = bytes.split_at_checked(size_of::<T>())?;
+    Some((pod_read_unaligned(value), rest))
+}
+
+impl Decoder {
+    pub fn new(plan: &Plan) -> Self {
+        Self {
+            kinds: plan.samplers().map(|sampler| sampler.kind).collect(),
+            counters: plan.counters.len(),
+            copies: Copies::default(),
+        }
+    }
+
+    /// A page of a stack gives nothing, and is kept for its sample.
+    pub fn decode(&mut self, record: &[u8]) -> Option<Event> {
+        let (header, body) = split::<Header>(record)?;
+        let kind = match header.kind {
+            kind::STACK_PAGE => {
+                let (address, bytes) = split(body)?;
+                self.copies.of(&header).add(address, bytes);
+                return None;
+            }
+            kind::SAMPLE => self.thread_event(record)?,
+            kind::CGROUP_MADE => {
+                let (
+                    CgroupMade {
+                        id, parent, name, ..
+                    },
+                    _,
+                ) = split(record)?;
+                let name = text::from_bytes(until_zero(&name));
+                Kind::CgroupMade { id, parent, name }
+            }
+            _ => Kind::Process(process_event(record)?),
+        };
+        let time_ns = header.time_ns;
+        Some(Event { time_ns, kind })
+    }
+
+    fn thread_event(&mut self, record: &[u8]) -> Option<Kind> {
+        let (head, words) = split::<record::Sample>(record)?;
+        let has = |flag: u16| head.flags & flag != 0;
+        let (kernel, rest) = words.split_at_checked(8 * usize::from(head.kernel_frames))?;
+        let (user, detail) =
+            rest.split_at(rest.len().checked_sub(8 * usize::from(head.detail_words))?);
+        let task = Task {
+            key: head.image,
+            tid: head.tid,
+            main_stack: head.main_stack,
+            name: head.thread_name,
+            cgroup: head.cgroup,
+            is_outside: false,
+            in_exec: has(flag::IN_EXEC),
+            is_kernel_thread: has(flag::KERNEL_THREAD),
+            is_new_child: has(flag::NEW_CHILD),
+        };
+        let event = if has(flag::FIRST_HIT) {
+            let (hit, _) = split::<FirstHit>(record)?;
+            ThreadEvent::FirstHit(
+                Box::new(hit.key),
+                (hit.key.caller != 0).then_some(hit.caller_frame),
+            )
+        } else if has(flag::COUNTS) {
+            let mut counts = pod_collect_to_vec(detail);
+            counts.truncate(self.counters);
+            ThreadEvent::Counts(counts)
+        } else if has(flag::BEGUN) {
+            ThreadEvent::WaitBegan(Box::new(self.user_stack(&head, user)?))
+        } else {
+            let state = match (has(flag::BLOCKED), has(flag::RUNNABLE)) {
+                (true, _) => ThreadState::Blocked,
+                (_, true) => ThreadState::Runnable,
+                _ => ThreadState::Running,
+            };
+            // The size of a detail tells its type.
+            let off_cpu = try_pod_read_unaligned::<OffCpu>(detail).ok();
+            let is_wait = matches!(
+                self.kinds.get(usize::from(head.sampler))?,
+                SamplerKind::Waits { .. }
+            );
+            let wait = off_cpu.filter(|_| is_wait).map(|detail| Wait {
+                start_ns: detail.start_ns,
+                is_clipped: has(flag::CLIPPED),
+                is_for_io: has(flag::IO_WAIT),
+                waker: (detail.waker_pid != 0).then_some((detail.waker_pid, detail.waker_tid)),
+                waker_frames: detail.waker_frames,
+            });
+            ThreadEvent::Sample(Box::new(Sample {
+                sampler: head.sampler,
+                weight: head.weight,
+                cpu: off_cpu.map_or(head.header.cpu, |detail| detail.cpu as u32),
+                state,
+                kernel_frames: pod_collect_to_vec(kernel),
+                user_stack: match off_cpu.filter(|_| has(flag::CONTINUED)) {
+                    Some(detail) => UserStack::Earlier {
+                        time_ns: detail.begun_ns,
+                    },
+                    None => self.user_stack(&head, user)?,
+                },
+                wait: wait.map(Box::new),
+                fault: try_pod_read_unaligned(detail).ok().map(Box::new),
+            }))
+        };
+        Some(Kind::Thread(task, event))
+    }
+
+    fn user_stack(&mut self, head: &record::Sample, bytes: &[u8]) -> Option<UserStack> {
+        if head.flags & flag::COPIED != 0 {
+            return Some(UserStack::Copied {
+                context: split(bytes)?.0,
+                copy: self.copies.take(&head.header),
+                is_cut: head.flags & flag::COPY_CUT != 0,
+            });
+        }
+        let status = StackStatus::ALL.get(usize::from(head.status));
+        let status = status.copied().unwrap_or(StackStatus::BadUnwindInfo);
+        let used_tables = head.flags & flag::UNCHECKED == 0 && status != StackStatus::NotWalked;
+        Some(UserStack::Walked {
+            frames: pod_collect_to_vec(bytes),
+            status,
+            generation: used_tables.then_some(head.generation),
+        })
+    }
+}
+
+fn process_event(record: &[u8]) -> Option<ProcessEvent> {
+    let (process, text) = split::<Lifecycle>(record)?;
+    let (key, parent, cpu_ns) = (process.image, process.parent, process.cpu_ns);
+    let task = Task {
+        key,
+        main_stack: process.main_stack,
+        name: process.name,
+        cgroup: process.cgroup,
+        is_outside: process.cgroup_matches == 0,
+        ..Task::default()
+    };
+    let max_rss = process.max_rss_pages * page_size();
+    let usage = Usage { cpu_ns, max_rss };
+    Some(match process.header.kind {
+        kind::FORK => ProcessEvent::Fork {
+            child: task,
+            parent,
+        },
+        kind::EXEC => {
+            let (path, bytes) = text.split_at(text.len().min(process.path_bytes as usize));
+            let exec = Exec {
+                ppid: parent.pid,
+                path: until_zero(path).to_vec(),
+                arguments: Arguments {
+                    bytes: bytes.to_vec(),
+                    is_cut: bytes.len() < process.args_bytes as usize,
+                },
+                usage,
+            };
+            ProcessEvent::Exec(task, Box::new(exec))
+        }
+        kind::EXIT => {
+            let (signal, code) = (process.wait_status & 0x7f, process.wait_status >> 8 & 0xff);
+            ProcessEvent::Exit(
+                task,
+                if signal == 0 { code } else { 128 + signal } as i32,
+                usage,
+            )
+        }
+        kind::FREED => ProcessEvent::Freed { key, cpu_ns },
+        _ => ProcessEvent::Moved(task),
+    })
+}

@@ -1,0 +1,122 @@
+//! Loads the eBPF object for a plan.
+
+use anyhow::Result;
+use aya::{Ebpf, EbpfLoader, VerifierLogLevel};
+use caliper_base::error::failure;
+use caliper_common::config::{Config, MAX_RINGS, NO_HIERARCHY, Offsets, slot, unwind};
+use caliper_model::ProbeMode;
+use caliper_plan::{Plan, SamplerKind, Unwind};
+use caliper_sys::btf::{Btf, KERNEL_BTF};
+use caliper_sys::{cpus, procfs};
+
+use super::counting::reads_counter_times;
+use super::object::{OBJECT, Plain};
+use super::programs;
+use crate::process::args_limit;
+
+/// Gives the object, and the names of the sample rings that are in use.
+pub fn load(plan: &Plan) -> Result<(Ebpf, Vec<String>)> {
+    let config = configure(plan)?;
+    let ring_names: Vec<String> = (0..config.rings).map(|n| format!("SAMPLES_{n}")).collect();
+    let (global, verbose) = (Plain(config), log::log_enabled!(log::Level::Debug));
+    let log_level = if verbose { u8::MAX } else { 0 };
+    let mut loader = EbpfLoader::new();
+    loader
+        .verifier_log_level(VerifierLogLevel::DEBUG)
+        .override_global("CONFIG", &global, true)
+        .override_global(aya_log::LEVEL, &log_level, true);
+    for name in &ring_names {
+        loader.map_max_entries(name, config.ring_bytes);
+    }
+    if iterates_tasks(plan) {
+        loader.map_max_entries("SCRATCH", slot::COUNT);
+    } else {
+        loader.map_max_entries("WAITS", 1);
+    }
+    if plan.counters.is_empty() {
+        loader.map_max_entries("THREAD_COUNTS", 1);
+    }
+    if plan.probing.is_none() {
+        loader.map_max_entries("TALLIES", 1);
+    }
+    let mut ebpf = loader.load(OBJECT).map_err(|error| {
+        let cause = anyhow::Error::new(error);
+        failure(
+            format!("cannot create the eBPF maps: {cause:#}"),
+            "`caliper info` says what this host and user can do",
+        )
+    })?;
+    programs::attach_all(&mut ebpf, plan)?;
+    Ok((ebpf, ring_names))
+}
+
+fn iterates_tasks(plan: &Plan) -> bool {
+    plan.samplers()
+        .any(|sampler| sampler.kind != SamplerKind::Perf)
+}
+
+fn configure(plan: &Plan) -> Result<Config> {
+    let data_addresses = plan.samplers().any(|sampler| sampler.data_addresses);
+    let mode = plan.probing.as_ref().map(|probing| probing.mode);
+    let cpus = cpus::online()?.len() as u32;
+    let rings = cpus.next_power_of_two().min(MAX_RINGS);
+    let (filter, follows_tree) = (&plan.cgroups, !plan.target.system_wide);
+    // In a tree the rules filter nothing. They tell when a member leaves the events' cgroup.
+    let has_rules = match &filter.hierarchy {
+        Some(hierarchy) if follows_tree => hierarchy.has_perf_event(),
+        _ => !(filter.include.is_empty() && filter.exclude.is_empty()),
+    };
+    // The agent samples slowly, and its rings count twice towards its resident memory.
+    let ring_mib = match plan.continuous {
+        Some(_) => cpus.div_ceil(4 * rings).next_power_of_two().min(4),
+        None => cpus.div_ceil(rings).next_power_of_two().clamp(4, 16),
+    };
+    Ok(Config {
+        pid_namespace: procfs::pid_namespace(),
+        follows_tree: follows_tree.into(),
+        hierarchy: filter
+            .hierarchy
+            .as_ref()
+            .map_or(NO_HIERARCHY, |hierarchy| hierarchy.id()),
+        has_cgroup_rules: has_rules.into(),
+        matches_by_default: (!follows_tree && filter.include.is_empty()).into(),
+        unwind: match plan.unwind {
+            Unwind::Auto => unwind::AUTO,
+            Unwind::Copy => unwind::COPY,
+            Unwind::Fp => unwind::FRAME_POINTER,
+        },
+        args_bytes: args_limit(plan) as u32,
+        rings,
+        ring_bytes: ring_mib << 20,
+        counters: plan.counters.len() as u32,
+        reads_counter_times: (!plan.counters.is_empty() && reads_counter_times()).into(),
+        data_addresses: data_addresses.into(),
+        counts_callers: (mode == Some(ProbeMode::Arcs)).into(),
+        removes_probes: (mode == Some(ProbeMode::Coverage)).into(),
+        offsets: kernel_offsets(data_addresses || mode.is_some() || iterates_tasks(plan))?,
+    })
+}
+
+fn kernel_offsets(with_extras: bool) -> Result<Offsets> {
+    let resolve = || {
+        let file = std::fs::read(KERNEL_BTF)?;
+        let btf = Btf::parse(&file)?;
+        Offsets::resolve(with_extras, |path| match btf.bit_offset(path) {
+            // Only a kernel that keeps scheduler statistics, or has uprobes, has these.
+            Err(_)
+                if [".sched_info.", ".utask", "uprobe_"]
+                    .iter()
+                    .any(|part| path.contains(part)) =>
+            {
+                Ok(0)
+            }
+            found => found,
+        })
+    };
+    resolve().map_err(|error| {
+        failure(
+            format!("cannot use the kernel's type information in {KERNEL_BTF}: {error:#}"),
+            "Caliper needs Linux 6.1 or later, built with CONFIG_DEBUG_INFO_BTF and CONFIG_CGROUPS",
+        )
+    })
+}

@@ -1,0 +1,29 @@
+//! Events from Caliper's eBPF programs. Nothing else uses aya.
+//!
+//! Several threads share the work, so that nothing slow stands between the kernel and its reader:
+//!
+//! - the sampling [`controller`] owns the perf events and redraws their periods;
+//! - the [`task_iterator`] looks at waiting threads, in the measurements that do;
+//! - the [`reader`] drains the rings, orders the records by time and opens each file as it is mapped;
+//! - the builder in [`unwind_tables`] compiles them and loads them into the kernel;
+//! - the installer in [`probes`] instruments files, in the precise measurements.
+
+mod controller;
+mod copies;
+mod counting;
+mod decode;
+mod loader;
+mod mapping_uploader;
+mod object;
+mod perf_events;
+mod probes;
+mod programs;
+mod reader;
+mod side_band;
+mod source;
+mod target;
+mod task_iterator;
+mod unwind_tables;
+mod windows;
+
+pub use source::start;

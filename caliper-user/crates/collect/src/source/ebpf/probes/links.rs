@@ -1,0 +1,184 @@
+//! The probes that are in place.
+
+use std::ffi::CString;
+use std::io;
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::ffi::OsStringExt;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::thread::JoinHandle;
+
+use caliper_base::threads;
+use caliper_binary::MappedFile;
+use caliper_common::probe::Cookie;
+use caliper_model::SiteId;
+use caliper_sys::files;
+use caliper_sys::uprobe::{self, Probe, ProbeMapping};
+use rustc_hash::FxHashSet;
+
+use super::arch::REFUSALS;
+use super::program::Program;
+
+/// The most probes of a run. Without multi-uprobe links, removing each takes some 0.1 s.
+const MOST_PROBES: usize = 250_000;
+const MOST_SINGLE_PROBES: usize = 200;
+/// A link cannot drop one probe, so the rest are linked anew. Small links make that quick.
+const REMOVABLE_LINK: usize = 256;
+/// How often a refused link is halved in search of the instruction at fault. Each try is slow.
+const MOST_RETRIES: usize = 200;
+const MOST_CLOSING: usize = 128;
+
+pub struct Links {
+    program: Program,
+    removes: bool,
+    groups: Vec<Group>,
+    removed: FxHashSet<SiteId>,
+    /// Closing a link takes the probes out at once, and then waits for the kernel's readers.
+    closing: Vec<JoinHandle<()>>,
+    placed: usize,
+}
+
+struct Group {
+    file: Arc<MappedFile>,
+    probes: Vec<Probe>,
+    link: OwnedFd,
+}
+
+fn site_of(probe: &Probe) -> SiteId {
+    Cookie::from_bits(probe.cookie).site
+}
+
+impl Links {
+    pub fn new(program: Program, removes: bool) -> Self {
+        Self {
+            program,
+            removes,
+            groups: Vec::new(),
+            removed: FxHashSet::default(),
+            closing: Vec::new(),
+            placed: 0,
+        }
+    }
+
+    pub fn are_multi(&self) -> bool {
+        self.program.multi_links
+    }
+
+    pub fn placed(&self) -> usize {
+        self.placed
+    }
+
+    pub fn limit(&self) -> usize {
+        if self.are_multi() {
+            MOST_PROBES
+        } else {
+            MOST_SINGLE_PROBES
+        }
+    }
+
+    /// Gives the sites whose instructions the kernel refuses.
+    pub fn place(
+        &mut self,
+        file: &Arc<MappedFile>,
+        mut probes: Vec<Probe>,
+    ) -> io::Result<Vec<SiteId>> {
+        probes.retain(|probe| !self.removed.contains(&site_of(probe)));
+        let handle = file.handle().ok_or(io::ErrorKind::NotFound)?;
+        let _mapping = ProbeMapping::map(handle, file.stamp().size())?;
+        let size = match (self.are_multi(), self.removes) {
+            (false, _) => 1,
+            (true, true) => REMOVABLE_LINK,
+            (true, false) => MOST_PROBES,
+        };
+        let mut waiting: Vec<&[Probe]> = probes.chunks(size).collect();
+        let (mut refused, mut retries) = (Vec::new(), 0);
+        while let Some(probes) = waiting.pop() {
+            match self.link(files::path_of(handle), probes) {
+                Ok(link) => {
+                    self.placed += probes.len();
+                    let (file, probes) = (file.clone(), probes.to_vec());
+                    self.groups.push(Group { file, probes, link });
+                }
+                Err(error) if !REFUSALS.contains(&error.raw_os_error().unwrap_or(0)) => {
+                    self.remove(file);
+                    return Err(error);
+                }
+                Err(_) if probes.len() > 1 && retries < MOST_RETRIES => {
+                    retries += 1;
+                    waiting.extend(probes.chunks(probes.len().div_ceil(2)));
+                }
+                Err(_) => refused.extend(probes.iter().map(site_of)),
+            }
+        }
+        Ok(refused)
+    }
+
+    pub fn link(&self, path: PathBuf, probes: &[Probe]) -> io::Result<OwnedFd> {
+        let path = CString::new(path.into_os_string().into_vec())?;
+        let program = self.program.descriptor.as_fd();
+        match probes {
+            &[probe] if !self.are_multi() => uprobe::link_one(program, &path, probe),
+            _ => uprobe::link_many(program, &path, probes),
+        }
+    }
+
+    /// Removes the probes of these sites. The others are never out of place.
+    pub fn remove_sites(&mut self, sites: impl Iterator<Item = SiteId>) {
+        let fresh: FxHashSet<SiteId> = sites.filter(|site| self.removed.insert(*site)).collect();
+        let is_stale = |group: &mut Group| {
+            group
+                .probes
+                .iter()
+                .any(|probe| fresh.contains(&site_of(probe)))
+        };
+        for mut group in self.groups.extract_if(.., is_stale).collect::<Vec<_>>() {
+            group
+                .probes
+                .retain(|probe| !fresh.contains(&site_of(probe)));
+            let Some(handle) = group.file.handle().filter(|_| !group.probes.is_empty()) else {
+                self.close(group.link);
+                continue;
+            };
+            // If this fails the old link stays, which costs only time.
+            if let Ok(link) = self.link(files::path_of(handle), &group.probes) {
+                self.close(std::mem::replace(&mut group.link, link));
+            }
+            self.groups.push(group);
+        }
+    }
+
+    pub fn remove(&mut self, file: &Arc<MappedFile>) {
+        let gone: Vec<_> = (self
+            .groups
+            .extract_if(.., |group| Arc::ptr_eq(&group.file, file)))
+        .collect();
+        gone.into_iter().for_each(|group| self.close(group.link));
+    }
+
+    pub fn close(&mut self, link: OwnedFd) {
+        self.closing.retain(|thread| !thread.is_finished());
+        if self.closing.len() >= MOST_CLOSING {
+            let _ = self.closing.remove(0).join();
+        }
+        // Without a thread, the link is closed right here.
+        self.closing
+            .extend(threads::spawn("unlink", move || drop(link)));
+    }
+
+    /// Returns once no probe is left.
+    pub fn remove_all(&mut self) {
+        const NOTICEABLE: usize = 20;
+        if !self.are_multi() && self.groups.len() > NOTICEABLE {
+            log::info!(
+                "removing {} probes, which this kernel does one by one",
+                self.groups.len()
+            );
+        }
+        for group in std::mem::take(&mut self.groups) {
+            self.close(group.link);
+        }
+        self.closing
+            .drain(..)
+            .for_each(|thread| drop(thread.join()));
+    }
+}

@@ -1,0 +1,79 @@
+//! Loads the program that counts hits. aya cannot load one for multi-uprobe links, so this links
+//! it against the maps that aya has made.
+
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+
+use anyhow::{Context, Result};
+use aya::Ebpf;
+use aya::maps::Map;
+use aya_obj::Object;
+use caliper_sys::bpf::{self, ProbeProgram};
+use caliper_sys::uprobe;
+
+use crate::source::ebpf::object::OBJECT;
+use crate::source::ebpf::programs::refusal;
+
+const NAME: &str = "count_hit";
+
+pub struct Program {
+    pub descriptor: OwnedFd,
+    pub multi_links: bool,
+}
+
+impl Program {
+    /// No map may have been taken out of `ebpf` yet.
+    pub fn load(ebpf: &Ebpf) -> Result<Self> {
+        let mut object = Object::parse(OBJECT)?;
+        let features = aya::features();
+        let btf = features.btf().context("the kernel takes no BTF")?;
+        let btf = object
+            .fixup_and_sanitize_btf(btf)?
+            .context("the object has no BTF")?;
+        let btf = bpf::load_btf(&btf.to_bytes()).context("cannot load the programs' BTF")?;
+
+        let maps = std::mem::take(&mut object.maps);
+        let descriptor = |name| match ebpf.map(name) {
+            Some(
+                Map::Array(map)
+                | Map::HashMap(map)
+                | Map::LruHashMap(map)
+                | Map::PerCpuArray(map)
+                | Map::RingBuf(map),
+            ) => map.fd().as_fd().as_raw_fd(),
+            // Only other programs use the rest.
+            _ => -1,
+        };
+        let sections = object.functions.keys().map(|key| key.0).collect();
+        let maps = maps
+            .iter()
+            .map(|(name, map)| (name.as_str(), descriptor(name), map));
+        object.relocate_maps(maps, &sections)?;
+        object.relocate_calls(&sections)?;
+        object.sanitize_functions(features);
+
+        let program = object.programs.get(NAME).context("no program for probes")?;
+        let function = object.functions.get(&program.function_key());
+        let function = function.context("no code for probes")?;
+        let load = |multi_links| {
+            let loaded = bpf::load_probe_program(&ProbeProgram {
+                name: NAME,
+                license: &program.license,
+                instructions: &function.instructions,
+                btf: btf.as_fd(),
+                functions: &function.func_info.func_info,
+                multi_links,
+            });
+            let descriptor =
+                loaded.map_err(|(error, log)| refusal(NAME, &error.to_string(), &log))?;
+            anyhow::Ok(Self {
+                descriptor,
+                multi_links,
+            })
+        };
+        let program = load(true)?;
+        if uprobe::has_multi_links(program.descriptor.as_fd()) {
+            return Ok(program);
+        }
+        load(false)
+    }
+}

@@ -1,0 +1,205 @@
+//! Starts the eBPF programs and the threads around them, and passes the feedback on to those.
+
+use std::sync::Arc;
+use std::sync::mpsc::{self, Sender};
+use std::time::Duration;
+
+use anyhow::Result;
+use aya::Ebpf;
+use aya::maps::{HashMap, MapData};
+use caliper_common::config::window;
+use caliper_common::record::ImageKey;
+use caliper_plan::{Plan, Unwind};
+use caliper_sys::{clock, heap};
+
+use super::controller::{self, Command};
+use super::mapping_uploader::MappingUploader;
+use super::object::{ErrorCounters, Plain, descriptor, take};
+use super::perf_events::PerfEvents;
+use super::probes::{self, Probes};
+use super::target::Target;
+use super::windows::Windows;
+use super::{loader, reader};
+use crate::batch::Batch;
+use crate::event::Event;
+use crate::files::Opener;
+use crate::process::{Cgroups, Change, Images, ProcessTable};
+use crate::source::interface::{EventSource, Feedback, Sampling, Started};
+use crate::source::queue::{self, queue};
+use crate::source::statistics::Statistics;
+use crate::stack::FrameInterner;
+
+struct EbpfSource {
+    events: queue::Receiver,
+    statistics: Arc<Statistics>,
+    commands: Sender<Command>,
+    target: Target,
+    muted: HashMap<MapData, Plain<ImageKey>, u8>,
+    mappings: MappingUploader,
+    walks_in_kernel: bool,
+    probes: Option<Probes>,
+}
+
+struct EbpfSampling {
+    windows: Arc<Windows>,
+    controller: controller::Handle,
+    reader: reader::Handle,
+    /// It keeps the programs attached.
+    _ebpf: Ebpf,
+}
+
+/// Sampling is on when this returns. `launched` is our child, held just before its exec.
+pub fn start(
+    plan: &Plan,
+    launched: Option<u32>,
+    table: &mut ProcessTable,
+    cgroups: &mut Cgroups,
+    opener: &Arc<Opener>,
+) -> Result<Started> {
+    let (mut ebpf, rings) = loader::load(plan)?;
+    let program = plan
+        .probing
+        .as_ref()
+        .map(|_| probes::Program::load(&ebpf))
+        .transpose()?;
+    // Reading the kernel's types took much of the heap.
+    heap::trim();
+    let statistics = Arc::new(Statistics::new(plan));
+    let errors = Arc::new(ErrorCounters::take(&mut ebpf)?);
+    let mut target = Target::new(&mut ebpf, plan, cgroups)?;
+    let (output, events) = queue(statistics.clone());
+    let shared = reader::Shared {
+        opener: opener.clone(),
+        followed: target.followed(),
+        statistics: statistics.clone(),
+        errors: errors.clone(),
+    };
+    let reader = reader::spawn(&mut ebpf, &rings, plan, shared, output)?;
+
+    let scope = target.scan(plan, launched, table, cgroups)?;
+    let mut mappings = MappingUploader::new(&mut ebpf, plan)?;
+    let walks_in_kernel = plan.unwind == Unwind::Auto;
+    if walks_in_kernel && !plan.target.system_wide && plan.samplers().any(|sampler| sampler.stacks)
+    {
+        mappings.preload(plan, table.images(), opener);
+    }
+    let probes = program
+        .map(|program| Probes::start(&mut ebpf, program, errors, plan, table.images(), opener));
+    let probes = probes.transpose()?;
+
+    let perf_events = PerfEvents::open(plan, descriptor(&ebpf, "sample")?, scope)?;
+    let windows = Arc::new(Windows::new(take(&mut ebpf, "WINDOWS")?));
+    let (commands, waiting) = mpsc::channel();
+    let peers = controller::Peers {
+        commands: (commands.clone(), waiting),
+        reader: reader.signals(),
+        statistics: statistics.clone(),
+        windows: windows.clone(),
+    };
+    let start_ns = clock::now_ns();
+    let controller = controller::spawn(&mut ebpf, plan, perf_events, peers)?;
+    windows.open(window::PROBES, 0, 0)?;
+    Ok(Started {
+        source: Box::new(EbpfSource {
+            events,
+            statistics,
+            commands,
+            target,
+            muted: take(&mut ebpf, "MUTED")?,
+            mappings,
+            walks_in_kernel,
+            probes,
+        }),
+        sampling: Box::new(EbpfSampling {
+            windows,
+            controller,
+            reader,
+            _ebpf: ebpf,
+        }),
+        start_ns,
+    })
+}
+
+impl EbpfSource {
+    fn command(&self, command: Command) {
+        // It fails only once the sampling has ended.
+        let _ = self.commands.send(command);
+    }
+}
+
+impl EventSource for EbpfSource {
+    fn take_events(&mut self, timeout: Duration) -> Option<Vec<Event>> {
+        self.events.take(timeout)
+    }
+
+    fn feed_back(&mut self, feedback: Feedback, images: &Images) {
+        match (feedback, &mut self.probes) {
+            // If this fails, its samples are dropped in user space instead.
+            (Feedback::Changed(Change::Rejected(key)), _) => {
+                drop(self.muted.insert(Plain(key), 1, 0))
+            }
+            (Feedback::Changed(Change::Remapped(id, time_ns)), _) => {
+                if let Some(image) = images.get(id) {
+                    self.mappings.update(image, time_ns);
+                }
+            }
+            (Feedback::Changed(Change::Unmapped(id)), _) => self.mappings.remove(id),
+            (Feedback::Changed(Change::Vanished { pid }), _) => {
+                drop(self.target.followed().remove(pid))
+            }
+            (Feedback::Changed(Change::Escaped { since_ns }), _) => {
+                self.target.drop_scope();
+                self.command(Command::Widen { since_ns });
+            }
+            (
+                Feedback::Unwound {
+                    image,
+                    frames,
+                    time_ns,
+                },
+                _,
+            ) if self.walks_in_kernel => {
+                self.mappings.add(image, frames, time_ns);
+            }
+            (Feedback::CgroupMade { id, path, time_ns }, _) => {
+                if self.target.follow_cgroup(id, path) {
+                    self.command(Command::Widen { since_ns: time_ns });
+                }
+            }
+            (Feedback::FlushAt(time_ns), _) => self.command(Command::FlushAt(time_ns)),
+            (Feedback::Mapped(file), Some(probes)) => probes.on_mapping(file),
+            (Feedback::FirstHit(key, owner), Some(probes)) => probes.on_first_hit(key, owner),
+            _ => {}
+        }
+    }
+
+    fn fill(&mut self, batch: &mut Batch, images: &Images, frames: &mut FrameInterner, last: bool) {
+        if let Some(note) = self.mappings.maintain() {
+            self.statistics.note(note);
+        }
+        self.statistics.fill(batch);
+        if let Some(probes) = &mut self.probes {
+            probes.fill(batch, images, frames, last);
+        }
+    }
+}
+
+impl Sampling for EbpfSampling {
+    fn has_failed(&self) -> bool {
+        self.controller.has_ended()
+    }
+
+    fn slow_down(&self, factor: u32) {
+        self.controller.slow_down(factor);
+    }
+
+    fn stop(self: Box<Self>) -> Result<u64> {
+        let closed = self.windows.close(window::PROBES);
+        let mut last_counts = self.controller.stop();
+        let end_ns = clock::now_ns();
+        let read = self
+            .reader
+            .stop(last_counts.as_mut().map(std::mem::take).unwrap_or_default());
+        last_counts.and(read).and(closed).map(|()| end_ns)
+    }
+}

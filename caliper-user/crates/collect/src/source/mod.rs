@@ -1,0 +1,9 @@
+//! Where events come from. Each source is a folder behind [`EventSource`].
+
+pub mod ebpf;
+mod interface;
+mod phases;
+mod queue;
+mod statistics;
+
+pub use interface::{EventSource, Feedback, HitOwner, Sampling};

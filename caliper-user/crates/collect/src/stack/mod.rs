@@ -1,0 +1,9 @@
+//! From a sample and an address space to a stack of frames, each with an ID.
+
+mod frames;
+mod interner;
+mod unwinder;
+
+pub use frames::FrameInterner;
+pub use interner::StackInterner;
+pub use unwinder::{Unwound, unwind};

@@ -1,0 +1,168 @@
+//! The user frames of one sample: checked if the kernel walked them, else walked from the copy.
+
+use std::cell::OnceCell;
+use std::fs::File;
+use std::os::unix::fs::FileExt;
+
+use caliper_common::arch;
+use caliper_model::StackStatus;
+use caliper_sys::procfs;
+use caliper_unwind::copied::{self, AddressSpace as _, Code, Snapshot, Walker};
+
+use crate::event::{Task, UserStack};
+use crate::process::AddressSpace;
+
+/// The user half of a stack.
+#[derive(Clone)]
+pub struct Unwound {
+    /// Leaf first. All but the leaf lie in a mapping.
+    pub frames: Vec<u64>,
+    pub status: StackStatus,
+    pub was_copied: bool,
+}
+
+impl Unwound {
+    /// For a stack that never arrived.
+    pub const MISSING: Self = Self {
+        frames: Vec::new(),
+        status: StackStatus::CopyTruncated,
+        was_copied: true,
+    };
+}
+
+/// Takes the frames out of `stack`.
+pub fn unwind(
+    stack: &mut UserStack,
+    task: &Task,
+    space: &AddressSpace,
+    walker: &mut Walker,
+) -> Unwound {
+    let process = Process {
+        space,
+        tid: task.tid,
+        memory: OnceCell::new(),
+    };
+    let mut frames = Vec::new();
+    let mut status = match stack {
+        UserStack::Copied {
+            context,
+            copy,
+            is_cut,
+        } => {
+            let snapshot = Snapshot {
+                context,
+                main_stack: task.main_stack,
+                stack: copy,
+                is_cut: *is_cut,
+            };
+            walker.walk(&snapshot, &process, &mut frames)
+        }
+        UserStack::Walked {
+            frames: walked,
+            status,
+            generation,
+        } => {
+            frames = std::mem::take(walked);
+            let (length, status) = check(&frames, *status, *generation, space);
+            frames.truncate(length);
+            status
+        }
+        UserStack::Earlier { .. } => return Unwound::MISSING,
+    };
+    // On a new stack, the code after `clone` has no caller, whatever the parent's rules say. A
+    // thread always gets one; a process has one if its walk got nowhere.
+    let is_new = task.is_new_child && (task.tid != task.key.pid || frames.len() == 1);
+    if is_new || is_leaving_clone(status, &frames, &process) {
+        frames.truncate(1);
+        status = StackStatus::Complete;
+    }
+    Unwound {
+        frames,
+        status,
+        was_copied: matches!(stack, UserStack::Copied { .. }),
+    }
+}
+
+/// Whether the walk failed at once, from the instructions with which `clone` tells the child from
+/// the parent. Only the child's can: it has no caller, though a link register may still name one.
+fn is_leaving_clone(status: StackStatus, frames: &[u64], process: &Process) -> bool {
+    const TEST_BYTES: u64 = 8;
+    let (StackStatus::BadUnwindInfo | StackStatus::UnreadableStack, &([pc] | [pc, _])) =
+        (status, frames)
+    else {
+        return false;
+    };
+    let code_before = |back| process.code_word(pc.wrapping_sub(8 + back));
+    (0..=TEST_BYTES)
+        .filter_map(code_before)
+        .any(arch::ends_in_clone)
+}
+
+/// How many frames of the kernel's walk are certain, and the status of those.
+fn check(
+    frames: &[u64],
+    status: StackStatus,
+    generation: Option<u64>,
+    space: &AddressSpace,
+) -> (usize, StackStatus) {
+    for (index, &address) in frames.iter().enumerate() {
+        let Some(mapping) = space.at(address) else {
+            return match (index, status, generation) {
+                (0, StackStatus::NotWalked | StackStatus::Unsupported, _) => (1, status),
+                (1.., _, None) => (index, StackStatus::NoUnwindInfo),
+                _ => (index.max(1), StackStatus::UnknownMapping),
+            };
+        };
+        // This frame came from the ones before it, but the next from the old code's table.
+        let replaced = mapping
+            .replaced
+            .zip(generation)
+            .filter(|_| frames.len() > 1);
+        if replaced.is_some_and(|(replaced, used)| replaced.generation > used) {
+            return (index + 1, StackStatus::StaleMapping);
+        }
+    }
+    (frames.len(), status)
+}
+
+struct Process<'a> {
+    space: &'a AddressSpace,
+    tid: u32,
+    memory: OnceCell<Option<File>>,
+}
+
+impl copied::AddressSpace for Process<'_> {
+    fn code_at(&self, address: u64) -> Code<'_> {
+        let Some(mapping) = self.space.at(address) else {
+            return Code::Unmapped;
+        };
+        let code = mapping.file.as_ref().and_then(|file| {
+            let (binary, info) = file.unwind()?;
+            Some(Code::File {
+                binary,
+                info,
+                address: binary.address_of(mapping.offset_of(address))?,
+            })
+        });
+        code.unwrap_or(Code::Opaque)
+    }
+
+    /// Generated code exists only in the process, so it is read as it is now, if at all.
+    fn code_word(&self, address: u64) -> Option<u64> {
+        let mut word = [0; 8];
+        match self.code_at(address) {
+            Code::Unmapped => return None,
+            Code::File {
+                binary, address, ..
+            } => word = binary.read(address, 8)?.try_into().ok()?,
+            Code::Opaque => {
+                if self.space.at(address)?.compiled_file().is_some() {
+                    return None;
+                }
+                let memory = self.memory.get_or_init(|| procfs::memory(self.tid));
+                memory.as_ref()?.read_exact_at(&mut word, address).ok()?;
+            }
+        }
+        Some(u64::from_le_bytes(word))
+    }
+}

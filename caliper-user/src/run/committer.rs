@@ -1,0 +1,113 @@
+//! Names the collector's frames and commits its rows, a segment at a time.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use caliper_collect::Batch;
+use caliper_database::Writer;
+use caliper_model::{Counter, Micros, Note, ProcessId, Run, Segment};
+use caliper_symbolize::Symbolizer;
+use caliper_sys::heap;
+use crossbeam_channel::Receiver;
+
+/// Twice this is the most that `kill -9` may cost.
+const COMMIT_INTERVAL: Duration = Duration::from_secs(5);
+
+pub struct Ending {
+    /// `None` if the collector failed.
+    pub end: Option<Micros>,
+    pub exit_status: Option<i32>,
+    pub notes: Vec<Note>,
+}
+
+pub struct Committer {
+    run: Run,
+    takes_samples: bool,
+    writer: Writer,
+    symbolizer: Symbolizer,
+    segment: Segment,
+    /// The latest of each since the last commit.
+    counters: BTreeMap<(ProcessId, u8), Counter>,
+}
+
+impl Committer {
+    pub fn new(run: Run, takes_samples: bool, writer: Writer) -> Self {
+        Self {
+            run,
+            takes_samples,
+            writer,
+            symbolizer: Symbolizer::new(),
+            segment: Segment::default(),
+            counters: BTreeMap::new(),
+        }
+    }
+
+    pub fn run(mut self, batches: &Receiver<Batch>, ending: &Receiver<Ending>) -> Result<()> {
+        if self.takes_samples {
+            self.symbolizer.warm_kernel();
+        }
+        let mut committed = Instant::now();
+        for batch in batches {
+            self.add(batch);
+            if committed.elapsed() >= COMMIT_INTERVAL {
+                committed = Instant::now();
+                self.commit(false)?;
+            }
+        }
+        let Ok(Ending {
+            end,
+            exit_status,
+            notes,
+        }) = ending.recv()
+        else {
+            return Ok(());
+        };
+        self.run.end = end.unwrap_or(self.run.end);
+        self.run.finished = end.is_some();
+        self.run.target.exit_status = exit_status;
+        notes.into_iter().for_each(|note| self.note(note));
+        self.commit(true)
+    }
+
+    fn add(&mut self, mut batch: Batch) {
+        self.symbolizer.add(batch.frames, &batch.leaves);
+        self.symbolizer.list(&Vec::from_iter(
+            batch.listed.iter().map(|(frame, _)| *frame),
+        ));
+        let counters = batch.rows.counters.drain(..);
+        self.counters
+            .extend(counters.map(|row| ((row.process, row.event), row)));
+        self.segment.append(batch.rows);
+        (self.segment.processes).extend(batch.images.into_iter().map(|image| image.process));
+        self.run.probes = batch.probes;
+        self.run.end = batch.time.max(self.run.start);
+        self.run.events = batch.events;
+        for note in batch.notes {
+            match self.run.notes.iter_mut().find(|old| old.kind == note.kind) {
+                Some(old) => *old = note,
+                None => self.note(note),
+            }
+        }
+    }
+
+    fn note(&mut self, note: Note) {
+        if note.warning {
+            log::warn!("{}", note.message);
+        }
+        self.run.notes.push(note);
+    }
+
+    fn commit(&mut self, last: bool) -> Result<()> {
+        let mut segment = std::mem::take(&mut self.segment);
+        segment
+            .counters
+            .extend(std::mem::take(&mut self.counters).into_values());
+        for note in self.symbolizer.drain(&mut segment, last) {
+            self.note(note);
+        }
+        self.writer.commit(&self.run, segment)?;
+        heap::trim();
+        Ok(())
+    }
+}
