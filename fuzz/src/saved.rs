@@ -1,11 +1,11 @@
 //! The manifest, and the grammars of reports and exports.
 
 use caliper::cli::store_options::{parse_age, parse_size};
-use caliper_analysis::condition::Condition;
-use caliper_analysis::query::Query;
-use caliper_analysis::tables::{SAMPLE_COLUMNS, WAIT_COLUMNS};
-use caliper_analysis::time_range::Moment;
 use caliper_database::manifest::{MAX_PART_BYTES, Manifest, Part};
+use caliper_profile::time_range::Moment;
+use caliper_query::condition::Condition;
+use caliper_query::sql::Query;
+use caliper_query::{SAMPLE_COLUMNS, WAIT_COLUMNS};
 use caliper_report::file_names::FileNames;
 use caliper_report::shorten;
 use caliper_report::style::{Cutoff, Output, PathMap};

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use caliper_base::error::failure;
-use caliper_database::store::layout::FileName;
 use caliper_database::store::Interval;
+use caliper_database::store::layout::FileName;
 use caliper_database::store::{Outbox, Store, is_remote};
 use caliper_model::Note;
 use caliper_sys::user::as_invoker;

@@ -42,21 +42,15 @@ impl AdviseArgs {
     pub fn run(self) -> Result<()> {
         let path = &self.files.output_file;
         output::check(path)?;
-        let profile = self.selection.load(
-            Database::find_all(&self.files.databases)?,
-            &ModuleOptions::default(),
-        )?;
-        let names = self
-            .files
-            .databases
-            .iter()
-            .map(|it| shell_words(&[it.to_string_lossy().into_owned()]));
+        let databases = Database::find_all(&self.files.databases)?;
+        let profile = self.selection.load(databases, &ModuleOptions::default())?;
+        let names = self.files.databases.iter();
+        let names = names.map(|name| shell_words(&[name.to_string_lossy().into_owned()]));
         let subject = Subject::new(&profile, names.chain(self.selection.quoted()).collect());
         let findings = advice::findings(&subject)?;
-        let by_name = if extension(path) == "json" {
-            Format::Json
-        } else {
-            Format::Text
+        let by_name = match extension(path).as_str() {
+            "json" => Format::Json,
+            _ => Format::Text,
         };
         output::write(path, |out| match self.format.unwrap_or(by_name) {
             Format::Json => advice::write_json(out, &findings),

@@ -16,9 +16,9 @@ use caliper_plan::sampling::Spec;
 use caliper_sys::host;
 use clap::{Arg, ArgMatches, Args, Command, FromArgMatches, ValueHint};
 
+use super::command::measuring_command;
 use super::layers::{self, Layer};
 use super::measure_options::MeasureOptions;
-use super::measuring_command;
 use super::store_options::{StoreOptions, parse_size};
 use crate::agent::{self, Settings, journal};
 
@@ -132,10 +132,8 @@ impl AgentArgs {
         let store = self.store.clone().unwrap_or_else(|| default_path(NAME));
         self.store_options.check(&store)?;
         if self.spool.is_some() && !store::is_remote(&store) {
-            return Err(usage(
-                "--spool needs a store in S3",
-                "a folder is written directly",
-            ));
+            let hint = "a folder is written directly";
+            return Err(usage("--spool needs a store in S3", hint));
         }
         // What waits for one bucket must not go to another.
         let address = store.to_string_lossy();
@@ -164,12 +162,11 @@ struct Shared(Vec<OsString>);
 
 impl Args for Shared {
     fn augment_args(command: Command) -> Command {
-        let is_shared = |arg: &&Arg| arg.get_long().is_some_and(|it| SHARED.contains(&it));
+        let always = "Measure the whole host, as the agent always does";
+        let is_shared = |arg: &&Arg| arg.get_long().is_some_and(|long| SHARED.contains(&long));
         (command.args(measuring_command().get_arguments().filter(is_shared)))
-            .mut_arg("system_wide", |it| {
-                it.help("Measure the whole host, as the agent always does")
-            })
-            .mut_arg("duration", |it| it.help("Stop after this long (30, 5m)"))
+            .mut_arg("system_wide", |arg| arg.help(always))
+            .mut_arg("duration", |arg| arg.help("Stop after this long (30, 5m)"))
     }
 
     fn augment_args_for_update(command: Command) -> Command {
@@ -190,7 +187,9 @@ impl FromArgMatches for Shared {
 
 fn parse_interval(text: &str) -> Result<Duration, &'static str> {
     let allowed = Duration::from_millis(100)..=Duration::from_secs(3600);
-    let interval = parse_duration(text).ok().filter(|it| allowed.contains(it));
+    let interval = parse_duration(text)
+        .ok()
+        .filter(|time| allowed.contains(time));
     interval.ok_or("give seconds, or a time from 100ms to 1h")
 }
 

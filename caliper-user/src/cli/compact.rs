@@ -3,11 +3,11 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
-use caliper_analysis::selection::HostFilter;
 use caliper_base::error::failure;
 use caliper_database::store::{self, Retention, Scope, Store};
 use caliper_model::Micros;
 use caliper_plan::quantity::format_bytes;
+use caliper_query::selection::HostFilter;
 use caliper_report::numbers::counted;
 use caliper_sys::user::as_invoker;
 use clap::Args;

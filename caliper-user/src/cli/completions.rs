@@ -2,10 +2,11 @@
 
 use anyhow::Result;
 use caliper_plan::measurement::Measurement;
-use clap::Args;
+use clap::{Args, Command};
 use clap_complete::Shell;
 
-use super::{console, full_command, measuring_command};
+use super::command::measuring_command;
+use super::console;
 
 #[derive(Args, Clone, Debug)]
 #[command(after_help = "\
@@ -19,15 +20,12 @@ pub struct CompletionsArgs {
 }
 
 impl CompletionsArgs {
-    pub fn run(self) -> Result<()> {
-        let mut command = full_command();
+    pub fn run(self, mut command: Command) -> Result<()> {
         // To a shell, a measurement is one more command.
         for name in Measurement::built_in_names() {
             let about = Measurement::built_in(name)?.description;
-            let measure = measuring_command()
-                .name(name)
-                .bin_name(format!("caliper {name}"));
-            command = command.subcommand(measure.about(about));
+            let measure = measuring_command().name(name).about(about);
+            command = command.subcommand(measure.bin_name(format!("caliper {name}")));
         }
         let mut script = Vec::new();
         clap_complete::generate(self.shell, &mut command, "caliper", &mut script);

@@ -48,10 +48,7 @@ pub fn show_status(status: &str, shared: bool) {
     let Some(terminal) = Terminal::of_stderr().filter(usable) else {
         return hide_status();
     };
-    let status: String = status
-        .chars()
-        .take(usize::from(terminal.columns) - 1)
-        .collect();
+    let status = String::from_iter(status.chars().take(usize::from(terminal.columns) - 1));
     let placement = if shared {
         Placement::Bottom(terminal)
     } else {
@@ -61,21 +58,13 @@ pub fn show_status(status: &str, shared: bool) {
     let previous = shown.replace(placement);
     let rows = terminal.rows;
     // Moving down and up again scrolls the screen if the cursor is on the last row.
-    let reserve = || {
-        format!(
-            "{}\x1bD\x1bM\x1b7\x1b[1;{}r\x1b8",
-            erasure(previous),
-            rows - 1
-        )
-    };
+    let (erased, above) = (erasure(previous), rows - 1);
+    let reserve = format!("{erased}\x1bD\x1bM\x1b7\x1b[1;{above}r\x1b8");
+    let is_reserved = previous == Some(placement);
+    let reserve = if is_reserved { "" } else { &reserve };
     emit(&match placement {
         Placement::AtCursor => format!("\r{status}\x1b[K"),
         Placement::Bottom(_) => {
-            let reserve = if previous == Some(placement) {
-                String::new()
-            } else {
-                reserve()
-            };
             format!("{reserve}\x1b7\x1b[{rows};1H\x1b[0;2m{status}\x1b[K\x1b8")
         }
     });
@@ -104,17 +93,11 @@ pub fn print_error(error: &anyhow::Error) -> u8 {
     if let Some(problem) = problem.filter(|problem| !problem.hint.is_empty()) {
         print("hint", &problem.hint);
     }
-    if let Some(invoker) =
-        sudo_invoker().filter(|_| message.contains("Permission denied") && status == FAILED)
-    {
-        let rights = format!(
-            "under sudo, Caliper reads and writes your files with the rights of {}",
-            invoker.name
-        );
-        print(
-            "hint",
-            &format!("{rights}; `env -u SUDO_UID caliper ...` uses root's"),
-        );
+    let was_denied = message.contains("Permission denied") && status == FAILED;
+    if let Some(invoker) = sudo_invoker().filter(|_| was_denied) {
+        let rights = "under sudo, Caliper reads and writes your files with the rights of";
+        let remedy = "`env -u SUDO_UID caliper ...` uses root's";
+        print("hint", &format!("{rights} {}; {remedy}", invoker.name));
     }
     status
 }

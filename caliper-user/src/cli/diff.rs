@@ -3,11 +3,11 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use caliper_analysis::Profile;
-use caliper_analysis::diff::{Comparison, Per, SIDES, Verdict};
 use caliper_base::error::{failure, usage};
 use caliper_database::Database;
 use caliper_export::flamegraph;
+use caliper_profile::Profile;
+use caliper_profile::diff::{Comparison, GateOutcome, Per, SIDES};
 use caliper_report::diff::DiffReport;
 use caliper_report::page::{Layout, Page};
 use caliper_report::style::SortBy;
@@ -96,12 +96,12 @@ impl DiffArgs {
             Database::find(Some(&self.new))?,
         ];
         let real = |path: &Path| path.canonicalize().unwrap_or_else(|_| path.to_owned());
-        let paths = databases.each_ref().map(|it| real(it.path()));
+        let paths = databases.each_ref().map(|database| real(database.path()));
         let mut base_selection = self.selection.clone();
         let own_range = self.base_since.is_some() || self.base_until.is_some();
         if own_range {
-            (base_selection.since, base_selection.until) =
-                (self.base_since.clone(), self.base_until.clone());
+            base_selection.since = self.base_since.clone();
+            base_selection.until = self.base_until.clone();
             self.selection.check()?;
             base_selection.check().map_err(|_| {
                 usage(
@@ -124,22 +124,16 @@ impl DiffArgs {
             sides: [(&self.base, &base), (&self.new, &new)],
             sort_by: self.rows.sort_by,
             cutoff: self.rows.summary_cutoff,
-            gate: self
-                .fail_above
-                .map(|limit| (limit, comparison.verdict(limit))),
+            gate: self.fail_above.map(|limit| (limit, comparison.gate(limit))),
         };
         self.write(&report)?;
-        match report.gate {
-            Some((limit, verdict)) if verdict != Verdict::WithinLimit => {
-                log::warn!("the gate {}", report.gate_sentence(limit, verdict));
-                Ok(if verdict == Verdict::Regression {
-                    REGRESSION
-                } else {
-                    0
-                })
-            }
-            _ => Ok(0),
+        let Some((limit, outcome)) = report.gate else {
+            return Ok(0);
+        };
+        if outcome != GateOutcome::WithinLimit {
+            log::warn!("the gate {}", report.gate_sentence(limit, outcome));
         }
+        Ok(REGRESSION * u8::from(outcome == GateOutcome::Regression))
     }
 
     /// Fails if a gate was asked for that would be a guess.
@@ -203,7 +197,10 @@ impl Format {
 /// A bare `0.1` could mean either 10% or 0.1%, and a gate must not guess.
 fn parse_limit(text: &str) -> Result<f64, String> {
     let number = text.strip_suffix('%').unwrap_or(text).trim().parse::<f64>();
-    match number.ok().filter(|it| it.is_finite() && *it >= 0.0) {
+    match number
+        .ok()
+        .filter(|limit| limit.is_finite() && *limit >= 0.0)
+    {
         Some(limit) if text.ends_with('%') || limit == 0.0 || limit >= 1.0 => Ok(limit),
         _ => Err("give a percentage of 0 or more, such as 10% or 0.5%".to_owned()),
     }

@@ -4,17 +4,20 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use caliper_analysis::group::GroupBy;
-use caliper_analysis::tables::Table;
-use caliper_analysis::{Profile, View};
 use caliper_base::error::usage;
-use caliper_export::csv::CsvWriter;
-use caliper_export::flamegraph::tree::Flames;
+use caliper_profile::Profile;
+use caliper_profile::group::GroupBy;
+use caliper_profile::ids::EventId;
+use caliper_query::Dataset;
+use caliper_query::tables::Table;
+use caliper_query::write::csv::CsvWriter;
+use itertools::Itertools;
+
 use caliper_export::folded::{self, Value};
-use caliper_export::json::JsonWriter;
-use caliper_export::parquet::ParquetWriter;
 use caliper_export::{firefox, flamegraph, html, lcov, pprof};
 use caliper_model::EventKind;
+use caliper_query::write::json::JsonWriter;
+use caliper_query::write::parquet::ParquetWriter;
 use caliper_sys::output;
 use clap::{Args, ValueEnum};
 
@@ -101,14 +104,12 @@ impl Format {
             "json" => Ok(Self::Json),
             "folded" | "collapsed" => Ok(Self::Folded),
             _ => {
-                let formats = Self::value_variants()
-                    .iter()
-                    .filter_map(Self::to_possible_value);
-                let formats: Vec<_> = formats.map(|format| format.get_name().to_owned()).collect();
-                Err(usage(
-                    format!("cannot tell a format from the name {}", path.display()),
-                    format!("give --format, one of {}", formats.join(", ")),
-                ))
+                let formats = (Self::value_variants().iter()).filter_map(Self::to_possible_value);
+                let formats = formats
+                    .map(|format| format.get_name().to_owned())
+                    .join(", ");
+                let message = format!("cannot tell a format from the name {}", path.display());
+                Err(usage(message, format!("give --format, one of {formats}")))
             }
         }
     }
@@ -132,55 +133,45 @@ impl ExportArgs {
     }
 
     fn check(&self, format: Format) -> Result<()> {
-        let misplaced = match format.holds_a_table() {
-            true if self.event.is_some() => {
-                Some(("--event", "narrow a table with --where \"event = 'NAME'\""))
-            }
-            true if self.group_by.is_some() => {
-                Some(("--group-by", "choose a summary with --table"))
-            }
-            false if format == Format::Lcov && self.event.is_some() => {
-                Some(("--event", "it holds counts, not samples"))
-            }
-            false if format == Format::Lcov && self.group_by.is_some() => {
-                Some(("--group-by", "it is divided by source file"))
-            }
-            false if self.table.is_some() => Some(("--table", "tables go to csv, parquet or json")),
-            false
-                if self.group_by.is_some() && matches!(format, Format::Pprof | Format::Firefox) =>
-            {
-                Some((
-                    "--group-by",
-                    "it keeps processes and threads apart by itself",
-                ))
-            }
-            _ if self.value.is_some() && format != Format::Folded => {
-                Some(("--value", "it is for folded stacks"))
-            }
-            _ => None,
+        let (is_table, is_lcov) = (format.holds_a_table(), format == Format::Lcov);
+        let (event, group_by) = (self.event.is_some(), self.group_by.is_some());
+        let refuse = |is_misplaced: bool, option: &str, hint: &str| {
+            let message = format!("{option} does not go with this format");
+            (!is_misplaced).then_some(()).ok_or(usage(message, hint))
         };
-        if let Some((option, hint)) = misplaced {
-            return Err(usage(
-                format!("{option} does not go with this format"),
-                hint,
-            ));
-        }
+        let hint = "narrow a table with --where \"event = 'NAME'\"";
+        refuse(event && is_table, "--event", hint)?;
+        refuse(
+            group_by && is_table,
+            "--group-by",
+            "choose a summary with --table",
+        )?;
+        refuse(event && is_lcov, "--event", "it holds counts, not samples")?;
+        refuse(
+            group_by && is_lcov,
+            "--group-by",
+            "it is divided by source file",
+        )?;
+        let hint = "tables go to csv, parquet or json";
+        refuse(self.table.is_some() && !is_table, "--table", hint)?;
+        let is_divided = matches!(format, Format::Pprof | Format::Firefox);
+        let hint = "it keeps processes and threads apart by itself";
+        refuse(group_by && is_divided, "--group-by", hint)?;
+        let has_no_use = self.value.is_some() && format != Format::Folded;
+        refuse(has_no_use, "--value", "it is for folded stacks")?;
         match format {
             Format::Parquet | Format::Pprof => refuse_terminal(&self.output_file),
             _ => Ok(()),
         }
     }
 
-    fn write(&self, out: &mut dyn Write, format: Format, profile: &Profile) -> Result<()> {
+    fn write(&self, out: &mut dyn Write, format: Format, profile: &Dataset) -> Result<()> {
         let table = self.table.unwrap_or(Table::Samples);
+        let group_by = self.group_by.unwrap_or(GroupBy::None);
         match format {
             Format::Csv => {
                 let mut csv = CsvWriter::new(out);
-                table.each_piece(
-                    profile,
-                    |column| column != "frames",
-                    |piece| csv.write(&piece),
-                )
+                table.each_piece(profile, |name| name != "frames", |piece| csv.write(&piece))
             }
             Format::Parquet => {
                 let mut parquet = ParquetWriter::new(out);
@@ -195,26 +186,18 @@ impl ExportArgs {
             Format::Folded => {
                 let event = self.event(profile)?;
                 let of_waits = profile.catalog.events[event].kind == EventKind::Waits;
-                let value = self.value.unwrap_or(if of_waits {
-                    Value::Weight
-                } else {
-                    Value::Samples
-                });
+                let value =
+                    (self.value.or(of_waits.then_some(Value::Weight))).unwrap_or(Value::Samples);
                 if value == Value::Samples && !of_waits && profile.has_uneven_periods(event) {
                     log::warn!(
                         "the samples were taken at different rates, so their numbers mislead; give --value weight"
                     );
                 }
-                folded::write(out, &self.views(profile, event), value)
+                folded::write(out, &group_by.split(profile, event), value)
             }
             Format::Flamegraph => {
                 let event = self.event(profile)?;
-                flamegraph::write(
-                    out,
-                    profile,
-                    &profile.view(event),
-                    &self.views(profile, event),
-                )
+                flamegraph::write(out, &profile.view(event), &group_by.split(profile, event))
             }
             Format::Lcov => lcov::write(out, profile),
             Format::Html => {
@@ -222,29 +205,22 @@ impl ExportArgs {
                     Some(_) => vec![self.event(profile)?],
                     None => profile.catalog.events.iter().map(|(id, _)| id).collect(),
                 };
-                html::write(
-                    out,
-                    profile,
-                    &events,
-                    self.group_by.unwrap_or(GroupBy::None),
-                )
+                html::write(out, profile, &events, group_by)
             }
             Format::Pprof => pprof::write(out, profile, self.event(profile)?),
-            Format::Firefox => firefox::write(
-                out,
-                profile,
-                self.event(profile)?,
-                extension(&self.output_file) == "gz",
-            ),
+            Format::Firefox => {
+                let gzip = extension(&self.output_file) == "gz";
+                firefox::write(out, profile, self.event(profile)?, gzip)
+            }
         }
     }
 
     /// The event whose profile is written.
-    fn event(&self, profile: &Profile) -> Result<u32> {
+    fn event(&self, profile: &Profile) -> Result<EventId> {
         let events = &profile.catalog.events;
         let event = profile.event(self.event.as_deref())?;
         if self.event.is_none() && events.len() > 1 {
-            let others: Vec<_> = events.0[1..].iter().map(|it| it.name.as_str()).collect();
+            let mut others = events.values().skip(1).map(|other| &other.name);
             log::warn!(
                 "exporting {} alone; --event chooses another of the sampled events: {}",
                 events[event].name,
@@ -252,9 +228,5 @@ impl ExportArgs {
             );
         }
         Ok(event)
-    }
-
-    fn views<'a>(&self, profile: &'a Profile, event: u32) -> Vec<(Option<String>, View<'a>)> {
-        Flames::parts(profile, event, self.group_by.unwrap_or(GroupBy::None))
     }
 }

@@ -49,11 +49,11 @@ impl FilterOptions {
     }
 
     pub fn cgroups(&self) -> Result<CgroupSelection> {
-        let include = (self.cgroup.iter().map(|it| Selector::path(it)))
-            .chain(self.unit.iter().map(|it| Selector::unit(it)))
-            .chain(self.container.iter().map(|it| Selector::container(it)))
-            .chain(self.pod.iter().map(|it| Selector::pod(it)));
-        let exclude = self.exclude_cgroup.iter().map(|it| Selector::path(it));
+        let include = (self.cgroup.iter().map(|text| Selector::path(text)))
+            .chain(self.unit.iter().map(|text| Selector::unit(text)))
+            .chain(self.container.iter().map(|text| Selector::container(text)))
+            .chain(self.pod.iter().map(|text| Selector::pod(text)));
+        let exclude = self.exclude_cgroup.iter().map(|text| Selector::path(text));
         Ok(CgroupSelection {
             include: include.collect::<Result<_>>()?,
             exclude: exclude.collect::<Result<_>>()?,
@@ -72,20 +72,15 @@ impl FilterOptions {
             ("--pod", &self.pod),
         ];
         let spell = |(flag, values): (&str, &Vec<String>)| -> Vec<String> {
-            let quoted = values
-                .iter()
-                .map(|value| shlex::try_quote(value).unwrap_or(value.into()));
-            quoted.map(|value| format!("{flag} {value}")).collect()
+            let quoted = |value: &String| shlex::try_quote(value).map_or(value.clone(), Into::into);
+            Vec::from_iter((values.iter()).map(|value| format!("{flag} {}", quoted(value))))
         };
         options.into_iter().flat_map(spell).collect()
     }
 
     /// The advice for a `-p` that is a number, and so was probably meant as a PID.
     pub fn attach_hint(&self) -> Option<String> {
-        let pid = self
-            .process
-            .iter()
-            .find(|spec| spec.parse::<u32>().is_ok())?;
+        let pid = (self.process.iter()).find(|spec| spec.parse::<u32>().is_ok())?;
         Some(format!(
             "-p chooses processes by name; to attach to process {pid}, run `caliper {pid}`"
         ))

@@ -5,10 +5,10 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 
 use anyhow::Result;
-use caliper_analysis::Profile;
 use caliper_base::error::usage;
 use caliper_database::Database;
 use caliper_plan::Plan;
+use caliper_query::Dataset;
 use caliper_report::style::PathMap;
 use clap::{Args, Parser, ValueHint};
 
@@ -103,7 +103,7 @@ fn plan(words: &[String]) -> Result<Plan> {
     measure::plan(&words).map_err(in_one_line)
 }
 
-fn load(paths: &[PathBuf], options: &[String]) -> Result<Profile> {
+fn load(paths: &[PathBuf], options: &[String]) -> Result<Dataset> {
     let Narrowing { modules, selection } =
         Narrowing::try_parse_from(options).map_err(|error| in_one_line(error.into()))?;
     selection.load_quietly(Database::find_all(paths)?, &modules)

@@ -11,6 +11,7 @@ use caliper_plan::sampling::Spec;
 use caliper_plan::settings::{self, Setting};
 use clap::parser::ValueSource;
 use clap::{Arg, ArgAction, ArgMatches, Command};
+use itertools::Itertools;
 
 const VARIABLE: &str = "CALIPER_OPTS";
 
@@ -34,47 +35,33 @@ impl Layer {
         let spell = |arg: &Arg| {
             let (id, long) = (arg.get_id().as_str(), arg.get_long()?);
             let flag = OsString::from(format!("--{long}"));
+            let with_flag = |value| [flag.as_os_str(), value].join(OsStr::new("="));
             let words = match arg.get_action() {
                 ArgAction::Count => vec![flag; matches.get_count(id).into()],
                 ArgAction::SetTrue => vec![flag],
-                _ => matches
-                    .get_raw(id)?
-                    .map(|value| [&flag, value].join(OsStr::new("=")))
-                    .collect(),
+                _ => matches.get_raw(id)?.map(with_flag).collect(),
             };
             Some((long.to_owned(), words))
         };
-        Self(
-            command
-                .get_arguments()
-                .filter(given)
-                .filter_map(spell)
-                .collect(),
-        )
+        let arguments = command.get_arguments().filter(given);
+        Self(arguments.filter_map(spell).collect())
     }
 
     /// Checks words that do not come from the command line.
     fn parse(command: &Command, words: Vec<String>) -> Result<Self> {
-        let bare = command
-            .clone()
-            .no_binary_name(true)
-            .disable_help_flag(true)
-            .disable_version_flag(true);
+        let bare = command.clone().no_binary_name(true);
+        let bare = bare.disable_help_flag(true).disable_version_flag(true);
         let matches = bare.try_get_matches_from(words).map_err(|error| {
             let text = error.render().to_string();
-            let mut lines = text
-                .lines()
-                .map(str::trim)
-                .take_while(|line| !line.starts_with("Usage:") && !line.starts_with("For more"));
-            let message = lines
-                .next()
-                .unwrap_or_default()
-                .trim_start_matches("error: ");
-            let advice: Vec<&str> = lines
-                .filter(|line| !line.is_empty())
+            let is_advice =
+                |line: &&str| !line.starts_with("Usage:") && !line.starts_with("For more");
+            let mut lines = text.lines().map(str::trim).take_while(is_advice);
+            let message = lines.next().unwrap_or_default();
+            let advice = lines.filter(|line| !line.is_empty());
+            let advice = advice
                 .chain(["`caliper --help` describes the options"])
-                .collect();
-            usage(message, advice.join("; "))
+                .join("; ");
+            usage(message.trim_start_matches("error: "), advice)
         })?;
         if let Some(word) = matches.get_raw("target").into_iter().flatten().next() {
             return Err(usage(
@@ -109,11 +96,7 @@ impl Layer {
     /// Drops what was set for all measurements and cannot be meant for this one.
     pub fn keep_to(&mut self, measurement: &Measurement) {
         self.0.retain(|(long, _)| measurement.takes(long));
-        for (_, words) in self
-            .0
-            .iter_mut()
-            .filter(|(long, _)| long == "sampling-spec")
-        {
+        for (_, words) in (self.0.iter_mut()).filter(|(long, _)| long == "sampling-spec") {
             words.retain(|word| {
                 let text = value_of(word).unwrap_or_default();
                 let suits = Spec::parse(text).is_ok_and(|spec| measurement.suits(&spec));
@@ -133,14 +116,8 @@ impl Layer {
         if !command.get_arguments().any(repeatable) || CUMULATIVE.contains(&setting.key) {
             setting.single()?;
         }
-        Self::parse(
-            command,
-            setting
-                .values
-                .iter()
-                .map(|value| format!("--{}={value}", setting.key))
-                .collect(),
-        )
+        let spell = |value| format!("--{}={value}", setting.key);
+        Self::parse(command, setting.values.iter().map(spell).collect())
     }
 }
 
@@ -157,20 +134,14 @@ pub fn defaults(command: &Command, of_measurement: &[Setting]) -> Result<Vec<Lay
         layers.push(Layer::from_setting(command, setting).context(setting.place.clone())?);
     }
     if let Some(value) = std::env::var_os(VARIABLE) {
-        let words = value
+        let text = value
             .to_str()
-            .and_then(|text| shlex::split(text.trim_end_matches(['\r', '\n'])));
-        let words = words.ok_or_else(|| {
-            usage(
-                "it has an open quote, or is not UTF-8",
-                "quote its words as in a shell",
-            )
-        });
-        layers.push(
-            words
-                .and_then(|words| Layer::parse(command, words))
-                .context(VARIABLE)?,
-        );
+            .map(|text| text.trim_end_matches(['\r', '\n']));
+        let hint = "quote its words as in a shell";
+        let words = (text.and_then(shlex::split))
+            .ok_or_else(|| usage("it has an open quote, or is not UTF-8", hint));
+        let layer = words.and_then(|words| Layer::parse(command, words));
+        layers.push(layer.context(VARIABLE)?);
     }
     Ok(layers)
 }
@@ -178,11 +149,8 @@ pub fn defaults(command: &Command, of_measurement: &[Setting]) -> Result<Vec<Lay
 /// The words that give each `wanted` option its final values.
 pub fn combine(layers: Vec<Layer>, wanted: impl Fn(&str) -> bool) -> Vec<OsString> {
     let mut options: Vec<(String, Vec<OsString>)> = Vec::new();
-    for (long, words) in layers
-        .into_iter()
-        .flat_map(|layer| layer.0)
-        .filter(|(long, _)| wanted(long))
-    {
+    let given = layers.into_iter().flat_map(|layer| layer.0);
+    for (long, words) in given.filter(|(long, _)| wanted(long)) {
         if !CUMULATIVE.contains(&long.as_str()) {
             options.retain(|(earlier, _)| *earlier != long);
         }

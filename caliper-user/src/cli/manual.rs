@@ -7,8 +7,6 @@ use caliper_sys::output;
 use clap::{Args, Command, ValueHint};
 use clap_mangen::Man;
 
-use super::full_command;
-
 #[derive(Args, Clone, Debug)]
 #[command(after_help = "\
 Examples:
@@ -20,8 +18,8 @@ pub struct ManualArgs {
 }
 
 impl ManualArgs {
-    pub fn run(self) -> Result<()> {
-        let mut command = full_command().disable_help_subcommand(true);
+    pub fn run(self, command: Command) -> Result<()> {
+        let mut command = command.disable_help_subcommand(true);
         command.build();
         let mut pages = std::iter::once(&command).chain(command.get_subcommands());
         pages.try_for_each(|page| self.write(page))
@@ -37,16 +35,15 @@ impl ManualArgs {
             for line in after.iter().flat_map(|text| text.lines()) {
                 match line.strip_suffix(':').filter(|_| !line.starts_with(' ')) {
                     Some(heading) => writeln!(out, ".SH \"{}\"\n.nf", heading.to_uppercase())?,
-                    None => writeln!(
-                        out,
-                        "\\&{}",
-                        line.replace('\\', "\\e")
-                            .replace('-', "\\-")
-                            .replace('\'', "\\(aq")
-                    )?,
+                    None => writeln!(out, "\\&{}", escaped(line))?,
                 }
             }
             Ok(())
         })
     }
+}
+
+fn escaped(line: &str) -> String {
+    let line = line.replace('\\', "\\e").replace('-', "\\-");
+    line.replace('\'', "\\(aq")
 }

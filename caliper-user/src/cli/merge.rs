@@ -34,7 +34,10 @@ impl MergeArgs {
             .map(|name| caliper_database::resolve(Some(name)))
             .collect::<Result<Vec<_>>>()?;
         // One word must not mean two folders in one command.
-        let named = self.databases.iter().position(|it| *it == self.database);
+        let named = self
+            .databases
+            .iter()
+            .position(|name| *name == self.database);
         let out = named.map_or(&self.database, |index| &paths[index]);
         // With the lock taken first, no other merge can add a run that this one would drop.
         let writer = Writer::create(out)?;
@@ -46,10 +49,8 @@ impl MergeArgs {
         }
         let runs = distinct_runs(&sources);
         if runs.is_empty() {
-            return Err(failure(
-                "there is no run to merge",
-                "wait for the agent's first interval",
-            ));
+            let hint = "wait for the agent's first interval";
+            return Err(failure("there is no run to merge", hint));
         }
         writer.merge_runs(runs.iter().copied())?;
         log::info!("saved {} in {}", counted(runs.len(), "run"), out.display());
@@ -83,7 +84,8 @@ fn distinct_runs(sources: &[Database]) -> Vec<(&Database, usize)> {
                 run.host,
             );
             if (run.finished, run.end) > (kept.run.finished, kept.run.end) {
-                (runs[*place], *kept) = ((source, index), stored);
+                runs[*place] = (source, index);
+                *kept = stored;
             }
         }
     }

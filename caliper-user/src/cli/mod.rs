@@ -1,8 +1,9 @@
 //! The command line.
 
 mod advise;
-mod afterword;
+
 mod agent;
+mod command;
 mod common;
 mod compact;
 mod completions;
@@ -31,49 +32,9 @@ use anyhow::Result;
 use caliper_base::error::{USAGE, failure};
 use caliper_base::text::sanitize;
 use caliper_plan::settings::STYLE_KEYS;
-use clap::{Arg, ArgAction, Args, Command, FromArgMatches, Subcommand};
+use clap::{Command, FromArgMatches, Subcommand};
+use command::measuring_command;
 use layers::Layer;
-use measure_options::MeasureOptions;
-
-const USAGE_LINES: &str = "\
-caliper [MEASUREMENT] [OPTIONS] [--] PROGRAM [ARG...]
-       caliper [MEASUREMENT] [OPTIONS] PID...
-       caliper [MEASUREMENT] [OPTIONS] -w
-       caliper COMMAND [OPTIONS]";
-
-const AFTER_HELP: &str = "\
-Measurements:
-  scgprof    call graph: callers, callees and hot call paths (the default)
-  fprof      flat profile: takes no stacks, so it costs the least
-  cstack     wall clock: the stack of every thread, running, runnable or blocked
-  offcpu     each wait: how long, where, why, and who ended it
-  ecount     exact totals of CPU time and other events, with no sampling
-  overview   a first look: fprof, dcache and cstack in turn
-  traps      page faults, by code and by the data touched
-  dcache, icache, dtlb, itlb, branch, stalls
-             where misses, mispredictions and stalls happen (need hardware counters)
-  fcount     exact calls of each function; cgprof adds callers and sampled time
-  acount     exact runs of each basic block of the functions that --function names
-  fcover     which functions ran, and which did not
-  FILE.toml  one of your own
-
-Examples:
-  caliper ./server --port 8080          launch a program; options end at its name
-  caliper fprof -p cc1:ld make -j8      only the compiler and the linker of a build
-  caliper -e 30 1234                    attach to a process for 30 seconds
-  caliper -w -e 10                      the whole host, kernel included
-  caliper --unit nginx -e 1m            one systemd service
-  caliper -s 250us,10% -d fast ./bench  sample faster, and save in ./fast
-  caliper overview -o rpt ./server      CPU time, cache misses and waits in one report
-  caliper offcpu --min-wait 5ms 1234    what a process waits for
-  caliper ecount --repeat 5 ./bench     exact totals, with their mean and spread
-  caliper fcount ./server               how often each function is called
-  caliper report                        print the latest run again
-  caliper advise                        what stands out in it
-  caliper diff scgprof.old scgprof      what changed since the run before
-  caliper agent --store /srv/profiles   always on, at 19 Hz
-  caliper gui                           do all this in a browser
-  caliper info                          what this host and user can do";
 
 #[derive(Subcommand)]
 enum Commands {
@@ -117,8 +78,8 @@ impl Commands {
             Self::Compact(args) => args.run()?,
             Self::Gui(args) => args.run()?,
             Self::Info(args) => args.run()?,
-            Self::Completions(args) => args.run()?,
-            Self::Manual(args) => args.run()?,
+            Self::Completions(args) => args.run(full_command())?,
+            Self::Manual(args) => args.run(full_command())?,
         }
         Ok(0)
     }
@@ -129,10 +90,8 @@ pub fn main() -> ExitCode {
     let words: Vec<OsString> = std::env::args_os().skip(1).collect();
     // A panic's own status, 101, could be taken for the launched program's.
     let outcome = std::panic::catch_unwind(|| dispatch(&words)).unwrap_or_else(|_| {
-        Err(failure(
-            "Caliper has met a bug of its own",
-            "please report it, with the lines above",
-        ))
+        let hint = "please report it, with the lines above";
+        Err(failure("Caliper has met a bug of its own", hint))
     });
     let status = outcome.unwrap_or_else(|error| match error.downcast::<clap::Error>() {
         Ok(error) => print_clap(&error),
@@ -142,14 +101,14 @@ pub fn main() -> ExitCode {
 }
 
 fn dispatch(words: &[OsString]) -> Result<u8> {
-    match words.first().map(|word| word.to_string_lossy()) {
-        Some(word) if !is_for_the_full_command(&word) => measure::run(words),
-        _ => run_command(words),
+    let commands = Commands::augment_subcommands(Command::new("caliper"));
+    let names = Vec::from_iter(commands.get_subcommands().map(Command::get_name));
+    let is_command =
+        |word: &OsString| (names.iter().chain(&["help", "-h", "--help"])).any(|name| word == name);
+    if words.first().is_none_or(is_command) {
+        return run_command(words);
     }
-}
-
-fn is_for_the_full_command(word: &str) -> bool {
-    matches!(word, "help" | "-h" | "--help") || command_names().iter().any(|name| name == word)
+    measure::run(words, &names)
 }
 
 fn run_command(words: &[OsString]) -> Result<u8> {
@@ -182,32 +141,6 @@ fn print_clap(error: &clap::Error) -> u8 {
     USAGE
 }
 
-/// The command that measures. It knows no subcommands, so that a program may have any name.
-fn measuring_command() -> Command {
-    let verbose = Arg::new("verbose")
-        .short('v')
-        .long("verbose")
-        .action(ArgAction::Count)
-        .global(true)
-        .help("Log what Caliper and its eBPF programs do; twice, its libraries too");
-    MeasureOptions::augment_args(Command::new("caliper").arg(verbose))
-        .bin_name("caliper")
-        .version(env!("CARGO_PKG_VERSION"))
-        .about("Measures where a program, a process, a cgroup or the whole host spends its time")
-        .override_usage(USAGE_LINES)
-        .after_help(AFTER_HELP)
-        .args_override_self(true)
-        .max_term_width(110)
-}
-
 fn full_command() -> Command {
     Commands::augment_subcommands(measuring_command())
-}
-
-fn command_names() -> Vec<String> {
-    let commands = Commands::augment_subcommands(Command::new("caliper"));
-    commands
-        .get_subcommands()
-        .map(|command| command.get_name().to_owned())
-        .collect()
 }

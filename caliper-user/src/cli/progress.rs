@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use caliper_plan::{Plan, SamplerKind};
-use caliper_report::numbers::count;
+use caliper_report::numbers::{count, counted};
 
 use super::console;
 use crate::gui::feed::Feed;
@@ -44,38 +44,23 @@ impl Observer for ProgressLine<'_> {
             Stage::Saving if self.drawn.is_empty() => return,
             Stage::Saving => "caliper: saving".to_owned(),
             Stage::Measuring { elapsed, progress } => {
-                let limit = self
-                    .plan
-                    .duration
-                    .map(|limit| format!(" of {}", clock(limit)))
-                    .unwrap_or_default();
-                let lost = match progress.lost {
-                    0 => String::new(),
-                    lost => format!(", {} lost", count(lost)),
-                };
-                let samples = match self.plan.samplers().next().map(|source| source.kind) {
-                    None => String::new(),
-                    Some(SamplerKind::Waits { .. }) => {
-                        format!(", {} waits", count(progress.samples))
-                    }
-                    Some(_) => format!(", {} samples", count(progress.samples)),
-                };
-                let run = self
-                    .plan
-                    .repeat
-                    .map(|it| format!("run {} of {}, ", it.number, it.of));
-                format!(
-                    "caliper: {}{}{limit}{samples}{lost}, {} process{}{}",
-                    run.unwrap_or_default(),
-                    clock(elapsed),
-                    count(progress.processes),
-                    if progress.processes == 1 { "" } else { "es" },
-                    if launched {
-                        ""
-                    } else {
-                        " (Ctrl-C ends the run)"
-                    },
-                )
+                let mut line = "caliper: ".to_owned();
+                if let Some(repeat) = self.plan.repeat {
+                    line += &format!("run {} of {}, ", repeat.number, repeat.of);
+                }
+                line += &clock(elapsed);
+                line.extend((self.plan.duration).map(|limit| format!(" of {}", clock(limit))));
+                if let Some(sampler) = self.plan.samplers().next() {
+                    let of_waits = matches!(sampler.kind, SamplerKind::Waits { .. });
+                    let noun = if of_waits { "waits" } else { "samples" };
+                    line += &format!(", {} {noun}", count(progress.samples));
+                }
+                line.extend(
+                    (progress.lost > 0).then(|| format!(", {} lost", count(progress.lost))),
+                );
+                line += &format!(", {}", counted(progress.processes as usize, "process"));
+                line.extend((!launched).then_some(" (Ctrl-C ends the run)"));
+                line
             }
         };
         console::show_status(&line, launched);

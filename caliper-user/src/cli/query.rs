@@ -3,11 +3,11 @@
 use std::path::Path;
 
 use anyhow::Result;
-use caliper_analysis::query::Query;
-use caliper_export::csv::CsvWriter;
-use caliper_export::json::JsonWriter;
-use caliper_export::parquet::ParquetWriter;
-use caliper_export::text;
+use caliper_query::sql::Query;
+use caliper_query::write::csv::CsvWriter;
+use caliper_query::write::json::JsonWriter;
+use caliper_query::write::parquet::ParquetWriter;
+use caliper_query::write::text;
 use caliper_sys::output;
 use clap::{Args, ValueEnum};
 

@@ -3,9 +3,9 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use caliper_analysis::Profile;
-use caliper_analysis::group::GroupBy;
 use caliper_database::Database;
+use caliper_profile::group::GroupBy;
+use caliper_query::Dataset;
 use caliper_report::Report;
 use caliper_report::file_names::{self, FileNames};
 use caliper_report::page::{Layout, Page};
@@ -82,14 +82,14 @@ impl ReportOptions {
     /// Fails if the report could not be written. It changes no file.
     pub fn check_output(&self) -> Result<()> {
         self.modules.filter()?;
-        match &self.output_file {
-            Some(Output {
-                path,
-                per_process: true,
-            }) => output::check(path).and_then(|()| output::check_beside(path)),
-            Some(Output { path, .. }) => output::check(path),
-            None => Ok(()),
+        let Some(Output { path, per_process }) = &self.output_file else {
+            return Ok(());
+        };
+        output::check(path)?;
+        if *per_process {
+            output::check_beside(path)?;
         }
+        Ok(())
     }
 
     /// Writes the report of the database at `path`.
@@ -97,8 +97,8 @@ impl ReportOptions {
         self.write(&selection.load(vec![Database::open(path)?], &self.modules)?)
     }
 
-    fn write(&self, profile: &Profile) -> Result<()> {
-        if self.rows.sort_by == SortBy::Calls && profile.catalog.probed.sites.is_empty() {
+    fn write(&self, profile: &Dataset) -> Result<()> {
+        if self.rows.sort_by == SortBy::Calls && profile.catalog.sites.is_empty() {
             log::warn!("sampling does not count calls, so the rows are sorted by self");
         }
         let style = Style {
@@ -110,17 +110,11 @@ impl ReportOptions {
             top: self.rows.top,
             path_maps: self.source_path_map.clone(),
         };
-        let path = self
-            .output_file
-            .as_ref()
-            .map_or(Path::new("-"), |output| &output.path);
+        let output = self.output_file.as_ref();
+        let path = output.map_or(Path::new("-"), |output| &output.path);
         let layout = Layout::for_output(path, self.rows.width);
         let (mut report, mut page) = (Report::new(profile, &style), Page::new(layout));
-        if self
-            .output_file
-            .as_ref()
-            .is_some_and(|output| output.per_process)
-        {
+        if output.is_some_and(|output| output.per_process) {
             report.overview(&mut page)?;
             let (mut names, mut files) = (FileNames::new(path), Vec::new());
             for (program, sections) in report.programs() {

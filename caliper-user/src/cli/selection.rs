@@ -5,14 +5,16 @@ use std::slice;
 use std::str::FromStr;
 
 use anyhow::Result;
-use caliper_analysis::condition::Condition;
-use caliper_analysis::selection::{HostFilter, ModuleFilter, candidates};
-use caliper_analysis::time_range::{Moment, TimeRange};
-use caliper_analysis::{Catalog, Profile, Selection};
 use caliper_base::error::usage;
 use caliper_base::text::shell_words;
 use caliper_database::Database;
-use caliper_model::Note;
+use caliper_profile::Catalog;
+use caliper_profile::time_range::{Moment, TimeRange};
+use caliper_query::condition::Condition;
+use caliper_query::selection::{HostFilter, ModuleFilter, candidates};
+use caliper_query::{Dataset, Selection};
+use itertools::{Itertools, chain};
+
 use caliper_plan::{ProcessFilter, ThreadFilter};
 use caliper_report::quality::UNFINISHED;
 use clap::Args;
@@ -76,7 +78,7 @@ impl ModuleOptions {
 
 impl SelectionOptions {
     /// Loads what the options select, and warns of each one that matches nothing.
-    pub fn load(&self, databases: Vec<Database>, modules: &ModuleOptions) -> Result<Profile> {
+    pub fn load(&self, databases: Vec<Database>, modules: &ModuleOptions) -> Result<Dataset> {
         let profile = self.load_quietly(databases, modules)?;
         for note in &profile.notes {
             log::warn!("{}", note.message);
@@ -85,9 +87,9 @@ impl SelectionOptions {
     }
 
     /// The same for an output that has no room for notes on the runs.
-    pub fn load_for_data(&self, names: &[PathBuf], modules: &ModuleOptions) -> Result<Profile> {
+    pub fn load_for_data(&self, names: &[PathBuf], modules: &ModuleOptions) -> Result<Dataset> {
         let profile = self.load(Database::find_all(names)?, modules)?;
-        if profile.runs().any(|entry| !entry.run.finished) {
+        if profile.runs().any(|run| !run.finished) {
             log::warn!("{UNFINISHED}");
         }
         Ok(profile)
@@ -98,23 +100,19 @@ impl SelectionOptions {
         &self,
         databases: Vec<Database>,
         modules: &ModuleOptions,
-    ) -> Result<Profile> {
-        let mut profile = Profile::load(databases, self.selection(modules)?)?;
+    ) -> Result<Dataset> {
+        let mut profile = Dataset::load(databases, self.selection(modules)?)?;
         let mut warnings = self.unmatched(&profile.catalog, modules)?;
         let is_empty = profile.totals.is_empty()
             && profile.hit_counts().total() == 0
             && (!profile.catalog.events.is_empty() || profile.counts().next().is_none());
         if warnings.is_empty() && is_empty && !profile.selection.typed.is_empty() {
-            warnings.push(format!(
-                "no sample matches {}",
-                profile.selection.typed.join(" ")
-            ));
+            let typed = profile.selection.typed.join(" ");
+            warnings.push(format!("no sample matches {typed}"));
         }
-        profile.notes.extend(
-            warnings
-                .into_iter()
-                .map(|message| Note::warning("filter_matches_nothing", message)),
-        );
+        for message in warnings {
+            profile.warn("filter_matches_nothing", message);
+        }
         Ok(profile)
     }
 
@@ -146,23 +144,14 @@ impl SelectionOptions {
                 "an age counts back from now: --since 2h --until 1h",
             ));
         }
-        let mut typed = self.filters.typed();
-        typed.extend(
-            self.since
-                .iter()
-                .map(|typed| format!("--since {}", typed.0)),
+        let typed = chain!(
+            self.filters.typed(),
+            (self.since.iter()).map(|typed| format!("--since {}", typed.0)),
+            (self.until.iter()).map(|typed| format!("--until {}", typed.0)),
+            (self.conditions.iter()).map(|sql| format!("--where \"{sql}\"")),
+            self.host.iter().map(|glob| format!("--host {glob}")),
         );
-        typed.extend(
-            self.until
-                .iter()
-                .map(|typed| format!("--until {}", typed.0)),
-        );
-        typed.extend(
-            self.conditions
-                .iter()
-                .map(|sql| format!("--where \"{sql}\"")),
-        );
-        typed.extend(self.host.iter().map(|glob| format!("--host {glob}")));
+        let conditions = self.conditions.iter().map(|sql| Condition::parse(sql));
         let mut hosts = HostFilter::parse(&self.host)?;
         hosts.needed.clone_from(&self.needed_hosts);
         Ok(Selection {
@@ -171,13 +160,9 @@ impl SelectionOptions {
             threads: self.filters.threads()?,
             cgroups: self.filters.cgroups()?.for_saved_data(),
             time,
-            conditions: self
-                .conditions
-                .iter()
-                .map(|sql| Condition::parse(sql))
-                .collect::<Result<_>>()?,
+            conditions: conditions.try_collect()?,
             modules: modules.filter()?,
-            typed,
+            typed: typed.collect(),
         })
     }
 
@@ -185,27 +170,17 @@ impl SelectionOptions {
         let mut warnings = Vec::new();
         for glob in &self.host {
             let filter = HostFilter::parse(slice::from_ref(glob))?;
-            if !catalog
-                .runs
-                .iter()
-                .any(|(_, it)| filter.matches(&it.run.host))
-            {
+            if !(catalog.runs.values()).any(|entry| filter.matches(&entry.run.host)) {
                 warnings.push(format!("--host {glob} matches no host"));
             }
         }
         for spec in &self.filters.process {
             let filter = ProcessFilter::parse(slice::from_ref(spec))?;
             if !candidates(catalog).any(|(_, candidate)| filter.matches(&candidate)) {
-                let advice = match self
-                    .filters
-                    .attach_hint()
-                    .filter(|_| spec.parse::<u32>().is_ok())
-                {
-                    Some(hint) => {
-                        format!("; {hint}; to narrow saved data to it, give --where 'pid = {spec}'")
-                    }
-                    None => String::new(),
-                };
+                let hint = (self.filters.attach_hint()).filter(|_| spec.parse::<u32>().is_ok());
+                let advice = hint.map_or(String::new(), |hint| {
+                    format!("; {hint}; to narrow saved data to it, give --where 'pid = {spec}'")
+                });
                 warnings.push(format!("-p {spec} matches no process{advice}"));
             }
             if filter.needs_arg1() && candidates(catalog).any(|(image, _)| image.args.is_none()) {
@@ -214,21 +189,13 @@ impl SelectionOptions {
         }
         for glob in &self.filters.thread_include {
             let filter = ThreadFilter::parse(slice::from_ref(glob))?;
-            if !catalog
-                .threads
-                .iter()
-                .any(|(_, thread)| filter.matches(&thread.name))
-            {
+            if !(catalog.threads.values()).any(|thread| filter.matches(&thread.name)) {
                 warnings.push(format!("--thread-include {glob} matches no thread"));
             }
         }
         let cgroups = self.filters.cgroups()?.for_saved_data();
         for selector in cgroups.include.iter().chain(&cgroups.exclude) {
-            if !catalog
-                .cgroups
-                .iter()
-                .any(|(_, cgroup)| selector.matches(cgroup))
-            {
+            if !(catalog.cgroups.values()).any(|cgroup| selector.matches(cgroup)) {
                 warnings.push(format!("{selector} matches no saved cgroup"));
             }
         }
@@ -238,11 +205,8 @@ impl SelectionOptions {
         ] {
             for glob in globs {
                 let filter = ModuleFilter::parse(slice::from_ref(glob), &[])?;
-                if !catalog
-                    .modules
-                    .iter()
-                    .any(|(_, module)| filter.details(&module.name, module.path.as_deref()))
-                {
+                let mut modules = catalog.modules.values();
+                if !modules.any(|module| filter.details(&module.name, module.path.as_deref())) {
                     warnings.push(format!("{flag} {glob} matches no load module"));
                 }
             }

@@ -31,22 +31,15 @@ pub struct StoreOptions {
 impl StoreOptions {
     pub fn check(&self, store: &Path) -> Result<()> {
         let text = store.to_string_lossy();
-        let (message, hint) = if is_remote(store) {
-            return Ok(());
-        } else if text.contains("://") {
-            (
-                format!("{text} is not a kind of store"),
-                "give a folder, or s3://BUCKET/PREFIX",
-            )
-        } else if self.s3_credentials.is_some() || self.s3_instance_metadata {
-            (
-                format!("{text} is a folder, and needs no keys"),
-                "a store in S3 is s3://BUCKET/PREFIX",
-            )
-        } else {
-            return Ok(());
-        };
-        Err(usage(message, hint))
+        let has_keys = self.s3_credentials.is_some() || self.s3_instance_metadata;
+        if !is_remote(store) && text.contains("://") {
+            let message = format!("{text} is not a kind of store");
+            return Err(usage(message, "give a folder, or s3://BUCKET/PREFIX"));
+        } else if !is_remote(store) && has_keys {
+            let message = format!("{text} is a folder, and needs no keys");
+            return Err(usage(message, "a store in S3 is s3://BUCKET/PREFIX"));
+        }
+        Ok(())
     }
 
     pub fn access(&self) -> Access {
@@ -83,10 +76,8 @@ pub fn parse_size(text: &str) -> Result<u64, &'static str> {
     let lower = text.trim().to_ascii_lowercase();
     let number = lower.trim_end_matches(char::is_alphabetic);
     let unit = &lower[number.len()..];
-    let power = unit
-        .get(..1)
-        .and_then(|it| "kmgt".find(it))
-        .map(|it| it as i32 + 1);
+    let prefix = unit.get(..1).and_then(|letter| "kmgt".find(letter));
+    let power = prefix.map(|index| index as i32 + 1);
     let scale = match (power, unit.get(1..)) {
         (Some(power), Some("b")) => Some(1000f64.powi(power)),
         (Some(power), Some("" | "i" | "ib")) => Some(1024f64.powi(power)),

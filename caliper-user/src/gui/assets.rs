@@ -31,10 +31,9 @@ const FILES: &[(&str, &str)] = files!(
 
 /// The file's own path, and its text.
 pub fn find(path: &str) -> Option<&'static (&'static str, &'static str)> {
-    let path = if path == "/" {
-        "/gui/web/index.html"
-    } else {
-        path
+    let path = match path {
+        "/" => "/gui/web/index.html",
+        _ => path,
     };
     FILES.iter().find(|(known, _)| *known == path)
 }

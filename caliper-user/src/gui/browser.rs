@@ -14,14 +14,9 @@ pub fn open(url: &str) -> Option<NamedTempFile> {
     let set = |name| env::var_os(name).filter(|value| !value.is_empty());
     let has_screen = set("DISPLAY").or(set("WAYLAND_DISPLAY")).is_some();
     let program = set("BROWSER").or(has_screen.then(|| "xdg-open".into()))?;
-    start(Command::new(&program), url)
-        .inspect_err(|error| {
-            log::warn!(
-                "cannot start {}: {error}; open the URL yourself",
-                program.display()
-            )
-        })
-        .ok()
+    let (file, name) = (start(Command::new(&program), url), program.display());
+    let warn = |error| log::warn!("cannot start {name}: {error}; open the URL yourself");
+    file.map_err(warn).ok()
 }
 
 fn start(mut command: Command, url: &str) -> io::Result<NamedTempFile> {

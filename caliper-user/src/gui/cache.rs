@@ -3,22 +3,30 @@
 use std::num::NonZeroUsize;
 use std::sync::{Arc, Mutex};
 
-use caliper_analysis::Profile;
 use caliper_base::threads::lock;
 use caliper_export::flamegraph::slice::Children;
 use caliper_export::flamegraph::tree::Flames;
+use caliper_profile::diff::{Change, Comparison};
+use caliper_query::Dataset;
 use lru::LruCache;
 use polars::prelude::DataFrame;
 
-use super::comparing::Difference;
 use super::reply::Reply;
 
 #[derive(Default)]
 pub struct Caches {
-    pub profiles: Cache<Profile, 4>,
+    pub profiles: Cache<Dataset, 4>,
     pub flames: Cache<(Flames, Children), 2>,
     pub tables: Cache<DataFrame, 8>,
     pub differences: Cache<Difference, 1>,
+}
+
+pub struct Difference {
+    /// The base first.
+    pub profiles: [Arc<Dataset>; 2],
+    pub comparison: Comparison,
+    /// Of each node of the samples' tree with all below it, and that tree's children.
+    pub graph: Option<(Vec<Change>, Children)>,
 }
 
 type Slot<T> = Arc<Mutex<Option<Arc<T>>>>;

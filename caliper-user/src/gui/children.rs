@@ -20,8 +20,10 @@ use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader};
 use tokio::process::{Child, ChildStdout, Command};
 use tokio::task::JoinHandle;
 
+use super::library;
 use super::reply::{Parameters, Refusal, Reply};
-use super::{Server, library, own_binary};
+use super::runner::own_binary;
+use super::server::Server;
 
 const MOST_ROWS: usize = 1000;
 const MOST_BYTES: u64 = 16 << 20;
@@ -69,7 +71,9 @@ impl Helper {
         if !status.success() {
             return Err(Refusal::of_child(&stderr, status.code()));
         }
-        let warnings = stderr.lines().filter_map(|it| it.strip_prefix("warning: "));
+        let warnings = stderr
+            .lines()
+            .filter_map(|line| line.strip_prefix("warning: "));
         Ok(warnings.map(str::to_owned).collect())
     }
 
@@ -77,10 +81,10 @@ impl Helper {
     async fn next_chunk(mut self) -> Reply<Option<(Bytes, Self)>> {
         let chunk = Bytes::copy_from_slice(self.stdout.fill_buf().await?);
         self.stdout.consume(chunk.len());
-        match chunk.is_empty() {
-            true => self.finish().await.map(|_| None),
-            false => Ok(Some((chunk, self))),
+        if chunk.is_empty() {
+            return self.finish().await.map(|_| None);
         }
+        Ok(Some((chunk, self)))
     }
 }
 
@@ -98,10 +102,8 @@ pub async fn query(
     let parameters = Parameters(parameters);
     let paths = server.library.paths(parameters.all("db"))?;
     let format = parameters.get("format");
-    let options = [
-        "query".into(),
-        format!("--format={}", format.unwrap_or("json")),
-    ];
+    let option = format!("--format={}", format.unwrap_or("json"));
+    let options = ["query".into(), option];
     let operands = [OsString::from(sql)].into_iter();
     let mut helper = Helper::start(
         options.into_iter().chain(parameters.filters()),
@@ -125,11 +127,7 @@ pub async fn query(
             rows.push(line.trim_end_matches([',', '\n']).to_owned());
         }
     }
-    let warnings = if more {
-        Vec::new()
-    } else {
-        helper.finish().await?
-    };
+    let warnings = if more { vec![] } else { helper.finish().await? };
     let (rows, warnings) = (rows.join(","), json!(warnings));
     let body = format!(r#"{{"rows":[{rows}],"more":{more},"warnings":{warnings}}}"#);
     Ok(([(CONTENT_TYPE, "application/json")], body).into_response())
@@ -141,12 +139,9 @@ pub async fn export(
 ) -> Reply<Response> {
     let parameters = Parameters(parameters);
     let paths = server.library.paths(parameters.all("db"))?;
-    let (command, names) = match parameters.required("format")? {
-        "text" => ("report", &["report-details", "group-by"][..]),
-        _ => (
-            "export",
-            &["format", "table", "event", "group-by", "value"][..],
-        ),
+    let (command, names): (_, &[_]) = match parameters.required("format")? {
+        "text" => ("report", &["report-details", "group-by"]),
+        _ => ("export", &["format", "table", "event", "group-by", "value"]),
     };
     let options = [command.to_owned(), "--output-file=-".to_owned()].into_iter();
     let options = options.chain(parameters.options(names));

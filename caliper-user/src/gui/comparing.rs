@@ -5,26 +5,19 @@ use std::sync::Arc;
 
 use axum::Json;
 use axum::response::Response;
-use caliper_analysis::Profile;
-use caliper_analysis::diff::{Change, Comparison, Per};
+
 use caliper_base::error::failure;
 use caliper_export::flamegraph::slice::{Children, Compared};
+use caliper_profile::diff::{Comparison, Per};
 use caliper_report::diff::{DiffReport, Figures};
 use caliper_report::page::Page;
 use caliper_report::style::Style;
 use serde_json::{Value, json};
 
-use super::Server;
+use super::cache::Difference;
 use super::exploring::zoomed;
 use super::reply::{Parameters, Reply};
-
-pub struct Difference {
-    /// The base first.
-    profiles: [Arc<Profile>; 2],
-    comparison: Comparison,
-    /// Of each node of the samples' tree with all below it, and that tree's children.
-    graph: Option<(Vec<Change>, Children)>,
-}
+use super::server::Server;
 
 /// The parameters mean what the options of `caliper diff` do.
 fn difference(server: &Server, parameters: &Parameters) -> Reply<Arc<Difference>> {
@@ -49,13 +42,13 @@ fn difference(server: &Server, parameters: &Parameters) -> Reply<Arc<Difference>
     let per = per.or(own_range.then_some(Per::Second));
     let key = format!("{} {} {metric:?} {per:?}", base.key, new.key);
     server.caches.differences.get(&key, || {
-        let mut comparison = Comparison::new([&base.profile, &new.profile], metric, per)?;
+        let mut comparison = Comparison::new([&*base.profile, &*new.profile], metric, per)?;
         let notes = base.profile.notes.iter().chain(&new.profile.notes);
         comparison.remarks.notes.extend(notes.cloned());
         let samples = comparison.samples.as_ref();
         Ok(Difference {
             profiles: [base.profile, new.profile],
-            graph: samples.map(|it| (it.subtrees(), Children::of(&it.tree))),
+            graph: samples.map(|both| (both.subtrees(), Children::of(&both.tree))),
             comparison,
         })
     })
@@ -72,7 +65,7 @@ pub fn report(server: &Server, parameters: &Parameters) -> Reply<Json<Value>> {
     let style = Style::plain(Vec::new());
     let report = DiffReport {
         comparison,
-        sides: [0, 1].map(|side| (Path::new(&names[side]), &*profiles[side])),
+        sides: [0, 1].map(|side| (Path::new(&names[side]), &**profiles[side])),
         sort_by: style.sort_by,
         cutoff: style.cutoff,
         gate: None,

@@ -1,53 +1,24 @@
 //! The routes that read one profile: its facts, its report, its advice and its flame graph.
 
-use std::sync::Arc;
-
 use axum::Json;
 use axum::response::{IntoResponse, Response};
-use caliper_analysis::Profile;
-use caliper_analysis::group::GroupBy;
+
 use caliper_base::text::shell_words;
 use caliper_export::flamegraph::slice::{Children, Graph, Sampled, Zoom, slice};
 use caliper_export::flamegraph::tree::Flames;
+use caliper_profile::group::GroupBy;
 use caliper_report::advice::{self, Subject};
-use caliper_report::outline::Topic;
+
 use caliper_report::style::Style;
-use caliper_report::{Report, quality};
+use caliper_report::{Report, Topic, quality};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::reply::{Parameters, Reply, invalid};
-use super::{Server, library};
+use super::server::{Loaded, Server};
 
 /// A box of this share is about a pixel wide.
 const LEAST_SHARE: f64 = 1.0 / 2000.0;
-
-pub struct Loaded {
-    pub profile: Arc<Profile>,
-    /// Tells this profile from any other, in the keys of what is made from it.
-    pub key: String,
-}
-
-impl Server {
-    /// What `db` and the filters select.
-    pub(super) fn load(&self, parameters: &Parameters) -> Reply<Loaded> {
-        let paths = self.library.paths(parameters.all("db"))?;
-        // A store is read again for each `generation`, and without one, each minute.
-        let minute = || (chrono::Utc::now().timestamp() / 60).to_string();
-        let generation = || {
-            parameters
-                .get("generation")
-                .map_or_else(minute, str::to_owned)
-        };
-        let version = |path| (path, library::version(path).unwrap_or_else(generation));
-        let versions: Vec<_> = paths.iter().map(|it| version(it.as_path())).collect();
-        let filters = parameters.filters();
-        let key = format!("{versions:?} {filters:?}");
-        let load = || Ok((self.command_line.load)(&paths, &filters)?);
-        let profile = self.caches.profiles.get(&key, load)?;
-        Ok(Loaded { profile, key })
-    }
-}
 
 pub fn profile(server: &Server, parameters: &Parameters) -> Reply<Json<Value>> {
     let Loaded { profile, .. } = server.load(parameters)?;
@@ -72,7 +43,7 @@ pub fn report(server: &Server, parameters: &Parameters) -> Reply<Json<Value>> {
     let topic = Topic::deserialize(Value::from(name)).map_err(|_| invalid("topic", name))?;
     let Loaded { profile, .. } = server.load(parameters)?;
     let style = Style::plain(server.path_maps.clone());
-    let blocks = Report::new(&profile, &style).outline(topic)?;
+    let blocks = Report::new(&*profile, &style).outline(topic)?;
     Ok(Json(json!({ "blocks": blocks })))
 }
 
@@ -80,7 +51,7 @@ pub fn advice(server: &Server, parameters: &Parameters) -> Reply<Json<Value>> {
     let Loaded { profile, .. } = server.load(parameters)?;
     let words = parameters.all("db").map(str::to_owned);
     let words = words.chain(parameters.filters());
-    let subject = Subject::new(&profile, words.map(|it| shell_words(&[it])).collect());
+    let subject = Subject::new(&*profile, words.map(|word| shell_words(&[word])).collect());
     Ok(Json(json!({ "findings": advice::findings(&subject)? })))
 }
 
@@ -89,9 +60,9 @@ pub fn flame(server: &Server, parameters: &Parameters) -> Reply<Response> {
     let (catalog, event) = (&profile.catalog, profile.event(parameters.get("event"))?);
     let group_by = parameters.choice("group-by")?.unwrap_or(GroupBy::None);
     let inverted = parameters.parsed("inverted")?.unwrap_or(false);
-    let key = format!("{key} {event} {group_by:?} {inverted}");
+    let key = format!("{key} {event:?} {group_by:?} {inverted}");
     let made = server.caches.flames.get(&key, || {
-        let flames = Flames::new(catalog, &Flames::parts(&profile, event, group_by), inverted);
+        let flames = Flames::new(catalog, &group_by.split(&profile, event), inverted);
         let children = Children::of(&flames.tree);
         Ok((flames, children))
     })?;

@@ -31,7 +31,7 @@ pub struct Feed(File);
 
 impl Feed {
     /// Lets a command write to the pipe.
-    pub(super) fn bequeath(command: &mut Command, pipe: PipeWriter) {
+    pub(super) fn pass_to(command: &mut Command, pipe: PipeWriter) {
         command.env(VARIABLE, pipe.as_raw_fd().to_string());
         // SAFETY: the closure makes one signal-safe call, on a descriptor that it owns.
         unsafe {
@@ -68,7 +68,7 @@ impl Feed {
                 lost: progress.lost,
                 processes: progress.processes,
                 measured_ms: elapsed.as_millis() as u64,
-                repeat: plan.repeat.map(|it| (it.number, it.of)),
+                repeat: plan.repeat.map(|repeat| (repeat.number, repeat.of)),
             }),
             Stage::Saving => None,
             Stage::Away => return,

@@ -7,6 +7,7 @@ use caliper_base::error::usage;
 use caliper_base::text::shell_words;
 use caliper_plan::Plan;
 use caliper_plan::measurement::{self, Measurement};
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use super::library;
@@ -95,10 +96,10 @@ impl Target {
             )),
             Self::Program(text) => program(text),
             Self::Pids(text) => {
-                let pids: Vec<_> = text.split([',', ' ']).filter(|it| !it.is_empty()).collect();
-                match pids.is_empty() {
-                    true => Err(usage("no process is chosen", "pick some from the list")),
-                    false => Ok(spell("attach", &pids.join(","))),
+                let mut pids = text.split([',', ' ']).filter(|pid| !pid.is_empty());
+                match pids.join(",").as_str() {
+                    "" => Err(usage("no process is chosen", "pick some from the list")),
+                    pids => Ok(spell("attach", pids)),
                 }
             }
             Self::Host(text) => Ok([vec!["-w".to_owned()], program(text)?].concat()),
@@ -107,48 +108,40 @@ impl Target {
 }
 
 fn spell(option: &str, value: &str) -> Vec<String> {
-    match value.starts_with('-') {
-        true => vec![format!("--{option}={value}")],
-        false => vec![format!("--{option}"), value.to_owned()],
+    if value.starts_with('-') {
+        return vec![format!("--{option}={value}")];
     }
+    vec![format!("--{option}"), value.to_owned()]
 }
 
 fn option_words(option: &str, values: &[String]) -> Result<Vec<String>> {
     if !OPTIONS.contains(&option) {
         let hint = format!("the options are {}", OPTIONS.join(", "));
-        return Err(usage(
-            format!("`{option:.100}` is not an option here"),
-            hint,
-        ));
+        let message = format!("`{option:.100}` is not an option here");
+        return Err(usage(message, hint));
     } else if values.iter().any(|value| value.contains('\0')) {
         return Err(usage("it has a NUL character", "take it out"));
     }
-    let words = values
+    if FLAGS.contains(&option) {
+        return Ok(vec![format!("--{option}"); values.len()]);
+    }
+    Ok(values
         .iter()
-        .flat_map(|value| match FLAGS.contains(&option) {
-            true => vec![format!("--{option}")],
-            false => spell(option, value),
-        });
-    Ok(words.collect())
+        .flat_map(|value| spell(option, value))
+        .collect())
 }
 
 /// A file's path would do on the command line, but not here.
 fn measurement_words(name: &str) -> Result<Vec<String>> {
-    match Measurement::names().iter().any(|known| known == name) {
-        true => Ok(vec![name.to_owned()]),
-        false => Err(usage(
-            format!("there is no measurement `{name:.100}`"),
-            "`caliper info measurements` lists them",
-        )),
+    if Measurement::names().iter().any(|known| known == name) {
+        return Ok(vec![name.to_owned()]);
     }
+    let message = format!("there is no measurement `{name:.100}`");
+    Err(usage(message, "`caliper info measurements` lists them"))
 }
 
 fn joined(fields: &Fields) -> Vec<String> {
-    fields
-        .iter()
-        .flat_map(|(_, words)| words)
-        .cloned()
-        .collect()
+    fields.iter().flat_map(|(_, words)| words.clone()).collect()
 }
 
 /// The same with one field at its default.
@@ -167,7 +160,8 @@ impl Form {
     pub fn check(&self, plan: fn(&[String]) -> Result<Plan>) -> Checked {
         let name = self.measurement.as_deref().unwrap_or(measurement::DEFAULT);
         let database = self.database.iter().map(|name| {
-            let words = library::place_for(name).map(|it| spell("database", &it.to_string_lossy()));
+            let words =
+                library::place_for(name).map(|path| spell("database", &path.to_string_lossy()));
             ("database", words)
         });
         let options = self.options.iter();
@@ -193,21 +187,25 @@ impl Form {
         }
 
         // The field to blame for an error is one without which the error is gone or another.
-        let try_out = |fields: &Fields| plan(&joined(fields)).map_err(|it| Refusal::of(&it));
+        let try_out = |fields: &Fields| plan(&joined(fields)).map_err(|why| Refusal::of(&why));
         let mut outcome = try_out(&fields);
         while let Err(error) = &outcome {
             let suspects = (0..fields.len() - 1).rev().chain([fields.len() - 1]);
             let mut trials = suspects
                 .filter(|&index| !errors.contains_key(&fields[index].0))
                 .map(|index| (index, try_out(&without(&fields, index))));
-            let blamed =
-                trials.find(|(_, it)| !it.as_ref().is_err_and(|it| it.error == error.error));
+            let blamed = trials.find(|(_, trial)| {
+                !trial
+                    .as_ref()
+                    .is_err_and(|other| other.error == error.error)
+            });
             let Some((index, next)) = blamed else {
                 errors.entry("target".to_owned()).or_insert(error.clone());
                 break;
             };
             errors.insert(fields[index].0.clone(), error.clone());
-            (fields, outcome) = (without(&fields, index), next);
+            fields = without(&fields, index);
+            outcome = next;
         }
         let plan = outcome.ok().filter(|_| errors.is_empty());
         let notes = plan.iter().flat_map(|plan| &plan.notes);

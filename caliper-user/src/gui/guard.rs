@@ -5,14 +5,14 @@ use std::sync::Arc;
 
 use axum::extract::{Request, State};
 use axum::http::uri::Authority;
-use axum::http::{HeaderName, HeaderValue, StatusCode, header};
+use axum::http::{HeaderValue, StatusCode, header};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use caliper_sys::host::uname;
 use subtle::ConstantTimeEq;
 
+use super::assets;
 use super::reply::{Refusal, Reply};
-use super::{Server, assets};
 
 pub const MAX_BODY_BYTES: usize = 64 << 10;
 const MAX_URL_BYTES: usize = 32 << 10;
@@ -52,9 +52,10 @@ impl Guard {
         let names = names.chain(["localhost".to_owned()]);
         let names: Vec<String> = names.map(|name| name.to_lowercase()).collect();
         let scheme = if tls { "https" } else { "http" };
-        let authority = match address.ip().is_unspecified() || tls && !hosts.is_empty() {
-            true => format!("{}:{}", names[0], address.port()),
-            false => address.to_string(),
+        let authority = if address.ip().is_unspecified() || tls && !hosts.is_empty() {
+            format!("{}:{}", names[0], address.port())
+        } else {
+            address.to_string()
         };
         Self {
             url: format!("{scheme}://{authority}/#token={token}"),
@@ -68,11 +69,7 @@ impl Guard {
     /// Any port will do, as a tunnel's need not be ours. The danger is a stranger's name that
     /// resolves to this host.
     fn is_own(&self, host: &str) -> bool {
-        let Some(authority) = host
-            .parse::<Authority>()
-            .ok()
-            .filter(|_| !host.contains('@'))
-        else {
+        let (Ok(authority), false) = (host.parse::<Authority>(), host.contains('@')) else {
             return false;
         };
         let name = authority.host().to_lowercase();
@@ -81,59 +78,51 @@ impl Guard {
         self.names.contains(&name) || name.trim_matches(['[', ']']).parse().is_ok_and(is_own)
     }
 
-    fn admit(&self, request: &Request) -> Reply<()> {
+    fn authorize(&self, request: &Request) -> Reply<()> {
+        let forbid = |error, hint| Err(Refusal::new(StatusCode::FORBIDDEN, error, hint));
         let values = |name| request.headers().get_all(name).iter();
-        let hosts: Vec<_> = values(header::HOST).map(|it| it.to_str().ok()).collect();
+        let hosts: Vec<_> = values(header::HOST)
+            .map(|host| host.to_str().ok())
+            .collect();
         let host = match hosts[..] {
             [Some(host)] if self.is_own(host) => host,
             _ => {
-                return Err(Refusal::new(
-                    StatusCode::FORBIDDEN,
-                    "the request is for another host",
-                    "open the URL that `caliper gui` printed, or give it --allow-host NAME",
-                ));
+                let hint = "open the URL that `caliper gui` printed, or give it --allow-host NAME";
+                return forbid("the request is for another host", hint);
             }
         };
         let origin = format!("{}://{host}", self.scheme);
         if values(header::ORIGIN).any(|given| *given != origin) {
-            return Err(Refusal::new(
-                StatusCode::FORBIDDEN,
-                "the request comes from another site's page",
-                "open the URL that `caliper gui` printed",
-            ));
+            let hint = "open the URL that `caliper gui` printed";
+            return forbid("the request comes from another site's page", hint);
         }
-        let url = request.uri().path_and_query().map(|it| it.as_str());
+        let url = request.uri().path_and_query().map(|url| url.as_str());
         if url.is_some_and(|url| url.len() > MAX_URL_BYTES) {
             let error = format!("the URL is over {MAX_URL_BYTES} bytes long");
             return Err(Refusal::new(StatusCode::URI_TOO_LONG, error, "shorten it"));
         }
         let given = values(header::AUTHORIZATION).next();
-        let given = given.and_then(|it| it.as_bytes().strip_prefix(b"Bearer "));
-        let has_token = given.is_some_and(|it| it.ct_eq(self.token.as_bytes()).into());
+        let given = given.and_then(|value| value.as_bytes().strip_prefix(b"Bearer "));
+        let has_token = given.is_some_and(|token| token.ct_eq(self.token.as_bytes()).into());
         // Only the application's own files are public, so a new route cannot be left open.
-        match has_token || assets::find(request.uri().path()).is_some() {
-            true => Ok(()),
-            false => Err(Refusal::new(
-                StatusCode::UNAUTHORIZED,
-                "the token is missing or wrong",
-                "open the whole URL that `caliper gui` printed; each start has a new token",
-            )),
+        if has_token || assets::find(request.uri().path()).is_some() {
+            return Ok(());
         }
+        let error = "the token is missing or wrong";
+        let hint = "open the whole URL that `caliper gui` printed; each start has a new token";
+        Err(Refusal::new(StatusCode::UNAUTHORIZED, error, hint))
     }
 }
 
-pub async fn check(State(server): State<Arc<Server>>, request: Request, next: Next) -> Response {
-    let mut response = match server.guard.admit(&request) {
+pub async fn check(State(guard): State<Arc<Guard>>, request: Request, next: Next) -> Response {
+    let mut response = match guard.authorize(&request) {
         Ok(()) => next.run(request).await,
         Err(refusal) => refusal.into_response(),
     };
     let challenge =
         (response.status() == StatusCode::UNAUTHORIZED).then_some(("www-authenticate", "Bearer"));
     for (name, value) in HEADERS.into_iter().chain(challenge) {
-        let (name, value) = (
-            HeaderName::from_static(name),
-            HeaderValue::from_static(value),
-        );
+        let value = HeaderValue::from_static(value);
         response.headers_mut().insert(name, value);
     }
     response

@@ -15,8 +15,9 @@ use caliper_sys::user::Account;
 use caliper_sys::{clock, host, procfs};
 use serde_json::{Value, json};
 
+use super::form;
 use super::reply::{Parameters, Reply};
-use super::{Server, form};
+use super::server::Server;
 
 const MOST_ARGUMENT_BYTES: usize = 1024;
 
@@ -36,7 +37,7 @@ pub fn choices(server: &Server, _: &Parameters) -> Reply<Json<Value>> {
     let machine = Machine::this();
     let describe = |name: String| {
         let found = Measurement::find(Path::new(&name)).ok()??;
-        let options = form::OPTIONS.iter().filter(|it| found.takes(it));
+        let options = form::OPTIONS.iter().filter(|option| found.takes(option));
         Some(json!({
             "name": name,
             "description": found.description,
@@ -46,15 +47,13 @@ pub fn choices(server: &Server, _: &Parameters) -> Reply<Json<Value>> {
         }))
     };
     let events = EventCatalog::host().generic_events().into_iter();
-    let events = events.filter(|it| machine.try_all(&it.encodings, Trial::COUNTING).is_ok());
-    let cgroups = Hierarchy::preferred()
-        .map(|it| it.scan())
-        .unwrap_or_default();
+    let events = events.filter(|event| machine.try_all(&event.encodings, Trial::COUNTING).is_ok());
+    let cgroups = Hierarchy::preferred().map(|tree| tree.scan());
     Ok(Json(json!({
         "default": measurement::DEFAULT,
         "measurements": Measurement::names().into_iter().filter_map(describe).collect::<Vec<_>>(),
-        "events": events.map(|it| (it.name, it.meaning)).collect::<Vec<_>>(),
-        "cgroups": cgroups.into_iter().map(|(_, path)| path).collect::<Vec<_>>(),
+        "events": events.map(|event| (event.name, event.meaning)).collect::<Vec<_>>(),
+        "cgroups": cgroups.into_iter().flatten().map(|(_, path)| path).collect::<Vec<_>>(),
         "directory": std::env::current_dir().unwrap_or_default().to_string_lossy(),
     })))
 }
@@ -63,7 +62,7 @@ pub fn processes(server: &Server, _: &Parameters) -> Reply<Json<Value>> {
     server.may_act()?;
     let mut users = std::collections::HashMap::new();
     let describe = |pid: u32| {
-        let (tid, stat) = procfs::living_thread(pid).filter(|(_, it)| !it.is_kernel_thread)?;
+        let (tid, stat) = procfs::living_thread(pid).filter(|(_, stat)| !stat.is_kernel_thread)?;
         let uid = *procfs::status_numbers(tid, "Uid").first()?;
         let find = || Account::find(&uid.to_string()).map(|account| account.name);
         let user = users.entry(uid).or_insert_with(find).clone();

@@ -24,12 +24,11 @@ impl Library {
     pub fn new(databases: &[PathBuf]) -> Result<Self> {
         let mut given = Vec::new();
         for typed in databases {
-            let path = caliper_database::resolve(Some(typed))?;
+            let mut path = caliper_database::resolve(Some(typed))?;
             Database::open(&path)?;
-            let path = match is_remote(&path) {
-                true => path,
-                false => path.canonicalize()?,
-            };
+            if !is_remote(&path) {
+                path = path.canonicalize()?;
+            }
             given.push((typed.to_string_lossy().into_owned(), path));
         }
         Ok(Self { given })
@@ -48,11 +47,8 @@ impl Library {
         for (name, path) in &self.given {
             if !served.values().any(|known| known == path) {
                 // With its whole path for a name, it hides none of the folder's.
-                let name = match served.contains_key(name) {
-                    true => path.to_string_lossy().into_owned(),
-                    false => name.clone(),
-                };
-                served.insert(name, path.clone());
+                let whole = served.contains_key(name).then(|| path.to_string_lossy());
+                served.insert(whole.unwrap_or(name.into()).into(), path.clone());
             }
         }
         served
@@ -116,12 +112,8 @@ pub fn place_for(name: &str) -> Result<PathBuf> {
 /// It changes whenever a database's data may have. A store has no one file to watch.
 pub fn version(path: &Path) -> Option<String> {
     let file = path.join(manifest::FILE).symlink_metadata().ok()?;
-    Some(format!(
-        "{}.{}.{}",
-        file.ino(),
-        file.mtime(),
-        file.mtime_nsec()
-    ))
+    let (inode, seconds, ns) = (file.ino(), file.mtime(), file.mtime_nsec());
+    Some(format!("{inode}.{seconds}.{ns}"))
 }
 
 fn describe(path: &Path) -> Result<Value> {
@@ -130,7 +122,9 @@ fn describe(path: &Path) -> Result<Value> {
     }
     let database = Database::open(path)?;
     let runs = || database.manifest().runs.iter().map(|stored| &stored.run);
-    let samples = runs().flat_map(|run| &run.events).map(|it| it.kept.samples);
+    let samples = runs()
+        .flat_map(|run| &run.events)
+        .map(|event| event.kept.samples);
     let first = runs().next();
     Ok(json!({
         "kind": "database",

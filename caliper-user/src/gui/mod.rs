@@ -15,6 +15,7 @@ mod library;
 mod reply;
 mod routes;
 mod runner;
+mod server;
 mod source;
 mod tables;
 mod timeline;
@@ -26,10 +27,9 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::Result;
-use caliper_analysis::Profile;
+
 use caliper_base::error::failure;
-use caliper_plan::measurement::Measurement;
-use caliper_plan::{Machine, Plan, requirements};
+use caliper_plan::requirements;
 use caliper_report::style::PathMap;
 use caliper_sys::host::uname;
 use caliper_sys::signals::is_ignored;
@@ -41,6 +41,8 @@ use self::guard::Guard;
 use self::library::Library;
 use self::reply::Refusal;
 use self::runner::Runner;
+pub use self::server::CommandLine;
+use self::server::Server;
 
 pub struct Options {
     pub databases: Vec<PathBuf>,
@@ -52,34 +54,6 @@ pub struct Options {
     pub read_only: bool,
     pub path_maps: Vec<PathMap>,
     pub command_line: CommandLine,
-}
-
-/// The command line's own parsers, so that the GUI takes and refuses just what it does.
-#[derive(Clone, Copy)]
-pub struct CommandLine {
-    /// Takes the words after `caliper`.
-    pub plan: fn(&[String]) -> Result<Plan>,
-    /// Takes databases, and the options that narrow them.
-    pub load: fn(&[PathBuf], &[String]) -> Result<Profile>,
-    pub describe: fn(&Machine, &Measurement) -> Vec<String>,
-}
-
-struct Server {
-    guard: Guard,
-    library: Library,
-    runner: Runner,
-    /// Why nothing can be started, if that is so.
-    viewer: Option<Refusal>,
-    path_maps: Vec<PathMap>,
-    command_line: CommandLine,
-    caches: cache::Caches,
-}
-
-/// This binary, even if its file has been replaced since.
-fn own_binary() -> std::process::Command {
-    let mut command = std::process::Command::new("/proc/self/exe");
-    std::os::unix::process::CommandExt::arg0(&mut command, "caliper");
-    command
 }
 
 /// Serves until a signal ends it.
@@ -104,15 +78,14 @@ async fn listen(options: Options) -> Result<()> {
         )
     })?;
     let address = listener.local_addr()?;
-    let viewer = match options.read_only {
-        true => Err(failure(
-            "this server was started with --read-only",
-            "start `caliper gui` without it to measure",
-        )),
-        false => requirements::check_all(),
+    let viewer = if options.read_only {
+        let hint = "start `caliper gui` without it to measure";
+        Err(failure("this server was started with --read-only", hint))
+    } else {
+        requirements::check_all()
     };
     let server = Arc::new(Server {
-        guard: Guard::new(address, acceptor.is_some(), &options.hosts),
+        guard: Guard::new(address, acceptor.is_some(), &options.hosts).into(),
         library,
         runner: Runner::default(),
         viewer: viewer.err().map(|error| Refusal::forbidden(&error)),
@@ -138,7 +111,7 @@ async fn listen(options: Options) -> Result<()> {
         }
     });
     let mut ending = async || {
-        let signals = endings.iter_mut().map(|it| Box::pin(it.recv()));
+        let signals = endings.iter_mut().map(|ending| Box::pin(ending.recv()));
         futures::future::select_all(signals).await;
     };
     ending().await;
@@ -161,7 +134,7 @@ fn announce(server: &Server, address: SocketAddr) -> Result<()> {
     }
     if address.ip().is_loopback() {
         let user = Account::find(&invoker_uid().to_string());
-        let user = user.map(|it| it.name + "@").unwrap_or_default();
+        let user = user.map(|user| user.name + "@").unwrap_or_default();
         log::info!(
             "from another machine, run `ssh -N -L {}:{address} {user}{}` and open the same URL",
             address.port(),

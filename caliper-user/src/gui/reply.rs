@@ -35,9 +35,11 @@ impl Refusal {
     }
 
     pub fn of(error: &anyhow::Error) -> Self {
-        let problem = error.chain().find_map(|it| it.downcast_ref::<Problem>());
-        let hint = problem.map(|it| it.hint.as_str()).unwrap_or_default();
-        let status = problem.map(|it| i32::from(it.status));
+        let problem = error
+            .chain()
+            .find_map(|cause| cause.downcast_ref::<Problem>());
+        let hint = problem.map_or("", |problem| &problem.hint);
+        let status = problem.map(|problem| problem.status.into());
         Self::new(status_of(status), format!("{error:#}"), hint)
     }
 
@@ -50,9 +52,9 @@ impl Refusal {
 }
 
 fn status_of(exit_status: Option<i32>) -> StatusCode {
-    match exit_status == Some(USAGE.into()) {
-        true => StatusCode::BAD_REQUEST,
-        false => StatusCode::UNPROCESSABLE_ENTITY,
+    match exit_status.map(u8::try_from) {
+        Some(Ok(USAGE)) => StatusCode::BAD_REQUEST,
+        _ => StatusCode::UNPROCESSABLE_ENTITY,
     }
 }
 
@@ -124,7 +126,7 @@ impl Parameters {
     pub fn options(&self, names: &[&str]) -> Vec<String> {
         let given = self.0.iter();
         let given = given.filter(|(key, value)| names.contains(&key.as_str()) && !value.is_empty());
-        given.map(|(key, it)| format!("--{key}={it}")).collect()
+        given.map(|(key, text)| format!("--{key}={text}")).collect()
     }
 }
 

@@ -12,16 +12,18 @@ use serde_json::Value;
 
 use super::form::{Checked, Form};
 use super::reply::{Parameters, Refusal, Reply};
-use super::{
-    Server, assets, children, comparing, exploring, guard, host, source, tables, timeline,
-};
+use super::server::Server;
+use super::{assets, children, comparing, exploring, guard, host, source, tables, timeline};
 
 type Shared = State<Arc<Server>>;
 
 pub fn router(server: Arc<Server>) -> Router {
+    let stop = async |State(server): Shared| server.runner.stop();
+    let kill = async |State(server): Shared| server.runner.kill();
+    let databases = |server: &Server, _: &Parameters| Ok(Json(server.library.list()));
     let api = Router::new()
         .route("/info", reading(host::info))
-        .route("/databases", reading(|it, _| Ok(Json(it.library.list()))))
+        .route("/databases", reading(databases))
         .route("/profile", reading(exploring::profile))
         .route("/report", reading(exploring::report))
         .route("/advice", reading(exploring::advice))
@@ -38,27 +40,17 @@ pub fn router(server: Arc<Server>) -> Router {
         .route("/processes", reading(host::processes))
         .route("/check", post(check))
         .route("/run", reading(status).post(start))
-        .route(
-            "/run/stop",
-            post(async |State(it): Shared| it.runner.stop()),
-        )
-        .route(
-            "/run/kill",
-            post(async |State(it): Shared| it.runner.kill()),
-        );
+        .route("/run/stop", post(stop))
+        .route("/run/kill", post(kill));
     Router::new()
         .nest("/api/v1", api)
         .fallback(get(assets::serve))
         .layer(DefaultBodyLimit::max(guard::MAX_BODY_BYTES))
-        .layer(middleware::from_fn_with_state(server.clone(), guard::check))
+        .layer(middleware::from_fn_with_state(
+            server.guard.clone(),
+            guard::check,
+        ))
         .with_state(server)
-}
-
-impl Server {
-    /// Refuses what a viewer does not do.
-    pub(super) fn may_act(&self) -> Reply<()> {
-        self.viewer.clone().map_or(Ok(()), Err)
-    }
 }
 
 /// Does slow work off the threads that serve.
@@ -94,11 +86,8 @@ async fn start(State(server): Shared, Json(form): Json<Form>) -> Reply<Json<Valu
     blocking(move || {
         let checked = form.check(server.command_line.plan);
         if let Some(refusal) = checked.errors.into_values().next() {
-            return Err(Refusal::new(
-                StatusCode::BAD_REQUEST,
-                refusal.error,
-                refusal.hint,
-            ));
+            let Refusal { error, hint, .. } = refusal;
+            return Err(Refusal::new(StatusCode::BAD_REQUEST, error, hint));
         }
         if let Some((words, plan)) = checked.run {
             server.runner.start(checked.command, &words, plan)?;

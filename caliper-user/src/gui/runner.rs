@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, VecDeque};
 use std::io::{self, BufRead, BufReader, PipeReader, Read};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
-use std::process::{Child, Stdio};
+use std::process::{Child, Command, ExitStatus, Stdio};
 use std::sync::{Arc, Mutex};
 use std::thread;
 use std::time::{Duration, Instant};
@@ -20,7 +20,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::feed::{Feed, Progress};
-use super::own_binary;
+
 use super::reply::{Refusal, Reply};
 
 /// Of the output, only the end is kept.
@@ -61,19 +61,19 @@ struct Run {
     dropped: usize,
 }
 
+/// This binary, even if its file has been replaced since.
+pub fn own_binary() -> Command {
+    let mut command = Command::new("/proc/self/exe");
+    command.arg0("caliper");
+    command
+}
+
 impl Runner {
     pub fn start(&self, command: String, words: &[String], plan: Plan) -> Reply<()> {
         let mut latest = lock(&self.0);
-        if latest
-            .as_ref()
-            .is_some_and(|run| lock(run).phase != Phase::Ended)
-        {
-            let hint = "wait for it to end, or stop it";
-            return Err(Refusal::new(
-                StatusCode::CONFLICT,
-                "a run is under way",
-                hint,
-            ));
+        if latest.iter().any(|run| lock(run).phase != Phase::Ended) {
+            let (error, hint) = ("a run is under way", "wait for it to end, or stop it");
+            return Err(Refusal::new(StatusCode::CONFLICT, error, hint));
         }
         let id = chrono::Utc::now().timestamp_micros();
         let ((output, output_end), (feed, feed_end)) = (io::pipe()?, io::pipe()?);
@@ -85,7 +85,7 @@ impl Runner {
             .args(&words[1..]);
         caliper.stdin(Stdio::null()).stdout(output_end.try_clone()?);
         caliper.stderr(output_end).process_group(0);
-        Feed::bequeath(&mut caliper, feed_end);
+        Feed::pass_to(&mut caliper, feed_end);
         let run = Arc::new(Mutex::new(Run {
             id,
             child: caliper.spawn()?,
@@ -117,22 +117,18 @@ impl Runner {
         let skipped = from.saturating_sub(run.dropped).min(run.output.len());
         let mut output: Vec<u8> = run.output.range(skipped..).copied().collect();
         // A character that has only begun waits for its end.
-        if let Some(last) = output
-            .utf8_chunks()
-            .last()
-            .filter(|_| run.phase != Phase::Ended)
-        {
+        if let (Some(last), false) = (output.utf8_chunks().last(), run.phase == Phase::Ended) {
             output.truncate(output.len() - last.invalid().len());
         }
         json!({
             "id": run.id,
             "command": run.command,
-            "database": run.plan.database.file_name().map(|it| it.to_string_lossy()),
+            "database": run.plan.database.file_name().map(|name| name.to_string_lossy()),
             "launches": run.plan.target.program.is_some(),
             "phase": run.phase,
-            "asked": run.asked.map(|it| if it == Signal::SIGKILL { "kill" } else { "stop" }),
+            "asked": run.asked.map(|signal| if signal == Signal::SIGKILL { "kill" } else { "stop" }),
             "elapsed_ms": run.length.unwrap_or(run.started.elapsed()).as_millis() as u64,
-            "duration_ms": run.plan.duration.map(|it| it.as_millis() as u64),
+            "duration_ms": run.plan.duration.map(|time| time.as_millis() as u64),
             "progress": run.progress,
             "exit_status": run.exit_status,
             "saved": run.saved,
@@ -148,7 +144,7 @@ impl Runner {
         self.with_live(|run| {
             let (leader, is_first) = (run.child.id(), run.asked.is_none());
             run.asked.get_or_insert(Signal::SIGINT);
-            let is_child = |pid| procfs::stat(pid).is_some_and(|it| it.ppid == leader);
+            let is_child = |pid| procfs::stat(pid).is_some_and(|stat| stat.ppid == leader);
             run.signal(Signal::SIGINT, |pid| {
                 is_first && run.has_in_group(pid) && !run.is_caliper(pid) && !is_child(pid)
             });
@@ -223,14 +219,14 @@ impl Run {
         let Some(status) = self.child.try_wait().transpose() else {
             return false;
         };
-        self.exit_status = status
-            .ok()
-            .and_then(|it| it.code().or(it.signal().map(|n| 128 + n)));
+        let code = |status: ExitStatus| status.code().or(status.signal().map(|n| 128 + n));
+        self.exit_status = status.ok().and_then(code);
         self.saved = Database::open(&self.plan.database).is_ok_and(|database| {
             let mut runs = database.manifest().runs.iter();
             runs.any(|stored| stored.run.end >= self.id)
         });
-        (self.phase, self.length) = (Phase::Ended, Some(self.started.elapsed()));
+        self.phase = Phase::Ended;
+        self.length = Some(self.started.elapsed());
         true
     }
 }
@@ -251,9 +247,10 @@ fn keep_output(run: &Shared, mut pipe: PipeReader) {
 fn follow(run: &Shared, feed: PipeReader) {
     for line in BufReader::new(feed).lines().map_while(Result::ok) {
         let mut run = lock(run);
-        match serde_json::from_str(&line) {
-            Ok(Some(progress)) => (run.phase, run.progress) = (Phase::Measuring, progress),
-            _ => run.phase = Phase::Saving,
+        run.phase = Phase::Saving;
+        if let Ok(Some(progress)) = serde_json::from_str(&line) {
+            run.phase = Phase::Measuring;
+            run.progress = progress;
         }
     }
     while !lock(run).reap() {

@@ -2,17 +2,16 @@
 
 use anyhow::Result;
 use axum::Json;
-use caliper_analysis::Profile;
-use caliper_analysis::tables::Table;
+
 use caliper_base::error::usage;
 use caliper_database::columns::maybe_texts;
-use caliper_export::json::JsonWriter;
+use caliper_query::tables::Table;
+use caliper_query::write::json::JsonWriter;
 use polars::prelude::*;
 use serde_json::{Value, json};
 
-use super::Server;
-use super::exploring::Loaded;
 use super::reply::{Parameters, Reply, invalid};
+use super::server::{Loaded, Server};
 
 const MOST_ROWS: usize = 5000;
 
@@ -26,14 +25,11 @@ pub fn page(server: &Server, parameters: &Parameters) -> Reply<Json<Value>> {
         return Err(usage(format!("{name} is not served by the page"), hint).into());
     }
     let Loaded { profile, key } = server.load(parameters)?;
-    let make = || Ok(whole(table, &profile)?);
-    let whole = server
-        .caches
-        .tables
-        .get(&format!("{key} {table:?}"), make)?;
-    let column = |name: &str| match whole.schema().contains(name) {
-        true => Ok(col(name)),
-        false => Err(invalid("column", name)),
+    let key = format!("{key} {table:?}");
+    let whole = (server.caches.tables).get(&key, || Ok(table.whole(&profile)?))?;
+    let column = |name: &str| {
+        let found = whole.schema().contains(name).then(|| col(name));
+        found.ok_or_else(|| invalid("column", name))
     };
 
     let mut rows = (*whole).clone().lazy();
@@ -73,25 +69,12 @@ pub fn page(server: &Server, parameters: &Parameters) -> Reply<Json<Value>> {
         rows.slice(offset.into(), limit),
     )?)?;
     writer.finish()?;
-    let columns: Vec<&str> = rows.columns().iter().map(|it| it.name().as_str()).collect();
+    let columns: Vec<&str> = rows.columns().iter().map(|of| of.name().as_str()).collect();
     Ok(Json(json!({
         "columns": columns,
         "rows": serde_json::from_slice::<Value>(&text)?,
         "total": rows.height(),
     })))
-}
-
-fn whole(table: Table, profile: &Profile) -> Result<DataFrame> {
-    let mut whole: Option<DataFrame> = None;
-    let append = |piece| {
-        match &mut whole {
-            Some(whole) => drop(whole.vstack_mut_owned(piece)?),
-            None => whole = Some(piece),
-        }
-        Ok(())
-    };
-    table.each_piece(profile, |_| true, append)?;
-    Ok(whole.unwrap_or_default())
 }
 
 /// The rows with `wanted` in a name, in any letter case.
@@ -101,8 +84,8 @@ fn containing(rows: DataFrame, wanted: &str) -> Result<DataFrame> {
         column.dtype().is_string()
             && !["event", "unit", "build_id"].contains(&column.name().as_str())
     });
-    let tests = names.map(|it| {
-        col(it.name().clone())
+    let tests = names.map(|name| {
+        col(name.name().clone())
             .str()
             .contains(lit(pattern.as_str()), true)
     });
@@ -117,7 +100,9 @@ fn with_long_numbers_as_text(mut rows: DataFrame) -> Result<DataFrame> {
     }
     if let Ok(addresses) = rows.column("address") {
         let addresses = addresses.i64()?.iter();
-        let texts: Vec<_> = addresses.map(|it| Some(format!("{:#x}", it?))).collect();
+        let texts: Vec<_> = addresses
+            .map(|address| Some(format!("{:#x}", address?)))
+            .collect();
         rows.with_column(maybe_texts("address", texts.iter().map(Option::as_ref)))?;
     }
     Ok(rows)

@@ -87,7 +87,7 @@ fn ask<T>(
     let (helper, budgets) = &mut *lock(&STATE);
     let now = Instant::now();
     budgets.retain(|budget| budget.until > now);
-    let budget = match accounts.iter().position(|budget| budget.scope == scope) {
+    let budget = match budgets.iter().position(|budget| budget.scope == scope) {
         Some(index) => &mut budgets[index],
         None => budgets.push_mut(Budget {
             scope,

@@ -70,8 +70,8 @@ fn only_a_file_that_was_written_lately_is_copied() {
     let [old, new] = paths.map(|path| watch(&path));
     old.prefetch();
     new.prefetch();
-    wait_until(|| new.is_secured());
-    assert!(!old.is_secured());
+    wait_until(|| new.has_copy());
+    assert!(!old.has_copy());
 }
 
 #[test]

@@ -4,11 +4,12 @@ use std::io::{BufWriter, Write};
 use std::sync::Arc;
 
 use anyhow::Result;
-use caliper_analysis::catalog::Module;
-use caliper_analysis::{Catalog, Profile, View};
 use caliper_base::text::sanitize;
-use caliper_database::SampleBatch;
 use caliper_model::{EventKind, Micros, ThreadState, Unit};
+use caliper_profile::catalog::Module;
+use caliper_profile::ids::{EventId, Items, ModuleId, StackId, ThreadId};
+use caliper_profile::queries::{Sample, Summarized, Summary};
+use caliper_profile::{Catalog, Profile, Queries};
 use caliper_report::header;
 use flate2::Compression;
 use flate2::write::GzEncoder;
@@ -26,12 +27,11 @@ struct Timeline<'a> {
     file: fx::Profile,
     origin: Micros,
     /// By the catalog's thread, of which a renamed thread has several.
-    threads: FxHashMap<u32, fx::ThreadHandle>,
-    /// By module.
-    libraries: Vec<(fx::LibraryHandle, fx::CategoryHandle)>,
+    threads: FxHashMap<ThreadId, fx::ThreadHandle>,
+    libraries: Items<ModuleId, (fx::LibraryHandle, fx::CategoryHandle)>,
     runnable: fx::CategoryHandle,
     blocked: fx::CategoryHandle,
-    stacks: FxHashMap<(fx::ThreadHandle, u32), Option<fx::StackHandle>>,
+    stacks: FxHashMap<(fx::ThreadHandle, StackId), Option<fx::StackHandle>>,
 }
 
 /// A wait, as a bar in the marker chart.
@@ -64,8 +64,8 @@ impl fx::StaticSchemaMarker for WaitMarker {
     }
 }
 
-pub fn write(out: &mut dyn Write, profile: &Profile, event: u32, gzip: bool) -> Result<()> {
-    let view = profile.view(event);
+pub fn write(out: &mut dyn Write, profile: &dyn Queries, event: EventId, gzip: bool) -> Result<()> {
+    let view = Summarized::new(profile, profile.view(event));
     if view.total.samples > MANY_SAMPLES {
         log::warn!("so many samples may be too much for a browser; -p and --since narrow them");
     }
@@ -89,19 +89,16 @@ pub fn write(out: &mut dyn Write, profile: &Profile, event: u32, gzip: bool) -> 
     let mut timeline = Timeline::new(profile, interval.max(1));
     timeline.add_threads(&view)?;
     // Weights are whole numbers, so each thread carries on what rounding leaves over.
-    let mut left_over: FxHashMap<u32, f64> = FxHashMap::default();
-    profile.each_batch(|batch| {
-        for i in (0..batch.len()).filter(|&i| batch.event[i] == event) {
-            let mut weight = batch.count[i] as f64;
-            if uneven || of_waits {
-                let left = left_over.entry(batch.thread[i]).or_default();
-                let due = *left + batch.weight[i] as f64 / period as f64;
-                weight = due.round().max(0.0);
-                *left = due - weight;
-            }
-            timeline.add(&batch, i, weight as i32);
+    let mut left_over: FxHashMap<ThreadId, f64> = FxHashMap::default();
+    profile.each_sample(event, &mut |sample| {
+        let mut weight = sample.tally.samples as f64;
+        if uneven || of_waits {
+            let left = left_over.entry(sample.thread).or_default();
+            let due = *left + sample.tally.weight as f64 / period as f64;
+            weight = due.round().max(0.0);
+            *left = due - weight;
         }
-        Ok(())
+        timeline.add(sample, weight as i32);
     })?;
     if !gzip {
         return Ok(serde_json::to_writer(out, &timeline.file)?);
@@ -114,7 +111,7 @@ pub fn write(out: &mut dyn Write, profile: &Profile, event: u32, gzip: bool) -> 
 
 impl<'a> Timeline<'a> {
     fn new(profile: &'a Profile, interval_ns: u64) -> Self {
-        let runs = || profile.runs().map(|entry| &entry.run);
+        let runs = || profile.runs();
         let origin = runs().map(|run| run.start).min().unwrap_or(0);
         let title = runs().next().map(header::target).unwrap_or_default();
         let mut file = fx::Profile::new(
@@ -144,9 +141,9 @@ impl<'a> Timeline<'a> {
     }
 
     /// A thread that was renamed goes by the name under which it did the most.
-    fn add_threads(&mut self, view: &View) -> Result<()> {
+    fn add_threads(&mut self, view: &Summarized) -> Result<()> {
         let (mut processes, mut tracks) = (FxHashMap::default(), FxHashMap::default());
-        for (id, _) in view.by_context(|context| context.thread)? {
+        for (id, _) in view.summary_by(Summary::Threads, |key| key.context.thread)? {
             let (thread, process) = (&self.catalog.threads[id], self.catalog.process_of(id));
             let (image, rank) = (&process.image, tracks.len());
             let end = image.end.unwrap_or(self.catalog.runs[process.run].run.end);
@@ -157,36 +154,36 @@ impl<'a> Timeline<'a> {
                 file.set_process_end_time(owner, end);
                 owner
             });
-            let track = tracks
-                .entry((thread.process, thread.tid))
-                .or_insert_with(|| {
-                    let track = file.add_thread(owner, thread.tid, start, thread.tid == image.pid);
-                    file.set_thread_name(track, &sanitize(&thread.name));
-                    file.set_thread_end_time(track, end);
-                    if view.event.kind == EventKind::Waits {
-                        file.set_thread_samples_weight_type(track, fx::WeightType::TracingMs);
-                        file.set_thread_show_markers_in_timeline(track, true);
-                    }
-                    if rank < SHOWN_THREADS {
-                        file.add_initial_visible_thread(track);
-                    }
-                    if rank == 0 {
-                        file.add_initial_selected_thread(track);
-                    }
-                    track
-                });
+            let track = tracks.entry((thread.process, thread.tid));
+            let track = track.or_insert_with(|| {
+                let track = file.add_thread(owner, thread.tid, start, thread.tid == image.pid);
+                file.set_thread_name(track, &sanitize(&thread.name));
+                file.set_thread_end_time(track, end);
+                if view.event.kind == EventKind::Waits {
+                    file.set_thread_samples_weight_type(track, fx::WeightType::TracingMs);
+                    file.set_thread_show_markers_in_timeline(track, true);
+                }
+                if rank < SHOWN_THREADS {
+                    file.add_initial_visible_thread(track);
+                }
+                if rank == 0 {
+                    file.add_initial_selected_thread(track);
+                }
+                track
+            });
             self.threads.insert(id, *track);
         }
         Ok(())
     }
 
     /// Off the CPU, a stack ends in a frame that says why, which gives the timeline its colour.
-    fn add(&mut self, batch: &SampleBatch, i: usize, weight: i32) {
-        let (thread, time) = (self.threads[&batch.thread[i]], self.time(batch.time[i]));
-        let mut stack = self.stack(thread, batch.stack[i]);
-        let (state, wait) = (batch.state[i], batch.wait.get(i).copied().flatten());
+    fn add(&mut self, sample: Sample, weight: i32) {
+        let (thread, time) = (self.threads[&sample.thread], self.time(sample.time));
+        let mut stack = self.stack(thread, sample.stack);
+        let Sample { state, wait, .. } = sample;
         if state != ThreadState::Running {
-            let category = if state == ThreadState::Runnable {
+            let is_ready = state == ThreadState::Runnable;
+            let category = if is_ready {
                 self.runnable
             } else {
                 self.blocked
@@ -201,27 +198,25 @@ impl<'a> Timeline<'a> {
             let frame = self.file.intern_frame(thread, frame);
             stack = Some(self.file.intern_stack(thread, stack, frame));
             if wait.is_some() {
-                let end =
-                    self.time(batch.time[i].saturating_add((batch.weight[i] / 1000) as Micros));
-                let marker = self.file.add_marker(
-                    thread,
-                    fx::MarkerTiming::Interval(time, end),
-                    WaitMarker { reason, category },
-                );
+                let length = (sample.tally.weight / 1000) as Micros;
+                let timing =
+                    fx::MarkerTiming::Interval(time, self.time(sample.time.saturating_add(length)));
+                let marker =
+                    (self.file).add_marker(thread, timing, WaitMarker { reason, category });
                 self.file.set_marker_stack(thread, marker, stack);
             }
         }
-        let cpu = fx::CpuDelta::from_nanos(batch.cpu_ns[i].unwrap_or(0));
+        let cpu = fx::CpuDelta::from_nanos(sample.cpu_ns.unwrap_or(0));
         self.file.add_sample(thread, time, stack, cpu, weight);
     }
 
-    fn stack(&mut self, thread: fx::ThreadHandle, stack: u32) -> Option<fx::StackHandle> {
+    fn stack(&mut self, thread: fx::ThreadHandle, stack: StackId) -> Option<fx::StackHandle> {
         *self.stacks.entry((thread, stack)).or_insert_with(|| {
             let frames = self.catalog.positions(stack).rev().map(|at| {
                 let module = self.catalog.functions[at.function].module;
-                let (library, category) = self.libraries[module as usize];
+                let (library, category) = self.libraries[module];
                 fx::FrameInfo {
-                    frame: fx::Frame::RelativeAddressFromInstructionPointer(library, at.function),
+                    frame: fx::Frame::RelativeAddressFromInstructionPointer(library, at.function.0),
                     category_pair: category.into(),
                     flags: fx::FrameFlags::empty(),
                 }
@@ -237,20 +232,21 @@ impl<'a> Timeline<'a> {
 fn libraries(
     file: &mut fx::Profile,
     catalog: &Catalog,
-) -> Vec<(fx::LibraryHandle, fx::CategoryHandle)> {
+) -> Items<ModuleId, (fx::LibraryHandle, fx::CategoryHandle)> {
     let user = file.add_category("User", fx::CategoryColor::Yellow);
     let kernel = file.add_category("Kernel", fx::CategoryColor::Orange);
     let jit = file.add_category("JIT", fx::CategoryColor::Green);
-    let mut symbols = vec![Vec::new(); catalog.modules.len()];
-    for (address, function) in catalog.functions.iter() {
-        symbols[function.module as usize].push(fx::Symbol {
-            address,
+    let mut symbols = catalog.modules.map(|_| Vec::new());
+    for (id, function) in catalog.functions.iter() {
+        symbols[function.module].push(fx::Symbol {
+            address: id.0,
             size: Some(1),
             name: sanitize(&function.name).into_owned(),
         });
     }
-    let modules = catalog.modules.0.iter().zip(symbols);
-    let library = |(module, symbols): (&Module, _)| {
+    let modules = catalog.modules.iter();
+    let library = |(id, module): (ModuleId, &Module)| {
+        let symbols = std::mem::take(&mut symbols[id]);
         let name = sanitize(&module.name).into_owned();
         let path = sanitize(module.path.as_ref().unwrap_or(&module.name)).into_owned();
         let category = match name.as_str() {

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::io::Write;
 
 use anyhow::Result;
-use caliper_analysis::View;
 use caliper_base::text::sanitize;
+use caliper_profile::View;
 use clap::ValueEnum;
 
 /// What the number on each line is.
@@ -20,18 +20,15 @@ pub fn write(out: &mut dyn Write, views: &[(Option<String>, View)], value: Value
     // Functions of one name in different modules share a line.
     let mut lines: BTreeMap<String, u64> = BTreeMap::new();
     for (title, view) in views {
-        let root = title
-            .as_ref()
-            .map_or_else(String::new, |title| title.replace(';', ",") + ";");
-        for (path, tally) in view.paths()? {
-            let stack = root.clone() + &view.catalog.stack_text(path);
+        let root = title.as_ref().map(|title| title.replace(';', ",") + ";");
+        let (root, catalog) = (root.unwrap_or_default(), view.catalog);
+        for (path, tally) in view.rank_stacks(|id| Some(Vec::from_iter(catalog.path(id).rev()))) {
+            let stack = root.clone() + &catalog.stack_text(path);
             *lines.entry(sanitize(&stack).into_owned()).or_default() += match value {
                 Value::Samples => tally.samples,
                 Value::Weight => tally.weight,
             };
         }
     }
-    lines
-        .iter()
-        .try_for_each(|(stack, value)| Ok(writeln!(out, "{stack} {value}")?))
+    (lines.iter()).try_for_each(|(stack, value)| Ok(writeln!(out, "{stack} {value}")?))
 }

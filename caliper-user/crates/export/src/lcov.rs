@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, HashSet};
 use std::io::Write;
 
 use anyhow::Result;
-use caliper_analysis::Profile;
 use caliper_base::error::usage;
 use caliper_base::text::sanitize;
+use caliper_profile::Profile;
 
 #[derive(Default)]
 struct Record<'a> {
@@ -24,30 +24,21 @@ pub fn write(out: &mut dyn Write, profile: &Profile) -> Result<()> {
         let Some(count) = row.calls.or(row.reached.map(u64::from)) else {
             continue;
         };
-        let Some((file, line)) = catalog.file_of(row.position).zip(row.position.line) else {
+        let Some((file, line)) = catalog.source_line(row.position) else {
             unplaced += 1;
             continue;
         };
-        let (record, name) = (
-            files.entry(file).or_default(),
-            &catalog.functions[row.position.function].name,
-        );
+        let record = files.entry(file).or_default();
+        let name = catalog.name_of(row.position.function);
         let sum = record.functions.entry((line, name)).or_default();
         *sum = sum.saturating_add(count);
         let most = record.lines.entry(line).or_default();
         *most = (*sum).max(*most);
     }
-    for ((file, line), count) in counts
-        .blocks()
-        .iter()
-        .flat_map(|piece| piece.lines(catalog))
-    {
-        let most = files
-            .entry(file)
-            .or_default()
-            .lines
-            .entry(line)
-            .or_default();
+    let pieces = counts.blocks();
+    for ((file, line), count) in pieces.iter().flat_map(|piece| piece.lines(catalog)) {
+        let record = files.entry(file).or_default();
+        let most = record.lines.entry(line).or_default();
         *most = count.max(*most);
     }
     if files.is_empty() {
@@ -64,9 +55,7 @@ pub fn write(out: &mut dyn Write, profile: &Profile) -> Result<()> {
             "functions with no source file are left out ({unplaced}); `--table coverage` has them"
         );
     }
-    files
-        .iter()
-        .try_for_each(|(file, record)| record.write(out, file))
+    (files.iter()).try_for_each(|(file, record)| record.write(out, file))
 }
 
 impl Record<'_> {
@@ -74,14 +63,11 @@ impl Record<'_> {
         writeln!(out, "TN:\nSF:{}", sanitize(file))?;
         // A name is the key within its file, and closures share theirs.
         let mut seen = HashSet::new();
-        let named = self
-            .functions
-            .iter()
-            .map(|(&(line, name), count)| match seen.insert(name) {
-                true => (line, sanitize(name).into_owned(), count),
-                false => (line, format!("{}@{line}", sanitize(name)), count),
-            });
-        let named: Vec<_> = named.collect();
+        let named = Vec::from_iter(self.functions.iter().map(|(&(line, name), count)| {
+            let suffix = (!seen.insert(name)).then(|| format!("@{line}"));
+            let name = sanitize(name).into_owned() + &suffix.unwrap_or_default();
+            (line, name, count)
+        }));
         for (line, name, _) in &named {
             writeln!(out, "FN:{line},{name}")?;
         }
@@ -94,10 +80,7 @@ impl Record<'_> {
             writeln!(out, "DA:{line},{count}")?;
         }
         let reached = self.lines.values().filter(|&&count| count > 0).count();
-        Ok(writeln!(
-            out,
-            "LF:{}\nLH:{reached}\nend_of_record",
-            self.lines.len()
-        )?)
+        let lines = self.lines.len();
+        Ok(writeln!(out, "LF:{lines}\nLH:{reached}\nend_of_record")?)
     }
 }

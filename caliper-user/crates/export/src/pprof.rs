@@ -3,11 +3,13 @@
 use std::io::Write;
 
 use anyhow::Result;
-use caliper_analysis::interner::Interner;
-use caliper_analysis::{Catalog, Context, Profile};
 use caliper_base::text::sanitize;
 use caliper_model::{EventKind, Origin, Unit};
-use caliper_report::header;
+use caliper_profile::catalog::Module;
+use caliper_profile::ids::{EventId, FrameId, Intern, Interner};
+use caliper_profile::totals::Context;
+use caliper_profile::{Catalog, Profile};
+use caliper_report::{header, quality};
 use flate2::Compression;
 use flate2::write::GzEncoder;
 use prost::Message;
@@ -125,22 +127,20 @@ struct Strings(Interner<String>);
 
 impl Strings {
     fn index(&mut self, text: &str) -> u32 {
-        self.0.number(sanitize(text).into_owned())
+        self.0.intern(sanitize(text).into_owned())
     }
 }
 
-pub fn write(out: &mut dyn Write, profile: &Profile, event: u32) -> Result<()> {
+pub fn write(out: &mut dyn Write, profile: &Profile, event: EventId) -> Result<()> {
     let catalog = &profile.catalog;
     let mut out = GzEncoder::new(out, Compression::fast());
     let mut strings = Strings(Interner::default());
     strings.index("");
-    let labels: Vec<_> = (profile.contexts.0.iter())
-        .map(|context| labels(catalog, context, &mut strings))
-        .collect();
+    let labels = (profile.contexts).map(|context| labels(catalog, context, &mut strings));
     let mut frames = Interner::default();
     // Messages that follow each other are read as one, so the samples need not be held.
     for totals in profile.totals.chunks(4096) {
-        let totals = (totals.iter()).filter(|it| profile.contexts[it.context].event == event);
+        let totals = (totals.iter()).filter(|total| profile.contexts[total.context].event == event);
         let samples = totals.map(|total| {
             let stack = &catalog.stacks[total.stack];
             let status = Label {
@@ -148,14 +148,11 @@ pub fn write(out: &mut dyn Write, profile: &Profile, event: u32) -> Result<()> {
                 text: strings.index(stack.status.name()),
                 number: 0,
             };
+            let locations = stack.frames.iter().map(|&frame| frames.intern(frame) + 1);
             Sample {
-                locations: stack
-                    .frames
-                    .iter()
-                    .map(|&it| frames.number(it) + 1)
-                    .collect(),
+                locations: locations.collect(),
                 values: vec![total.tally.samples, total.tally.weight],
-                labels: [&labels[total.context as usize][..], &[status]].concat(),
+                labels: [&labels[total.context][..], &[status]].concat(),
             }
         });
         let part = Pprof {
@@ -165,45 +162,38 @@ pub fn write(out: &mut dyn Write, profile: &Profile, event: u32) -> Result<()> {
         out.write_all(&part.encode_to_vec())?;
     }
     let mut rest = describe(profile, event, &mut strings);
-    add_code(&mut rest, catalog, &frames.into_values(), &mut strings);
-    rest.strings = strings.0.into_values();
+    add_code(&mut rest, catalog, frames, &mut strings);
+    rest.strings = strings.0.into_iter().collect();
     out.write_all(&rest.encode_to_vec())?;
     Ok(out.try_finish()?)
 }
 
 fn labels(catalog: &Catalog, context: &Context, strings: &mut Strings) -> Vec<Label> {
-    let (thread, process) = (
-        &catalog.threads[context.thread],
-        catalog.process_of(context.thread),
-    );
+    let thread = &catalog.threads[context.thread];
+    let process = &catalog.processes[thread.process];
     let run = &catalog.runs[process.run].run;
     let cgroup = context.cgroup.map(|id| &catalog.cgroups[id]);
+    let datum = context.data.map(|id| &catalog.data[id]);
     let own = [
         ("host", Some(&run.host)),
         ("process", Some(&process.image.name)),
         ("thread", Some(&thread.name)),
-        ("cgroup", cgroup.map(|it| &it.path)),
-        ("container", cgroup.and_then(|it| it.container.as_ref())),
-        ("pod", cgroup.and_then(|it| it.pod.as_ref())),
-        ("namespace", cgroup.and_then(|it| it.namespace.as_ref())),
-        ("data", context.data.map(|id| &catalog.data[id].name)),
+        ("cgroup", cgroup.map(|of| &of.path)),
+        ("container", cgroup.and_then(|of| of.container.as_ref())),
+        ("pod", cgroup.and_then(|of| of.pod.as_ref())),
+        ("namespace", cgroup.and_then(|of| of.namespace.as_ref())),
+        ("data", datum.map(|datum| &datum.name)),
     ];
     let has_state = catalog.events[context.event].kind != EventKind::Perf;
     let fixed = [
         ("state", has_state.then(|| context.state.name())),
         ("reason", context.wait.map(|wait| wait.reason.name())),
-        (
-            "data_kind",
-            context.data.map(|id| catalog.data[id].kind.name()),
-        ),
+        ("data_kind", datum.map(|datum| datum.kind.name())),
     ];
-    let given = run
-        .labels
-        .iter()
-        .map(|(key, text)| (key.as_str(), Some(text)));
+    let given = (run.labels.iter()).map(|(key, text)| (key.as_str(), Some(text)));
     let texts = (own.into_iter().chain(given)).map(|(key, text)| (key, text.map(String::as_str)));
     let texts = (texts.chain(fixed))
-        .filter_map(|(key, text)| Some((key, text.filter(|it| !it.is_empty())?, 0)));
+        .filter_map(|(key, text)| Some((key, text.filter(|text| !text.is_empty())?, 0)));
     let numbers = [("pid", "", process.image.pid), ("tid", "", thread.tid)];
     let label = |(key, text, number): (&str, &str, u32)| Label {
         key: strings.index(key),
@@ -213,7 +203,7 @@ fn labels(catalog: &Catalog, context: &Context, strings: &mut Strings) -> Vec<La
     texts.chain(numbers).map(label).collect()
 }
 
-fn describe(profile: &Profile, event: u32, strings: &mut Strings) -> Pprof {
+fn describe(profile: &Profile, event: EventId, strings: &mut Strings) -> Pprof {
     let sampled = &profile.catalog.events[event];
     let mut value = |name: &str, unit: &str| ValueType {
         name: strings.index(name),
@@ -225,25 +215,19 @@ fn describe(profile: &Profile, event: u32, strings: &mut Strings) -> Pprof {
         (name, Unit::Ns) => value(name, "nanoseconds"),
         (name, Unit::Events) => value(name, "count"),
     };
-    let rows = if sampled.kind == EventKind::Waits {
-        "waits"
-    } else {
-        "samples"
-    };
-    let sample_types = vec![value(rows, "count"), weight];
-    let runs = || profile.runs().map(|entry| &entry.run);
-    let covered = runs().map(|run| profile.selection.time.covered(run));
-    let comments = runs()
-        .take(10)
-        .map(header::target)
-        .chain(profile.selection.typed.clone());
+    let rows = value(&format!("{}s", quality::noun(sampled)), "count");
+    let covered = profile
+        .runs()
+        .map(|run| profile.selection.time.covered(run));
+    let targets = profile.runs().take(10).map(header::target);
+    let comments = targets.chain(profile.selection.typed.clone());
     Pprof {
-        sample_types,
+        sample_types: vec![rows, weight],
         period_type: Some(weight),
         period: profile.period(event),
-        time_ns: (covered.clone().map(|it| it.start).min().unwrap_or(0)).saturating_mul(1000),
+        time_ns: (covered.clone().map(|time| time.start).min().unwrap_or(0)).saturating_mul(1000),
         duration_ns: covered
-            .map(|it| (it.end - it.start).saturating_mul(1000))
+            .map(|time| (time.end - time.start).saturating_mul(1000))
             .fold(0, i64::saturating_add),
         comments: comments.map(|text| strings.index(&text)).collect(),
         ..Pprof::default()
@@ -251,16 +235,21 @@ fn describe(profile: &Profile, event: u32, strings: &mut Strings) -> Pprof {
 }
 
 /// Addresses are those of the module's own file, so each mapping starts at 0.
-fn add_code(pprof: &mut Pprof, catalog: &Catalog, frames: &[u32], strings: &mut Strings) {
+fn add_code(
+    pprof: &mut Pprof,
+    catalog: &Catalog,
+    frames: Interner<FrameId>,
+    strings: &mut Strings,
+) {
     let (mut modules, mut functions) = (Interner::default(), Interner::default());
     let mut limits = Vec::new();
-    for (id, &frame) in (1..).zip(frames) {
+    for (id, frame) in (1..).zip(frames) {
         let frame = &catalog.frames[frame];
-        let (mapping, address) = (modules.number(frame.module), frame.address.unwrap_or(0));
+        let (mapping, address) = (modules.intern(frame.module), frame.address.unwrap_or(0));
         limits.resize(modules.len(), 0);
         limits[mapping as usize] = address.saturating_add(1).max(limits[mapping as usize]);
         let lines = frame.positions.iter().map(|at| Line {
-            function: functions.number((at.function, at.file)) + 1,
+            function: functions.intern((at.function, at.file)) + 1,
             line: at.line.unwrap_or(0),
         });
         pprof.locations.push(Location {
@@ -270,27 +259,24 @@ fn add_code(pprof: &mut Pprof, catalog: &Catalog, frames: &[u32], strings: &mut 
             lines: lines.collect(),
         });
     }
-    for (id, (function, file)) in (1..).zip(functions.into_values()) {
+    for (id, (function, file)) in (1..).zip(functions) {
         pprof.functions.push(Function {
             id,
-            name: strings.index(&catalog.functions[function].name),
+            name: strings.index(catalog.name_of(function)),
             file: strings.index(file.map_or("", |file| &catalog.files[file])),
         });
     }
-    let mut modules: Vec<_> = (1..).zip(modules.into_values()).collect();
+    let mut modules: Vec<_> = (1..).zip(modules).collect();
     // pprof names the profile after its first mapping.
-    let root = catalog
-        .processes
-        .0
-        .iter()
-        .find(|it| it.image.origin == Origin::Root);
-    let program = root.and_then(|process| process.image.path.as_ref());
+    let mut images = catalog.processes.values().map(|process| &process.image);
+    let root = images.find(|image| image.origin == Origin::Root);
+    let program = root.and_then(|image| image.path.as_ref());
     modules.sort_by_key(|&(_, module)| {
-        let module = &catalog.modules[module];
+        let Module { path, name, .. } = &catalog.modules[module];
         (
-            module.path.is_none(),
-            module.path.as_ref() != program,
-            module.name.contains(".so"),
+            path.is_none(),
+            path.as_ref() != program,
+            name.contains(".so"),
         )
     });
     for (id, module) in modules {

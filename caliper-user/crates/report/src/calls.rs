@@ -1,14 +1,19 @@
 //! Hot Call Paths and the Call Graph.
 
 use std::cmp::Reverse;
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
+use std::iter::zip;
 
-use anyhow::Result;
-use caliper_analysis::graph::{Call, FunctionTotal};
-use caliper_analysis::{Catalog, View};
-use caliper_base::text::sanitize;
+use caliper_base::text::{push_stack_name, sanitize};
 use caliper_model::{EventKind, StackStatus, Tally};
+use caliper_profile::graph::{Call, FunctionTotal};
+use caliper_profile::ids::{FunctionId, StackId};
+use caliper_profile::totals::Context;
+use caliper_profile::view::{ranked, sum};
+use caliper_profile::{Catalog, View};
+use itertools::{Itertools, chain};
 
+use super::functions::{NAME_COLUMNS, name_cells};
 use super::grid::{Cell, Grid, Kind};
 use super::numbers::{count, others, percent};
 use super::page::{INDENT, Page, Tone};
@@ -25,7 +30,7 @@ const LONG_PREFIX: usize = 8;
 #[derive(Clone, Copy, PartialEq)]
 enum Step<'a> {
     /// One function, as often as it called itself.
-    Calls(&'a [u32]),
+    Calls(&'a [FunctionId]),
     /// The callers that the walk did not reach.
     Unknown,
     AsAbove,
@@ -40,17 +45,17 @@ impl Step<'_> {
             Self::Omitted(steps) => format!("({steps} more)"),
             Self::Calls(same) => {
                 let mut name = String::new();
-                catalog.push_stack_name(&mut name, same[0]);
-                let repeats = if same.len() > 1 {
-                    format!(" (x{})", same.len())
-                } else {
-                    String::new()
-                };
+                push_stack_name(
+                    &mut name,
+                    catalog.name_of(same[0]),
+                    catalog.module_of(same[0]).kernel,
+                );
+                let repeats = (same.len() > 1)
+                    .then(|| format!(" (x{})", same.len()))
+                    .unwrap_or_default();
                 if let Some(room) = room {
-                    name = shorten::function(
-                        &shorten::without_parameters(&sanitize(&name)),
-                        room.saturating_sub(repeats.len()),
-                    );
+                    let bare = shorten::without_parameters(&sanitize(&name));
+                    name = shorten::function(&bare, room.saturating_sub(repeats.len()));
                 }
                 name + &repeats
             }
@@ -60,11 +65,7 @@ impl Step<'_> {
 
 /// Leaves out a long start that the path `above` has shown, and the middle of a very long path.
 fn abridged<'a>(mut steps: Vec<Step<'a>>, above: &mut Vec<Step<'a>>) -> Vec<Step<'a>> {
-    let shared = steps
-        .iter()
-        .zip(&*above)
-        .take_while(|(a, b)| a == b)
-        .count();
+    let shared = zip(&steps, &*above).take_while(|(a, b)| a == b).count();
     // The last shared step stays, to say where the two part.
     let repeated = if shared >= LONG_PREFIX { shared - 1 } else { 0 };
     above.clone_from(&steps);
@@ -79,29 +80,22 @@ fn abridged<'a>(mut steps: Vec<Step<'a>>, above: &mut Vec<Step<'a>>) -> Vec<Step
     steps
 }
 
-pub fn paths(page: &mut Page, style: &Style, view: &View) -> Result<()> {
+pub fn paths(page: &mut Page, style: &Style, view: &View) {
     let (catalog, whole) = (view.catalog, view.total.weight);
-    let path = |stack: u32, activity: &'static str| {
-        let functions: Box<[u32]> = catalog
-            .positions(stack)
-            .map(|position| position.function)
-            .collect();
+    let path = |stack: StackId, activity: &'static str| {
+        let complete = catalog.stacks[stack].status == StackStatus::Complete;
         (
-            functions,
-            catalog.stacks[stack].status == StackStatus::Complete,
+            Box::<[_]>::from_iter(catalog.path(stack)),
+            complete,
             activity,
         )
     };
+    let with_activity =
+        |(stack, context, tally): (_, &Context, _)| (path(stack, context.activity()), tally);
     let (paths, activity_title) = match view.event.kind {
-        EventKind::Perf => (view.by_stack(|stack| path(stack, ""))?, ""),
-        kind => (
-            view.by_pair(|stack, context| path(stack, context.activity()))?,
-            if kind == EventKind::Waits {
-                "Reason"
-            } else {
-                "State"
-            },
-        ),
+        EventKind::Perf => (view.rank_stacks(|stack| Some(path(stack, ""))), ""),
+        EventKind::WallClock => (ranked(view.pairs().map(with_activity)), "State"),
+        EventKind::Waits => (ranked(view.pairs().map(with_activity)), "Reason"),
     };
     let shown = style.hottest(paths.iter().map(|path| path.1), whole);
     page.heading("Hot Call Paths");
@@ -110,34 +104,20 @@ pub fn paths(page: &mut Page, style: &Style, view: &View) -> Result<()> {
         let width = if activity_title.is_empty() { 0 } else { 10 };
         format!("{INDENT}{share:>6}  {samples:>samples_width$}  {activity:width$}")
     };
-    page.push(
-        &(lead("Self", rows_title(view), activity_title) + "Path, from the outermost caller"),
-        Tone::Faint,
-    );
-    page.end_line();
+    let titles = lead("Self", rows_title(view), activity_title);
+    page.line([(titles + "Path, from the outermost caller", Tone::Faint)]);
     let mut above = Vec::new();
     for ((functions, complete, activity), tally) in &paths[..shown] {
-        let lead = lead(
-            &percent(tally.weight, whole),
-            &count(tally.samples),
-            activity,
-        );
-        let mut steps: Vec<_> = functions
-            .chunk_by(|a, b| a == b)
-            .rev()
-            .map(Step::Calls)
-            .collect();
+        let share = percent(tally.weight, whole);
+        let lead = lead(&share, &count(tally.samples), activity);
+        let mut steps = Vec::from_iter(functions.chunk_by(|a, b| a == b).rev().map(Step::Calls));
         if !complete {
             steps.insert(0, Step::Unknown);
         }
         let mut room = None;
         if page.layout.width != usize::MAX {
-            room = Some(
-                page.layout
-                    .width
-                    .saturating_sub(lead.len() + 2)
-                    .clamp(24, 80),
-            );
+            let left = page.layout.width.saturating_sub(lead.len() + 2);
+            room = Some(left.clamp(24, 80));
             steps = abridged(steps, &mut above);
         }
         let mut pieces: Vec<_> = steps.iter().map(|step| step.text(catalog, room)).collect();
@@ -146,65 +126,40 @@ pub fn paths(page: &mut Page, style: &Style, view: &View) -> Result<()> {
         page.flow(&lead, callers.chain([(leaf, Tone::Strong)]));
     }
     if shown < paths.len() {
-        let rest: u64 = paths[shown..].iter().map(|path| path.1.weight).sum();
-        let samples: u64 = paths[shown..].iter().map(|path| path.1.samples).sum();
-        page.push(
-            &lead(&percent(rest, whole), &count(samples), ""),
-            Tone::Plain,
-        );
-        page.push(&others(paths.len() - shown), Tone::Faint);
-        page.end_line();
+        let rest = sum(&paths[shown..]);
+        let lead = lead(&percent(rest.weight, whole), &count(rest.samples), "");
+        let label = others(paths.len() - shown);
+        page.line([(lead, Tone::Plain), (label, Tone::Faint)]);
     }
-    Ok(())
 }
 
 pub fn graph(page: &mut Page, style: &Style, view: &View, functions: &[FunctionTotal]) {
     let catalog = view.catalog;
     let (mut entries, calls) = entries(style, view, functions);
     match style.sort_by {
-        SortBy::Name => entries.sort_by_key(|entry| &catalog.functions[entry.function].name),
+        SortBy::Name => entries.sort_by_key(|entry| catalog.name_of(entry.function)),
         _ => entries.sort_by_key(|entry| (Reverse(entry.total.weight), entry.own.weight)),
     }
     page.heading("Call Graph");
-    page.paragraph(
-        "Each function stands between its callers (<) and its callees (>).",
-        Tone::Faint,
-    );
+    let text = "Each function stands between its callers (<) and its callees (>).";
+    page.paragraph(text, Tone::Faint);
     page.gap();
-    let more = [
-        ("Self", Kind::Number),
-        ("Module", Kind::Text),
-        ("Function", Kind::Function),
-    ];
-    let mut grid = Grid::new(tally_columns(view, "Total").into_iter().chain(more));
+    let own = [("Self", Kind::Number)];
+    let mut grid = Grid::new(chain!(tally_columns(view, "Total"), own, NAME_COLUMNS));
     for (index, entry) in entries.iter().enumerate() {
         if index > 0 {
             grid.row([]);
         }
-        let callers = calls.iter().filter(|call| call.callee == entry.function);
-        neighbours(
-            &mut grid,
-            style,
-            view,
-            '<',
-            callers.map(|call| (call.caller, call.tally)),
-        );
-        let name = Cell::toned(&catalog.functions[entry.function].name, Tone::Strong);
-        let module = Cell::toned(&catalog.module_of(entry.function).name, Tone::Faint);
+        let callers = calls.iter().filter(|row| row.0.callee == entry.function);
+        let callers = callers.map(|&(call, tally)| (call.caller, tally));
+        neighbours(&mut grid, style, view, '<', callers.collect());
+        let name = Cell::toned(catalog.name_of(entry.function), Tone::Strong);
+        let module = Cell::faint(&catalog.module_of(entry.function).name);
         let own = Cell::share(entry.own.weight, view.total.weight);
-        grid.row(
-            tally_cells(view, entry.total)
-                .into_iter()
-                .chain([own, module, name]),
-        );
-        let callees = calls.iter().filter(|call| call.caller == entry.function);
-        neighbours(
-            &mut grid,
-            style,
-            view,
-            '>',
-            callees.map(|call| (call.callee, call.tally)),
-        );
+        grid.row(chain(tally_cells(view, entry.total), [own, module, name]));
+        let callees = calls.iter().filter(|row| row.0.caller == entry.function);
+        let callees = callees.map(|&(call, tally)| (call.callee, tally));
+        neighbours(&mut grid, style, view, '>', callees.collect());
     }
     grid.print(page);
 }
@@ -215,41 +170,30 @@ fn entries(
     style: &Style,
     view: &View,
     functions: &[FunctionTotal],
-) -> (Vec<FunctionTotal>, Vec<Call>) {
+) -> (Vec<FunctionTotal>, Vec<(Call, Tally)>) {
     let whole = view.total.weight;
     let mut candidates = functions.to_vec();
     candidates.sort_by_key(|row| Reverse(row.total.weight));
-    let passing = style
-        .cutoff
-        .rows_adding(candidates.iter().map(|row| (row.total.weight, 0)), whole);
-    candidates.truncate(passing);
+    let weights = candidates.iter().map(|row| (row.total.weight, 0));
+    candidates.truncate(style.cutoff.rows_adding(weights, whole));
     candidates.retain(|row| style.is_firm(row.total));
     let hottest = style.hottest(functions.iter().map(|row| row.own), whole);
-    let mut wanted = vec![false; view.catalog.functions.len()];
+    let mut wanted = view.catalog.functions.map(|_| false);
     let hottest = &functions[..hottest];
     candidates.truncate(style.top.saturating_mul(20));
-    hottest
-        .iter()
-        .chain(&candidates)
-        .for_each(|row| wanted[row.function as usize] = true);
-    let calls = view.calls(|function| wanted[function as usize]);
+    chain(hottest, &candidates).for_each(|row| wanted[row.function] = true);
+    let calls = view.calls(|function| wanted[function]);
 
     let mut main_call = HashMap::new();
-    for call in calls.iter().filter(|call| call.caller != call.callee) {
-        main_call.entry(call.caller).or_insert(call.tally.weight);
+    for (call, tally) in calls.iter().filter(|(call, _)| call.caller != call.callee) {
+        main_call.entry(call.caller).or_insert(tally.weight);
     }
     let diverted =
         |row: &FunctionTotal| row.total.weight - main_call.get(&row.function).unwrap_or(&0);
     candidates.sort_by_key(|row| Reverse(diverted(row)));
-    let mut seen = HashSet::new();
-    let entries = hottest
-        .iter()
-        .chain(&candidates)
-        .filter(|row| seen.insert(row.function));
-    (
-        entries.take(style.top.saturating_mul(2)).copied().collect(),
-        calls,
-    )
+    let entries = chain(hottest, &candidates).unique_by(|row| row.function);
+    let entries = entries.take(style.top.saturating_mul(2));
+    (entries.copied().collect(), calls)
 }
 
 fn neighbours(
@@ -257,30 +201,17 @@ fn neighbours(
     style: &Style,
     view: &View,
     arrow: char,
-    calls: impl Iterator<Item = (u32, Tally)>,
+    calls: Vec<(FunctionId, Tally)>,
 ) {
-    let (catalog, calls): (_, Vec<_>) = (view.catalog, calls.collect());
-    let shown = style
-        .cutoff
-        .rows_adding(
-            calls.iter().map(|call| (call.1.weight, 0)),
-            view.total.weight,
-        )
-        .min(style.top);
+    let weights = calls.iter().map(|call| (call.1.weight, 0));
+    let shown = (style.cutoff.rows_adding(weights, view.total.weight)).min(style.top);
     for &(function, tally) in &calls[..shown] {
-        let module = Cell::toned(&catalog.module_of(function).name, Tone::Faint);
-        let name = Cell::from(&catalog.functions[function].name)
-            .marked(arrow)
-            .indented(2);
-        grid.row(
-            tally_cells(view, tally)
-                .map(Cell::plain)
-                .into_iter()
-                .chain([Cell::default(), module, name]),
-        );
+        let [module, name] = name_cells(view.catalog, function);
+        let names = [Cell::default(), module, name.marked(arrow).indented(2)];
+        grid.row(chain(tally_cells(view, tally).map(Cell::plain), names));
     }
     if shown < calls.len() {
         let text = others(calls.len() - shown);
-        grid.remark(Cell::toned(text, Tone::Faint).marked(arrow).indented(2));
+        grid.remark(Cell::faint(text).marked(arrow).indented(2));
     }
 }

@@ -3,17 +3,20 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use caliper_analysis::Profile;
-use caliper_analysis::catalog::{Count, Event};
-use caliper_analysis::counters::{self, Ratio, RatioKind, Series, Spread};
-use caliper_analysis::group::{Group, GroupBy};
+use anyhow::Result;
 use caliper_model::Unit;
+use caliper_profile::catalog::{Count, MeasuredEvent};
+use caliper_profile::counters::{self, CounterTotals, Ratio, RatioKind, Series, Spread};
+use caliper_profile::group::{Group, GroupBy};
+use caliper_profile::ids::CounterId;
+use caliper_profile::{Profile, Queries};
+use itertools::{Itertools, chain};
 
-use super::grid::{Cell, Grid, Kind};
+use super::grid::{Cell, Grid, Kind, titled};
 use super::numbers::{self, counted, others, time};
 use super::page::{Page, Tone};
 use super::style::{SortBy, Style};
-use super::summaries::{Ids, one_or_many};
+use super::summaries::one_or_many;
 
 /// Goes before a count that is not exact.
 const ESTIMATE: &str = "~";
@@ -21,186 +24,156 @@ const ESTIMATE: &str = "~";
 const NAME_ROOM: usize = 34;
 
 /// Of one program, or else of all.
-pub fn summary(page: &mut Page, profile: &Profile, program: Option<&str>) {
+pub fn summary(page: &mut Page, profile: &dyn Queries, program: Option<&str>) -> Result<()> {
     let catalog = &profile.catalog;
     if catalog.counters.is_empty() {
-        return;
+        return Ok(());
     }
-    let rows = profile
-        .counts()
-        .filter(|row| program.is_none_or(|name| catalog.processes[row.process].image.name == name));
-    let series = counters::sum(profile, rows);
-    let several = series.iter().any(|it| it.by_run.len() > 1);
+    let name = |row: &Count| &catalog.processes[row.process].image.name;
+    let rows = (profile.counts()).filter(|row| program.is_none_or(|wanted| wanted == name(row)));
+    let series = profile.sum_counts(&[rows.collect()])?.remove(0);
+    let several = series.values().any(|own| own.by_run.len() > 1);
     page.heading("Counter Summary");
-    let figures = [
-        if several { "Mean" } else { "Count" },
-        "Spread",
-        "Least",
-        "Most",
-        "Sum",
-    ];
-    let figures = figures.map(|title| (title, Kind::Number)).into_iter();
-    let mut grid = Grid::new(figures.chain([("Event", Kind::Text), ("", Kind::Text)]));
-    for ((id, event), own) in catalog.counters.iter().zip(&series) {
-        let remarks = Cell::toned(
-            remarks(profile, &series, id).join("; "),
-            if own.all.is_exact() {
-                Tone::Faint
-            } else {
-                Tone::Warm
-            },
-        );
+    let first = if several { "Mean" } else { "Count" };
+    let figures = titled(Kind::Number, [first, "Spread", "Least", "Most", "Sum"]);
+    let mut grid = Grid::new(chain(figures, titled(Kind::Text, ["Event", ""])));
+    for (id, event) in catalog.counters.iter() {
+        let own = &series[id];
+        let tone = if own.all.is_exact() {
+            Tone::Faint
+        } else {
+            Tone::Warm
+        };
+        let remarks = Cell::toned(remarks(profile, &series, id).join("; "), tone);
         let spread = own.spread().filter(|_| !own.all.is_unknown());
-        let figures = [mean(event, own, own.mean() as u64)]
-            .into_iter()
-            .chain(spread_cells(event.unit, spread, own.all.count));
-        grid.row(
-            figures
-                .chain([event.name.clone()])
-                .map(Cell::from)
-                .chain([remarks]),
-        );
+        let spread = spread_cells(event.unit, spread, own.all.count);
+        let figures = chain([mean(event, own, own.mean() as u64)], spread).map(Cell::from);
+        grid.row(chain(figures, [Cell::from(&event.name), remarks]));
     }
-    let counting = profile.runs().filter(|entry| !entry.counters.is_empty());
+    let counting = profile.run_entries().filter(|run| !run.counters.is_empty());
     let lengths = counting.map(|entry| entry.length_ns());
     let sum = lengths.clone().fold(0, u64::saturating_add);
     let elapsed = sum / lengths.clone().count().max(1) as u64;
-    let figures = [time(elapsed, elapsed)].into_iter().chain(spread_cells(
-        Unit::Ns,
-        Spread::of(lengths),
-        sum,
-    ));
-    grid.row(figures.chain(["(elapsed)".to_owned()]).map(Cell::from));
+    let spread = spread_cells(Unit::Ns, Spread::of(lengths), sum);
+    grid.row(chain!([time(elapsed, elapsed)], spread, ["(elapsed)".into()]).map(Cell::from));
     grid.print(page);
     if several {
-        page.paragraph(
-            "Spread is the standard deviation between runs, as a share of the mean.",
-            Tone::Faint,
-        );
+        let text = "Spread is the standard deviation between runs, as a share of the mean.";
+        page.paragraph(text, Tone::Faint);
     }
-    if series.iter().any(|it| !it.all.is_exact()) {
+    if series.values().any(|own| !own.all.is_exact()) {
         let text = format!(
             "{ESTIMATE} marks an estimate: events took turns on the hardware's counters. Count fewer at once."
         );
         page.paragraph(&text, Tone::Warm);
     }
+    Ok(())
 }
 
-/// Processes of one name share a row, unless the report is by process or cgroup.
-pub fn by_process(page: &mut Page, style: &Style, profile: &Profile) {
+/// The name of each row, its PIDs, and a series for each counter.
+fn process_rows(
+    style: &Style,
+    profile: &dyn Queries,
+    group_by: GroupBy,
+    totals: &CounterTotals,
+) -> Result<Vec<(String, String, CounterTotals)>> {
     let catalog = &profile.catalog;
-    let group_by = style
-        .group_by
-        .filter(|&it| it != GroupBy::None)
-        .unwrap_or(GroupBy::Executable);
-    let (mut groups, mut all) = (BTreeMap::<Group, (Ids, Vec<&Count>)>::new(), Ids::new());
+    let mut groups = BTreeMap::<Group, Vec<&Count>>::new();
     for row in profile.counts() {
-        let process = &catalog.processes[row.process];
-        let group = groups
-            .entry(group_by.group_of_process(catalog, row.process, process.image.cgroup))
-            .or_default();
-        group.0.insert((process.run, process.image.pid));
-        group.1.push(row);
-        all.insert((0, row.process));
+        let group = group_by.group(catalog, row.process, catalog.processes[row.process].cgroup);
+        groups.entry(group).or_default().push(row);
     }
-    if all.len() <= profile.runs().count() && groups.len() < 2 {
-        return;
+    let images = profile.counts().unique_by(|row| row.process).count();
+    if images <= profile.runs().count() && groups.len() < 2 {
+        return Ok(Vec::new());
     }
-    // Each row has its name, its PIDs and a series for each counter.
-    let row = |(group, (pids, rows)): (&Group, &(Ids, Vec<&Count>))| {
+    let (groups, counts): (Vec<_>, Vec<_>) = groups.into_iter().unzip();
+    let first = counters::clock(catalog).unwrap_or_default();
+    let mut rows = Vec::from_iter(itertools::izip!(
+        groups,
+        &counts,
+        profile.sum_counts(&counts)?
+    ));
+    let weight = |row: &(_, _, CounterTotals)| row.2[first].all.count;
+    rows.sort_by_key(|row| Reverse(weight(row)));
+    let rest = (style.cutoff).split_off(&mut rows, weight, totals[first].all.count);
+    let mut rows = Vec::from_iter(rows.into_iter().map(|(group, counts, series)| {
+        let processes = counts.iter().map(|row| &catalog.processes[row.process]);
+        let pids = processes.unique_by(|of| (of.run, of.image.pid)).count();
+        let image = &catalog.processes[counts[0].process].image;
         let name = match group {
-            Group::Process(id) => catalog.processes[*id].image.name.clone(),
-            _ => group.title(catalog).unwrap_or_default(),
+            Group::Cgroup(_) => group.title(catalog).unwrap_or_default(),
+            _ => image.name.clone(),
         };
-        (
-            name,
-            one_or_many(pids, "PID"),
-            counters::sum(profile, rows.iter().copied()),
-        )
-    };
-    let first = counters::clock(catalog).unwrap_or(0);
-    let weight = |rows: &[&Count]| {
-        (rows.iter().filter(|it| it.counter == first))
-            .fold(0, |sum: u64, it| sum.saturating_add(it.count))
-    };
-    let mut groups: Vec<_> = groups.iter().collect();
-    groups.sort_by_cached_key(|(_, (_, rows))| Reverse(weight(rows)));
-    let totals = counters::sum(profile, profile.counts());
-    let weights = groups.iter().map(|(_, (_, rows))| weight(rows));
-    let rest = groups.split_off(style.cutoff.rows(weights, totals[first as usize].all.count));
-    let mut rows: Vec<_> = groups.into_iter().map(row).collect();
+        (name, one_or_many(pids, image.pid, "PID"), series)
+    }));
     if style.sort_by == SortBy::Name {
         rows.sort_by(|a, b| a.0.cmp(&b.0));
     }
     if !rest.is_empty() {
-        let hidden = rest.iter().flat_map(|(_, (_, rows))| rows.iter().copied());
-        rows.push((
-            others(rest.len()),
-            String::new(),
-            counters::sum(profile, hidden),
-        ));
+        let hidden = rest.iter().flat_map(|row| row.1).copied().collect();
+        let series = profile.sum_counts(&[hidden])?.remove(0);
+        rows.push((others(rest.len()), String::new(), series));
     }
+    Ok(rows)
+}
 
-    let mut columns: Vec<(String, Vec<String>)> = Vec::new();
-    for ((id, event), total) in catalog.counters.iter().zip(&totals) {
-        let cells = rows
-            .iter()
-            .map(|row| mean(event, &row.2[id as usize], total.mean() as u64));
-        columns.push((event.name.clone(), cells.collect()));
+/// Processes of one name share a row, unless the report is by process or cgroup.
+pub fn by_process(page: &mut Page, style: &Style, profile: &dyn Queries) -> Result<()> {
+    let (group_by, subject) = match style.group_by {
+        Some(GroupBy::Cgroup) => (GroupBy::Cgroup, "Cgroup"),
+        Some(GroupBy::Process) => (GroupBy::Process, "Process"),
+        _ => (GroupBy::Executable, "Process"),
+    };
+    let (catalog, totals) = (&profile.catalog, profile.sum_all_counts()?);
+    let rows = process_rows(style, profile, group_by, &totals)?;
+    if rows.is_empty() {
+        return Ok(());
+    }
+    let mut columns: Vec<(&str, Vec<String>)> = Vec::new();
+    for (id, event) in catalog.counters.iter() {
+        let largest = totals[id].mean() as u64;
+        let cells = rows.iter().map(|row| mean(event, &row.2[id], largest));
+        columns.push((&event.name, cells.collect()));
         if let Some(ratio) = Ratio::of(catalog, id) {
-            let cells = rows
-                .iter()
-                .map(|row| ratio_text(ratio, &row.2).unwrap_or_default());
+            let cells = rows.iter().map(|row| ratio_text(ratio, &row.2));
             let title = match ratio.kind {
                 RatioKind::InstructionsPerCycle => "IPC",
                 RatioKind::Share => "Rate",
                 RatioKind::PerThousandInstructions => "MPKI",
             };
-            columns.push((title.to_owned(), cells.collect()));
+            columns.push((title, cells.map(Option::unwrap_or_default).collect()));
         }
     }
-    let subject = if group_by == GroupBy::Cgroup {
-        "Cgroup"
-    } else {
-        "Process"
-    };
     page.heading(&format!("Counters by {subject}"));
-    if totals.iter().any(|it| it.by_run.len() > 1) {
+    if totals.values().any(|own| own.by_run.len() > 1) {
         page.paragraph("Each figure is the mean of all the runs.", Tone::Faint);
     }
     for columns in fitting(&columns, page.layout.width - NAME_ROOM) {
-        let titles = columns.iter().map(|it| (it.0.as_str(), Kind::Number));
+        let titles = columns.iter().map(|(title, _)| (*title, Kind::Number));
         let mut grid = Grid::new(titles.chain([("PID", Kind::Number), (subject, Kind::Text)]));
         for (index, (name, pids, _)) in rows.iter().enumerate() {
-            grid.row(
-                columns
-                    .iter()
-                    .map(|it| &it.1[index])
-                    .chain([pids, name])
-                    .map(Cell::from),
-            );
+            let figures = columns.iter().map(|(_, cells)| &cells[index]);
+            grid.row(figures.chain([pids, name]).map(Cell::from));
         }
         grid.print(page);
         page.gap();
     }
+    Ok(())
 }
 
 /// As many columns at a time as there is room for. A ratio stays beside its counter.
-fn fitting(columns: &[(String, Vec<String>)], room: usize) -> Vec<&[(String, Vec<String>)]> {
+fn fitting<'a>(
+    columns: &'a [(&str, Vec<String>)],
+    room: usize,
+) -> Vec<&'a [(&'a str, Vec<String>)]> {
     let (mut parts, mut start, mut used) = (Vec::new(), 0, 0);
     for (index, (title, cells)) in columns.iter().enumerate() {
-        let width = 2 + cells
-            .iter()
-            .chain([title])
-            .map(String::len)
-            .max()
-            .unwrap_or(0);
-        if used + width > room
-            && index > start
-            && !["IPC", "Rate", "MPKI"].contains(&title.as_str())
-        {
+        let width = 2 + cells.iter().map(String::len).fold(title.len(), usize::max);
+        if used + width > room && index > start && !["IPC", "Rate", "MPKI"].contains(title) {
             parts.push(&columns[start..index]);
-            (start, used) = (index, 0);
+            start = index;
+            used = 0;
         }
         used += width;
     }
@@ -208,7 +181,7 @@ fn fitting(columns: &[(String, Vec<String>)], room: usize) -> Vec<&[(String, Vec
     parts
 }
 
-fn mean(event: &Event, series: &Series, largest: u64) -> String {
+fn mean(event: &MeasuredEvent, series: &Series, largest: u64) -> String {
     let mark = if series.all.is_exact() { "" } else { ESTIMATE };
     match series.by_run.len() {
         _ if series.all.is_unknown() => "not counted".to_owned(),
@@ -224,16 +197,14 @@ fn mean(event: &Event, series: &Series, largest: u64) -> String {
 fn spread_cells(unit: Unit, spread: Option<Spread>, sum: u64) -> [String; 4] {
     spread.map_or_else(Default::default, |spread| {
         let [least, most, sum] = [spread.least, spread.most, sum]
-            .map(|it| numbers::weight(unit, it, spread.mean as u64));
+            .map(|figure| numbers::weight(unit, figure, spread.mean as u64));
         [format!("+-{:.1}%", spread.percent()), least, most, sum]
     })
 }
 
-fn ratio_text(ratio: Ratio, series: &[Series]) -> Option<String> {
+fn ratio_text(ratio: Ratio, series: &CounterTotals) -> Option<String> {
     let value = ratio.value(series)?;
-    let exact = [ratio.of, ratio.to]
-        .iter()
-        .all(|&id| series[id as usize].all.is_exact());
+    let exact = series[ratio.of].all.is_exact() && series[ratio.to].all.is_exact();
     let mark = if exact { "" } else { ESTIMATE };
     Some(match ratio.kind {
         RatioKind::InstructionsPerCycle => format!("{mark}{value:.2}"),
@@ -242,18 +213,14 @@ fn ratio_text(ratio: Ratio, series: &[Series]) -> Option<String> {
     })
 }
 
-fn remarks(profile: &Profile, series: &[Series], id: u32) -> Vec<String> {
-    let (catalog, own) = (&profile.catalog, &series[id as usize]);
+fn remarks(profile: &Profile, series: &CounterTotals, id: CounterId) -> Vec<String> {
+    let (catalog, own) = (&profile.catalog, &series[id]);
     let mut remarks = Vec::new();
     if counters::clock(catalog) == Some(id) {
-        let elapsed: f64 = own
-            .by_run
-            .keys()
-            .map(|&run| catalog.runs[run].length_ns() as f64)
-            .sum();
-        remarks.extend(
-            (elapsed > 0.0).then(|| format!("{:.2} CPUs busy", own.all.count as f64 / elapsed)),
-        );
+        let runs = own.by_run.keys().map(|&run| &catalog.runs[run]);
+        let elapsed: f64 = runs.map(|run| run.length_ns() as f64).sum();
+        let busy = own.all.count as f64 / elapsed;
+        remarks.extend((elapsed > 0.0).then(|| format!("{busy:.2} CPUs busy")));
     }
     if let Some(ratio) = Ratio::of(catalog, id) {
         remarks.extend(ratio_text(ratio, series).map(|text| match ratio.kind {
@@ -266,10 +233,8 @@ fn remarks(profile: &Profile, series: &[Series], id: u32) -> Vec<String> {
         remarks.push(format!("scaled from {:.1}% of the time", share * 100.0));
     }
     if own.all.uncounted > 0 && !own.all.is_unknown() {
-        remarks.push(format!(
-            "not counted in {}",
-            counted(own.all.uncounted, "process")
-        ));
+        let processes = counted(own.all.uncounted, "process");
+        remarks.push(format!("not counted in {processes}"));
     }
     if own.by_run.len() < profile.runs().count() {
         remarks.push(format!("in {}", counted(own.by_run.len(), "run")));

@@ -1,64 +1,36 @@
 //! Samples by the data that they touched.
 
 use anyhow::Result;
-use caliper_analysis::View;
+use caliper_profile::queries::{Key, Summarized, Summary};
 
 use super::grid::Kind;
 use super::page::Page;
 use super::style::Style;
 use super::summaries::flat;
 
-pub fn print(page: &mut Page, style: &Style, view: &View) -> Result<()> {
-    if view
-        .contexts
-        .iter()
-        .all(|(context, _)| context.data.is_none())
-    {
+pub fn print(page: &mut Page, style: &Style, view: &Summarized) -> Result<()> {
+    if view.contexts().all(|(context, _)| context.data.is_none()) {
         return Ok(());
     }
     let catalog = view.catalog;
-    let cells = |id: Option<u32>| match id.map(|id| &catalog.data[id]) {
-        Some(datum) => [
-            datum.kind.name(),
-            datum.module.as_deref().unwrap_or_default(),
-            &datum.name,
-        ]
-        .map(String::from),
+    let cells = |key: Key| match key.context.data.map(|id| &catalog.data[id]) {
+        Some(datum) => {
+            let module = datum.module.clone().unwrap_or_default();
+            [datum.kind.name().into(), module, datum.name.clone()]
+        }
         None => ["", "", "[unknown]"].map(String::from),
     };
-    let columns = [
-        ("Kind", Kind::Text),
-        ("Module", Kind::Text),
-        ("Data", Kind::Path),
-    ];
-    flat(
-        page,
-        style,
-        view,
-        "Data",
-        columns,
-        view.by_context(|it| it.data)?,
-        |&id| cells(id),
-    );
+    let (kind, data) = (("Kind", Kind::Text), ("Data", Kind::Path));
+    let columns = [kind, ("Module", Kind::Text), data];
+    let rows = view.summary(Summary::Data)?;
+    flat(page, style, view, "Data", columns, rows, cells);
 
     // A fault in `memset` or in a system call says little until it is put down to its caller.
-    let rows = view.by_pair(|stack, context| (context.data, catalog.call_site(stack).function))?;
-    let columns = [
-        ("Kind", Kind::Text),
-        ("Data", Kind::Path),
-        ("Function", Kind::Function),
-    ];
-    flat(
-        page,
-        style,
-        view,
-        "Data Access",
-        columns,
-        rows,
-        |&(id, function)| {
-            let [kind, _, name] = cells(id);
-            [kind, name, catalog.functions[function].name.clone()]
-        },
-    );
+    let rows = view.summary(Summary::DataAccesses)?;
+    let columns = [kind, data, ("Function", Kind::Function)];
+    flat(page, style, view, "Data Access", columns, rows, |key| {
+        let ([kind, _, name], site) = (cells(key), catalog.call_site(key.stack));
+        [kind, name, catalog.name_of(site.function).into()]
+    });
     Ok(())
 }

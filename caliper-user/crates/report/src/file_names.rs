@@ -27,14 +27,8 @@ impl<'a> FileNames<'a> {
     /// a terminal would act on.
     pub fn next(&mut self, program: &str) -> PathBuf {
         let mut name = self.base.file_name().unwrap_or_default().to_owned();
-        let safe = |c: char| {
-            if c.is_alphanumeric() || "._+-".contains(c) {
-                c
-            } else {
-                '_'
-            }
-        };
-        let mut stem: String = program.chars().map(safe).collect();
+        let is_unsafe = |c: char| !c.is_alphanumeric() && !"._+-".contains(c);
+        let mut stem = program.replace(is_unsafe, "_");
         stem.truncate(stem.floor_char_boundary(MAX_BYTES.saturating_sub(name.len() + 1)));
         if stem.is_empty() {
             stem.push('_');
@@ -57,13 +51,8 @@ pub fn list(page: &mut Page, files: &[(&str, PathBuf)]) {
     page.heading("Reports");
     let mut grid = Grid::new([("Program", Kind::Text), ("File", Kind::Path)]);
     for (program, file) in files {
-        grid.row([
-            program.into(),
-            file.file_name()
-                .unwrap_or_default()
-                .to_string_lossy()
-                .into(),
-        ]);
+        let name = file.file_name().unwrap_or_default().to_string_lossy();
+        grid.row([program.into(), name.into()]);
     }
     grid.print(page);
 }

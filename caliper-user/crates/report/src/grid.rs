@@ -1,35 +1,14 @@
 //! Rows and columns that fit the page.
 
-use caliper_base::text::sanitize;
-use serde::Serialize;
 use unicode_width::UnicodeWidthStr;
 
-use super::outline::Block;
-use super::page::{INDENT, Page, Tone};
-use super::{numbers, shorten};
+use super::block::{Block, Tone};
+pub use super::block::{Cell, Kind};
+use super::page::{INDENT, Page};
+use super::shorten;
 
 /// A column is never squeezed below this.
 const LEAST_WIDTH: usize = 12;
-
-/// How a column is aligned, and how it gives way on a narrow page.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Kind {
-    /// To the right, and never cut.
-    Number,
-    Text,
-    Path,
-    Function,
-}
-
-#[derive(Clone, Debug, Default, Serialize)]
-pub struct Cell {
-    text: String,
-    tone: Tone,
-    indent: usize,
-    /// Goes before the text, and is never cut.
-    mark: String,
-}
 
 /// A column with nothing in it is left out. The last column gets most of the room.
 pub struct Grid {
@@ -37,56 +16,16 @@ pub struct Grid {
     rows: Vec<Vec<Cell>>,
 }
 
-impl Cell {
-    pub fn toned(text: impl AsRef<str>, tone: Tone) -> Self {
-        Self {
-            text: sanitize(text.as_ref()).into_owned(),
-            tone,
-            ..Self::default()
-        }
-    }
-
-    /// A percentage, coloured by its size.
-    pub fn share(part: u64, whole: u64) -> Self {
-        Self::toned(numbers::percent(part, whole), Tone::of_share(part, whole))
-    }
-
-    pub fn indented(self, indent: usize) -> Self {
-        Self { indent, ..self }
-    }
-
-    pub fn marked(self, mark: char) -> Self {
-        Self {
-            mark: format!("{mark} "),
-            ..self
-        }
-    }
-
-    pub fn plain(self) -> Self {
-        Self {
-            tone: Tone::Plain,
-            ..self
-        }
-    }
-
-    fn width(&self) -> usize {
-        self.indent + self.mark.len() + self.text.width()
-    }
-}
-
-impl<S: AsRef<str>> From<S> for Cell {
-    fn from(text: S) -> Self {
-        Self::toned(text, Tone::Plain)
-    }
+/// Columns of one kind.
+pub fn titled<const N: usize>(kind: Kind, titles: [&str; N]) -> [(&str, Kind); N] {
+    titles.map(|title| (title, kind))
 }
 
 impl Grid {
     pub fn new<'a>(columns: impl IntoIterator<Item = (&'a str, Kind)>) -> Self {
+        let owned = |(title, kind): (&str, Kind)| (title.to_owned(), kind);
         Self {
-            columns: columns
-                .into_iter()
-                .map(|(title, kind)| (title.to_owned(), kind))
-                .collect(),
+            columns: columns.into_iter().map(owned).collect(),
             rows: Vec::new(),
         }
     }
@@ -102,22 +41,20 @@ impl Grid {
     }
 
     pub fn print(&self, page: &mut Page) {
-        if let Some(outline) = &mut page.outline {
-            let (columns, rows) = (self.columns.clone(), self.rows.clone());
-            return outline.add(Block::Grid { columns, rows });
+        let block = || Block::Grid {
+            columns: self.columns.clone(),
+            rows: self.rows.clone(),
+        };
+        if page.keep(block) {
+            return;
         }
         let widths = self.widths(page.layout.width);
-        let titles: Vec<_> = self
-            .columns
-            .iter()
-            .map(|(title, _)| Cell::toned(title, Tone::Faint))
-            .collect();
+        let titles = Vec::from_iter(self.columns.iter().map(|(title, _)| Cell::faint(title)));
         for row in std::iter::once(&titles).chain(&self.rows) {
             let cells = row.iter().zip(&self.columns).zip(&widths);
             for ((cell, (_, kind)), &width) in cells.filter(|&(_, &width)| width > 0) {
-                let indent = cell
-                    .indent
-                    .min(width.saturating_sub(cell.text.width().min(LEAST_WIDTH)));
+                let least = cell.text.width().min(LEAST_WIDTH);
+                let indent = cell.indent.min(width.saturating_sub(least));
                 let room = width.saturating_sub(indent + cell.mark.len());
                 let text = match kind {
                     Kind::Number | Kind::Text => shorten::end_cut(&cell.text, room),
@@ -126,11 +63,7 @@ impl Grid {
                 };
                 let text = cell.mark.clone() + &text;
                 let spare = width.saturating_sub(text.width());
-                let before = if *kind == Kind::Number {
-                    spare
-                } else {
-                    indent.min(spare)
-                };
+                let before = spare.min(if *kind == Kind::Number { spare } else { indent });
                 page.push(&" ".repeat(INDENT.len() + before), Tone::Plain);
                 page.push(&text, cell.tone);
                 page.push(&" ".repeat(spare - before), Tone::Plain);
@@ -140,22 +73,16 @@ impl Grid {
     }
 
     fn widths(&self, page_width: usize) -> Vec<usize> {
-        let natural = |(index, (title, _)): (usize, &(String, Kind))| match self
-            .rows
-            .iter()
-            .filter_map(|row| row.get(index))
-            .map(Cell::width)
-            .max()
-        {
-            None | Some(0) => 0,
-            Some(widest) => widest.max(title.width()).min(page_width),
+        let natural = |(index, (title, _)): (usize, &(String, Kind))| {
+            let cells = self.rows.iter().filter_map(|row| row.get(index));
+            match cells.map(Cell::width).max() {
+                None | Some(0) => 0,
+                Some(widest) => widest.max(title.width()).min(page_width),
+            }
         };
         let mut widths: Vec<usize> = self.columns.iter().enumerate().map(natural).collect();
-        let used: usize = widths
-            .iter()
-            .filter(|&&width| width > 0)
-            .map(|width| INDENT.len() + width)
-            .sum();
+        let shown = widths.iter().filter(|&&width| width > 0);
+        let used: usize = shown.map(|width| INDENT.len() + width).sum();
         for _ in page_width..used {
             let yielding = (0..widths.len()).filter(|&index| {
                 self.columns[index].1 != Kind::Number && widths[index] > LEAST_WIDTH

@@ -1,13 +1,12 @@
 //! What was run, where, and how it was sampled.
 
-use std::collections::BTreeSet;
-
-use caliper_analysis::Profile;
 use caliper_base::text::shell_words;
 use caliper_model::{EventKind, Run, RunEvent, Unit};
 use caliper_plan::quantity::format_ns;
+use caliper_profile::Profile;
+use itertools::{Itertools, chain};
 
-use super::grid::{Grid, Kind};
+use super::grid::{Grid, Kind, titled};
 use super::numbers::{count, counted, date, span};
 use super::page::{Page, Tone};
 use super::shorten;
@@ -15,55 +14,32 @@ use super::shorten;
 const MAX_RUNS: usize = 10;
 
 pub fn print(page: &mut Page, profile: &Profile) {
-    let runs: Vec<&Run> = profile
-        .catalog
-        .runs
-        .iter()
-        .map(|(_, entry)| &entry.run)
-        .collect();
-    let measurements = distinct(runs.iter().map(|run| run.measurement.clone()));
-    let title = format!("Caliper {} report", measurements.join(" and "));
-    page.title(if runs.is_empty() {
-        "Caliper report"
-    } else {
-        &title
-    });
+    let catalog = &profile.catalog;
+    let runs = Vec::from_iter(catalog.runs.values().map(|entry| &entry.run));
+    let measurements = distinct(runs.iter().map(|run| &run.measurement), " and ");
+    let space = if runs.is_empty() { "" } else { " " };
+    page.title(&format!("Caliper {measurements}{space}report"));
     match runs[..] {
         [] => page.field("Runs", "none is selected", Tone::Warm),
         [run] => print_run(page, run),
         _ => print_runs(page, &runs),
     }
-    let sampling = runs
-        .iter()
-        .flat_map(|run| run.events.iter().map(|event| sampling(run, event)));
-    let labels = runs.iter().flat_map(|run| {
-        run.labels
-            .iter()
-            .map(|(key, value)| format!("{key}={value}"))
-    });
-    let filters = runs
-        .iter()
-        .flat_map(|run| run.target.filters.iter().cloned());
-    let folded = profile
-        .catalog
-        .modules
-        .iter()
-        .filter(|(_, module)| module.folded);
-    for (index, line) in distinct(sampling).iter().take(MAX_RUNS).enumerate() {
-        page.field(if index == 0 { "Sampling" } else { "" }, line, Tone::Plain);
+    let sampling =
+        (runs.iter()).flat_map(|run| run.events.iter().map(|event| sampling(run, event)));
+    for (index, line) in sampling.unique().take(MAX_RUNS).enumerate() {
+        page.field(if index == 0 { "Sampling" } else { "" }, &line, Tone::Plain);
     }
+    let counters = catalog.counters.values().map(|counter| &counter.name);
+    let labels = runs.iter().flat_map(|run| &run.labels);
+    let labels = labels.map(|(key, value)| format!("{key}={value}"));
+    let filters = runs.iter().flat_map(|run| &run.target.filters);
+    let folded = catalog.modules.values().filter(|module| module.folded);
     for (label, text) in [
-        (
-            "Counting",
-            distinct(profile.catalog.counters.0.iter().map(|it| it.name.clone())).join(", "),
-        ),
-        ("Labels", distinct(labels).join(", ")),
-        ("Filters", distinct(filters).join(" ")),
+        ("Counting", distinct(counters, ", ")),
+        ("Labels", labels.unique().join(", ")),
+        ("Filters", distinct(filters, " ")),
         ("Narrowed by", profile.selection.typed.join(" ")),
-        (
-            "Folded",
-            distinct(folded.map(|(_, module)| module.name.clone())).join(", "),
-        ),
+        ("Folded", distinct(folded.map(|module| &module.name), ", ")),
     ] {
         if !text.is_empty() {
             page.field(label, &shorten::end_cut(&text, 400), Tone::Plain);
@@ -74,67 +50,34 @@ pub fn print(page: &mut Page, profile: &Profile) {
 fn print_run(page: &mut Page, run: &Run) {
     page.field("Target", &shorten::end_cut(&target(run), 400), Tone::Plain);
     if let Some(status) = run.target.exit_status {
-        page.field(
-            "Exit status",
-            &status.to_string(),
-            if status == 0 { Tone::Plain } else { Tone::Warm },
-        );
+        let tone = Tone::Warm.when(status != 0);
+        page.field("Exit status", &status.to_string(), tone);
     }
-    page.field(
-        "Host",
-        &format!("{}, Linux {}, {}", run.host, run.kernel, run.arch),
-        Tone::Plain,
-    );
-    page.field(
-        "Time",
-        &format!("{}, for {}", date(run.start), length(run)),
-        Tone::Plain,
-    );
+    let host = format!("{}, Linux {}, {}", run.host, run.kernel, run.arch);
+    page.field("Host", &host, Tone::Plain);
+    let time = format!("{}, for {}", date(run.start), length(run));
+    page.field("Time", &time, Tone::Plain);
 }
 
 fn print_runs(page: &mut Page, runs: &[&Run]) {
-    let hosts = distinct(runs.iter().map(|run| run.host.clone()));
-    let text = format!(
-        "{} on {}{}",
-        counted(runs.len(), "run"),
-        counted(hosts.len(), "host"),
-        if runs.iter().all(|run| run.events.is_empty()) {
-            ""
-        } else {
-            ", summed"
-        }
-    );
+    let hosts = counted(runs.iter().unique_by(|run| &run.host).count(), "host");
+    let mut text = format!("{} on {hosts}", counted(runs.len(), "run"));
+    if runs.iter().any(|run| !run.events.is_empty()) {
+        text += ", summed";
+    }
     page.field("Runs", &text, Tone::Plain);
     page.gap();
-    let mut grid = Grid::new([
-        ("Start", Kind::Number),
-        ("Length", Kind::Number),
-        ("Exit", Kind::Number),
-        ("Host", Kind::Text),
-        ("Target", Kind::Text),
-    ]);
+    let numbers = titled(Kind::Number, ["Start", "Length", "Exit"]);
+    let mut grid = Grid::new(chain(numbers, titled(Kind::Text, ["Host", "Target"])));
     for run in runs.iter().take(MAX_RUNS) {
-        let status = run.target.exit_status.map(|status| status.to_string());
-        grid.row(
-            [
-                date(run.start),
-                length(run),
-                status.unwrap_or_default(),
-                run.host.clone(),
-                target(run),
-            ]
-            .map(Into::into),
-        );
+        let status = run.target.exit_status.iter().join("");
+        let numbers = [date(run.start), length(run), status];
+        grid.row(chain(numbers, [run.host.clone(), target(run)]).map(Into::into));
     }
     grid.print(page);
-    if runs.len() > MAX_RUNS {
-        page.paragraph(
-            &format!(
-                "and {} more; `caliper export --table runs` lists all",
-                runs.len() - MAX_RUNS
-            ),
-            Tone::Faint,
-        );
+    if let more @ 1.. = runs.len().saturating_sub(MAX_RUNS) {
+        let text = format!("and {more} more; `caliper export --table runs` lists all");
+        page.paragraph(&text, Tone::Faint);
     }
     page.gap();
 }
@@ -145,33 +88,24 @@ fn length(run: &Run) -> String {
 
 pub fn target(run: &Run) -> String {
     let target = &run.target;
-    let pids: Vec<_> = target.pids.iter().map(u32::to_string).collect();
+    let pids = target.pids.iter().join(", ");
     match (target.system_wide, shell_words(&target.command)) {
         (true, command) if command.is_empty() => "the whole host".to_owned(),
         (true, command) => format!("the whole host, while it ran {command}"),
-        (false, command) if command.is_empty() => format!("attached to PID {}", pids.join(", ")),
+        (false, command) if command.is_empty() => format!("attached to PID {pids}"),
         (false, command) => command,
     }
 }
 
 fn sampling(run: &Run, event: &RunEvent) -> String {
+    let (name, period) = (&event.name, format_ns(event.period as f64));
     let mut text = match event.unit {
-        _ if event.kind == EventKind::Waits => {
-            format!(
-                "{}: every wait of {} or more",
-                event.name,
-                format_ns(event.period as f64)
-            )
-        }
+        _ if event.kind == EventKind::Waits => format!("{name}: every wait of {period} or more"),
         Unit::Ns => {
             let hertz = (1e10 / event.period.max(1) as f64).round() / 10.0;
-            format!(
-                "{} every {} ({hertz} Hz)",
-                event.name,
-                format_ns(event.period as f64)
-            )
+            format!("{name} every {period} ({hertz} Hz)")
         }
-        Unit::Events => format!("{} every {}", event.name, count(event.period)),
+        Unit::Events => format!("{name} every {}", count(event.period)),
     };
     if event.variation > 0 {
         let percent = (event.variation as f64 * 1000.0 / event.period.max(1) as f64).round() / 10.0;
@@ -195,7 +129,6 @@ fn sampling(run: &Run, event: &RunEvent) -> String {
     }
 }
 
-fn distinct(texts: impl Iterator<Item = String>) -> Vec<String> {
-    let mut seen = BTreeSet::new();
-    texts.filter(|text| seen.insert(text.clone())).collect()
+fn distinct<'a>(texts: impl Iterator<Item = &'a String>, separator: &str) -> String {
+    texts.unique().join(separator)
 }

@@ -10,9 +10,10 @@ pub fn write_document(out: &mut dyn Write, document: &serde_json::Value) -> Resu
     let mut text = Vec::new();
     for c in serde_json::to_string_pretty(document)?.chars() {
         // A line break inside a string is escaped already.
-        match c != '\n' && is_active(c) {
-            true => write!(text, "\\u{:04x}", u32::from(c))?,
-            false => write!(text, "{c}")?,
+        if c != '\n' && is_active(c) {
+            write!(text, "\\u{:04x}", u32::from(c))?;
+        } else {
+            write!(text, "{c}")?;
         }
     }
     text.push(b'\n');

@@ -6,10 +6,11 @@ use std::path::Path;
 use caliper_base::text::sanitize;
 use caliper_model::Note;
 use caliper_sys::output;
-use serde::Serialize;
+
 use unicode_width::UnicodeWidthStr;
 
-use super::outline::{Block, Outline};
+pub use super::block::Tone;
+use super::block::{Block, Outline};
 
 /// The width of a report that no terminal shows.
 const FILE_WIDTH: usize = 160;
@@ -25,31 +26,20 @@ pub struct Layout {
     pub color: bool,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Tone {
-    #[default]
-    Plain,
-    Strong,
-    Faint,
-    Warm,
-    Hot,
-}
-
 pub struct Page {
     pub layout: Layout,
     text: String,
     /// If there is one, it takes the place of the text.
-    pub(super) outline: Option<Outline>,
+    outline: Option<Outline>,
 }
 
 impl Layout {
     /// A `width` of 0 has no limit.
     pub fn for_output(path: &Path, width: Option<usize>) -> Self {
-        match output::is_stdout(path) {
-            true => Self::for_stdout(width),
-            false => Self::for_file(width),
+        if output::is_stdout(path) {
+            return Self::for_stdout(width);
         }
+        Self::for_file(width)
     }
 
     pub fn for_file(width: Option<usize>) -> Self {
@@ -77,17 +67,6 @@ impl Layout {
     }
 }
 
-impl Tone {
-    /// For a part of a whole.
-    pub fn of_share(part: u64, whole: u64) -> Self {
-        match part as f64 / whole.max(1) as f64 {
-            0.2.. => Self::Hot,
-            0.05.. => Self::Warm,
-            _ => Self::Plain,
-        }
-    }
-}
-
 impl Page {
     pub fn new(layout: Layout) -> Self {
         Self {
@@ -105,8 +84,16 @@ impl Page {
         }
     }
 
+    /// Gives a page that keeps blocks one more. Returns whether it is such a page.
+    pub(super) fn keep(&mut self, block: impl FnOnce() -> Block) -> bool {
+        self.outline
+            .as_mut()
+            .map(|outline| outline.add(block()))
+            .is_some()
+    }
+
     pub fn into_blocks(self) -> Vec<Block> {
-        self.outline.unwrap_or_default().blocks
+        self.outline.unwrap_or_default().into_blocks()
     }
 
     pub fn write_to(&self, out: &mut dyn io::Write) -> anyhow::Result<()> {
@@ -120,8 +107,7 @@ impl Page {
         }
         self.gap();
         self.wrap("", title.split(' '), Tone::Strong);
-        self.push(&"=".repeat(self.prose_width()), Tone::Faint);
-        self.end_line();
+        self.line([("=".repeat(self.prose_width()), Tone::Faint)]);
     }
 
     pub fn heading(&mut self, heading: &str) {
@@ -130,10 +116,8 @@ impl Page {
             return outline.add(Block::Heading { text });
         }
         self.gap();
-        self.push(heading, Tone::Strong);
-        self.end_line();
-        self.push(&"-".repeat(heading.width()), Tone::Faint);
-        self.end_line();
+        self.line([(heading, Tone::Strong)]);
+        self.line([("-".repeat(heading.width()), Tone::Faint)]);
     }
 
     /// A labelled value. With no label it continues the previous one.
@@ -142,27 +126,17 @@ impl Page {
             let (label, text) = (label.into(), value.into());
             return outline.add(Block::Field { label, text, tone });
         }
-        self.wrap(
-            &format!("{INDENT}{label:LABEL_WIDTH$}"),
-            value.split(' '),
-            tone,
-        );
+        self.wrap(&lead(label), value.split(' '), tone);
     }
 
     pub fn note(&mut self, note: &Note) {
-        match note.warning {
-            true => self.field("Warning", &note.message, Tone::Warm),
-            false => self.field("Note", &note.message, Tone::Plain),
-        }
+        let label = if note.warning { "Warning" } else { "Note" };
+        self.field(label, &note.message, Tone::Warm.when(note.warning));
     }
 
     /// A labelled value that stays on one line, so that it can be copied.
     pub fn unbroken_field(&mut self, label: &str, value: &str, tone: Tone) {
-        self.wrap(
-            &format!("{INDENT}{label:LABEL_WIDTH$}"),
-            std::iter::once(value),
-            tone,
-        );
+        self.wrap(&lead(label), std::iter::once(value), tone);
     }
 
     pub fn paragraph(&mut self, text: &str, tone: Tone) {
@@ -194,26 +168,18 @@ impl Page {
         for (piece, tone) in pieces {
             let piece = sanitize(piece.as_ref());
             if used > 0 && lead.width() + used + 1 + piece.width() > width {
-                runs.drain(..)
-                    .for_each(|(text, tone)| self.push(&text, tone));
-                self.end_line();
+                self.line(runs.drain(..));
                 self.push(&" ".repeat(lead.width()), Tone::Plain);
                 used = 0;
             }
-            let spaced = if used > 0 {
-                format!(" {piece}")
-            } else {
-                piece.into_owned()
-            };
+            let spaced = format!("{}{piece}", if used > 0 { " " } else { "" });
             used += spaced.width();
             match runs.last_mut() {
                 Some(run) if run.1 == tone => run.0 += &spaced,
                 _ => runs.push((spaced, tone)),
             }
         }
-        runs.drain(..)
-            .for_each(|(text, tone)| self.push(&text, tone));
-        self.end_line();
+        self.line(runs.drain(..));
     }
 
     pub fn push(&mut self, text: &str, tone: Tone) {
@@ -228,12 +194,18 @@ impl Page {
             Tone::Warm => Some("33"),
             Tone::Hot => Some("1;31"),
         };
+        let text = sanitize(text);
         match code {
-            Some(code) => self
-                .text
-                .extend(["\x1b[", code, "m", &sanitize(text), "\x1b[0m"]),
-            None => self.text.push_str(&sanitize(text)),
+            Some(code) => self.text.extend(["\x1b[", code, "m", &text, "\x1b[0m"]),
+            None => self.text.push_str(&text),
         }
+    }
+
+    pub fn line(&mut self, spans: impl IntoIterator<Item = (impl AsRef<str>, Tone)>) {
+        for (text, tone) in spans {
+            self.push(text.as_ref(), tone);
+        }
+        self.end_line();
     }
 
     pub fn end_line(&mut self) {
@@ -254,4 +226,8 @@ impl Page {
     fn prose_width(&self) -> usize {
         self.layout.width.min(PROSE_WIDTH)
     }
+}
+
+fn lead(label: &str) -> String {
+    format!("{INDENT}{label:LABEL_WIDTH$}")
 }

@@ -1,11 +1,12 @@
 //! How far the numbers can be trusted.
 
-use std::collections::HashSet;
-
-use anyhow::Result;
-use caliper_analysis::catalog::Event;
-use caliper_analysis::{Profile, View};
 use caliper_model::{EventKind, RunEvent, StackStatus, Tally, Unit};
+use caliper_profile::catalog::MeasuredEvent;
+use caliper_profile::ids::EventId;
+use caliper_profile::totals::Context;
+use caliper_profile::view::sum;
+use caliper_profile::{Profile, View};
+use itertools::Itertools;
 
 use super::numbers::{count, counted, percent, span};
 use super::page::{Page, Tone};
@@ -20,271 +21,157 @@ pub const UNFINISHED: &str =
 /// With fewer, the largest shares are uncertain by 10 points or more, 19 times in 20.
 pub const FEW_SAMPLES: u64 = 100;
 
-pub fn print(page: &mut Page, profile: &Profile, event: u32, view: &View) -> Result<()> {
+pub fn print(page: &mut Page, event: EventId, view: &View) {
+    let (profile, of_waits) = (view.profile, view.event.kind == EventKind::Waits);
+    let subject = phases::subject(profile, event);
     match profile.catalog.events.len() {
         1 => page.heading("Data Quality"),
-        _ => page.heading(&format!(
-            "Data Quality of {}",
-            phases::subject(profile, event)
-        )),
+        _ => page.heading(&format!("Data Quality of {subject}")),
     }
-    let sum = |of: fn(&RunEvent) -> u64| profile.sum_sampled(event, of);
-    let (kept, lost, missed) = (
-        sum(|it| it.kept.samples),
-        sum(|it| it.lost.samples),
-        sum(|it| it.missed.samples),
-    );
+    let all = |of: fn(&RunEvent) -> Tally| profile.sampled(event).map(of).sum::<Tally>();
+    let kept = all(|run| run.kept).samples;
+    let (lost, missed) = (all(|run| run.lost).samples, all(|run| run.missed).samples);
     let gone = lost.saturating_add(missed);
     let due = kept.saturating_add(gone);
+    let counts = [kept, lost, missed].map(count);
     let mut text = format!(
         "{} kept, {} lost, {} missed",
-        count(kept),
-        count(lost),
-        count(missed)
+        counts[0], counts[1], counts[2]
     );
     if gone > 0 {
         text += &format!(" ({} of those due are absent)", percent(gone, due));
     }
-    let of_waits = view.event.kind == EventKind::Waits;
-    let remedy = if of_waits {
-        "a longer --min-wait helps"
+    page.field(rows_title(view), &text, Tone::Hot.when(gone > due / 100));
+    let option = if of_waits {
+        "--min-wait"
     } else {
-        "a longer period (-s) helps"
+        "period (-s)"
     };
-    page.field(
-        rows_title(view),
-        &text,
-        if gone > due / 100 {
-            Tone::Hot
-        } else {
-            Tone::Plain
-        },
-    );
     if lost > 0 {
-        page.field(
-            "",
-            &format!("lost: taken, but Caliper fell behind; {remedy}"),
-            Tone::Faint,
-        );
+        let text = format!("lost: taken, but Caliper fell behind; a longer {option} helps");
+        page.field("", &text, Tone::Faint);
     }
     if missed > due / 100 {
-        page.field(
-            "",
-            &format!("missed: due, but the kernel held them back; {remedy}"),
-            Tone::Faint,
-        );
+        let text = format!("missed: due, but the kernel held them back; a longer {option} helps");
+        page.field("", &text, Tone::Faint);
     }
-    let (short, short_ns) = (sum(|it| it.filtered.samples), sum(|it| it.filtered.weight));
-    if of_waits && short > 0 {
-        let text = format!(
-            "{} more, of {} in all, were under --min-wait or filtered out",
-            count(short),
-            span(short_ns)
-        );
+    let short = all(|run| run.filtered);
+    if of_waits && short.samples > 0 {
+        let (waits, time) = (count(short.samples), span(short.weight));
+        let text = format!("{waits} more, of {time} in all, were under --min-wait or filtered out");
         page.field("", &text, Tone::Plain);
     }
-    let clipped = view.sum(|context| context.wait.is_some_and(|wait| wait.clipped));
-    if clipped.samples > 0 {
+    if let Tally {
+        samples: waits @ 1..,
+        weight,
+    } = view.sum(Context::is_clipped)
+    {
+        let (waits, time) = (counted(waits as usize, "wait"), span(weight));
         let text = format!(
-            "{} began before the run or ended after it; only the {} within it count",
-            counted(clipped.samples as usize, "wait"),
-            span(clipped.weight)
+            "{waits} began before the run or ended after it; only the {time} within it count"
         );
         page.field("Clipped", &text, Tone::Plain);
     }
-    let outside = sum(|it| it.outside.samples);
-    if outside > 0 {
-        page.field(
-            "",
-            &format!(
-                "{} more were of processes outside Caliper's PID namespace",
-                count(outside)
-            ),
-            Tone::Plain,
-        );
+    if let outside @ 1.. = all(|run| run.outside).samples {
+        let text = count(outside) + " more were of processes outside Caliper's PID namespace";
+        page.field("", &text, Tone::Plain);
     }
-    let label = if profile.selection.typed.is_empty() {
-        "Total"
-    } else {
-        "Selected"
-    };
+    let is_all = profile.selection.typed.is_empty();
+    let label = if is_all { "Total" } else { "Selected" };
     page.field(label, &total(view), Tone::Plain);
     if view.total.samples == 0 {
-        return Ok(());
+        return;
     }
     // Where every occurrence is kept, a few are the whole truth.
     if view.total.samples < FEW_SAMPLES && !of_waits && profile.period(event) > 1 {
-        page.field(
-            "",
-            "too few for firm shares: measure for longer, or with a shorter period (-s)",
-            Tone::Warm,
-        );
+        let text = "too few for firm shares: measure for longer, or with a shorter period (-s)";
+        page.field("", text, Tone::Warm);
     }
-    stacks(page, view, percent(sum(|it| it.kernel_walked), kept))?;
-    names(page, view)
+    let kernel_walked = profile.sum_sampled(event, |run| run.kernel_walked);
+    stacks(page, view, percent(kernel_walked, kept));
+    names(page, view);
 }
 
 /// What one of an event's rows is.
-pub fn noun(event: &Event) -> &'static str {
-    if event.kind == EventKind::Waits {
-        "wait"
-    } else {
-        "sample"
-    }
+pub fn noun(event: &MeasuredEvent) -> &'static str {
+    let of_waits = event.kind == EventKind::Waits;
+    if of_waits { "wait" } else { "sample" }
 }
 
 /// `1,203 samples, 1.203 s of CPU time`.
 pub fn total(view: &View) -> String {
-    let Tally { samples, weight } = view.total;
+    let (Tally { samples, weight }, name) = (view.total, &view.event.name);
     let mut text = counted(samples as usize, noun(view.event));
-    match view.event.unit {
-        _ if view.event.kind == EventKind::Waits => {
-            text += &format!(", {} off the CPU", span(weight))
-        }
-        _ if view.event.kind == EventKind::WallClock => {
-            text += &format!(", {} of threads' time", span(weight))
-        }
-        Unit::Events => text += &format!(", {} {}", count(weight), view.event.name),
-        Unit::Ns if weight != view.cpu_ns => {
-            text += &format!(", {} of {}", span(weight), view.event.name)
-        }
-        Unit::Ns => {}
-    }
+    text += &match (view.event.kind, view.event.unit) {
+        (EventKind::Waits, _) => format!(", {} off the CPU", span(weight)),
+        (EventKind::WallClock, _) => format!(", {} of threads' time", span(weight)),
+        (_, Unit::Events) => format!(", {} {name}", count(weight)),
+        (_, Unit::Ns) if weight != view.cpu_ns => format!(", {} of {name}", span(weight)),
+        (_, Unit::Ns) => String::new(),
+    };
     if view.cpu_ns > 0 {
         text += &format!(", {} of CPU time", span(view.cpu_ns));
     }
     text
 }
 
-fn stacks(page: &mut Page, view: &View, kernel_walked: String) -> Result<()> {
-    let catalog = view.catalog;
-    let mut faults = view.by_stack(|id| {
-        let stack = &catalog.stacks[id];
-        let last = stack
-            .frames
-            .last()
-            .filter(|_| stack.status != StackStatus::Complete);
-        (
-            stack.status,
-            last.map(|&frame| catalog.modules[catalog.frames[frame].module].name.as_str()),
-        )
-    })?;
-    faults.retain(|((status, _), _)| *status != StackStatus::NotWalked);
-    let samples = |rows: &[(_, Tally)]| rows.iter().map(|row| row.1.samples).sum::<u64>();
-    let walked = samples(&faults);
+fn stacks(page: &mut Page, view: &View, kernel_walked: String) {
+    let (catalog, all) = (view.catalog, view.total.samples);
+    let was_walked = |id| (catalog.stacks[id].status != StackStatus::NotWalked).then_some(());
+    let walked = sum(&view.rank_stacks(was_walked)).samples;
     if walked == 0 {
-        return Ok(());
+        return;
     }
-    faults.retain(|((status, _), _)| *status != StackStatus::Complete);
-    let broken = samples(&faults);
-    let text = format!(
-        "{} whole; {kernel_walked} walked in the kernel",
-        percent(walked - broken, walked)
-    );
-    page.field(
-        "Stacks",
-        &text,
-        if broken > walked / 20 {
-            Tone::Warm
-        } else {
-            Tone::Plain
-        },
-    );
+    let faults = view.rank_stacks(|id| {
+        let (status, module) = catalog.cut_short(id)?;
+        Some((status, &catalog.modules[module].name))
+    });
+    let broken = sum(&faults).samples;
+    let whole = percent(walked - broken, walked);
+    let text = format!("{whole} whole; {kernel_walked} walked in the kernel");
+    page.field("Stacks", &text, Tone::Warm.when(broken > walked / 20));
     for ((status, module), tally) in faults.iter().take(MAX_CULPRITS) {
-        let (share, module) = (percent(tally.samples, walked), module.unwrap_or_default());
-        page.field(
-            "",
-            &format!(
-                "{share} stop in {module}, {}: {}",
-                status.name(),
-                status.meaning()
-            ),
-            Tone::Plain,
-        );
+        let (share, name) = (percent(tally.samples, walked), status.name());
+        let text = format!("{share} stop in {module}, {name}: {}", status.meaning());
+        page.field("", &text, Tone::Plain);
     }
     if let Some(rest @ [_, ..]) = faults.get(MAX_CULPRITS..) {
-        page.field(
-            "",
-            &format!("{} stop elsewhere", percent(samples(rest), walked)),
-            Tone::Plain,
-        );
+        let text = percent(sum(rest).samples, walked) + " stop elsewhere";
+        page.field("", &text, Tone::Plain);
     }
-    if walked < view.total.samples {
-        page.field(
-            "",
-            &format!(
-                "{} of the samples were taken without a stack",
-                percent(view.total.samples - walked, view.total.samples)
-            ),
-            Tone::Warm,
-        );
+    if walked < all {
+        let text = percent(all - walked, all) + " of the samples were taken without a stack";
+        page.field("", &text, Tone::Warm);
     }
-    Ok(())
 }
 
-fn names(page: &mut Page, view: &View) -> Result<()> {
+fn names(page: &mut Page, view: &View) {
     let (catalog, all) = (view.catalog, view.total.samples);
-    let modules = view.by_stack(|stack| {
+    let unnamed = view.rank_stacks(|stack| {
         let leaf = catalog.leaf(stack);
-        (!leaf.named).then(|| catalog.modules[leaf.module].name.as_str())
-    })?;
-    let unnamed: Vec<_> = modules
-        .iter()
-        .filter_map(|(module, tally)| Some(((*module)?, tally.samples)))
-        .collect();
-    let lacking: u64 = unnamed.iter().map(|row| row.1).sum();
-    let text = format!(
-        "{} of samples are in a named function",
-        percent(all - lacking, all)
-    );
-    page.field(
-        "Names",
-        &text,
-        if lacking > all / 20 {
-            Tone::Warm
-        } else {
-            Tone::Plain
-        },
-    );
+        (!leaf.named).then(|| &catalog.modules[leaf.module].name)
+    });
+    let lacking = sum(&unnamed).samples;
+    let text = percent(all - lacking, all) + " of samples are in a named function";
+    page.field("Names", &text, Tone::Warm.when(lacking > all / 20));
     if lacking > 0 {
-        let worst = unnamed
-            .iter()
-            .take(MAX_CULPRITS)
-            .map(|(module, samples)| format!("{module} ({})", percent(*samples, all)));
-        page.field(
-            "",
-            &format!(
-                "symbols are lacking in {}",
-                worst.collect::<Vec<_>>().join(", ")
-            ),
-            Tone::Plain,
-        );
+        let worst = unnamed.iter().take(MAX_CULPRITS);
+        let mut worst = worst.map(|(name, of)| format!("{name} ({})", percent(of.samples, all)));
+        let text = format!("symbols are lacking in {}", worst.join(", "));
+        page.field("", &text, Tone::Plain);
     }
-    Ok(())
 }
 
 pub fn notes(page: &mut Page, profile: &Profile) {
-    if profile.runs().any(|entry| !entry.run.finished) {
+    if profile.runs().any(|run| !run.finished) {
         page.field("Warning", UNFINISHED, Tone::Warm);
     }
-    let mut seen = HashSet::new();
-    let notes = profile
-        .notes
-        .iter()
-        .chain(profile.runs().flat_map(|entry| &entry.run.notes));
-    let mut notes: Vec<_> = notes.filter(|note| seen.insert(&note.message)).collect();
-    notes.sort_by_key(|note| !note.warning);
-    for note in notes.iter().take(MAX_NOTES) {
-        page.note(note);
-    }
-    if notes.len() > MAX_NOTES {
-        page.field(
-            "",
-            &format!(
-                "and {} more; `caliper export --table runs` has all",
-                notes.len() - MAX_NOTES
-            ),
-            Tone::Faint,
-        );
+    let notes = (profile.notes.iter()).chain(profile.runs().flat_map(|run| &run.notes));
+    let notes = notes.unique_by(|note| &note.message);
+    let mut notes = notes.sorted_by_key(|note| !note.warning);
+    (notes.by_ref().take(MAX_NOTES)).for_each(|note| page.note(note));
+    if let more @ 1.. = notes.len() {
+        let text = format!("and {more} more; `caliper export --table runs` has all");
+        page.field("", &text, Tone::Faint);
     }
 }

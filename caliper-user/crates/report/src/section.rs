@@ -3,23 +3,26 @@
 use std::collections::BTreeMap;
 
 use anyhow::Result;
-use caliper_analysis::group::{Group, GroupBy};
-use caliper_analysis::{Context, View};
 use caliper_model::EventKind;
+use caliper_profile::group::{Group, GroupBy};
+use caliper_profile::ids::{CgroupId, EventId, ProcessId, ThreadId};
+use caliper_profile::queries::Summarized;
+use caliper_profile::totals::Context;
+use caliper_profile::{Queries, View};
 
 use super::numbers::{count, percent};
 use super::page::{Page, Tone};
-use super::rates::{Place, Rates};
-use super::style::{SortBy, Threads};
+use super::rates::{Rates, Scope};
+use super::source::Sources;
+use super::style::{SortBy, Style, Threads};
 use super::{
-    Report, calls, data, functions, instructions, phases, quality, statements, states, summaries,
-    waits,
+    calls, data, functions, instructions, phases, quality, statements, states, summaries, waits,
 };
 
 pub struct Section<'a> {
-    pub(super) title: Option<String>,
-    pub(super) view: View<'a>,
-    event: u32,
+    title: String,
+    view: Summarized<'a>,
+    event: EventId,
     /// The same group's samples of the event that this one is a share of.
     base: Option<View<'a>>,
     /// The weight of all the event's samples.
@@ -27,144 +30,131 @@ pub struct Section<'a> {
 }
 
 /// A group of processes; and with `--thread all`, a process and one of its thread IDs.
-pub(super) type Division<'a> = (Group<'a>, Option<(u32, u32)>);
+pub type Division<'a> = (Group<'a>, Option<(ProcessId, u32)>);
 
-impl<'a> Report<'a> {
-    pub(super) fn group_by(&self) -> GroupBy {
-        let default = if self.system_wide {
-            GroupBy::None
-        } else {
-            GroupBy::Executable
-        };
-        self.style.group_by.unwrap_or(default)
+/// How a profile divides into sections.
+#[derive(Clone, Copy)]
+pub struct Sections<'a> {
+    pub profile: &'a dyn Queries,
+    pub style: &'a Style,
+}
+
+impl<'a> Sections<'a> {
+    pub fn group_by(self) -> GroupBy {
+        match self.style.group_by {
+            Some(chosen) => chosen,
+            None if self.profile.catalog.is_system_wide() => GroupBy::None,
+            None => GroupBy::Executable,
+        }
     }
 
-    pub(super) fn division(&self, thread: u32, cgroup: Option<u32>) -> Division<'a> {
-        let catalog = &self.profile.catalog;
-        let thread = &catalog.threads[thread];
-        let group = self
-            .group_by()
-            .group_of_process(catalog, thread.process, cgroup);
-        (
-            group,
-            (self.style.threads == Threads::All).then_some((thread.process, thread.tid)),
-        )
+    /// Gives the division of a thread in a cgroup.
+    pub fn divider(self) -> impl Fn(ThreadId, Option<CgroupId>) -> Division<'a> {
+        let (catalog, group_by) = (&self.profile.catalog, self.group_by());
+        let by_thread = self.style.threads == Threads::All;
+        move |thread, cgroup| {
+            let thread = &catalog.threads[thread];
+            let group = group_by.group(catalog, thread.process, cgroup);
+            (group, by_thread.then_some((thread.process, thread.tid)))
+        }
     }
 
-    pub(super) fn title_of(&self, (group, thread): Division, thread_name: &str) -> Option<String> {
+    /// There is none for all processes together.
+    pub fn title(self, (group, thread): Division, busiest: Option<ThreadId>) -> Option<String> {
         let catalog = &self.profile.catalog;
         let (title, Some((process, tid))) = (group.title(catalog), thread) else {
             return group.title(catalog);
         };
-        let cgroup = title.filter(|_| self.group_by() == GroupBy::Cgroup);
+        let cgroup = title.filter(|_| matches!(group, Group::Cgroup(_)));
         let cgroup = cgroup.map_or(String::new(), |path| path + ": ");
         let process = Group::Process(process).title(catalog).unwrap_or_default();
-        Some(format!(
-            "{cgroup}{process}, thread {thread_name} (TID {tid})"
-        ))
+        // A thread that was renamed goes by the name under which it did the most.
+        let name = busiest.map_or("", |thread| &catalog.threads[thread].name);
+        Some(format!("{cgroup}{process}, thread {name} (TID {tid})"))
     }
 
     /// Heaviest first. Samples of different `program`s never share a section.
-    pub(super) fn sections(
-        &self,
-        event: u32,
-        program: impl Fn(&Context) -> Option<&'a str>,
+    pub fn of_event(
+        self,
+        event: EventId,
+        program: impl Fn(ThreadId) -> Option<&'a str>,
     ) -> Vec<(Option<&'a str>, Section<'a>)> {
-        let catalog = &self.profile.catalog;
-        let key = |context: &Context| {
-            (
-                program(context),
-                self.division(context.thread, context.cgroup),
-            )
-        };
-        let (parts, base) = (
-            self.profile.split(event, key),
-            self.profile.rate_base(event),
-        );
-        let mut bases: BTreeMap<_, _> = base
-            .iter()
-            .flat_map(|&base| self.profile.split(base, key))
-            .collect();
+        let (profile, divide) = (self.profile, self.divider());
+        let key = |of: &Context| (program(of.thread), divide(of.thread, of.cgroup));
+        let (parts, base) = (profile.split(event, key), profile.rate_base(event));
+        let mut bases = BTreeMap::from_iter(base.iter().flat_map(|&id| profile.split(id, key)));
         let whole = parts.iter().map(|(_, view)| view.total.weight).sum();
-        let section = |((program, division), view): ((_, Division<'a>), View<'a>)| {
-            // A thread that was renamed goes by the name under which it did the most.
-            let busiest = view.contexts.iter().max_by_key(|(_, tally)| tally.weight);
-            let name = busiest.map_or("", |(context, _)| &catalog.threads[context.thread].name);
-            let title = self.title_of(division, name);
-            let own_base = bases.remove(&(program, division));
-            let base = base.map(|base| own_base.unwrap_or_else(|| View::empty(self.profile, base)));
-            (
-                program,
-                Section {
-                    title,
-                    view,
-                    event,
-                    base,
-                    whole,
-                },
-            )
-        };
-        parts.into_iter().map(section).collect()
+        let mut sections = Vec::new();
+        for (key @ (program, division), view) in Summarized::batch(profile, parts) {
+            let busiest = view.contexts().max_by_key(|(_, tally)| tally.weight);
+            let title = self.title(division, busiest.map(|(context, _)| context.thread));
+            let title = title.unwrap_or_else(|| program.unwrap_or("All processes").to_owned());
+            let empty = |id| View::empty(profile, &profile.catalog.events[id]);
+            let base = bases.remove(&key).or_else(|| base.map(empty));
+            let section = Section {
+                title,
+                view,
+                event,
+                base,
+                whole,
+            };
+            sections.push((program, section));
+        }
+        sections
     }
 
-    pub(super) fn print_sections(
-        &mut self,
+    pub fn print(
+        self,
         page: &mut Page,
+        sources: &mut Sources,
         mut sections: Vec<Section>,
         titled: bool,
     ) -> Result<()> {
         if self.style.sort_by == SortBy::Name {
             sections.sort_by(|a, b| a.title.cmp(&b.title));
         }
-        for Section {
-            title,
-            view,
-            event,
-            base,
-            whole,
-        } in sections
-        {
+        for section in sections {
             if titled || self.style.threads == Threads::All {
-                let (title, share) = (
-                    title.as_deref().unwrap_or("All processes"),
-                    percent(view.total.weight, whole),
-                );
-                page.title(&format!(
-                    "{title}: {share} of {} ({})",
-                    phases::subject(self.profile, event),
-                    quality::total(&view)
-                ));
+                let share = percent(section.weight(), section.whole);
+                let subject = phases::subject(self.profile, section.event);
+                let (title, total) = (&section.title, quality::total(&section.view));
+                page.title(&format!("{title}: {share} of {subject} ({total})"));
             }
-            self.print_section(page, &view, base.as_ref())?;
+            section.print(page, self.style, sources)?;
         }
         Ok(())
     }
+}
 
-    fn print_section(&mut self, page: &mut Page, view: &View, base: Option<&View>) -> Result<()> {
-        let (style, kind, rates) = (self.style, view.event.kind, Rates::new(base));
-        if let Some(base) = base {
-            let (rate, all) = (
-                rates.text(Place::Anywhere, Some(&view.total)),
-                count(base.total.weight),
-            );
+impl Section<'_> {
+    pub fn weight(&self) -> u64 {
+        self.view.total.weight
+    }
+
+    fn print(&self, page: &mut Page, style: &Style, sources: &mut Sources) -> Result<()> {
+        let (view, rates) = (&self.view, Rates::new(self.base.as_ref()));
+        if let Some(base) = &self.base {
+            let rate = rates.text(Scope::All, Some(&view.total));
+            let (name, all) = (&view.event.name, count(base.total.weight));
             let text = format!(
-                "{} are {rate} of the {all} {}. Rate is the same for each row, or ? if too few of those were sampled there.",
-                view.event.name, base.event.name
+                "{name} are {rate} of the {all} {}. Rate is the same for each row, or ? if too few of those were sampled there.",
+                base.event.name
             );
             page.gap();
             page.field("Rate", &text, Tone::Plain);
         }
-        match kind {
+        match view.event.kind {
             EventKind::Perf => {}
             EventKind::WallClock => states::summary(page, view),
             EventKind::Waits => {
                 waits::reasons(page, view)?;
-                waits::lengths(page, view);
+                waits::lengths(page, view)?;
                 waits::wakers(page, style, view)?;
             }
         }
-        let functions = view.functions_by_call_site();
-        if kind == EventKind::Perf {
+        let on_cpu = view.event.kind == EventKind::Perf;
+        let functions = view.functions_by_call_site()?;
+        if on_cpu {
             summaries::threads(page, style, view)?;
             summaries::modules(page, style, view)?;
             functions::print(page, style, view, &functions, &rates);
@@ -177,21 +167,18 @@ impl<'a> Report<'a> {
             return Ok(());
         }
         if view.has_stacks() {
-            calls::paths(page, style, view)?;
+            calls::paths(page, style, view);
             // Off the CPU, the kernel's way to its scheduler would fill the graph.
             let mut entries = functions.clone();
-            entries.retain(|it| {
-                kind == EventKind::Perf
-                    || it.own.samples > 0
-                    || !view.catalog.module_of(it.function).kernel
-            });
+            let in_kernel = |function| view.catalog.module_of(function).kernel;
+            entries.retain(|row| on_cpu || row.own.samples > 0 || !in_kernel(row.function));
             calls::graph(page, style, view, &entries);
         }
         if style.details.has_statements() {
-            statements::print(page, style, &mut self.sources, view, &functions, &rates)?;
+            statements::print(page, style, sources, view, &functions, &rates)?;
         }
         if style.details.has_instructions() {
-            instructions::print(page, style, &mut self.sources, view, &rates)?;
+            instructions::print(page, style, sources, view, &rates)?;
         }
         Ok(())
     }

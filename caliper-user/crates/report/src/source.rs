@@ -1,7 +1,8 @@
 //! Source text, read when the report is written.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::fs::OpenOptions;
+use std::io::ErrorKind::{NotFound, PermissionDenied};
 use std::io::{self, Read};
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
@@ -17,7 +18,7 @@ use super::style::PathMap;
 
 const MAX_BYTES: u64 = 32 << 20;
 /// A file on a hung mount must not hang the report.
-const PATIENCE: Duration = Duration::from_secs(5);
+const TIMEOUT: Duration = Duration::from_secs(5);
 /// After this many have hung, no more are tried.
 const MAX_HUNG: usize = 2;
 
@@ -40,19 +41,28 @@ pub struct Source {
 impl Source {
     /// Counts from 1. Tabs become spaces.
     pub fn line(&self, number: u32) -> Option<String> {
+        let line = self.lines.get((number as usize).checked_sub(1)?)?;
         let mut expanded = String::new();
-        for c in self
-            .lines
-            .get((number as usize).checked_sub(1)?)?
-            .chars()
-            .take(1000)
-        {
+        for c in line.chars().take(1000) {
             match c {
                 '\t' => expanded += &"    "[expanded.len() % 4..],
                 _ => expanded.push(c),
             }
         }
         Some(expanded.trim_end().to_owned())
+    }
+
+    /// Some lines, with or without text, and those near them that have text.
+    pub fn around(
+        &self,
+        lines: impl Iterator<Item = u32>,
+        context: u32,
+    ) -> Vec<(u32, Option<String>)> {
+        let lines = BTreeSet::from_iter(lines);
+        let near = |line: &u32| line.saturating_sub(context)..=line.saturating_add(context);
+        let all = BTreeSet::from_iter(lines.iter().flat_map(near));
+        let texts = all.into_iter().map(|line| (line, self.line(line)));
+        Vec::from_iter(texts.filter(|(line, text)| text.is_some() || lines.contains(line)))
     }
 }
 
@@ -75,49 +85,42 @@ impl<'a> Sources<'a> {
     }
 
     fn load(&mut self, compiled: &Path) -> Source {
-        let mut places: Vec<_> = self
-            .maps
-            .iter()
-            .filter_map(|map| map.apply(compiled))
-            .collect();
-        let mapped = !places.is_empty();
-        places.push(compiled.to_owned());
-        match self.read_first(places) {
-            Ok((bytes, modified)) => Source {
-                lines: text::from_bytes(&bytes).lines().map(String::from).collect(),
-                // A checkout elsewhere is newer than the run whether or not it differs.
-                caveat: (modified > self.measured_until && !mapped).then(|| {
-                    "the file was modified after the run, so its lines may have moved".into()
-                }),
-            },
-            Err(error) => Source {
-                lines: Vec::new(),
-                caveat: Some(match error.kind() {
-                    io::ErrorKind::NotFound => {
-                        "source not found; --source-path-map says where it is".into()
-                    }
-                    io::ErrorKind::PermissionDenied => {
-                        "source not shown: you may not read it".into()
-                    }
-                    _ => format!("source not shown: {error}"),
-                }),
-            },
-        }
+        let mut paths = Vec::from_iter(self.maps.iter().filter_map(|map| map.apply(compiled)));
+        let mapped = !paths.is_empty();
+        paths.push(compiled.to_owned());
+        let read = self.read_first(paths);
+        let caveat = match &read {
+            // A checkout elsewhere is newer than the run whether or not it differs.
+            Ok((_, modified)) if mapped || *modified <= self.measured_until => None,
+            Ok(_) => {
+                Some("the file was modified after the run, so its lines may have moved".into())
+            }
+            Err(error) => Some(match error.kind() {
+                NotFound => "source not found; --source-path-map says where it is".into(),
+                PermissionDenied => "source not shown: you may not read it".into(),
+                _ => format!("source not shown: {error}"),
+            }),
+        };
+        let bytes = read.unwrap_or_default().0;
+        let lines = text::from_bytes(&bytes).lines().map(String::from).collect();
+        Source { lines, caveat }
     }
 
-    fn read_first(&mut self, places: Vec<PathBuf>) -> io::Result<(Vec<u8>, Micros)> {
+    fn read_first(&mut self, paths: Vec<PathBuf>) -> io::Result<(Vec<u8>, Micros)> {
         let no_answer = || io::Error::other("a file system does not answer");
         if self.hung == MAX_HUNG {
             return Err(no_answer());
         }
         let (sender, receiver) = mpsc::channel();
         std::thread::Builder::new().spawn(move || {
-            let absent = |outcome: &io::Result<_>| matches!(outcome, Err(error) if error.kind() == io::ErrorKind::NotFound);
-            let found = as_invoker(|| places.iter().map(|place| read(place)).find(|outcome| !absent(outcome)));
+            let absent =
+                |read: &io::Result<_>| read.as_ref().is_err_and(|why| why.kind() == NotFound);
+            let mut reads = paths.iter().map(|path| read(path));
+            let found = as_invoker(|| reads.find(|read| !absent(read)));
             // Nobody listens if it took too long.
-            let _ = sender.send(found.unwrap_or_else(|| Err(io::ErrorKind::NotFound.into())));
+            let _ = sender.send(found.unwrap_or_else(|| Err(NotFound.into())));
         })?;
-        receiver.recv_timeout(PATIENCE).unwrap_or_else(|_| {
+        receiver.recv_timeout(TIMEOUT).unwrap_or_else(|_| {
             self.hung += 1;
             Err(no_answer())
         })
@@ -145,11 +148,6 @@ fn read(path: &Path) -> io::Result<(Vec<u8>, Micros)> {
     if bytes.contains(&0) {
         return Err(io::Error::other("it is not text"));
     }
-    Ok((
-        bytes,
-        metadata
-            .mtime()
-            .saturating_mul(1_000_000)
-            .saturating_add(metadata.mtime_nsec() / 1000),
-    ))
+    let micros = metadata.mtime().saturating_mul(1_000_000);
+    Ok((bytes, micros.saturating_add(metadata.mtime_nsec() / 1000)))
 }

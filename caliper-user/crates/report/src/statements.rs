@@ -1,17 +1,20 @@
 //! Function Details: the source of the hottest functions, annotated.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use anyhow::Result;
-use caliper_analysis::View;
-use caliper_analysis::graph::FunctionTotal;
 use caliper_base::text::sanitize;
-use caliper_model::{EventKind, Tally};
+use caliper_model::Tally;
+use caliper_profile::View;
+use caliper_profile::graph::FunctionTotal;
+use caliper_profile::ids::FunctionId;
+use caliper_profile::queries::Summarized;
+use itertools::{Itertools, chain};
 
-use super::grid::{Cell, Grid, Kind};
+use super::grid::{Cell, Grid, Kind, titled};
 use super::numbers::{count, percent};
 use super::page::{INDENT, Page, Tone};
-use super::rates::{Place, Rates};
+use super::rates::{Rates, Scope};
 use super::shorten;
 use super::source::Sources;
 use super::style::Style;
@@ -26,92 +29,55 @@ pub fn print(
     page: &mut Page,
     style: &Style,
     sources: &mut Sources,
-    view: &View,
+    view: &Summarized,
     functions: &[FunctionTotal],
     rates: &Rates,
 ) -> Result<()> {
-    let catalog = view.catalog;
-    let statements = match view.event.kind {
-        EventKind::Perf => view.by_stack(|stack| catalog.leaf_position(stack))?,
-        _ => view.by_pair(|stack, context| catalog.own_position(stack, context))?,
-    };
-    let hottest =
-        &functions[..style.hottest(functions.iter().map(|row| row.own), view.total.weight)];
+    let (catalog, statements) = (view.catalog, view.statements()?);
+    let hottest = style.hottest(functions.iter().map(|row| row.own), view.total.weight);
     let mut lineless = BTreeSet::new();
     page.heading("Function Details");
-    for function in hottest
-        .iter()
-        .filter(|row| !catalog.module_of(row.function).folded)
-    {
-        let own = statements
-            .iter()
-            .filter(|(position, _)| position.function == function.function);
-        let placed: Vec<_> = own
-            .clone()
-            .filter_map(|&(at, tally)| Some((catalog.file_of(at)?, at.line?, tally)))
-            .collect();
+    for &FunctionTotal { function, own, .. } in &functions[..hottest] {
+        let module = catalog.module_of(function);
+        let rows = statements.iter().filter(|(at, _)| at.function == function);
+        let placed = rows.filter_map(|&(at, tally)| Some((catalog.source_line(at)?, at, tally)));
+        let placed = placed.collect_vec();
         if placed.is_empty() {
-            lineless.insert(catalog.module_of(function.function).name.as_str());
+            lineless.extend((!module.folded).then_some(&module.name));
             continue;
         }
-        introduce(page, view, function.function, function.own);
-        let whole = function.own.weight;
-        let shown = style
-            .cutoff
-            .rows(placed.iter().map(|row| row.2.weight), whole);
-        let shown = &placed[..shown.min(style.top.saturating_mul(STATEMENTS_PER_TOP))];
-        let mut files: Vec<&str> = Vec::new();
-        for (file, ..) in shown {
-            if !files.contains(file) {
-                files.push(file);
-                let in_file = |rows: &[(&str, u32, Tally)]| {
-                    rows.iter()
-                        .filter(|row| row.0 == *file)
-                        .map(|row| (row.1, row.2))
-                        .collect::<BTreeMap<_, _>>()
-                };
-                let cells = |line: u32| {
-                    let mut here = own.clone().filter(|(at, _)| at.line == Some(line));
-                    let row = here.find(|&&(at, _)| catalog.file_of(at) == Some(file));
-                    let [share, samples] = heat(row.map(|row| &row.1), whole);
-                    let rate =
-                        row.map(|(at, tally)| rates.cell(Place::Statement(*at), Some(tally)));
-                    [share, samples, rate.unwrap_or_default()]
-                };
-                annotate(
-                    page,
-                    sources,
-                    file,
-                    [&in_file(shown), &in_file(&placed)],
-                    rows_title(view),
-                    cells,
-                );
-            }
+        introduce(page, view, function, own);
+        let weights = placed.iter().map(|row| row.2.weight);
+        let most = style.top.saturating_mul(STATEMENTS_PER_TOP);
+        let shown = style.cutoff.rows(weights.clone(), own.weight).min(most);
+        for file in placed[..shown].iter().map(|((file, _), ..)| *file).unique() {
+            let lines = [&placed[..shown], &placed].map(|rows| {
+                let here = rows.iter().filter(|((other, _), ..)| *other == file);
+                BTreeSet::from_iter(here.map(|((_, line), ..)| *line))
+            });
+            let cells = |line: u32| {
+                let row = placed.iter().find(|row| row.0 == (file, line));
+                let [share, samples] = heat(row.map(|row| &row.2), own.weight);
+                let rate = row.map(|(_, at, tally)| rates.cell(Scope::Statement(*at), Some(tally)));
+                [share, samples, rate.unwrap_or_default()]
+            };
+            annotate(page, sources, file, lines, rows_title(view), cells);
         }
-        let unplaced = whole - placed.iter().map(|row| row.2.weight).sum::<u64>();
-        if shown.len() < placed.len() {
-            page.paragraph(
-                &format!(
-                    "These are the hottest {} of its {} statements that have samples.",
-                    shown.len(),
-                    placed.len()
-                ),
-                Tone::Faint,
-            );
+        if shown < placed.len() {
+            let all = placed.len();
+            let text =
+                format!("These are the hottest {shown} of its {all} statements that have samples.");
+            page.paragraph(&text, Tone::Faint);
         }
-        if unplaced > 0 {
-            page.paragraph(
-                &format!(
-                    "{} of the function is in code that has no line.",
-                    percent(unplaced, whole)
-                ),
-                Tone::Faint,
-            );
+        if let unplaced @ 1.. = own.weight - weights.sum::<u64>() {
+            let share = percent(unplaced, own.weight);
+            let text = format!("{share} of the function is in code that has no line.");
+            page.paragraph(&text, Tone::Faint);
         }
         page.gap();
     }
     if !lineless.is_empty() {
-        let modules = Vec::from_iter(lineless).join(", ");
+        let modules = lineless.iter().join(", ");
         let text = format!(
             "No line numbers for the hot functions of {modules}. Build with -g or install debug files, or try `-r instruction`."
         );
@@ -121,100 +87,57 @@ pub fn print(
 }
 
 /// The lines that name a function before its details.
-pub fn introduce(page: &mut Page, view: &View, function: u32, tally: Tally) {
-    let name = sanitize(&view.catalog.functions[function].name);
-    let rest = format!(
-        "  {} self, in {}",
-        percent(tally.weight, view.total.weight),
-        sanitize(&view.catalog.module_of(function).name)
-    );
+pub fn introduce(page: &mut Page, view: &View, function: FunctionId, tally: Tally) {
+    let name = sanitize(view.catalog.name_of(function));
+    let module = sanitize(&view.catalog.module_of(function).name);
+    let share = percent(tally.weight, view.total.weight);
     let room = page.layout.width - INDENT.len();
-    let rest = shorten::end_cut(&rest, room / 2);
+    let rest = shorten::end_cut(&format!("  {share} self, in {module}"), room / 2);
+    let name = shorten::function(&name, room.saturating_sub(rest.len()).max(room / 2));
     page.push(INDENT, Tone::Plain);
-    page.push(
-        &shorten::function(&name, room.saturating_sub(rest.len()).max(room / 2)),
-        Tone::Strong,
-    );
-    page.push(&rest, Tone::Plain);
-    page.end_line();
+    page.line([(name, Tone::Strong), (rest, Tone::Plain)]);
 }
 
 /// A share of the function and a number of samples, or two empty cells.
 pub fn heat(tally: Option<&Tally>, whole: u64) -> [Cell; 2] {
-    tally.map_or_else(Default::default, |tally| {
-        [
-            Cell::share(tally.weight, whole),
-            count(tally.samples).into(),
-        ]
-    })
+    let cells = |of: &Tally| [Cell::share(of.weight, whole), count(of.samples).into()];
+    tally.map_or_else(Default::default, cells)
 }
 
+/// Shows the lines that are `hot`, and those around them. `all` have figures.
 pub fn annotate(
     page: &mut Page,
     sources: &mut Sources,
     file: &str,
-    [hot, all]: [&BTreeMap<u32, Tally>; 2],
+    [hot, all]: [BTreeSet<u32>; 2],
     rows_title: &str,
     cells: impl Fn(u32) -> [Cell; 3],
 ) {
     let source = sources.get(file);
-    page.push(INDENT, Tone::Plain);
-    page.push(
-        &shorten::start_cut(&sanitize(file), page.layout.width - INDENT.len()),
-        Tone::Plain,
-    );
-    page.end_line();
+    let file = shorten::start_cut(&sanitize(file), page.layout.width - INDENT.len());
+    page.line([(INDENT, Tone::Plain), (&file, Tone::Plain)]);
     if let Some(caveat) = &source.caveat {
         page.paragraph(&format!("({caveat})"), Tone::Faint);
     }
-    let around = hot
-        .keys()
-        .flat_map(|&line| line.saturating_sub(CONTEXT)..=line.saturating_add(CONTEXT));
-    let lines: BTreeSet<u32> = around
-        .filter(|line| hot.contains_key(line) || source.line(*line).is_some())
-        .collect();
-    let texts: Vec<_> = lines
-        .iter()
-        .map(|&line| (line, source.line(line)))
-        .collect();
-    let written = texts
-        .iter()
-        .filter_map(|(_, text)| text.as_ref())
-        .filter(|text| !text.is_empty());
-    let margin = written
-        .map(|text| text.len() - text.trim_start_matches(' ').len())
-        .min()
-        .unwrap_or(0);
-    let mut grid = Grid::new([
-        ("Share", Kind::Number),
-        (rows_title, Kind::Number),
-        ("Rate", Kind::Number),
-        ("Line", Kind::Number),
-        ("Source", Kind::Text),
-    ]);
+    let texts = source.around(hot.iter().copied(), CONTEXT);
+    let written = texts.iter().flat_map(|(_, text)| text);
+    let written = written.filter(|text| !text.is_empty());
+    let margins = written.map(|text| text.len() - text.trim_start_matches(' ').len());
+    let margin = margins.min().unwrap_or(0);
+    let numbers = titled(Kind::Number, ["Share", rows_title, "Rate", "Line"]);
+    let mut grid = Grid::new(chain(numbers, [("Source", Kind::Text)]));
     let mut previous = None;
     for (line, text) in &texts {
-        if text.is_some()
-            && previous
-                .replace(line)
-                .is_some_and(|previous| line - previous > 1)
-        {
-            grid.remark(Cell::toned("...", Tone::Faint));
+        if text.is_some() && previous.replace(line).is_some_and(|last| line - last > 1) {
+            grid.remark(Cell::faint("..."));
         }
-        let tone = if all.contains_key(line) {
-            Tone::Plain
-        } else {
-            Tone::Faint
-        };
-        let text = text
-            .as_deref()
-            .and_then(|text| text.get(margin..))
-            .unwrap_or_default();
-        grid.row(
-            cells(*line)
-                .into_iter()
-                .chain([Cell::toned(line.to_string(), tone), Cell::toned(text, tone)]),
-        );
+        let tone = Tone::Faint.when(!all.contains(line));
+        let text = text.as_deref().and_then(|text| text.get(margin..));
+        let texts = [&line.to_string(), text.unwrap_or_default()];
+        grid.row(chain(
+            cells(*line),
+            texts.map(|text| Cell::toned(text, tone)),
+        ));
     }
     grid.print(page);
 }

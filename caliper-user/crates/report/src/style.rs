@@ -3,8 +3,8 @@
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
-use caliper_analysis::group::GroupBy;
 use caliper_model::Tally;
+use caliper_profile::group::GroupBy;
 use caliper_sys::output;
 use clap::ValueEnum;
 
@@ -25,6 +25,19 @@ pub struct Style {
 const FEW_SAMPLES: u64 = 3;
 
 impl Style {
+    /// What `caliper report` does with no other option.
+    pub fn plain(path_maps: Vec<PathMap>) -> Self {
+        Self {
+            details: Details::Statement,
+            group_by: None,
+            threads: Threads::Sum,
+            sort_by: SortBy::Own,
+            cutoff: Cutoff::default(),
+            top: 10,
+            path_maps,
+        }
+    }
+
     /// How many rows deserve a closer look, of tallies in falling order. The first always does.
     pub fn hottest(&self, tallies: impl Iterator<Item = Tally>, whole: u64) -> usize {
         let rows = tallies.take(self.top).enumerate();
@@ -96,7 +109,17 @@ impl Cutoff {
         self.rows_adding(weights.map(|weight| (weight, weight)), whole)
     }
 
-    /// The same for rows that overlap: each has its weight, and what it adds to those before it.
+    /// Takes the rows that are not shown off the end of some, which come heaviest first.
+    pub fn split_off<T>(
+        &self,
+        rows: &mut Vec<T>,
+        weight: impl Fn(&T) -> u64,
+        whole: u64,
+    ) -> Vec<T> {
+        rows.split_off(self.rows(rows.iter().map(weight), whole))
+    }
+
+    /// How many to show of rows that overlap: each has its weight, and what it adds to those before it.
     pub fn rows_adding(&self, rows: impl Iterator<Item = (u64, u64)>, whole: u64) -> usize {
         let percent = |weight: u64| weight as f64 * 100.0 / whole.max(1) as f64;
         let (mut shown, mut sum) = (0, 0u64);

@@ -1,5 +1,4 @@
-use caliper_analysis::condition::Condition;
-use caliper_analysis::time_range::Moment;
+use caliper_profile::time_range::Moment;
 use chrono::{FixedOffset, TimeZone};
 use proptest::prelude::*;
 use unicode_width::UnicodeWidthStr;
@@ -52,12 +51,6 @@ proptest! {
     #[test]
     fn no_text_gives_an_offset_before_the_run(text in "\\+?([-+0-9.:TZ e]|s|ms|h|d|é){0,24}") {
         prop_assert!(!matches!(text.parse(), Ok(Moment::IntoRun(..0))));
-    }
-
-    #[test]
-    fn no_condition_with_a_subquery_is_taken(before in "(pid |IN |NOT |= |1 |OR |EXISTS |\\(){0,4}", after in "(\\) |AND |pid |> |1 ){0,3}") {
-        let text = format!("{before}(SELECT 1){after}");
-        prop_assert!(Condition::parse(&text).is_err());
     }
 
     #[test]

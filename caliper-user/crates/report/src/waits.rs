@@ -3,121 +3,86 @@
 use std::collections::BTreeMap;
 
 use anyhow::Result;
-use caliper_analysis::waits::{self, Lengths};
-use caliper_analysis::{Catalog, Profile, View};
-use caliper_model::Tally;
 use caliper_plan::quantity::format_ns;
+use caliper_profile::ids::{EventId, ThreadId};
+use caliper_profile::queries::{Summarized, Summary};
+use caliper_profile::totals::Lengths;
+use caliper_profile::{Catalog, Queries, waits};
+use itertools::chain;
 
-use super::grid::{Cell, Grid, Kind};
+use super::grid::{Cell, Grid, Kind, titled};
 use super::numbers::{count, span};
 use super::page::{Page, Tone};
 use super::style::Style;
 use super::summaries::{flat, tally_cells, tally_columns};
 
 const BAR_WIDTH: u64 = 40;
+const REASON: (&str, Kind) = ("Reason", Kind::Text);
 
-pub fn reasons(page: &mut Page, view: &View) -> Result<()> {
+pub fn reasons(page: &mut Page, view: &Summarized) -> Result<()> {
     page.heading("Reason Summary");
-    let more = [
-        ("Mean", Kind::Number),
-        ("Clipped", Kind::Number),
-        ("Reason", Kind::Text),
-    ];
-    let mut grid = Grid::new(tally_columns(view, "Share").into_iter().chain(more));
-    for (reason, tally) in view.by_context(|context| context.activity())? {
-        let clipped =
-            view.sum(|it| it.activity() == reason && it.wait.is_some_and(|wait| wait.clipped));
-        let clipped = if clipped.samples > 0 {
-            count(clipped.samples)
-        } else {
-            String::new()
-        };
-        let more = [
-            span(tally.weight / tally.samples.max(1)),
-            clipped,
-            reason.to_owned(),
-        ];
-        grid.row(
-            tally_cells(view, tally)
-                .into_iter()
-                .chain(more.map(Cell::from)),
-        );
+    let more = titled(Kind::Number, ["Mean", "Clipped"]);
+    let mut grid = Grid::new(chain!(tally_columns(view, "Share"), more, [REASON]));
+    for (reason, tally) in view.summary_by(Summary::Activities, |key| key.context.activity())? {
+        let clipped = view.sum(|context| context.activity() == reason && context.is_clipped());
+        let clipped = (clipped.samples > 0).then(|| count(clipped.samples));
+        let mean = span(tally.weight / tally.samples.max(1));
+        let more = [mean, clipped.unwrap_or_default(), reason.to_owned()];
+        grid.row(chain(tally_cells(view, tally), more.map(Cell::from)));
     }
     grid.print(page);
     Ok(())
 }
 
-pub fn lengths(page: &mut Page, view: &View) {
-    let mut bars: BTreeMap<Lengths, Tally> = BTreeMap::new();
-    for (context, tally) in &view.contexts {
-        if let Some(wait) = context.wait {
-            *bars.entry(wait.lengths).or_default() += *tally;
-        }
-    }
+pub fn lengths(page: &mut Page, view: &Summarized) -> Result<()> {
+    let bars = view.summary(Summary::WaitLengths)?.into_iter();
+    let bars = bars.filter_map(|(key, tally)| Some((key.context.wait?.lengths, tally)));
+    let bars = BTreeMap::from_iter(bars);
     let (Some(first), Some(last)) = (bars.keys().next(), bars.keys().next_back()) else {
-        return;
+        return Ok(());
     };
-    let most = bars.values().map(|it| it.samples).max().unwrap_or(0).max(1);
+    let most = bars.values().map(|tally| tally.samples).fold(1, u64::max);
     page.heading("Wait Lengths");
-    let edges = [("From", Kind::Number), ("Under", Kind::Number)].into_iter();
-    let mut grid = Grid::new(
-        edges
-            .chain(tally_columns(view, "Share"))
-            .chain([("", Kind::Text)]),
-    );
+    let (edges, marks) = (titled(Kind::Number, ["From", "Under"]), [("", Kind::Text)]);
+    let mut grid = Grid::new(chain!(edges, tally_columns(view, "Share"), marks));
     for bar in (first.0..=last.0).map(Lengths) {
         let tally = bars.get(&bar).copied().unwrap_or_default();
         let edges = [bar.range().start, bar.range().end].map(|ns| Cell::from(format_ns(ns as f64)));
         let marks = (u128::from(tally.samples) * u128::from(BAR_WIDTH)).div_ceil(most.into());
-        grid.row(
-            edges
-                .into_iter()
-                .chain(tally_cells(view, tally))
-                .chain(["#".repeat(marks as usize).into()]),
-        );
+        let marks = Cell::from("#".repeat(marks as usize));
+        grid.row(chain!(edges, tally_cells(view, tally), [marks]));
     }
     grid.print(page);
-}
-
-pub fn wakers(page: &mut Page, style: &Style, view: &View) -> Result<()> {
-    let catalog = view.catalog;
-    let rows = view.by_context(|context| {
-        let waker = context.wait.and_then(|wait| wait.waker);
-        (
-            context.activity(),
-            waker.map(|waker| (catalog.process_of(context.thread).run, waker)),
-        )
-    })?;
-    if rows.iter().all(|((_, waker), _)| waker.is_none()) {
-        return Ok(());
-    }
-    let columns = [
-        ("Reason", Kind::Text),
-        ("PID", Kind::Number),
-        ("TID", Kind::Number),
-        ("Woken by", Kind::Text),
-    ];
-    flat(
-        page,
-        style,
-        view,
-        "Waker",
-        columns,
-        rows,
-        |&(reason, waker)| match waker {
-            Some((run, (pid, tid))) => [
-                reason.to_owned(),
-                pid.to_string(),
-                tid.to_string(),
-                name(catalog, run, (pid, tid)),
-            ],
-            None => [reason, "", "", "(no thread)"].map(Into::into),
-        },
-    );
     Ok(())
 }
 
-pub fn longest(page: &mut Page, style: &Style, profile: &Profile, event: u32) -> Result<()> {
+pub fn wakers(page: &mut Page, style: &Style, view: &Summarized) -> Result<()> {
+    if view
+        .contexts()
+        .all(|(context, _)| context.waker().is_none())
+    {
+        return Ok(());
+    }
+    let rows = view.summary(Summary::Wakers)?;
+    let [pid, tid] = titled(Kind::Number, ["PID", "TID"]);
+    let columns = [REASON, pid, tid, ("Woken by", Kind::Text)];
+    flat(page, style, view, "Waker", columns, rows, |key| {
+        let reason = key.context.activity();
+        let Some((pid, tid)) = key.context.waker() else {
+            return [reason, "", "", "(no thread)"].map(Into::into);
+        };
+        let name = name(view.catalog, key.context.thread, (pid, tid));
+        [reason, &pid.to_string(), &tid.to_string(), name].map(Into::into)
+    });
+    Ok(())
+}
+
+pub fn longest(
+    page: &mut Page,
+    style: &Style,
+    profile: &dyn Queries,
+    event: EventId,
+) -> Result<()> {
     let (catalog, rows) = (&profile.catalog, waits::longest(profile, event, style.top)?);
     if rows.is_empty() {
         return Ok(());
@@ -127,42 +92,32 @@ pub fn longest(page: &mut Page, style: &Style, profile: &Profile, event: u32) ->
         ("Length", Kind::Number),
         ("", Kind::Text),
         ("Began", Kind::Number),
-        ("Reason", Kind::Text),
+        REASON,
         ("TID", Kind::Number),
         ("Thread", Kind::Text),
         ("Woken by", Kind::Text),
         ("Function", Kind::Function),
     ]);
-    for row in rows {
-        let (thread, run) = (
-            &catalog.threads[row.thread],
-            catalog.process_of(row.thread).run,
-        );
-        let waker = row
-            .wait
-            .waker
-            .map(|waker| format!("{} {}", waker.1, name(catalog, run, waker)));
+    for (row, wait) in rows.iter().filter_map(|row| Some((row, row.wait?))) {
+        let thread = &catalog.threads[row.thread];
+        let start = catalog.runs[catalog.process_of(row.thread).run].run.start;
+        let waker = |(pid, tid)| format!("{tid} {}", name(catalog, row.thread, (pid, tid)));
         grid.row([
-            span(row.ns).into(),
-            Cell::toned(if row.wait.clipped { "clipped" } else { "" }, Tone::Warm),
-            format!(
-                "{:+.3} s",
-                row.start.saturating_sub(catalog.runs[run].run.start) as f64 / 1e6
-            )
-            .into(),
-            row.wait.reason.name().into(),
+            span(row.tally.weight / row.tally.samples.max(1)).into(),
+            Cell::toned(if wait.clipped { "clipped" } else { "" }, Tone::Warm),
+            format!("{:+.3} s", row.time.saturating_sub(start) as f64 / 1e6).into(),
+            wait.reason.name().into(),
             thread.tid.to_string().into(),
             (&thread.name).into(),
-            waker.unwrap_or_default().into(),
-            (&catalog.functions[catalog.call_site(row.stack).function].name).into(),
+            wait.waker.map(waker).unwrap_or_default().into(),
+            (catalog.name_of(catalog.call_site(row.stack).function)).into(),
         ]);
     }
     grid.print(page);
     Ok(())
 }
 
-fn name(catalog: &Catalog, run: u32, waker: (u32, u32)) -> String {
-    waits::waker_name(catalog, run, waker)
-        .unwrap_or("(not measured)")
-        .to_owned()
+/// Of the waker of a thread.
+fn name(catalog: &Catalog, thread: ThreadId, waker: (u32, u32)) -> &str {
+    waits::waker_name(catalog, catalog.process_of(thread).run, waker).unwrap_or("(not measured)")
 }

@@ -199,11 +199,11 @@ impl JitState {
                 continue;
             }
             frame.sent = Some(entry.cloned());
-            let frame = match entry {
+            let resolved = match entry {
                 Some(entry) => ResolvedFrame::named(address, entry.start, entry.name.clone()),
                 None => ResolvedFrame::unnamed(address, MODULE, address - address % PAGE),
             };
-            output.frame(frame.id, module, frame);
+            output.frame(frame.id, module, resolved);
         }
         self.frames
             .drain(..self.frames.len().saturating_sub(MOST_FRAMES));

@@ -35,7 +35,7 @@ pub fn for_each<E>(
             });
         }
         rows = above.into();
-        level = level + 1;
+        level += 1;
     }
     emit(0, level, &rows)
 }

@@ -7,14 +7,17 @@ use caliper_plan::Machine;
 use caliper_plan::event::{Definition, Encoding, EventCatalog};
 use caliper_sys::events::Trial;
 
-use super::{Row, fold, row};
+use super::row::{Row, fold, row};
 
 /// With no word, only the generic events: the others run to hundreds.
 pub fn rows(machine: &Machine, word: Option<&str>) -> Result<Vec<Row>> {
     let catalog = EventCatalog::host();
     let Some(word) = word else {
         let events = catalog.generic_events();
-        return Ok(events.iter().map(|it| describe(machine, it)).collect());
+        return Ok(events
+            .iter()
+            .map(|event| describe(machine, event))
+            .collect());
     };
     let named = match catalog.find(word) {
         Ok(event) => Some(event.definition),
@@ -24,7 +27,7 @@ pub fn rows(machine: &Machine, word: Option<&str>) -> Result<Vec<Row>> {
         }
         Err(_) => None,
     };
-    let mut rows: Vec<Row> = named.iter().map(|it| in_full(machine, it)).collect();
+    let mut rows: Vec<Row> = named.iter().map(|event| in_full(machine, event)).collect();
     let wanted = fold(word);
     for event in catalog.list() {
         if named.as_ref().is_some_and(|named| named.name == event.name) {
@@ -33,10 +36,8 @@ pub fn rows(machine: &Machine, word: Option<&str>) -> Result<Vec<Row>> {
         // Each trial takes a few system calls, so only the rows that may be shown get one.
         let mut texts = event.names().chain([event.meaning.as_str()]);
         let is_wanted = wanted == "events" || texts.any(|text| fold(text).contains(&wanted));
-        rows.push(match is_wanted {
-            true => describe(machine, &event),
-            false => row(&event.name, ""),
-        });
+        let described = is_wanted.then(|| describe(machine, &event));
+        rows.push(described.unwrap_or_else(|| row(&event.name, "")));
     }
     Ok(rows)
 }
@@ -46,30 +47,25 @@ fn describe(machine: &Machine, event: &Definition) -> Row {
         [] => String::new(),
         aliases => format!(" (also {})", aliases.join(", ")),
     };
-    let attempt = |trial| {
-        machine
-            .try_all(&event.encodings, trial)
-            .map_err(|it| it.kind())
-    };
-    let (prominent, verdict) = match attempt(Trial::SAMPLING) {
+    let attempt = |trial| machine.try_all(&event.encodings, trial);
+    let (prominent, remark) = match attempt(Trial::SAMPLING) {
         Ok(()) => (true, ""),
         _ if attempt(Trial::COUNTING).is_ok() => (true, " [counts only]"),
-        Err(ErrorKind::PermissionDenied) => (!event.needs_pmu, " [no right to check]"),
+        Err(error) if error.kind() == ErrorKind::PermissionDenied => {
+            (!event.needs_pmu, " [no right to check]")
+        }
         Err(_) => (false, " [not on this host]"),
     };
     Row {
         prominent,
-        ..row(&event.name, format!("{}{aliases}{verdict}", event.meaning))
+        ..row(&event.name, format!("{}{aliases}{remark}", event.meaning))
     }
 }
 
 fn in_full(machine: &Machine, event: &Definition) -> Row {
     let encodings = event.encodings.iter().map(|&encoding| {
-        let precision = match event.needs_pmu {
-            true => machine.precision(encoding, Trial::SAMPLING),
-            false => 0,
-        };
-        spell(encoding, precision)
+        let precision = (event.needs_pmu).then(|| machine.precision(encoding, Trial::SAMPLING));
+        spell(encoding, precision.unwrap_or(0))
     });
     Row {
         details: encodings.chain(event.caveats.clone()).collect(),
@@ -80,10 +76,7 @@ fn in_full(machine: &Machine, event: &Definition) -> Row {
 
 fn spell(encoding: Encoding, precision: u8) -> String {
     let mut text = format!("type {}, config {:#x}", encoding.kind, encoding.config[0]);
-    for word in [1, 2]
-        .into_iter()
-        .filter(|&word| encoding.config[word] != 0)
-    {
+    for word in (1..=2).filter(|&word| encoding.config[word] != 0) {
         text += &format!(", config{word} {:#x}", encoding.config[word]);
     }
     if precision > 0 {

@@ -6,6 +6,7 @@ use caliper_plan::measurement::Measurement;
 use caliper_plan::phases::Request;
 use caliper_plan::quantity::format_ns;
 use caliper_plan::{Machine, Phase, Sampler, SamplerKind, requirements};
+use itertools::Itertools;
 
 pub fn details(machine: &Machine, measurement: &Measurement) -> Vec<String> {
     let describe = |system_wide| -> Result<String> {
@@ -15,7 +16,11 @@ pub fn details(machine: &Machine, measurement: &Measurement) -> Vec<String> {
         };
         let collection = machine.collection(measurement, &request)?;
         let phases: Vec<String> = collection.phases.iter().map(describe_phase).collect();
-        let counters: Vec<&str> = collection.counters.iter().map(|it| &*it.name).collect();
+        let counters: Vec<&str> = collection
+            .counters
+            .iter()
+            .map(|event| &*event.name)
+            .collect();
         let mut parts = Vec::new();
         if !phases.is_empty() {
             parts.push(format!("samples {}", phases.join(", then ")));
@@ -32,39 +37,32 @@ pub fn details(machine: &Machine, measurement: &Measurement) -> Vec<String> {
     vec![match (describe(false), describe(true)) {
         (Ok(program), Ok(host)) if program == host => program,
         (Ok(program), Ok(host)) => {
-            let others = host
-                .split("; ")
-                .filter(|part| !program.split("; ").any(|it| it == *part));
-            let others = others.collect::<Vec<_>>().join("; ");
-            format!(
-                "{program}; with -w, {}",
-                others.trim_start_matches("samples ")
-            )
+            let is_new = |part: &&str| !program.split("; ").contains(part);
+            let others = host.split("; ").filter(is_new).join("; ");
+            let others = others.trim_start_matches("samples ");
+            format!("{program}; with -w, {others}")
         }
         (Err(error), _) | (_, Err(error)) => format!("{error:#}"),
     }]
 }
 
 fn describe_phase(phase: &Phase) -> String {
-    let sources: Vec<String> = phase.samplers.iter().map(describe_source).collect();
-    sources.join(" and ")
+    phase.samplers.iter().map(describe_sampler).join(" and ")
 }
 
-fn describe_source(source: &Sampler) -> String {
-    if let SamplerKind::Waits { .. } = source.kind {
+fn describe_sampler(sampler: &Sampler) -> String {
+    if let SamplerKind::Waits { .. } = sampler.kind {
         return "every wait of at least --min-wait".to_owned();
     }
-    let period = match source.event.unit {
-        Unit::Ns => format_ns(source.period as f64),
-        Unit::Events => source.period.to_string(),
+    let period = match sampler.event.unit {
+        Unit::Ns => format_ns(sampler.period as f64),
+        Unit::Events => sampler.period.to_string(),
     };
-    let variation = (100.0 * source.variation as f64 / source.period as f64).round();
-    let precision = match source.event.precise {
+    let variation = (100.0 * sampler.variation as f64 / sampler.period as f64).round();
+    let precision = match sampler.event.precise {
         0 => String::new(),
         level => format!(" at precision {level}"),
     };
-    format!(
-        "{} every {period} ±{variation}%{precision}",
-        source.event.name
-    )
+    let name = &sampler.event.name;
+    format!("{name} every {period} ±{variation}%{precision}")
 }

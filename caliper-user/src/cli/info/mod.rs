@@ -2,6 +2,7 @@
 
 mod events;
 pub mod measurements;
+mod row;
 
 use std::path::Path;
 
@@ -17,7 +18,9 @@ use caliper_sys::cgroup::Hierarchy;
 use caliper_sys::events::Trial;
 use caliper_sys::host;
 use clap::Args;
+use itertools::Itertools;
 
+use self::row::{Row, fold, row};
 use super::console;
 
 #[derive(Args, Clone, Debug)]
@@ -43,87 +46,46 @@ struct Section {
     rows: Vec<Row>,
 }
 
-struct Row {
-    name: String,
-    text: String,
-    /// Further lines.
-    details: Vec<String>,
-    /// Whether plain `caliper info` shows it.
-    prominent: bool,
-    /// Whether it is what the word names, though in another spelling.
-    is_named: bool,
-}
-
-fn row(name: impl Into<String>, text: impl Into<String>) -> Row {
-    Row {
-        name: name.into(),
-        text: text.into(),
-        details: Vec::new(),
-        prominent: true,
-        is_named: false,
-    }
-}
-
 impl InfoArgs {
     pub fn run(self) -> Result<()> {
         let machine = Machine::this();
+        let word = self.word.as_deref();
+        let section = |topic, title, rows| Section { topic, title, rows };
+        let events =
+            "Events (-s PERIOD,,EVENT or -m EVENT; :u or :k for user or kernel code alone)";
         let mut sections = vec![
-            Section {
-                topic: "measurements",
-                title: "Measurements",
-                rows: measurements(&machine, self.word.as_deref())?,
-            },
-            Section {
-                topic: "events",
-                title: "Events (-s PERIOD,,EVENT or -m EVENT; :u or :k for user or kernel code alone)",
-                rows: events::rows(&machine, self.word.as_deref())?,
-            },
-            Section {
-                topic: "host",
-                title: "Host",
-                rows: host_facts(&machine),
-            },
-            Section {
-                topic: "cgroups",
-                title: "Cgroups",
-                rows: cgroups(),
-            },
-            Section {
-                topic: "rights",
-                title: "Requirements and rights",
-                rows: rights(),
-            },
+            section(
+                "measurements",
+                "Measurements",
+                measurements(&machine, word)?,
+            ),
+            section("events", events, events::rows(&machine, word)?),
+            section("host", "Host", host_facts(&machine)),
+            section("cgroups", "Cgroups", cgroups()),
+            section("rights", "Requirements and rights", rights()),
         ];
-        match &self.word {
-            None => sections
-                .iter_mut()
-                .for_each(|section| section.rows.retain(|row| row.prominent)),
+        match word {
+            None => (sections.iter_mut()).for_each(|part| part.rows.retain(|row| row.prominent)),
             Some(word) => narrow(&mut sections, word)?,
         }
-        let texts: Vec<String> = sections
-            .iter()
-            .filter(|section| !section.rows.is_empty())
-            .map(render)
-            .collect();
-        console::print_output(texts.join("\n").as_bytes())
+        sections.retain(|section| !section.rows.is_empty());
+        console::print_output(sections.iter().map(render).join("\n").as_bytes())
     }
 }
 
 fn narrow(sections: &mut Vec<Section>, word: &str) -> Result<()> {
+    let stem = word.strip_suffix(".toml");
     let wanted = fold(
-        word.strip_suffix(".toml")
-            .map_or(word, |stem| stem.rsplit('/').next().unwrap_or(stem)),
+        stem.and_then(|stem| stem.rsplit('/').next())
+            .unwrap_or(word),
     );
     if sections.iter().any(|section| section.topic == wanted) {
         sections.retain(|section| section.topic == wanted);
         return Ok(());
     }
     let rows = sections.iter().flat_map(|section| &section.rows);
-    let known: Vec<String> = sections
-        .iter()
-        .map(|it| it.topic.to_owned())
-        .chain(rows.map(|row| row.name.clone()))
-        .collect();
+    let topics = sections.iter().map(|section| section.topic.to_owned());
+    let known = topics.chain(rows.map(|row| row.name.clone())).collect_vec();
     for section in sections.iter_mut() {
         section.rows.retain(|row| {
             row.is_named || fold(&row.name).contains(&wanted) || fold(&row.text).contains(&wanted)
@@ -139,26 +101,13 @@ fn narrow(sections: &mut Vec<Section>, word: &str) -> Result<()> {
     Ok(())
 }
 
-/// Searches take `_` for `-`, and the `.` of the vendors' manuals for libpfm4's `:`.
-fn fold(text: &str) -> String {
-    text.to_lowercase().replace('_', "-").replace('.', ":")
-}
-
 fn render(section: &Section) -> String {
-    let width = section
-        .rows
-        .iter()
-        .map(|row| row.name.chars().count())
-        .filter(|width| *width <= WIDEST_COLUMN)
-        .max()
-        .unwrap_or(0);
+    let widths = section.rows.iter().map(|row| row.name.chars().count());
+    let width = (widths.filter(|width| *width <= WIDEST_COLUMN).max()).unwrap_or(0);
     let mut text = format!("{}\n", section.title);
     for row in &section.rows {
-        text += &format!(
-            "  {:width$}  {}\n",
-            sanitize(&row.name),
-            sanitize(&row.text)
-        );
+        let (name, first) = (sanitize(&row.name), sanitize(&row.text));
+        text += &format!("  {name:width$}  {first}\n");
         for detail in &row.details {
             text += &format!("  {:width$}  {}\n", "", sanitize(detail));
         }
@@ -168,17 +117,11 @@ fn render(section: &Section) -> String {
 
 fn measurements(machine: &Machine, word: Option<&str>) -> Result<Vec<Row>> {
     let describe = |measurement: Measurement| {
-        let default = if measurement.name == measurement::DEFAULT {
-            " (the default)"
-        } else {
-            ""
-        };
+        let mut text = measurement.description.clone();
+        text.extend((measurement.name == measurement::DEFAULT).then_some(" (the default)"));
         Row {
             details: measurements::details(machine, &measurement),
-            ..row(
-                &measurement.name,
-                format!("{}{default}", measurement.description),
-            )
+            ..row(&measurement.name, text)
         }
     };
     let mut rows = Vec::new();
@@ -205,30 +148,25 @@ fn host_facts(machine: &Machine) -> Vec<Row> {
         }
         _ => "none (no PMU), so the CPU clock stands in for cycles",
     };
-    let types: Vec<&str> = EventCatalog::host()
+    let types = (EventCatalog::host()
         .core_types()
         .iter()
-        .map(|pmu| &*pmu.name)
-        .collect();
+        .map(|pmu| &pmu.name))
+    .join(", ");
+    let frequency = match host::nominal_hz() {
+        None if machine.nominal_hz.is_some() => "measured frequency",
+        _ => "nominal frequency",
+    };
+    let gigahertz = machine.nominal_hz.map(|hz| format!("{:.2} GHz", hz / 1e9));
+    let kernel = format!("Linux {} on {}", uname.release, uname.arch);
     let mut rows = vec![
         row("name", uname.host),
-        row(
-            "kernel",
-            format!("Linux {} on {}", uname.release, uname.arch),
-        ),
+        row("kernel", kernel),
         row("online CPUs", online.trim()),
-        row(
-            match host::nominal_hz() {
-                None if machine.nominal_hz.is_some() => "measured frequency",
-                _ => "nominal frequency",
-            },
-            machine
-                .nominal_hz
-                .map_or("unknown".to_owned(), |hz| format!("{:.2} GHz", hz / 1e9)),
-        ),
+        row(frequency, gigahertz.as_deref().unwrap_or("unknown")),
         row("hardware counters", counters),
     ];
-    rows.extend((!types.is_empty()).then(|| row("core types", types.join(", "))));
+    rows.extend((!types.is_empty()).then(|| row("core types", types)));
     let models = match EventCatalog::host().models() {
         None => "none: install libpfm4 to get them".to_owned(),
         Some(models) if models.is_empty() => "none: libpfm4 does not know this CPU".to_owned(),
@@ -242,63 +180,46 @@ fn host_facts(machine: &Machine) -> Vec<Row> {
 }
 
 fn cgroups() -> Vec<Row> {
-    let describe = |(index, hierarchy): (usize, Hierarchy)| {
-        let role = if index == 0 {
-            ", which names the samples unless a filter picks another"
-        } else {
-            ""
-        };
-        Row {
-            prominent: index == 0,
-            ..row(
-                hierarchy.name(),
-                format!("{}{role}", hierarchy.mount_point().display()),
-            )
-        }
-    };
-    let rows: Vec<Row> = Hierarchy::all()
-        .into_iter()
-        .enumerate()
-        .map(describe)
-        .collect();
-    if rows.is_empty() {
-        vec![row("none", "no cgroup file system is mounted")]
-    } else {
-        rows
+    let mut rows = Vec::new();
+    for hierarchy in Hierarchy::all() {
+        let (mut text, prominent) = (
+            hierarchy.mount_point().display().to_string(),
+            rows.is_empty(),
+        );
+        text.extend(prominent.then_some(", which names the samples unless a filter picks another"));
+        rows.push(Row {
+            prominent,
+            ..row(hierarchy.name(), text)
+        });
     }
+    if rows.is_empty() {
+        rows.push(row("none", "no cgroup file system is mounted"));
+    }
+    rows
 }
 
 fn rights() -> Vec<Row> {
-    let judge = |(subject, check): requirements::Check| match check() {
+    let describe = |(subject, check): requirements::Check| match check() {
         Ok(()) => row(subject, "ok"),
-        Err(error) => {
-            let hint = error
-                .downcast_ref::<Problem>()
-                .map(|problem| problem.hint.clone());
-            Row {
-                details: hint.into_iter().collect(),
-                ..row(subject, error.to_string())
-            }
-        }
+        Err(error) => Row {
+            details: Vec::from_iter((error.downcast_ref::<Problem>()).map(|why| why.hint.clone())),
+            ..row(subject, error.to_string())
+        },
     };
-    let mut rows: Vec<Row> = requirements::CHECKS.into_iter().map(judge).collect();
+    let mut rows: Vec<Row> = requirements::CHECKS.into_iter().map(describe).collect();
     let held = Capabilities::current();
     for (capability, gain) in requirements::HELPFUL {
         let has = held.has(capability);
-        let verdict = if has { "held" } else { "not held" };
+        let state = if has { "held" } else { "not held" };
+        let text = format!("{state}; optional, for {gain}");
         rows.push(Row {
             prominent: !has,
-            ..row(
-                capability.name(),
-                format!("{verdict}; optional, for {gain}"),
-            )
+            ..row(capability.name(), text)
         });
     }
     let helpful = requirements::HELPFUL.map(|(capability, _)| capability);
     if !helpful.iter().all(|capability| held.has(*capability)) {
-        let all = [Capability::Bpf, Capability::Perfmon]
-            .into_iter()
-            .chain(helpful);
+        let all = itertools::chain([Capability::Bpf, Capability::Perfmon], helpful);
         rows.push(row("to grant them all", requirements::setcap_command(all)));
     }
     rows

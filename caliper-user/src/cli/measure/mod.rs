@@ -1,6 +1,7 @@
 //! `caliper [MEASUREMENT] [OPTIONS] TARGET`.
 
 mod repeat;
+mod warnings;
 
 use std::ffi::{OsStr, OsString};
 use std::path::Path;
@@ -10,20 +11,22 @@ use caliper_base::error::usage;
 use caliper_base::suggest;
 use caliper_plan::measurement::{self, Measurement};
 use caliper_plan::{Plan, target};
-use clap::{ArgMatches, Command, FromArgMatches};
+use caliper_sys::user::Account;
+use clap::{Arg, ArgMatches, Command, FromArgMatches, ValueHint};
 
+use super::command::measuring_command;
+use super::console;
 use super::layers::{self, Layer};
 use super::measure_options::MeasureOptions;
 use super::measure_options::sampling::check_applies;
 use super::progress::ProgressLine;
 use super::selection::SelectionOptions;
-use super::{afterword, command_names, console, measuring_command};
 use crate::run;
 
-/// `words` is the command line after the binary's name.
-pub fn run(words: &[OsString]) -> Result<u8> {
-    let (measurement, rest) = split_measurement(words)?;
-    let mut options = gather(&measurement, rest)?;
+/// `words` is the command line after the binary's name. `commands` are the names of the subcommands.
+pub fn run(words: &[OsString], commands: &[&str]) -> Result<u8> {
+    let (measurement, rest) = split_measurement(words, commands)?;
+    let mut options = gather(&measurement, rest, commands)?;
     let plan = options.plan(&measurement)?;
     // The other filters have their effect while measuring.
     let shown = SelectionOptions {
@@ -43,56 +46,54 @@ pub fn run(words: &[OsString]) -> Result<u8> {
         Some(times) => repeat::execute(&plan, times, shows_progress)?,
         None => run::execute(&plan, &mut ProgressLine::new(&plan, shows_progress))?,
     };
-    afterword::print(&plan)?;
+    warnings::print(&plan)?;
     options.report.print(&plan.database, &shown)?;
     Ok(status)
 }
 
 /// The plan that `run` would carry out.
 pub fn plan(words: &[OsString]) -> Result<Plan> {
-    let (measurement, rest) = split_measurement(words)?;
-    gather(&measurement, rest)?.plan(&measurement)
+    let (measurement, rest) = split_measurement(words, &[])?;
+    gather(&measurement, rest, &[])?.plan(&measurement)
 }
 
-fn split_measurement(words: &[OsString]) -> Result<(Measurement, &[OsString])> {
-    let first = words
+fn split_measurement<'a>(
+    words: &'a [OsString],
+    commands: &[&str],
+) -> Result<(Measurement, &'a [OsString])> {
+    if let Some(first) = words
         .first()
-        .filter(|word| !word.as_encoded_bytes().starts_with(b"-"));
-    let split = match first
-        .map(|word| Measurement::find(Path::new(word)))
-        .transpose()?
-        .flatten()
+        .filter(|word| !word.as_encoded_bytes().starts_with(b"-"))
     {
-        Some(measurement) => (measurement, &words[1..]),
-        None => {
-            first.map_or(Ok(()), |word| catch_misspelling(word))?;
-            (Measurement::built_in(measurement::DEFAULT)?, words)
+        if let Some(measurement) = Measurement::find(Path::new(first))? {
+            return Ok((measurement, &words[1..]));
         }
-    };
-    Ok(split)
+        catch_misspelling(first, commands)?;
+    }
+    Ok((Measurement::built_in(measurement::DEFAULT)?, words))
 }
 
 /// The options of the command line, over those of the settings.
-fn gather(measurement: &Measurement, words: &[OsString]) -> Result<MeasureOptions> {
+fn gather(
+    measurement: &Measurement,
+    words: &[OsString],
+    commands: &[&str],
+) -> Result<MeasureOptions> {
     let command = measuring_command();
     let mut matches = parse(&command, words)?;
     let mut positional = target_words(&matches);
-    let after_dashes = words[..words.len() - positional.len()]
-        .last()
-        .is_some_and(|word| word == "--");
+    let options = &words[..words.len() - positional.len()];
+    let after_dashes = options.last().is_some_and(|word| word == "--");
     let mut pids = Vec::new();
     match positional.first() {
         Some(first) if !after_dashes && is_pid_list(first) => {
             // Only a program's name ends the options.
-            let mixed = |arg: clap::Arg| {
-                arg.trailing_var_arg(false)
-                    .value_hint(clap::ValueHint::Other)
-            };
+            let mixed = |arg: Arg| arg.trailing_var_arg(false).value_hint(ValueHint::Other);
             matches = parse(&command.clone().mut_arg("target", mixed), words)?;
             pids = parse_pids(&target_words(&matches))?;
             positional.clear();
         }
-        Some(first) if !after_dashes => catch_misplaced(first)?,
+        Some(first) if !after_dashes => catch_misplaced(first, commands)?,
         _ => {}
     }
 
@@ -121,57 +122,41 @@ fn gather(measurement: &Measurement, words: &[OsString]) -> Result<MeasureOption
 }
 
 fn parse(command: &Command, words: &[OsString]) -> Result<ArgMatches, clap::Error> {
-    command
-        .clone()
-        .no_binary_name(true)
-        .try_get_matches_from(words)
+    (command.clone().no_binary_name(true)).try_get_matches_from(words)
 }
 
 fn target_words(matches: &ArgMatches) -> Vec<OsString> {
-    matches
-        .get_raw("target")
-        .into_iter()
-        .flatten()
-        .map(OsStr::to_owned)
-        .collect()
+    let words = matches.get_raw("target").into_iter().flatten();
+    words.map(OsStr::to_owned).collect()
 }
 
 fn is_pid_list(word: &OsStr) -> bool {
     let bytes = word.as_encoded_bytes();
-    bytes.first().is_some_and(u8::is_ascii_digit)
-        && bytes
-            .iter()
-            .all(|b| b.is_ascii_digit() || *b == b',' || b.is_ascii_whitespace())
+    let belongs = |byte: &u8| byte.is_ascii_digit() || *byte == b',' || byte.is_ascii_whitespace();
+    bytes.first().is_some_and(u8::is_ascii_digit) && bytes.iter().all(belongs)
 }
 
 /// Also takes several PIDs in one word, as `"$(pgrep x)"` and `pgrep -d,` give them.
 fn parse_pids(words: &[OsString]) -> Result<Vec<u32>> {
     let text = words.join(OsStr::new(" ")).to_string_lossy().into_owned();
-    let parse = |pid: &str| {
-        pid.parse().map_err(|_| {
-            usage(
-                format!("`{pid}` is not a PID"),
-                "give either PIDs or a program; `pgrep -a NAME` finds a PID",
-            )
-        })
-    };
-    text.split(|c: char| c == ',' || c.is_whitespace())
-        .filter(|pid| !pid.is_empty())
-        .map(parse)
-        .collect()
+    let hint = "give either PIDs or a program; `pgrep -a NAME` finds a PID";
+    let parse = |pid: &str| (pid.parse()).map_err(|_| usage(format!("`{pid}` is not a PID"), hint));
+    let pids = text.split(|c: char| c == ',' || c.is_whitespace());
+    pids.filter(|pid| !pid.is_empty()).map(parse).collect()
 }
 
-fn first_words() -> Vec<String> {
-    [Measurement::names(), command_names()].concat()
+fn first_words(commands: &[&str]) -> Vec<String> {
+    let commands = commands.iter().map(ToString::to_string);
+    Measurement::names().into_iter().chain(commands).collect()
 }
 
 /// A first word that is no program, and is close to a measurement or a command, was meant as that.
-fn catch_misspelling(word: &OsStr) -> Result<()> {
+fn catch_misspelling(word: &OsStr, commands: &[&str]) -> Result<()> {
     let typed = word.to_string_lossy();
     if typed.contains('/') || target::locate(word).is_some() || Path::new(word).is_file() {
         return Ok(());
     }
-    match suggest::nearest(&typed, first_words()).filter(|near| *near != typed) {
+    match suggest::nearest(&typed, first_words(commands)).filter(|near| *near != typed) {
         Some(near) => Err(usage(
             format!("`{typed}` is not a measurement, a command or a program in PATH"),
             format!("did you mean `{near}`? `caliper info` lists the measurements"),
@@ -180,9 +165,9 @@ fn catch_misspelling(word: &OsStr) -> Result<()> {
     }
 }
 
-fn catch_misplaced(word: &OsStr) -> Result<()> {
+fn catch_misplaced(word: &OsStr, commands: &[&str]) -> Result<()> {
     let typed = word.to_string_lossy();
-    if target::locate(word).is_none() && first_words().iter().any(|known| *known == typed) {
+    if target::locate(word).is_none() && first_words(commands).iter().any(|known| *known == typed) {
         return Err(usage(
             format!("`{typed}` is in the wrong place"),
             format!("it comes first: caliper {typed} [OPTIONS] ..."),
@@ -195,13 +180,11 @@ fn announce(plan: &Plan, options: &MeasureOptions) {
     let account = plan
         .target
         .program
-        .as_ref()
-        .and_then(|program| program.user.as_ref());
-    if let Some(account) = account.filter(|_| options.user.is_none()) {
-        log::info!(
-            "running the program as {}, who invoked sudo; --user root keeps root",
-            account.name
-        );
+        .iter()
+        .flat_map(|program| &program.user)
+        .next();
+    if let Some(Account { name, .. }) = account.filter(|_| options.user.is_none()) {
+        log::info!("running the program as {name}, who invoked sudo; --user root keeps root");
     }
     if let Some(hint) = options.selection.filters.attach_hint() {
         log::warn!("{hint}");

@@ -91,18 +91,14 @@ impl Stop {
             Self::Failed(status) => format!("exited with status {status}"),
             Self::Broken(_) => "could not be measured".to_owned(),
         };
+        let before = number - 1;
         let kept = match number {
             1 => "only that run was kept".to_owned(),
             2 => "it was left out, and the run before it was kept".to_owned(),
-            _ => format!(
-                "it was left out, and the {} runs before it were kept",
-                number - 1
-            ),
+            _ => format!("it was left out, and the {before} runs before it were kept"),
         };
-        Note::warning(
-            "repeat_stopped",
-            format!("run {number} of {times} {what}; {kept}"),
-        )
+        let message = format!("run {number} of {times} {what}; {kept}");
+        Note::warning("repeat_stopped", message)
     }
 }
 
@@ -136,10 +132,8 @@ impl Staging {
 
     /// Leaves the folder on the disk, and returns its path.
     fn keep(self) -> String {
-        std::mem::ManuallyDrop::new(self)
-            .path()
-            .display()
-            .to_string()
+        let kept = std::mem::ManuallyDrop::new(self);
+        kept.path().display().to_string()
     }
 }
 

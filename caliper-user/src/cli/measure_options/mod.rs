@@ -93,17 +93,11 @@ pub struct MeasureOptions {
 impl MeasureOptions {
     /// Finds mistakes of usage first, then what the host lacks.
     pub fn plan(&self, measurement: &Measurement) -> Result<Plan> {
-        let duration = self
-            .duration
-            .as_deref()
-            .map(parse_duration)
-            .transpose()
-            .context("-e")?;
-        let (processes, threads) = (
-            self.selection.filters.processes()?,
-            self.selection.filters.threads()?,
-        );
-        let selection = self.selection.filters.cgroups()?;
+        let duration = self.duration.as_deref().map(parse_duration);
+        let duration = duration.transpose().context("-e")?;
+        let filters = &self.selection.filters;
+        let (processes, threads) = (filters.processes()?, filters.threads()?);
+        let selection = filters.cgroups()?;
         let labels = self.labels()?;
         let system_wide = self.is_system_wide()?;
         let request = self.sampling.request(system_wide)?;
@@ -125,6 +119,7 @@ impl MeasureOptions {
         let collection = Machine::this().collection(measurement, &request)?;
         let mut notes = collection.notes;
         let pids = target::processes(&self.attach, &mut notes)?;
+        let usual_place = caliper_database::default_path(&measurement.name);
         Ok(Plan {
             measurement: measurement.name.clone(),
             target: Target {
@@ -144,12 +139,9 @@ impl MeasureOptions {
             processes,
             threads,
             record_args: self.record_args,
-            database: self
-                .database
-                .clone()
-                .unwrap_or_else(|| caliper_database::default_path(&measurement.name)),
+            database: self.database.clone().unwrap_or(usual_place),
             labels,
-            filters: self.selection.filters.typed(),
+            filters: filters.typed(),
             notes,
             continuous: None,
         })
@@ -164,13 +156,9 @@ impl MeasureOptions {
         let (message, hint) = if !launches && !attaches && !system_wide {
             let usual =
                 "name a program to launch or a PID to attach to, or give -w for the whole host";
-            return Err(usage(
-                "there is nothing to measure",
-                self.selection
-                    .filters
-                    .attach_hint()
-                    .unwrap_or(usual.to_owned()),
-            ));
+            let hint = self.selection.filters.attach_hint();
+            let hint = hint.as_deref().unwrap_or(usual);
+            return Err(usage("there is nothing to measure", hint));
         } else if attaches && launches {
             (
                 "cannot both attach to a process and launch a program",

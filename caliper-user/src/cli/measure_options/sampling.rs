@@ -82,9 +82,7 @@ impl SamplingOptions {
             ..Request::default()
         };
         for list in &self.metrics {
-            request
-                .metrics
-                .extend(EventName::parse_list(list).context("-m")?);
+            (request.metrics).extend(EventName::parse_list(list).context("-m")?);
         }
         if let Some(text) = &self.min_wait {
             request.min_wait_ns = parse_min_wait(text).context("--min-wait")?;
@@ -103,25 +101,15 @@ pub fn check_applies(option: &str, measurement: &Measurement, system_wide: bool)
     }
     let has = |phase: &str, system_wide| {
         let phases = measurement.phases_for(system_wide);
-        phases.iter().any(|it| it.name == phase)
+        phases.iter().any(|known| known.name == phase)
     };
-    match PHASE_OPTIONS.iter().find(|(_, known)| *known == option) {
-        Some((phase, _)) if !has(phase, system_wide) => {
-            let when = if has(phase, false) {
-                " with -w or a cgroup filter"
-            } else {
-                ""
-            };
-            Err(usage(
-                format!(
-                    "--{option} does not apply: {} has no {phase} phase{when}",
-                    measurement.name
-                ),
-                format!(
-                    "leave it out; `caliper {phase}` is a measurement of its own, and takes -s"
-                ),
-            ))
-        }
-        _ => Ok(()),
-    }
+    let phase = PHASE_OPTIONS.iter().find(|(_, known)| *known == option);
+    let Some((phase, _)) = phase.filter(|(phase, _)| !has(phase, system_wide)) else {
+        return Ok(());
+    };
+    let name = &measurement.name;
+    let mut message = format!("--{option} does not apply: {name} has no {phase} phase");
+    message.extend(has(phase, false).then_some(" with -w or a cgroup filter"));
+    let hint = format!("leave it out; `caliper {phase}` is a measurement of its own, and takes -s");
+    Err(usage(message, hint))
 }

@@ -24,11 +24,11 @@ pub trait Loaded: Stored {
 struct Flat;
 
 /// Lists the fields of each struct as `field: "column" as Codec`, in the order of the columns.
-/// `in` names the table whose rows it is, and `where` a condition that each row must meet when read.
+/// `in` names the table whose rows it is. A closure after it must hold for each row that is read.
 macro_rules! schema {
     ($(
         $type:ident $(in $table:ident)? { $($field:ident: $column:literal as $codec:ty,)* }
-        $(where |$row:ident| $is_valid:expr => $fault:literal;)?
+        $(|$row:ident| $is_valid:expr => $fault:literal;)?
     )*) => {$(
         impl Codec<$type> for Flat {
             fn encode<'a>(
@@ -68,7 +68,7 @@ schema! {
         id: "id" as Plain,
         frames: "frame_ids" as List<Plain>,
         status: "status" as Plain,
-    } where |stack| !stack.frames.is_empty() => "a stack has no frames";
+    } |stack| !stack.frames.is_empty() => "a stack has no frames";
 
     Frame in Frames {
         id: "id" as Plain,
@@ -77,7 +77,7 @@ schema! {
         function_start: "function_start" as Address,
         named: "named" as Plain,
         symbols: "symbols" as List<Flat>,
-    } where |frame| !frame.symbols.is_empty() => "a frame has no name";
+    } |frame| !frame.symbols.is_empty() => "a frame has no name";
 
     Symbol {
         function: "function" as Plain,
@@ -147,7 +147,7 @@ schema! {
         event: "event" as Plain,
         count: "count" as Plain,
         running_share: "running_share" as Plain,
-    } where |row| (0.0..=1.0).contains(&row.running_share) => "a share is not between 0 and 1";
+    } |row| (0.0..=1.0).contains(&row.running_share) => "a share is not between 0 and 1";
 
     Site in Sites {
         id: "id" as Plain,

@@ -3,11 +3,10 @@
 use std::io::Write;
 
 use anyhow::Result;
-use caliper_analysis::diff::{Change, Comparison, Samples};
+use caliper_profile::diff::{Change, Comparison, Samples};
 use caliper_report::diff::Figures;
 
-use super::NEUTRAL;
-use super::svg::{Chart, Color, Look};
+use super::svg::{Chart, Color, Look, NEUTRAL};
 
 /// A box is as wide as the mean of both sides, so code that has gone shows as well as new code.
 pub fn write_difference(
@@ -28,14 +27,11 @@ pub fn write_difference(
             color: growth(change).map_or(NEUTRAL, shade),
         }
     };
+    let total = figures.sentence(&samples.total);
     let chart = Chart {
         title,
         facts: vec![
-            format!(
-                "{}: {}",
-                Figures::metric(comparison),
-                figures.sentence(&samples.total)
-            ),
+            format!("{}: {total}", Figures::metric(comparison)),
             "widths are the mean of both sides".to_owned(),
         ],
         legend: &[
@@ -44,7 +40,7 @@ pub fn write_difference(
             (NEUTRAL, "within noise"),
         ],
         tree,
-        widths: changes.iter().map(|it| it.base + it.new).collect(),
+        widths: changes.iter().map(|row| row.base + row.new).collect(),
     };
     chart.draw(out, |step| &functions[step as usize].name, look)
 }

@@ -1,9 +1,9 @@
 //! The part of a flame graph that is wide enough to see at one zoom, for a browser to draw.
 
-use caliper_analysis::Catalog;
-use caliper_analysis::call_tree::CallTree;
-use caliper_analysis::diff::{Change, Samples};
-use caliper_analysis::interner::Interner;
+use caliper_profile::Catalog;
+use caliper_profile::call_tree::CallTree;
+use caliper_profile::diff::{Change, Samples};
+use caliper_profile::ids::{Intern, Interner};
 use caliper_report::diff::Figures;
 use rustc_hash::FxHashMap;
 use serde::Serialize;
@@ -106,7 +106,7 @@ pub fn slice<G: Graph>(graph: &G, children: &Children, zoom: &Zoom) -> Slice<G::
     let step = |node: u32| step_of(graph, tree.step(node));
     let (mut steps, mut boxes) = (Interner::default(), Vec::new());
     let mut add = |node: u32, depth: usize, left: f64| {
-        let name = steps.number(tree.step(node));
+        let name = steps.intern(tree.step(node));
         boxes.push((name, depth, left, graph.width(node), graph.detail(node)));
     };
     let (mut top, mut zoomed) = (CallTree::ROOT, 0);
@@ -116,7 +116,8 @@ pub fn slice<G: Graph>(graph: &G, children: &Children, zoom: &Zoom) -> Slice<G::
             break;
         };
         add(top, zoomed, 0.0);
-        (top, zoomed) = (next, zoomed + 1);
+        top = next;
+        zoomed += 1;
     }
     let least = graph.width(top) * zoom.least_share;
     let mut waiting = vec![(top, zoomed, 0.0)];
@@ -134,7 +135,7 @@ pub fn slice<G: Graph>(graph: &G, children: &Children, zoom: &Zoom) -> Slice<G::
         }
         waiting[first..].reverse();
     }
-    let names = steps.into_values().into_iter().map(|id| {
+    let names = steps.into_iter().map(|id| {
         let step = step_of(graph, id);
         Name {
             name: step.name.to_owned(),
@@ -152,16 +153,17 @@ pub fn slice<G: Graph>(graph: &G, children: &Children, zoom: &Zoom) -> Slice<G::
 }
 
 fn matched(graph: &impl Graph, children: &Children, top: u32, search: &str) -> f64 {
-    let (search, mut verdicts) = (search.to_lowercase(), FxHashMap::default());
+    let (search, mut known) = (search.to_lowercase(), FxHashMap::default());
     let (mut sum, mut waiting) = (0.0, vec![top]);
     while let Some(node) = waiting.pop() {
         let matches = graph.tree().step(node).is_some_and(|step| {
-            let judge = || graph.step(step).name.to_lowercase().contains(&search);
-            *verdicts.entry(step).or_insert_with(judge)
+            let test = || graph.step(step).name.to_lowercase().contains(&search);
+            *known.entry(step).or_insert_with(test)
         });
-        match matches {
-            true => sum += graph.width(node),
-            false => waiting.extend(children.of_node(node)),
+        if matches {
+            sum += graph.width(node);
+        } else {
+            waiting.extend(children.of_node(node));
         }
     }
     sum
@@ -182,11 +184,11 @@ impl Graph for Sampled<'_> {
     }
 
     fn width(&self, node: u32) -> f64 {
-        self.0.outcomes[node as usize].weight as f64
+        self.0.tallies[node as usize].weight as f64
     }
 
     fn detail(&self, node: u32) -> u64 {
-        self.0.outcomes[node as usize].samples
+        self.0.tallies[node as usize].samples
     }
 }
 

@@ -5,8 +5,8 @@ use std::fmt::{self, Display};
 use std::io::Write;
 
 use anyhow::Result;
-use caliper_analysis::call_tree::CallTree;
 use caliper_base::text::sanitize;
+use caliper_profile::call_tree::CallTree;
 use caliper_report::numbers::counted;
 use caliper_report::shorten;
 
@@ -177,6 +177,8 @@ fn draw_box(out: &mut dyn Write, placed: &Placed, name: &str, look: &Look) -> Re
         Text(&label),
     )?)
 }
+
+pub const NEUTRAL: Color = Color(220.0, 10.0, 86.0);
 
 impl Color {
     /// A near colour that depends only on the name, which sets neighbours apart.

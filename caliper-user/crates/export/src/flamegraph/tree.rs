@@ -1,10 +1,9 @@
 //! The call tree that a flame graph shows.
 
-use caliper_analysis::call_tree::CallTree;
-use caliper_analysis::group::GroupBy;
-use caliper_analysis::interner::Interner;
-use caliper_analysis::{Catalog, Profile, View};
 use caliper_model::{EventKind, Tally};
+use caliper_profile::call_tree::CallTree;
+use caliper_profile::ids::{FunctionId, Intern, Interner, StackId};
+use caliper_profile::{Catalog, View};
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 
@@ -58,28 +57,18 @@ pub struct Flames {
 }
 
 impl Flames {
-    /// The stacks of one event, divided as `--group-by` says, each part with its title.
-    pub fn parts(profile: &Profile, event: u32, by: GroupBy) -> Vec<(Option<String>, View<'_>)> {
-        let catalog = &profile.catalog;
-        let parts = profile.split(event, |context| by.group_of(catalog, context));
-        let titled = parts.into_iter();
-        titled
-            .map(|(group, view)| (group.title(catalog), view))
-            .collect()
-    }
-
     /// A view's title, if it has one, becomes the root of its stacks. `inverted` puts leaves first.
     pub fn new(catalog: &Catalog, views: &[(Option<String>, View)], inverted: bool) -> Self {
         let (first_label, mut labels) = (catalog.functions.len() as u32, Interner::default());
         // Many threads may have had one stack.
         let mut sums = FxHashMap::<_, Tally>::default();
         for (title, view) in views {
-            let mut add = |stack: u32, ending: Option<_>, tally: Tally| {
+            let mut add = |stack: StackId, ending: Option<_>, tally: Tally| {
                 let [root, ending] = [
                     title.as_deref().map(Label::Title),
                     ending.map(Label::Ending),
                 ]
-                .map(|label| Some(first_label + labels.number(label?)));
+                .map(|label| Some(first_label + labels.intern(label?)));
                 *sums.entry((root, stack, ending)).or_default() += tally;
             };
             for (stack, context, tally) in view.pairs() {
@@ -88,9 +77,9 @@ impl Flames {
                 add(stack, data.or(activity), tally);
             }
             if view.pairs().next().is_none() {
-                view.stacks
-                    .iter()
-                    .for_each(|&(stack, tally)| add(stack, None, tally));
+                for (stack, tally) in view.stacks() {
+                    add(stack, None, tally);
+                }
             }
         }
         let (mut steps, mut ranges) = (Vec::new(), Vec::new());
@@ -99,7 +88,7 @@ impl Flames {
             steps.extend(root);
             let below_root = steps.len();
             steps.extend(ending);
-            steps.extend(catalog.positions(stack).map(|at| at.function));
+            steps.extend(catalog.path(stack).map(|function| function.0));
             if !inverted {
                 steps[below_root..].reverse();
             }
@@ -112,7 +101,7 @@ impl Flames {
             tallies[node as usize] += tally;
         }
         tree.accumulate(&mut tallies);
-        let labels = labels.into_values().into_iter().map(|label| match label {
+        let labels = labels.into_iter().map(|label| match label {
             Label::Title(title) => title.to_owned(),
             Label::Ending(name) => format!("[{}]", name.trim_matches(['[', ']'])),
         });
@@ -132,8 +121,12 @@ impl Flames {
                 kind: Kind::Label,
             },
             None => {
-                let module = catalog.module_of(step);
-                Step::function(&catalog.functions[step].name, &module.name, module.kernel)
+                let module = catalog.module_of(FunctionId(step));
+                Step::function(
+                    catalog.name_of(FunctionId(step)),
+                    &module.name,
+                    module.kernel,
+                )
             }
         }
     }

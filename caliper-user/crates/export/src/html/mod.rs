@@ -4,13 +4,14 @@
 use std::io::Write;
 
 use anyhow::Result;
-use caliper_analysis::Profile;
-use caliper_analysis::group::GroupBy;
 use caliper_base::text::sanitize;
-use caliper_report::outline::Topic;
+use caliper_profile::Queries;
+use caliper_profile::group::GroupBy;
+use caliper_profile::ids::EventId;
+
 use caliper_report::page::{Layout, Page};
 use caliper_report::style::Style;
-use caliper_report::{Report, header, quality};
+use caliper_report::{Report, Topic, header, quality};
 use serde_json::json;
 
 use super::flamegraph::slice::{Children, Sampled, Zoom, slice};
@@ -31,8 +32,8 @@ const POLICY: &str = "default-src 'none'; script-src 'unsafe-inline'; style-src 
 /// Each of `events` gets a flame graph.
 pub fn write(
     out: &mut dyn Write,
-    profile: &Profile,
-    events: &[u32],
+    profile: &dyn Queries,
+    events: &[EventId],
     group_by: GroupBy,
 ) -> Result<()> {
     let (catalog, style) = (&profile.catalog, Style::plain(Vec::new()));
@@ -42,7 +43,7 @@ pub fn write(
         search: "",
     };
     let graphs = events.iter().map(|&id| {
-        let flames = Flames::new(catalog, &Flames::parts(profile, id, group_by), false);
+        let flames = Flames::new(catalog, &group_by.split(profile, id), false);
         let event = &catalog.events[id];
         json!({
             "event": event.name,
@@ -61,7 +62,7 @@ pub fn write(
     let (mut page, mut text) = (Page::new(Layout::for_file(None)), Vec::new());
     report.whole(&mut page)?;
     page.write_to(&mut text)?;
-    let target = profile.runs().next().map(|it| header::target(&it.run));
+    let target = profile.runs().next().map(header::target);
     Ok(writeln!(
         out,
         r#"<!doctype html>

@@ -1,11 +1,13 @@
 //! Rules on where the CPU time goes.
 
 use anyhow::Result;
-use caliper_analysis::{Catalog, View, ranked};
+use caliper_profile::ids::{FunctionId, Items, StackId};
+use caliper_profile::queries::{Summarized, Summary};
+use caliper_profile::view::{ranked, sum};
+use caliper_profile::{Catalog, View};
 use regex::Regex;
 
-use super::Finding;
-use super::subject::{FEW_SAMPLES, Subject, fraction, leaders, literal, sum};
+use super::subject::{FEW_SAMPLES, Finding, Subject, fraction, literal};
 use crate::numbers::{counted, percent};
 
 struct Rule {
@@ -122,19 +124,17 @@ pub fn findings(subject: &Subject) -> Result<Vec<Finding>> {
     let Some(view) = subject.cpu() else {
         return Ok(Vec::new());
     };
-    let found = RULES
-        .iter()
-        .map(|rule| rule.check(subject, view))
-        .chain([hot_spot(subject, view)]);
+    let found = RULES.iter().map(|rule| rule.check(subject, view));
+    let found = found.chain([hot_spot(subject, view)]);
     found.filter_map(Result::transpose).collect()
 }
 
 /// For each function, whether it is on that side of the kernel and has such a name.
-fn matching(catalog: &Catalog, kernel: bool, pattern: &str) -> Result<Vec<bool>> {
-    let (pattern, functions) = (Regex::new(pattern)?, catalog.functions.iter());
-    Ok(functions
-        .map(|(id, it)| catalog.module_of(id).kernel == kernel && pattern.is_match(&it.name))
-        .collect())
+fn matching(catalog: &Catalog, kernel: bool, pattern: &str) -> Result<Items<FunctionId, bool>> {
+    let pattern = Regex::new(pattern)?;
+    Ok(catalog.functions.map(|function| {
+        catalog.modules[function.module].kernel == kernel && pattern.is_match(&function.name)
+    }))
 }
 
 impl Rule {
@@ -148,36 +148,25 @@ impl Rule {
             _ => matching(catalog, true, FAULTS)?,
         };
         let system_calls = matching(catalog, true, SYSTEM_CALLS)?;
-        let outermost = |stack: u32, marks: &[bool]| {
-            catalog
-                .positions(stack)
-                .map(|at| at.function)
-                .rfind(|&it| marks[it as usize])
+        let outermost = |stack, marks: &Items<_, bool>| catalog.path(stack).rfind(|&id| marks[id]);
+        let is_loader = |&function: &FunctionId| {
+            let name = &catalog.module_of(function).name;
+            name.starts_with("ld-linux") || name.starts_with("ld-2.")
         };
         // The function by which a sample came into the rule's code.
-        let entry = |stack: u32| {
+        let entry = |stack: StackId| {
             let leaf = catalog.leaf_position(stack).function;
             match self.sign {
                 Sign::Under(_) | Sign::Fault => outermost(stack, &marked),
-                Sign::Loader => Some(catalog.user_position(stack)?.function).filter(|&it| {
-                    ["ld-linux", "ld-2."]
-                        .iter()
-                        .any(|name| catalog.module_of(it).name.starts_with(name))
-                }),
-                Sign::Kernel
-                    if !catalog.module_of(leaf).kernel || outermost(stack, &marked).is_some() =>
-                {
-                    None
-                }
+                Sign::Loader => Some(catalog.user_position(stack)?.function).filter(is_loader),
+                Sign::Kernel if !catalog.module_of(leaf).kernel => None,
+                Sign::Kernel if outermost(stack, &marked).is_some() => None,
                 Sign::Kernel => outermost(stack, &system_calls).or(Some(leaf)),
             }
         };
-        let hits = view
-            .stacks
-            .iter()
-            .filter_map(|&(stack, tally)| Some((stack, entry(stack)?, tally)));
+        let hits = (view.stacks()).filter_map(|(stack, tally)| Some((stack, entry(stack)?, tally)));
         let hits: Vec<_> = hits.collect();
-        let entries = ranked(hits.iter().map(|&(_, entry, tally)| (entry, tally)))?;
+        let entries = ranked(hits.iter().map(|&(_, entry, tally)| (entry, tally)));
         let total = sum(&entries);
         if total.samples < FEW_SAMPLES || fraction(total.weight, whole) < self.limit {
             return Ok(None);
@@ -186,37 +175,23 @@ impl Rule {
             "{} of the CPU time, in {}: {}",
             percent(total.weight, whole),
             counted(total.samples as usize, "sample"),
-            leaders(&entries, whole, |&it| subject.name(it))
+            subject.leading(&entries, whole)
         )];
-        let caller = |stack: u32, entry: u32| {
-            let functions = catalog.positions(stack).rev().map(|at| at.function);
-            functions
-                .take_while(|&it| it != entry)
-                .filter(|&it| !catalog.module_of(it).is_system())
-                .last()
-        };
-        let callers = ranked(
-            hits.iter()
-                .filter_map(|&(stack, entry, tally)| Some((caller(stack, entry)?, tally))),
-        )?;
+        let callers = ranked(hits.iter().filter_map(|&(stack, entry, tally)| {
+            let above = catalog.path(stack).rev().take_while(|&id| id != entry);
+            let own = above.filter(|&id| !catalog.module_of(id).is_system());
+            Some((own.last()?, tally))
+        }));
         if !callers.is_empty() {
-            evidence.push(format!(
-                "called from {}",
-                leaders(&callers, whole, |&it| subject.name(it))
-            ));
+            evidence.push(format!("called from {}", subject.leading(&callers, whole)));
         }
         let first = entries[0].0;
         let condition = match self.sign {
-            Sign::Under(_) | Sign::Fault => format!(
-                "stack LIKE {}",
-                literal(&format!(
-                    "%{}%",
-                    catalog.functions[first].name.replace(';', ",")
-                ))
-            ),
-            Sign::Loader | Sign::Kernel => {
-                format!("module = {}", literal(&catalog.module_of(first).name))
+            Sign::Under(_) | Sign::Fault => {
+                let name = catalog.name_of(first).replace(';', ",");
+                format!("stack LIKE {}", literal(&format!("%{name}%")))
             }
+            _ => format!("module = {}", literal(&catalog.module_of(first).name)),
         };
         let next = match self.next {
             None if view.has_stacks() => subject.report(&["--where", &condition]),
@@ -235,10 +210,11 @@ impl Rule {
 
 fn hot_spot(subject: &Subject, view: &View) -> Result<Option<Finding>> {
     let (catalog, whole) = (view.catalog, view.total.weight);
-    let functions = view.by_stack(|stack| catalog.leaf_position(stack).function)?;
-    let Some(&(function, own)) = functions.first() else {
+    let view = Summarized::new(subject.profile, view.clone());
+    let Some(&(key, own)) = view.summary(Summary::Functions)?.first() else {
         return Ok(None);
     };
+    let function = catalog.leaf_position(key.stack).function;
     let (share, module) = (fraction(own.weight, whole), catalog.module_of(function));
     if own.samples < FEW_SAMPLES || share < HOT_SPOT || module.is_system() {
         return Ok(None);
@@ -250,15 +226,11 @@ fn hot_spot(subject: &Subject, view: &View) -> Result<Option<Finding>> {
         subject.name(function),
         module.name
     )];
-    let statements = view.by_stack(|stack| catalog.leaf_position(stack))?;
+    let statements = view.statements()?;
     let hottest = statements.iter().find(|(at, _)| at.function == function);
     evidence.extend(hottest.and_then(|&(at, tally)| {
-        Some(format!(
-            "its hottest line is {}:{} ({})",
-            catalog.file_of(at)?,
-            at.line?,
-            percent(tally.weight, whole)
-        ))
+        let ((file, line), share) = (catalog.source_line(at)?, percent(tally.weight, whole));
+        Some(format!("its hottest line is {file}:{line} ({share})"))
     }));
     Ok(Some(Finding {
         rule: "hot-spot",

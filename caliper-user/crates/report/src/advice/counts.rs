@@ -1,12 +1,12 @@
 //! Rules on counters, and on the data that faults touch.
 
 use anyhow::Result;
-use caliper_analysis::counters::{self, Ratio, Series};
-use caliper_analysis::ranked;
 use caliper_model::DataKind;
+use caliper_profile::counters::{self, CounterTotals, Ratio};
+use caliper_profile::ids::{CounterId, DataId};
+use caliper_profile::view::sum;
 
-use super::Finding;
-use super::subject::{Subject, fraction, leaders, sum};
+use super::subject::{Finding, Subject, fraction};
 use crate::numbers::{count, counted, percent, span};
 
 /// A ratio of fewer events says more of a program's start than of the program.
@@ -19,43 +19,36 @@ const MANY_SWITCHES: f64 = 10_000.0;
 const MANY_FAULTS: u64 = 10_000;
 
 pub fn findings(subject: &Subject) -> Result<Vec<Finding>> {
-    let series = counters::sum(subject.profile, subject.profile.counts());
+    let series = subject.profile.sum_all_counts()?;
     let found = [low_ipc, mispredictions, switches, noisy].map(|rule| rule(subject, &series));
-    Ok(found
-        .into_iter()
-        .chain([fresh_memory(subject)?])
-        .flatten()
-        .collect())
+    let found = found.into_iter().chain([fresh_memory(subject)]);
+    Ok(found.flatten().collect())
 }
 
-fn find(subject: &Subject, name: &str) -> Option<u32> {
-    let mut counters = subject.profile.catalog.counters.iter();
-    counters
-        .find(|(_, it)| it.name.split(':').next() == Some(name))
-        .map(|it| it.0)
+fn find(subject: &Subject, name: &str) -> Option<CounterId> {
+    let counters = &subject.profile.catalog.counters;
+    counters.find(|counter| counter.name.split(':').next() == Some(name))
 }
 
 /// A counter's ratio to the one that it is a share of, and both counts.
-fn ratio(subject: &Subject, series: &[Series], name: &str) -> Option<(f64, String)> {
+fn ratio(subject: &Subject, series: &CounterTotals, name: &str) -> Option<(f64, String)> {
     let catalog = &subject.profile.catalog;
     let ratio = Ratio::of(catalog, find(subject, name)?)?;
-    let [of, to] = [ratio.of, ratio.to].map(|id| {
+    let text = |id| {
         format!(
             "{} {}",
-            count(series[id as usize].all.count),
+            count(series[id].all.count),
             catalog.counters[id].name
         )
-    });
-    let firm = series[ratio.to as usize].all.count >= LEAST_EVENTS
+    };
+    let firm = series[ratio.to].all.count >= LEAST_EVENTS
         && ratio.kind != counters::RatioKind::PerThousandInstructions;
-    Some((
-        ratio.value(series).filter(|_| firm)?,
-        format!("{of} in {to}"),
-    ))
+    let counts = format!("{} in {}", text(ratio.of), text(ratio.to));
+    Some((ratio.value(series).filter(|_| firm)?, counts))
 }
 
-fn low_ipc(subject: &Subject, series: &[Series]) -> Option<Finding> {
-    let (ipc, counts) = ratio(subject, series, "instructions").filter(|it| it.0 < LOW_IPC)?;
+fn low_ipc(subject: &Subject, series: &CounterTotals) -> Option<Finding> {
+    let (ipc, counts) = ratio(subject, series, "instructions").filter(|(ipc, _)| *ipc < LOW_IPC)?;
     Some(Finding {
         rule: "low-ipc",
         title: "The CPU is mostly stalled",
@@ -66,9 +59,9 @@ fn low_ipc(subject: &Subject, series: &[Series]) -> Option<Finding> {
     })
 }
 
-fn mispredictions(subject: &Subject, series: &[Series]) -> Option<Finding> {
+fn mispredictions(subject: &Subject, series: &CounterTotals) -> Option<Finding> {
     let (share, counts) =
-        ratio(subject, series, "branch-misses").filter(|it| it.0 >= MISPREDICTED)?;
+        ratio(subject, series, "branch-misses").filter(|(share, _)| *share >= MISPREDICTED)?;
     Some(Finding {
         rule: "branch-misses",
         title: "Many branches are mispredicted",
@@ -79,9 +72,9 @@ fn mispredictions(subject: &Subject, series: &[Series]) -> Option<Finding> {
     })
 }
 
-fn switches(subject: &Subject, series: &[Series]) -> Option<Finding> {
-    let switches = &series[find(subject, "context-switches")? as usize];
-    let clock = &series[counters::clock(&subject.profile.catalog)? as usize];
+fn switches(subject: &Subject, series: &CounterTotals) -> Option<Finding> {
+    let switches = &series[find(subject, "context-switches")?];
+    let clock = &series[counters::clock(&subject.profile.catalog)?];
     let rate = switches.mean() * 1e9 / clock.mean().max(1.0);
     (switches.mean() >= 1000.0 && rate >= MANY_SWITCHES).then(|| Finding {
         rule: "context-switches",
@@ -97,15 +90,11 @@ fn switches(subject: &Subject, series: &[Series]) -> Option<Finding> {
     })
 }
 
-fn noisy(subject: &Subject, series: &[Series]) -> Option<Finding> {
-    let clock = &series[counters::clock(&subject.profile.catalog)? as usize];
-    let repeated = subject
-        .profile
-        .runs()
-        .all(|entry| entry.run.repeat.is_some());
-    let spread = clock
-        .spread()
-        .filter(|it| repeated && it.percent() >= NOISY * 100.0)?;
+fn noisy(subject: &Subject, series: &CounterTotals) -> Option<Finding> {
+    let clock = &series[counters::clock(&subject.profile.catalog)?];
+    let repeated = subject.profile.runs().all(|run| run.repeat.is_some());
+    let spread = (clock.spread()).filter(|spread| repeated && spread.percent() >= NOISY * 100.0)?;
+    let runs = (4 * clock.by_run.len()).min(100).to_string();
     Some(Finding {
         rule: "noisy-runs",
         title: "The runs differ much from each other",
@@ -118,34 +107,25 @@ fn noisy(subject: &Subject, series: &[Series]) -> Option<Finding> {
             spread.percent()
         )],
         advice: "A comparison will miss small changes. Give each run the same input and warm caches, quieten the host, or take more runs.",
-        next: subject.measure(
-            Some("ecount"),
-            &["--repeat", &(4 * clock.by_run.len()).min(100).to_string()],
-        ),
+        next: subject.measure(Some("ecount"), &["--repeat", &runs]),
     })
 }
 
-fn fresh_memory(subject: &Subject) -> Result<Option<Finding>> {
+fn fresh_memory(subject: &Subject) -> Option<Finding> {
     let catalog = &subject.profile.catalog;
     let mut views = subject.views.iter().map(|(_, view)| view);
-    let Some(view) =
-        views.find(|view| view.event.name.contains("faults") && view.pairs().next().is_some())
-    else {
-        return Ok(None);
+    let view = views.find(|view| view.event.name.contains("faults") && !view.by_pair.is_empty())?;
+    let is_fresh = |id: DataId| {
+        catalog.data[id].kind == DataKind::Heap || catalog.data[id].name == "[anonymous]"
     };
-    let is_fresh =
-        |id: u32| catalog.data[id].kind == DataKind::Heap || catalog.data[id].name == "[anonymous]";
-    let fresh = view
-        .pairs()
-        .filter(|(_, context, _)| context.data.is_some_and(is_fresh));
-    let rows = ranked(fresh.map(|(stack, _, tally)| (catalog.call_site(stack).function, tally)))?;
+    let rows = view.rank_call_sites(|_, context| context.data.is_some_and(is_fresh));
     let (total, whole) = (sum(&rows), view.total.weight);
-    Ok((total.weight >= MANY_FAULTS && 2 * total.weight >= whole).then(|| Finding {
+    (total.weight >= MANY_FAULTS && 2 * total.weight >= whole).then(|| Finding {
         rule: "fresh-memory",
         title: "Most faults are on newly allocated memory",
         share: fraction(total.weight, whole),
-        evidence: vec![format!("{} faults, or {}: {}", count(total.weight), percent(total.weight, whole), leaders(&rows, whole, |&it| subject.name(it)))],
+        evidence: vec![format!("{} faults, or {}: {}", count(total.weight), percent(total.weight, whole), subject.leading(&rows, whole))],
         advice: "If it is freed and allocated again, keep it instead. If it is all needed at once, ask for huge pages. The call graph shows what the faults cost.",
         next: subject.measure(Some("scgprof"), &[]),
-    }))
+    })
 }

@@ -9,69 +9,42 @@ mod time;
 use std::io::Write;
 
 use anyhow::Result;
-use serde::Serialize;
-pub use subject::Subject;
+use itertools::chain;
+pub use subject::{Finding, Subject};
 
 use super::json::write_document;
 use super::numbers::counted;
 use super::page::{Page, Tone};
 use super::{header, shorten};
 
-/// The keys of `advise --format json`, which are fixed for good: add, but never change.
-#[derive(Debug, Serialize)]
-pub struct Finding {
-    rule: &'static str,
-    title: &'static str,
-    /// What the rule measured, from 0 to 1.
-    share: f64,
-    evidence: Vec<String>,
-    advice: &'static str,
-    /// A command for a shell.
-    next: String,
-}
-
 /// Doubts about the data come first, as they bear on all the rest. Then the largest comes first.
 pub fn findings(subject: &Subject) -> Result<Vec<Finding>> {
     let mut found = code::findings(subject)?;
-    found.extend(time::findings(subject)?);
+    found.extend(time::findings(subject));
     found.extend(counts::findings(subject)?);
     found.sort_by(|a, b| b.share.total_cmp(&a.share));
-    Ok(quality::findings(subject)?
-        .into_iter()
-        .chain(found)
-        .collect())
+    Ok(chain(quality::findings(subject), found).collect())
 }
 
 pub fn print(page: &mut Page, subject: &Subject, findings: &[Finding]) {
     let profile = subject.profile;
     page.title("Caliper advice");
-    if let Some(entry) = profile.runs().next() {
-        page.field(
-            "Target",
-            &shorten::end_cut(&header::target(&entry.run), 400),
-            Tone::Plain,
-        );
+    if let Some(run) = profile.runs().next() {
+        let target = shorten::end_cut(&header::target(run), 400);
+        page.field("Target", &target, Tone::Plain);
     }
-    let runs = Some(profile.runs().count())
-        .filter(|&runs| runs > 1)
-        .map(|runs| counted(runs, "run"));
-    let sampled = subject
-        .views
-        .iter()
-        .map(|(_, view)| super::quality::total(view));
-    let counters = Some(profile.catalog.counters.len())
-        .filter(|&it| it > 0)
-        .map(|it| counted(it, "counter"));
-    let data: Vec<_> = runs.into_iter().chain(sampled).chain(counters).collect();
+    let (runs, counters) = (profile.runs().count(), profile.catalog.counters.len());
+    let data = Vec::from_iter(chain!(
+        (runs > 1).then(|| counted(runs, "run")),
+        (subject.views.iter()).map(|(_, view)| super::quality::total(view)),
+        (counters > 0).then(|| counted(counters, "counter")),
+    ));
     if !data.is_empty() {
         page.field("Data", &data.join("; "), Tone::Plain);
     }
     if !profile.selection.typed.is_empty() {
-        page.field(
-            "Narrowed by",
-            &profile.selection.typed.join(" "),
-            Tone::Plain,
-        );
+        let typed = profile.selection.typed.join(" ");
+        page.field("Narrowed by", &typed, Tone::Plain);
     }
     super::quality::notes(page, profile);
     if subject.cpu().is_some_and(|view| !view.has_stacks()) {

@@ -1,11 +1,12 @@
 //! Rules on how far the data can be trusted.
 
-use anyhow::Result;
-use caliper_analysis::View;
-use caliper_model::{EventKind, RunEvent, StackStatus, Unit};
+use caliper_model::{EventKind, RunEvent, Unit};
+use caliper_profile::View;
+use caliper_profile::catalog::Frame;
+use caliper_profile::ids::EventId;
+use caliper_profile::view::sum;
 
-use super::Finding;
-use super::subject::{FEW_SAMPLES, Subject, fraction, leaders, sum};
+use super::subject::{FEW_SAMPLES, Finding, Subject, fraction, leaders};
 use crate::numbers::{count, counted, percent};
 use crate::quality;
 
@@ -18,50 +19,40 @@ const SHORTEST_PERIOD: u64 = 50_000;
 const SHORTEST_WAIT: u64 = 10_000;
 
 /// Of the first event, which is the one that the measurement is for.
-pub fn findings(subject: &Subject) -> Result<Vec<Finding>> {
+pub fn findings(subject: &Subject) -> Vec<Finding> {
     let Some((event, view)) = subject.views.first() else {
-        return Ok(Vec::new());
+        return Vec::new();
     };
     let absent = absent(subject, *event, view);
     // One asks for a longer period, and the other for a shorter one.
     let few = few(subject, *event, view).filter(|_| absent.is_none());
-    let found = [absent, few, broken(subject, view)?, unnamed(subject, view)?];
-    Ok(found.into_iter().flatten().collect())
+    let found = [absent, few, broken(subject, view), unnamed(subject, view)];
+    found.into_iter().flatten().collect()
 }
 
 /// The command that repeats the run with another period.
 fn with_period(subject: &Subject, view: &View, period: u64) -> String {
-    match (view.event.kind, view.event.unit) {
-        (EventKind::Waits, _) => subject.measure(
-            Some("offcpu"),
-            &[
-                "--min-wait",
-                &format!("{}us", period.max(SHORTEST_WAIT) / 1000),
-            ],
-        ),
-        (EventKind::WallClock, _) => subject.measure(
-            Some("cstack"),
-            &["-s", &format!("{}us", period.max(1_000_000) / 1000)],
-        ),
-        (_, unit) => {
-            let period = match unit {
-                Unit::Ns => format!("{}us", period.max(SHORTEST_PERIOD) / 1000),
-                Unit::Events => format!("{},,{}", period.max(1), view.event.name),
-            };
-            let phased = subject
-                .profile
-                .runs()
-                .any(|it| it.run.measurement == "overview");
-            subject.measure(phased.then_some("fprof"), &["-s", &period])
+    let micros = |least: u64| format!("{}us", period.max(least) / 1000);
+    let period = match (view.event.kind, view.event.unit) {
+        (EventKind::Waits, _) => {
+            return subject.measure(Some("offcpu"), &["--min-wait", &micros(SHORTEST_WAIT)]);
         }
-    }
+        (EventKind::WallClock, _) => {
+            return subject.measure(Some("cstack"), &["-s", &micros(1_000_000)]);
+        }
+        (_, Unit::Ns) => micros(SHORTEST_PERIOD),
+        (_, Unit::Events) => format!("{},,{}", period.max(1), view.event.name),
+    };
+    let phased = (subject.profile.runs()).any(|run| run.measurement == "overview");
+    subject.measure(phased.then_some("fprof"), &["-s", &period])
 }
 
-fn absent(subject: &Subject, event: u32, view: &View) -> Option<Finding> {
+fn absent(subject: &Subject, event: EventId, view: &View) -> Option<Finding> {
     let all = |of: fn(&RunEvent) -> u64| subject.profile.sum_sampled(event, of);
-    let (lost, missed) = (all(|it| it.lost.samples), all(|it| it.missed.samples));
+    let (lost, missed) = (all(|run| run.lost.samples), all(|run| run.missed.samples));
     let gone = lost.saturating_add(missed);
-    let due = gone.saturating_add(all(|it| it.kept.samples));
+    let due = gone.saturating_add(all(|run| run.kept.samples));
+    let longer = subject.profile.period(event).saturating_mul(4);
     (gone >= FEW_SAMPLES && fraction(gone, due) >= MOST_ABSENT).then(|| Finding {
         rule: "lost-samples",
         title: "Many samples were lost",
@@ -74,23 +65,16 @@ fn absent(subject: &Subject, event: u32, view: &View) -> Option<Finding> {
             count(missed)
         )],
         advice: "Losses come in bursts, so they bend the shares. Sample less often.",
-        next: with_period(
-            subject,
-            view,
-            subject.profile.period(event).saturating_mul(4),
-        ),
+        next: with_period(subject, view, longer),
     })
 }
 
-fn few(subject: &Subject, event: u32, view: &View) -> Option<Finding> {
+fn few(subject: &Subject, event: EventId, view: &View) -> Option<Finding> {
     let (samples, period) = (view.total.samples, subject.profile.period(event));
     let is_sampled = view.event.kind != EventKind::Waits && period > 1;
     // No period mends a filter, which has had its warning.
-    let unmatched = subject
-        .profile
-        .notes
-        .iter()
-        .any(|it| it.kind == "filter_matches_nothing");
+    let unmatched =
+        (subject.profile.notes.iter()).any(|note| note.kind == "filter_matches_nothing");
     (is_sampled && !unmatched && samples < quality::FEW_SAMPLES).then(|| Finding {
         rule: "few-samples",
         title: "There are too few samples",
@@ -105,20 +89,11 @@ fn few(subject: &Subject, event: u32, view: &View) -> Option<Finding> {
     })
 }
 
-fn broken(subject: &Subject, view: &View) -> Result<Option<Finding>> {
+fn broken(subject: &Subject, view: &View) -> Option<Finding> {
     let (catalog, whole) = (view.catalog, view.total.weight);
-    let mut rows = view.by_stack(|id| {
-        let stack = &catalog.stacks[id];
-        (
-            stack.status,
-            catalog.frames[stack.frames[stack.frames.len() - 1]].module,
-        )
-    })?;
-    rows.retain(|((status, _), _)| {
-        !matches!(status, StackStatus::Complete | StackStatus::NotWalked)
-    });
+    let rows = view.rank_stacks(|stack| catalog.cut_short(stack));
     let total = sum(&rows);
-    Ok((total.samples >= FEW_SAMPLES && fraction(total.weight, whole) >= MOST_BROKEN).then(|| Finding {
+    (total.samples >= FEW_SAMPLES && fraction(total.weight, whole) >= MOST_BROKEN).then(|| Finding {
         rule: "broken-stacks",
         title: "Many stacks are cut short",
         share: fraction(total.weight, whole),
@@ -128,21 +103,20 @@ fn broken(subject: &Subject, view: &View) -> Result<Option<Finding>> {
         ],
         advice: "Self times hold, but callers and totals lack these samples. Build that code with unwind tables (-fasynchronous-unwind-tables) or frame pointers (-fno-omit-frame-pointer).",
         next: subject.report(&["--where", "stack_status <> 'complete'"]),
-    }))
+    })
 }
 
-fn unnamed(subject: &Subject, view: &View) -> Result<Option<Finding>> {
+fn unnamed(subject: &Subject, view: &View) -> Option<Finding> {
     let (catalog, whole) = (view.catalog, view.total.weight);
-    let mut rows =
-        view.by_stack(|stack| (catalog.leaf(stack).named, catalog.leaf(stack).module))?;
-    rows.retain(|((named, _), _)| !named);
+    let unnamed = |leaf: &Frame| (!leaf.named).then_some(leaf.module);
+    let rows = view.rank_stacks(|stack| unnamed(catalog.leaf(stack)));
     let total = sum(&rows);
-    Ok((total.samples >= FEW_SAMPLES && fraction(total.weight, whole) >= MOST_UNNAMED).then(|| Finding {
+    (total.samples >= FEW_SAMPLES && fraction(total.weight, whole) >= MOST_UNNAMED).then(|| Finding {
         rule: "missing-symbols",
         title: "Much of the code has no names",
         share: fraction(total.weight, whole),
-        evidence: vec![format!("{} is in code with no symbol: {}", percent(total.weight, whole), leaders(&rows, whole, |it| catalog.modules[it.1].name.clone()))],
+        evidence: vec![format!("{} is in code with no symbol: {}", percent(total.weight, whole), leaders(&rows, whole, |&module| catalog.modules[module].name.clone()))],
         advice: "Names are saved with a run, so measure again with unstripped files, their debug packages, or DEBUGINFOD_URLS set. A JIT compiler has to write a perf map.",
         next: subject.measure(None, &[]),
-    }))
+    })
 }

@@ -2,12 +2,13 @@
 
 use std::collections::HashMap;
 
-use anyhow::Result;
-use caliper_analysis::{Context, View, ranked};
-use caliper_model::{EventKind, Handling, Tally, ThreadState, WaitReason};
+use caliper_model::{EventKind, Run, Tally, ThreadState, WaitReason};
+use caliper_profile::View;
+use caliper_profile::ids::{FunctionId, ProcessId, StackId};
+use caliper_profile::view::{ranked, sum};
+use itertools::Itertools;
 
-use super::Finding;
-use super::subject::{FEW_SAMPLES, Subject, fraction, leaders, literal, sum};
+use super::subject::{FEW_SAMPLES, Finding, Subject, fraction, leaders, literal};
 use crate::numbers::{count, percent, span};
 
 /// A process with less CPU time spends much of it on starting and ending.
@@ -22,86 +23,54 @@ const WAITING: f64 = 0.1;
 /// In a shorter time, starting up explains any share.
 const LEAST_NS: u64 = 200_000_000;
 
-pub fn findings(subject: &Subject) -> Result<Vec<Finding>> {
-    let (wall, waits) = (
-        subject.of_kind(EventKind::WallClock),
-        subject.of_kind(EventKind::Waits),
-    );
-    let mut found = vec![churn(subject)?];
-    match wall.or(waits) {
-        Some(view) => found.push(starved(subject, view)),
-        None => found.push(idle(subject)),
-    }
-    if let Some(view) = wall {
-        found.push(blocked(subject, view)?);
-    }
-    if let Some(view) = waits {
-        found.extend([lock_waits(subject, view)?, disk_waits(subject, view)?]);
-    }
-    Ok(found.into_iter().flatten().collect())
+pub fn findings(subject: &Subject) -> Vec<Finding> {
+    let [wall, waits] = [EventKind::WallClock, EventKind::Waits].map(|kind| subject.of_kind(kind));
+    let found = [
+        churn(subject),
+        (wall.or(waits)).map_or_else(|| idle(subject), |view| starved(subject, view)),
+        wall.and_then(|view| blocked(subject, view)),
+        waits.and_then(|view| lock_waits(subject, view)),
+        waits.and_then(|view| disk_waits(subject, view)),
+    ];
+    found.into_iter().flatten().collect()
 }
 
 /// The CPU time of the selected processes by the scheduler's accounts, and the length of the runs.
 fn cpu_and_elapsed(subject: &Subject) -> (u64, u64) {
-    let processes = subject.profile.processes();
-    let cpu = processes.iter().filter_map(|it| it.image.cpu_ns);
-    let lengths = subject.profile.runs().map(|entry| entry.length_ns());
-    (
-        cpu.fold(0, u64::saturating_add),
-        lengths.fold(0, u64::saturating_add),
-    )
+    let cpu = subject
+        .profile
+        .processes()
+        .filter_map(|process| process.image.cpu_ns);
+    let lengths = subject.profile.run_entries().map(|entry| entry.length_ns());
+    let elapsed = lengths.fold(0, u64::saturating_add);
+    (cpu.fold(0, u64::saturating_add), elapsed)
 }
 
-fn churn(subject: &Subject) -> Result<Option<Finding>> {
+fn churn(subject: &Subject) -> Option<Finding> {
     let (profile, catalog) = (subject.profile, &subject.profile.catalog);
     if !profile.selection.keeps_whole_processes() {
-        return Ok(None);
+        return None;
     }
     // A fork and the exec that follows it are one process, which goes by its last name.
-    let mut lives: HashMap<u32, (&str, u64, bool)> = HashMap::new();
-    for process in profile
-        .processes()
-        .into_iter()
-        .filter(|it| profile.handling(it.image.id) == Handling::Measure)
-    {
+    let mut lives: HashMap<ProcessId, (&str, u64, bool)> = HashMap::new();
+    for process in profile.measured_processes() {
         let image = &process.image;
-        let replaced = image
-            .parent
-            .filter(|&parent| catalog.processes[parent].image.pid == image.pid);
-        let before = replaced
-            .and_then(|parent| lives.remove(&parent))
-            .map_or(0, |life| life.1);
-        let within =
-            image.exit_status.is_some() && image.start >= catalog.runs[process.run].run.start;
-        lives.insert(
-            image.id,
-            (
-                &image.name,
-                before.saturating_add(image.cpu_ns.unwrap_or(0)),
-                within,
-            ),
-        );
+        let replaced = (process.parent).filter(|&id| catalog.processes[id].image.pid == image.pid);
+        let before = replaced.and_then(|parent| lives.remove(&parent));
+        let cpu_ns = (image.cpu_ns.unwrap_or(0)).saturating_add(before.map_or(0, |life| life.1));
+        let began_within = image.start >= catalog.runs[process.run].run.start;
+        let within = began_within && image.exit_status.is_some();
+        lives.insert(process.id, (&image.name, cpu_ns, within));
     }
-    let whole = lives
-        .values()
-        .map(|life| life.1)
-        .fold(0, u64::saturating_add);
-    let mut brief: Vec<_> = lives
-        .into_values()
-        .filter(|life| life.2 && life.1 < BRIEF_NS)
-        .collect();
-    brief.sort_unstable();
-    let rows = ranked(brief.iter().map(|life| {
-        (
-            life.0,
-            Tally {
-                samples: 1,
-                weight: life.1,
-            },
-        )
-    }))?;
+    let whole = (lives.values().map(|life| life.1)).fold(0, u64::saturating_add);
+    let brief = (lives.into_values()).filter(|life| life.2 && life.1 < BRIEF_NS);
+    let rows = ranked(
+        brief
+            .sorted()
+            .map(|(name, weight, _)| (name, Tally { samples: 1, weight })),
+    );
     let (total, runs) = (sum(&rows), profile.runs().count() as u64);
-    Ok((total.samples >= MANY_PROCESSES * runs.max(1) && fraction(total.weight, whole) >= CHURN).then(|| Finding {
+    (total.samples >= MANY_PROCESSES * runs.max(1) && fraction(total.weight, whole) >= CHURN).then(|| Finding {
         rule: "process-churn",
         title: "Much time goes to short-lived processes",
         share: fraction(total.weight, whole),
@@ -111,17 +80,16 @@ fn churn(subject: &Subject) -> Result<Option<Finding>> {
         ],
         advice: "Each pays for a fork, an exec and loading its libraries. Give one process many inputs, or keep it running.",
         next: subject.report(&["--where", &format!("process = {}", literal(rows[0].0))]),
-    }))
+    })
 }
 
 /// Only for a whole program from start to end: a server or a host may well be idle.
 fn idle(subject: &Subject) -> Option<Finding> {
     let profile = subject.profile;
     let whole = profile.selection.typed.is_empty()
-        && profile
-            .runs()
-            .map(|it| &it.run.target)
-            .all(|it| it.exit_status.is_some() && !it.system_wide && it.filters.is_empty());
+        && profile.runs().all(|Run { target, .. }| {
+            target.exit_status.is_some() && !target.system_wide && target.filters.is_empty()
+        });
     let (cpu, elapsed) = cpu_and_elapsed(subject);
     let long = elapsed / profile.runs().count().max(1) as u64 >= LEAST_NS;
     (whole && long && fraction(cpu, elapsed) < IDLE).then(|| Finding {
@@ -142,10 +110,7 @@ fn idle(subject: &Subject) -> Option<Finding> {
 fn starved(subject: &Subject, view: &View) -> Option<Finding> {
     let queued = view.sum(|context| context.state == ThreadState::Runnable);
     let running = match view.event.kind {
-        EventKind::WallClock => {
-            view.sum(|context| context.state == ThreadState::Running)
-                .weight
-        }
+        EventKind::WallClock => view.sum(|of| of.state == ThreadState::Running).weight,
         _ if subject.profile.selection.keeps_whole_processes() => cpu_and_elapsed(subject).0,
         _ => return None,
     };
@@ -160,34 +125,25 @@ fn starved(subject: &Subject, view: &View) -> Option<Finding> {
     })
 }
 
-/// The samples that pass, by their call site.
-fn call_sites(view: &View, keep: impl Fn(u32, &Context) -> bool) -> Result<Vec<(u32, Tally)>> {
-    let kept = view
-        .pairs()
-        .filter(|(stack, context, _)| keep(*stack, context));
-    ranked(kept.map(|(stack, _, tally)| (view.catalog.call_site(stack).function, tally)))
-}
-
-fn blocked(subject: &Subject, view: &View) -> Result<Option<Finding>> {
-    let rows = call_sites(view, |_, context| context.state == ThreadState::Blocked)?;
+fn blocked(subject: &Subject, view: &View) -> Option<Finding> {
+    let rows = view.rank_call_sites(|_, context| context.state == ThreadState::Blocked);
     let (total, whole) = (sum(&rows), view.total.weight);
-    Ok((total.samples >= FEW_SAMPLES && fraction(total.weight, whole) >= BLOCKED).then(|| Finding {
+    (total.samples >= FEW_SAMPLES && fraction(total.weight, whole) >= BLOCKED).then(|| Finding {
         rule: "mostly-blocked",
         title: "Threads are mostly blocked",
         share: fraction(total.weight, whole),
-        evidence: vec![format!("{} of the threads' time: {}", percent(total.weight, whole), leaders(&rows, whole, |&it| subject.name(it)))],
+        evidence: vec![format!("{} of the threads' time: {}", percent(total.weight, whole), subject.leading(&rows, whole))],
         advice: "Idle workers are no problem. If these threads have work to do, find out why they wait and who ends each wait.",
         next: subject.measure(Some("offcpu"), &[]),
-    }))
+    })
 }
 
 /// Waits as a share of the runs' length, which passes 1 if many threads wait at once.
-fn waiting(subject: &Subject, rows: &[(u32, Tally)]) -> Option<(f64, Vec<String>)> {
-    let covered = subject
-        .profile
-        .runs()
-        .map(|it| subject.profile.selection.time.covered(&it.run));
-    let elapsed: f64 = covered.map(|it| (it.end - it.start) as f64 * 1e3).sum();
+fn waiting(subject: &Subject, rows: &[(FunctionId, Tally)]) -> Option<(f64, Vec<String>)> {
+    let covered = (subject.profile.runs()).map(|run| subject.profile.selection.time.covered(run));
+    let elapsed: f64 = covered
+        .map(|time| (time.end - time.start) as f64 * 1e3)
+        .sum();
     let (total, elapsed) = (sum(rows), elapsed as u64);
     let evidence = vec![
         format!(
@@ -196,50 +152,45 @@ fn waiting(subject: &Subject, rows: &[(u32, Tally)]) -> Option<(f64, Vec<String>
             span(total.weight),
             span(elapsed)
         ),
-        format!("in {}", leaders(rows, total.weight, |&it| subject.name(it))),
+        format!("in {}", subject.leading(rows, total.weight)),
     ];
     let share = fraction(total.weight, elapsed);
     (total.samples > 0 && share >= WAITING).then_some((share.min(1.0), evidence))
 }
 
 /// A condition variable or a join waits on a futex too, but not because anything is contended.
-fn lock_waits(subject: &Subject, view: &View) -> Result<Option<Finding>> {
+fn lock_waits(subject: &Subject, view: &View) -> Option<Finding> {
     const TAKING: [&str; 5] = ["mutex", "Mutex", "rwlock", "lll_lock_wait", "rwsem_down"];
     let catalog = view.catalog;
-    let takes_lock = |stack: u32| {
-        let named = |part: &str| {
-            catalog
-                .positions(stack)
-                .any(|at| catalog.functions[at.function].name.contains(part))
-        };
-        TAKING.iter().any(|part| named(part))
-            && !["cond_", "ondvar", "condition_variable"]
-                .iter()
-                .any(|part| named(part))
+    const CONDITIONS: [&str; 3] = ["cond_", "ondvar", "condition_variable"];
+    let has = |stack: StackId, parts: &[&str]| {
+        let mut names = catalog.path(stack).map(|id| catalog.name_of(id));
+        names.any(|name| parts.iter().any(|part| name.contains(part)))
     };
-    let rows = call_sites(view, |stack, context| {
-        context.wait.is_some_and(|it| it.reason == WaitReason::Lock) && takes_lock(stack)
-    })?;
-    Ok(waiting(subject, &rows).map(|(share, evidence)| Finding {
+    let rows = view.rank_call_sites(|stack, context| {
+        let is_futex = (context.wait).is_some_and(|wait| wait.reason == WaitReason::Lock);
+        is_futex && has(stack, &TAKING) && !has(stack, &CONDITIONS)
+    });
+    waiting(subject, &rows).map(|(share, evidence)| Finding {
         rule: "lock-waits",
         title: "Threads wait for each other's locks",
         share,
         evidence,
         advice: "The waker is the thread that held the lock. Do less while holding it, or split it into several.",
         next: subject.report(&["--where", "reason = 'lock'"]),
-    }))
+    })
 }
 
-fn disk_waits(subject: &Subject, view: &View) -> Result<Option<Finding>> {
-    let rows = call_sites(view, |_, context| {
-        context.wait.is_some_and(|it| it.reason == WaitReason::Disk)
-    })?;
-    Ok(waiting(subject, &rows).map(|(share, evidence)| Finding {
+fn disk_waits(subject: &Subject, view: &View) -> Option<Finding> {
+    let rows = view.rank_call_sites(|_, context| {
+        (context.wait).is_some_and(|wait| wait.reason == WaitReason::Disk)
+    });
+    waiting(subject, &rows).map(|(share, evidence)| Finding {
         rule: "disk-waits",
         title: "Threads wait for the disk",
         share,
         evidence,
         advice: "Read and write in larger pieces, sync less often, or overlap the I/O with other work.",
         next: subject.report(&["--where", "reason = 'disk'"]),
-    }))
+    })
 }

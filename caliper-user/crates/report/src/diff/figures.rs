@@ -1,7 +1,7 @@
 //! A comparison's numbers as people read them.
 
-use caliper_analysis::diff::{CPU_TIME, Change, Comparison, Per};
 use caliper_model::Unit;
+use caliper_profile::diff::{CPU_TIME, Change, Comparison, Per};
 
 use crate::numbers;
 
@@ -28,16 +28,11 @@ impl Figures {
     }
 
     pub fn metric(comparison: &Comparison) -> String {
-        let metric = comparison.terms.metric.as_str();
-        format!(
-            "{}{}",
-            if metric == CPU_TIME {
-                "CPU time"
-            } else {
-                metric
-            },
-            Self::basis(comparison)
-        )
+        let metric = match comparison.terms.metric.as_str() {
+            CPU_TIME => "CPU time",
+            event => event,
+        };
+        metric.to_owned() + Self::basis(comparison)
     }
 
     fn basis(comparison: &Comparison) -> &'static str {
@@ -56,11 +51,8 @@ impl Figures {
     }
 
     pub fn amount(&self, amount: f64) -> String {
-        format!(
-            "{}{}",
-            if amount < 0.0 { '-' } else { '+' },
-            self.value(amount.abs())
-        )
+        let sign = if amount < 0.0 { '-' } else { '+' };
+        format!("{sign}{}", self.value(amount.abs()))
     }
 
     pub fn percent(change: &Change) -> String {
@@ -75,9 +67,8 @@ impl Figures {
     /// `400.0 ms to 500.0 ms, +25.0%, beyond the noise of 9.0 ms`.
     pub fn sentence(&self, change: &Change) -> String {
         let side = if change.is_real() { "beyond" } else { "within" };
-        let noise = change
-            .noise
-            .map(|noise| format!("{side} the noise of {}", self.value(noise)));
+        let noise =
+            (change.noise).map(|noise| format!("{side} the noise of {}", self.value(noise)));
         let mut parts = vec![
             format!("{} to {}", self.value(change.base), self.value(change.new)),
             Self::percent(change),

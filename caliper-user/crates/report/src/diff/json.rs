@@ -3,10 +3,10 @@
 use std::io::Write;
 
 use anyhow::Result;
-use caliper_analysis::diff::{Change, FALSE_ALARMS, Per, Samples, Verdict};
+use caliper_profile::diff::{Change, FALSE_ALARMS, GateOutcome, Per, Samples};
 use serde_json::{Value, json};
 
-use super::{DiffReport, steps};
+use super::report::{DiffReport, steps};
 use crate::json::write_document;
 use crate::style::SortBy;
 
@@ -21,13 +21,13 @@ impl DiffReport<'_> {
                 "filters": profile.selection.typed,
             })
         };
-        let gate = self.gate.map(|(limit, verdict)| {
-            let name = match verdict {
-                Verdict::WithinLimit => "within_limit",
-                Verdict::WithinNoise => "within_noise",
-                Verdict::Regression => "regression",
+        let gate = self.gate.map(|(limit, outcome)| {
+            let name = match outcome {
+                GateOutcome::WithinLimit => "within_limit",
+                GateOutcome::WithinNoise => "within_noise",
+                GateOutcome::Regression => "regression",
             };
-            json!({"limit_percent": limit, "verdict": name, "failed": verdict == Verdict::Regression})
+            json!({"limit_percent": limit, "verdict": name, "failed": outcome == GateOutcome::Regression})
         });
         let counters = comparison.counters.iter().map(|row| {
             json!({"event": row.event.name, "unit": row.event.unit, "exact": row.exact, "total": figures(&row.change)})
@@ -48,9 +48,9 @@ impl DiffReport<'_> {
             "gate": gate,
             "counters": counters.collect::<Vec<_>>(),
             "programs": self.named_rows("process", &names, &changes),
-            "modules": sampled(&|it| self.named_rows("module", &it.modules, &it.module_changes())),
-            "functions": sampled(&|it| self.function_rows(it)),
-            "paths": sampled(&|it| self.path_rows(it)),
+            "modules": sampled(&|both| self.named_rows("module", &both.modules, &both.module_changes())),
+            "functions": sampled(&|both| self.function_rows(both)),
+            "paths": sampled(&|both| self.path_rows(both)),
             "notes": comparison.remarks.notes,
         });
         write_document(out, &document)
@@ -66,11 +66,8 @@ impl DiffReport<'_> {
     fn function_rows(&self, samples: &Samples) -> Vec<Value> {
         let functions = &samples.functions;
         let (own, total) = (samples.own_changes(), samples.total_changes());
-        let mut rows = self.chosen(if self.sort_by == SortBy::Total {
-            &total
-        } else {
-            &own
-        });
+        let by_total = self.sort_by == SortBy::Total;
+        let mut rows = self.chosen(if by_total { &total } else { &own });
         self.order(&mut rows, |row| &functions[row].name);
         let row = |row: usize| {
             json!({

@@ -1,9 +1,12 @@
 //! The text of `caliper diff`.
 
-use caliper_analysis::diff::{Change, Samples, Verdict};
+use caliper_profile::diff::{Change, GateOutcome, Samples};
+use itertools::{chain, repeat_n};
 
-use super::{DiffReport, Figures, steps};
-use crate::grid::{Cell, Grid, Kind};
+use super::figures::Figures;
+use super::report::{DiffReport, steps};
+use crate::functions::NAME_COLUMNS;
+use crate::grid::{Cell, Grid, Kind, titled};
 use crate::numbers::{counted, date, others};
 use crate::page::{Page, Tone};
 use crate::style::SortBy;
@@ -20,35 +23,23 @@ impl DiffReport<'_> {
         let (comparison, total) = (self.comparison, &self.comparison.total);
         page.title("Caliper diff");
         self.print_sides(page);
-        let text = format!(
-            "{}: {}",
-            Figures::metric(comparison),
-            Figures::new(comparison).sentence(total)
-        );
+        let change = Figures::new(comparison).sentence(total);
+        let text = format!("{}: {change}", Figures::metric(comparison));
         page.field("Total", &text, tone(total));
-        if let Some((limit, verdict)) = self.gate {
-            let tone = if verdict == Verdict::Regression {
-                Tone::Hot
-            } else {
-                Tone::Plain
-            };
-            page.field("Gate", &self.gate_sentence(limit, verdict), tone);
+        if let Some((limit, outcome)) = self.gate {
+            let tone = Tone::Hot.when(outcome == GateOutcome::Regression);
+            page.field("Gate", &self.gate_sentence(limit, outcome), tone);
         }
         for note in &comparison.remarks.notes {
             page.note(note);
         }
-        let samples = comparison
-            .samples
-            .as_ref()
-            .filter(|it| !it.total.is_empty());
+        let samples = (comparison.samples.as_ref()).filter(|samples| !samples.total.is_empty());
         if samples.is_some() || total.noise.is_some() && !comparison.counters.is_empty() {
             page.gap();
-            page.paragraph(
-                &format!(
-                    "A change marked {REAL} is beyond its noise. Chance could explain the others."
-                ),
-                Tone::Faint,
+            let text = format!(
+                "A change marked {REAL} is beyond its noise. Chance could explain the others."
             );
+            page.paragraph(&text, Tone::Faint);
         }
         self.print_counters(page);
         if comparison.has_several_programs() {
@@ -56,13 +47,8 @@ impl DiffReport<'_> {
             self.print_named(page, "Program", &names, &changes, top);
         }
         if let Some(samples) = samples {
-            self.print_named(
-                page,
-                "Load Module",
-                &samples.modules,
-                &samples.module_changes(),
-                top,
-            );
+            let changes = samples.module_changes();
+            self.print_named(page, "Load Module", &samples.modules, &changes, top);
             self.print_functions(page, samples, top);
             if samples.has_stacks && top > 0 {
                 self.print_paths(page, samples, top);
@@ -73,23 +59,20 @@ impl DiffReport<'_> {
     fn print_sides(&self, page: &mut Page) {
         for (side, (label, (path, profile))) in ["Base", "New"].iter().zip(self.sides).enumerate() {
             let mut facts = Vec::new();
-            if let Some(entry) = profile.runs().next() {
-                facts.push(shorten::end_cut(&header::target(&entry.run), 200));
+            if let Some(run) = profile.runs().next() {
+                facts.push(shorten::end_cut(&header::target(run), 200));
                 facts.push(match self.comparison.runs[side] {
-                    1 => date(entry.run.start),
+                    1 => date(run.start),
                     runs => counted(runs, "run"),
                 });
             }
             let samples = self.comparison.samples.iter();
-            facts.extend(samples.map(|it| counted(it.total.samples[side] as usize, "sample")));
+            facts.extend(samples.map(|both| counted(both.total.samples[side] as usize, "sample")));
             if !profile.selection.typed.is_empty() {
                 facts.push(format!("narrowed by {}", profile.selection.typed.join(" ")));
             }
-            page.field(
-                label,
-                &format!("{}: {}", path.display(), facts.join(", ")),
-                Tone::Plain,
-            );
+            let text = format!("{}: {}", path.display(), facts.join(", "));
+            page.field(label, &text, Tone::Plain);
         }
     }
 
@@ -101,11 +84,7 @@ impl DiffReport<'_> {
         let mut grid = grid([("Event", Kind::Text)]);
         for row in &self.comparison.counters {
             let figures = Figures::like(self.comparison, row.event.unit, &row.change);
-            let name = format!(
-                "{}{}",
-                row.event.name,
-                if row.exact { "" } else { " (scaled)" }
-            );
+            let name = row.event.name.clone() + if row.exact { "" } else { " (scaled)" };
             grid.row(cells(figures, &row.change).into_iter().chain([name.into()]));
         }
         grid.print(page);
@@ -124,11 +103,7 @@ impl DiffReport<'_> {
         page.heading(&format!("Changes by {subject}"));
         let (mut grid, figures) = (grid([(subject, Kind::Text)]), Figures::new(self.comparison));
         for &row in &rows {
-            grid.row(
-                cells(figures, &changes[row])
-                    .into_iter()
-                    .chain([(&names[row]).into()]),
-            );
+            grid.row(chain(cells(figures, &changes[row]), [(&names[row]).into()]));
         }
         self.remainder(&mut grid, changes, &rows, 0);
         grid.print(page);
@@ -144,23 +119,14 @@ impl DiffReport<'_> {
         let mut rows = self.shown(changes, top);
         self.order(&mut rows, |row| &samples.functions[row].name);
         page.heading(heading);
-        let mut grid = grid([
-            (other_title, Kind::Number),
-            ("Module", Kind::Text),
-            ("Function", Kind::Function),
-        ]);
+        let mut grid = grid(chain([(other_title, Kind::Number)], NAME_COLUMNS));
         for &row in &rows {
             let (function, other) = (&samples.functions[row], &others[row]);
-            let other = match samples.has_stacks {
-                true => Cell::toned(figures.amount(other.amount()), tone(other)),
-                false => Cell::default(),
-            };
-            let names = [
-                other,
-                Cell::toned(&function.module, Tone::Faint),
-                (&function.name).into(),
-            ];
-            grid.row(cells(figures, &changes[row]).into_iter().chain(names));
+            let other = (samples.has_stacks)
+                .then(|| Cell::toned(figures.amount(other.amount()), tone(other)));
+            let names = [Cell::faint(&function.module), (&function.name).into()];
+            let own = cells(figures, &changes[row]);
+            grid.row(chain!(own, [other.unwrap_or_default()], names));
         }
         // Totals overlap, so what is left of them has no sum.
         if self.sort_by != SortBy::Total {
@@ -186,20 +152,13 @@ impl DiffReport<'_> {
                 steps.splice(4..steps.len() - MAX_STEPS + 5, [gap]);
             }
             let (last, room) = (steps.len() - 1, page.layout.width.saturating_sub(10));
-            let steps =
-                steps
-                    .iter()
-                    .enumerate()
-                    .map(|(index, step)| match shorten::function(step, room) {
-                        name if index < last => (name + " >", Tone::Plain),
-                        name => (name, Tone::Strong),
-                    });
-            let text = format!(
-                "{REAL} {}: {}",
-                figures.amount(change.amount()),
-                figures.sentence(change)
-            );
-            page.paragraph(&text, tone(change));
+            let steps = steps.iter().map(|step| shorten::function(step, room));
+            let steps = steps.enumerate().map(|(index, name)| match index {
+                _ if index < last => (name + " >", Tone::Plain),
+                _ => (name, Tone::Strong),
+            });
+            let (amount, sentence) = (figures.amount(change.amount()), figures.sentence(change));
+            page.paragraph(&format!("{REAL} {amount}: {sentence}"), tone(change));
             page.flow("      ", steps);
         }
         if hidden > 0 {
@@ -217,60 +176,44 @@ impl DiffReport<'_> {
     /// One row for all that is not shown, so that the columns still add up.
     fn remainder(&self, grid: &mut Grid, changes: &[Change], shown: &[usize], blank_cells: usize) {
         let mut hidden = changes.to_vec();
-        shown
-            .iter()
-            .for_each(|&row| hidden[row] = Change::default());
+        for &row in shown {
+            hidden[row] = Change::default();
+        }
         hidden.retain(|change| !change.is_empty());
         if hidden.is_empty() {
             return;
         }
         let sum = |side: fn(&Change) -> f64| hidden.iter().map(side).sum::<f64>();
-        let (base, new, figures) = (
-            sum(|it| it.base),
-            sum(|it| it.new),
-            Figures::new(self.comparison),
+        let (base, new) = (sum(|row| row.base), sum(|row| row.new));
+        let figures = Figures::new(self.comparison);
+        let (amount, label) = (figures.amount(new - base), others(hidden.len()));
+        let [base, new] = [base, new].map(|side| figures.value(side));
+        let cells = chain(
+            ["", &amount, "", "", &base, &new],
+            repeat_n("", blank_cells),
         );
-        let blank = String::new;
-        let cells = [
-            blank(),
-            figures.amount(new - base),
-            blank(),
-            blank(),
-            figures.value(base),
-            figures.value(new),
-        ];
-        let label = others(hidden.len());
-        let cells = cells
-            .into_iter()
-            .chain(vec![blank(); blank_cells])
-            .chain([label]);
-        grid.row(cells.map(|text| Cell::toned(text, Tone::Faint)));
+        grid.row(cells.chain([&*label]).map(Cell::faint));
     }
 }
 
-fn grid<const N: usize>(more: [(&str, Kind); N]) -> Grid {
-    let figures = ["", "Change", "%", "Noise", "Base", "New"].map(|title| (title, Kind::Number));
-    Grid::new(figures.into_iter().chain(more))
+fn grid<'a>(more: impl IntoIterator<Item = (&'a str, Kind)>) -> Grid {
+    let figures = titled(Kind::Number, ["", "Change", "%", "Noise", "Base", "New"]);
+    Grid::new(chain(figures, more))
 }
 
 fn cells(figures: Figures, change: &Change) -> [Cell; 6] {
+    let noise = change.noise.map(|noise| figures.value(noise));
     [
         Cell::toned(if change.is_real() { REAL } else { "" }, tone(change)),
         Cell::toned(figures.amount(change.amount()), tone(change)),
         Cell::toned(Figures::percent(change), tone(change)),
-        Cell::toned(
-            change.noise.map(|it| figures.value(it)).unwrap_or_default(),
-            Tone::Faint,
-        ),
+        Cell::faint(noise.unwrap_or_default()),
         figures.value(change.base).into(),
         figures.value(change.new).into(),
     ]
 }
 
 fn tone(change: &Change) -> Tone {
-    match change.is_real() {
-        true if change.amount() > 0.0 => Tone::Hot,
-        true => Tone::Strong,
-        false => Tone::Plain,
-    }
+    let grew = change.amount() > 0.0;
+    (if grew { Tone::Hot } else { Tone::Strong }).when(change.is_real())
 }

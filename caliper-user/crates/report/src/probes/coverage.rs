@@ -3,12 +3,12 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use caliper_analysis::Catalog;
-use caliper_analysis::probes::CountedFunction;
 use caliper_model::Caveat;
+use caliper_profile::Catalog;
+use caliper_profile::probes::CountedFunction;
 
-use super::place;
-use crate::grid::{Cell, Grid, Kind};
+use super::blocks::place;
+use crate::grid::{Cell, Grid, Kind, titled};
 use crate::numbers::{count, counted, percent};
 use crate::page::{Page, Tone};
 use crate::style::{SortBy, Style};
@@ -23,10 +23,7 @@ pub fn print(page: &mut Page, style: &Style, catalog: &Catalog, functions: &[Cou
     };
     let module = |row: &CountedFunction| catalog.module_of(row.position.function).name.as_str();
     let file = |row: &CountedFunction| catalog.file_of(row.position);
-    let mut rows: Vec<_> = functions
-        .iter()
-        .filter(|row| row.reached.is_some())
-        .collect();
+    let mut rows = Vec::from_iter(functions.iter().filter(|row| row.reached.is_some()));
     rows.sort_by_key(|row| {
         (
             module(row),
@@ -37,41 +34,27 @@ pub fn print(page: &mut Page, style: &Style, catalog: &Catalog, functions: &[Cou
     });
 
     page.heading("Coverage by Module");
-    summary(
-        page,
-        style,
-        "Module",
-        usize::MAX,
-        rows.iter().map(|row| (module(row), row)),
-    );
+    let modules = rows.iter().map(|&row| (module(row), row));
+    summary(page, style, "Module", usize::MAX, modules);
     page.heading("Coverage by Source File");
-    summary(
-        page,
-        style,
-        "File",
-        limit,
-        rows.iter()
-            .map(|row| (file(row).unwrap_or("(no source file)"), row)),
-    );
+    let files = (rows.iter()).map(|&row| (file(row).unwrap_or("(no source file)"), row));
+    summary(page, style, "File", limit, files);
     for (heading, reached) in [("Unreached Functions", false), ("Reached Functions", true)] {
-        let rows: Vec<_> = rows
-            .iter()
-            .filter(|row| row.reached == Some(reached))
-            .collect();
+        let rows = Vec::from_iter(rows.iter().filter(|row| row.reached == Some(reached)));
         if rows.is_empty() || limit == 0 {
             continue;
         }
         page.heading(heading);
-        let texts = ["Module", "Source", "Not exact"].map(|title| (title, Kind::Text));
+        let texts = titled(Kind::Text, ["Module", "Source", "Not exact"]);
         let mut grid = Grid::new(texts.into_iter().chain([("Function", Kind::Function)]));
         for row in rows.iter().take(limit) {
             // What has been reached has been, whatever else was missed.
             let caveat = row.caveat.filter(|_| !reached);
             grid.row([
-                Cell::toned(module(row), Tone::Faint),
-                Cell::toned(place(catalog, row.position), Tone::Faint),
+                Cell::faint(module(row)),
+                Cell::faint(place(catalog, row.position)),
                 Cell::toned(caveat.map_or("", Caveat::name), Tone::Warm),
-                (&catalog.functions[row.position.function].name).into(),
+                catalog.name_of(row.position.function).into(),
             ]);
         }
         others(&mut grid, rows.len().saturating_sub(limit));
@@ -84,29 +67,23 @@ fn summary<'a>(
     style: &Style,
     title: &str,
     limit: usize,
-    rows: impl Iterator<Item = (&'a str, &'a &'a CountedFunction)>,
+    rows: impl Iterator<Item = (&'a str, &'a CountedFunction)>,
 ) {
     let mut sums: BTreeMap<&str, (u64, u64)> = BTreeMap::new();
     for (key, row) in rows {
         let (reached, all) = sums.entry(key).or_default();
-        (*reached, *all) = (*reached + u64::from(row.reached == Some(true)), *all + 1);
+        *reached += u64::from(row.reached == Some(true));
+        *all += 1;
     }
     let mut sums = Vec::from_iter(sums);
     if style.sort_by != SortBy::Name {
         sums.sort_by_key(|(_, (reached, all))| Reverse(all - reached));
     }
-    let numbers = ["Coverage", "Reached", "Unreached"].map(|title| (title, Kind::Number));
+    let numbers = titled(Kind::Number, ["Coverage", "Reached", "Unreached"]);
     let mut grid = Grid::new(numbers.into_iter().chain([(title, Kind::Path)]));
     for &(key, (reached, all)) in sums.iter().take(limit) {
-        grid.row(
-            [
-                percent(reached, all),
-                count(reached),
-                count(all - reached),
-                key.to_owned(),
-            ]
-            .map(Cell::from),
-        );
+        let (share, unreached) = (percent(reached, all), count(all - reached));
+        grid.row([&share, &count(reached), &unreached, key].map(Cell::from));
     }
     others(&mut grid, sums.len().saturating_sub(limit));
     grid.print(page);
@@ -115,6 +92,6 @@ fn summary<'a>(
 fn others(grid: &mut Grid, rows: usize) {
     if rows > 0 {
         let text = format!("({}; --summary-cutoff 0 shows all)", counted(rows, "other"));
-        grid.remark(Cell::toned(text, Tone::Faint));
+        grid.remark(Cell::faint(text));
     }
 }

@@ -2,9 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use caliper_analysis::Profile;
-use caliper_analysis::probes::CountedFunction;
 use caliper_model::{Caveat, Handling, ProbeMode, RunProbes, SiteRole};
+use caliper_profile::Profile;
+use caliper_profile::probes::CountedFunction;
+use itertools::Itertools;
 
 use super::coverage;
 use crate::numbers::{count, counted, span};
@@ -16,10 +17,7 @@ use crate::style::Style;
 const SHOWN: usize = 5;
 
 pub fn print(page: &mut Page, style: &Style, profile: &Profile) {
-    let runs: Vec<&RunProbes> = profile
-        .runs()
-        .filter_map(|it| it.run.probes.as_ref())
-        .collect();
+    let runs = Vec::from_iter(profile.runs().flat_map(|run| &run.probes));
     if runs.is_empty() {
         return;
     }
@@ -44,43 +42,27 @@ pub fn print(page: &mut Page, style: &Style, profile: &Profile) {
 }
 
 fn sum(runs: &[&RunProbes], figure: impl Fn(&RunProbes) -> u64) -> u64 {
-    runs.iter()
-        .fold(0, |sum, run| sum.saturating_add(figure(run)))
+    (runs.iter().map(|run| figure(run))).fold(0, u64::saturating_add)
 }
 
 fn placement(page: &mut Page, profile: &Profile, runs: &[&RunProbes]) {
     let catalog = &profile.catalog;
-    let entries = catalog
-        .probed
-        .sites
-        .0
-        .iter()
-        .filter(|site| site.role == SiteRole::Entry);
-    let modules = entries.map(|site| {
-        catalog.modules[catalog.frames[site.frame].module]
-            .name
-            .as_str()
-    });
-    let patterns = runs
-        .iter()
-        .flat_map(|run| &run.functions)
-        .map(String::as_str);
+    let entries = (catalog.sites.values()).filter(|site| site.role == SiteRole::Entry);
+    let modules = entries.map(|site| &*catalog.modules[catalog.frames[site.frame].module].name);
+    let patterns = runs.iter().flat_map(|run| &run.functions);
+    let patterns = patterns.map(String::as_str);
     let mut text = counted(sum(runs, |run| run.placed) as usize, "probe");
     for (words, names) in [("in", list(modules)), ("for --function", list(patterns))] {
         if !names.is_empty() {
             text += &format!(" {words} {names}");
         }
     }
-    text += &format!(
-        "; {} to set up and {} to remove{}",
-        span(sum(runs, |run| run.set_up_ns)),
-        span(sum(runs, |run| run.tear_down_ns)),
-        if runs.iter().all(|run| run.multi_links) {
-            ""
-        } else {
-            ", one by one"
-        }
-    );
+    let set_up = span(sum(runs, |run| run.set_up_ns));
+    let tear_down = span(sum(runs, |run| run.tear_down_ns));
+    text += &format!("; {set_up} to set up and {tear_down} to remove");
+    if runs.iter().any(|run| !run.multi_links) {
+        text += ", one by one";
+    }
     page.field("Placed", &text, Tone::Plain);
 }
 
@@ -103,11 +85,8 @@ fn cost(page: &mut Page, runs: &[&RunProbes]) {
             (hits, _) => counted(hits as usize, "hit"),
         }
     };
-    page.field(
-        "Cost",
-        &describe(|run| run.hits.saturating_add(run.lost_hits)),
-        Tone::Plain,
-    );
+    let text = describe(|run| run.hits.saturating_add(run.lost_hits));
+    page.field("Cost", &text, Tone::Plain);
     if runs.iter().any(|run| run.foreign_hits > 0) {
         let text = format!(
             "{}, in processes or threads that were not measured. They were slowed, but not counted.",
@@ -120,17 +99,13 @@ fn cost(page: &mut Page, runs: &[&RunProbes]) {
 fn caveats(page: &mut Page, profile: &Profile, functions: &[CountedFunction]) {
     let mut groups: BTreeMap<(bool, Caveat), Vec<&str>> = BTreeMap::new();
     for row in functions {
-        let name = &profile.catalog.functions[row.position.function].name;
+        let name = profile.catalog.name_of(row.position.function);
         if let Some(caveat) = row.caveat {
-            groups
-                .entry((row.reached.is_some(), caveat))
-                .or_default()
-                .push(name);
+            let group = groups.entry((row.reached.is_some(), caveat));
+            group.or_default().push(name);
         }
     }
-    for ((has_count, caveat), mut names) in groups {
-        let mut seen = BTreeSet::new();
-        names.retain(|name| seen.insert(*name));
+    for ((has_count, caveat), names) in groups {
         let why = match (caveat, has_count) {
             (Caveat::Inlined, false) => "inlined everywhere",
             (Caveat::Inlined, true) => "also inlined, where no probe sees the calls",
@@ -142,61 +117,38 @@ fn caveats(page: &mut Page, profile: &Profile, functions: &[CountedFunction]) {
             (Caveat::Rewritten, _) => "in a file that was rewritten",
             (Caveat::Lost, _) => "in a run that lost hits",
         };
-        let (label, tone) = if has_count {
-            ("Not exact", Tone::Warm)
+        let label = if has_count {
+            "Not exact"
         } else {
-            ("Not counted", Tone::Plain)
+            "Not counted"
         };
-        let text = format!(
-            "{}, {why}: {}",
-            counted(names.len(), "function"),
-            list(names.into_iter())
-        );
-        page.field(label, &text, tone);
+        let functions = counted(names.iter().unique().count(), "function");
+        let text = format!("{functions}, {why}: {}", list(names.into_iter()));
+        page.field(label, &text, Tone::Warm.when(has_count));
     }
 }
 
 /// A wrapper, such as `env` or `make`, is easily probed in place of the program that it runs.
 fn unprobed_programs(page: &mut Page, profile: &Profile) {
     let catalog = &profile.catalog;
-    let modules = catalog
-        .probed
-        .sites
-        .0
-        .iter()
-        .map(|site| &catalog.modules[catalog.frames[site.frame].module]);
-    let probed: BTreeSet<_> = modules
-        .filter_map(|module| module.path.as_deref())
-        .collect();
-    let images = profile
-        .processes()
-        .into_iter()
-        .map(|process| &process.image);
-    let paths = images
-        .filter(|it| it.handling == Handling::Measure)
-        .filter_map(|it| it.path.as_deref());
+    let modules = (catalog.sites.values()).map(|site| catalog.frames[site.frame].module);
+    let probed = BTreeSet::from_iter(modules.flat_map(|id| &catalog.modules[id].path));
+    let images = profile.processes().map(|process| &process.image);
+    let measured = images.filter(|image| image.handling == Handling::Measure);
+    let paths = measured.flat_map(|image| &image.path);
     let (inside, outside): (Vec<_>, Vec<_>) = paths.partition(|path| probed.contains(path));
     if !inside.is_empty() && !outside.is_empty() {
-        let names = outside
-            .into_iter()
-            .filter_map(|path| path.rsplit('/').next());
-        page.field(
-            "Not probed",
-            &format!("{}; --module-include chooses other programs", list(names)),
-            Tone::Plain,
-        );
+        let names = outside.iter().filter_map(|path| path.rsplit('/').next());
+        let text = list(names) + "; --module-include chooses other programs";
+        page.field("Not probed", &text, Tone::Plain);
     }
 }
 
 /// The first few distinct names, and how many more there are.
 fn list<'a>(names: impl Iterator<Item = &'a str>) -> String {
-    let mut seen = BTreeSet::new();
-    let names: Vec<_> = names.filter(|name| seen.insert(*name)).collect();
-    let shown = names
-        .iter()
-        .take(SHOWN)
-        .map(|name| shorten::function(name, 60));
-    let shown = Vec::from_iter(shown).join(", ");
+    let names = names.unique().collect_vec();
+    let shown = names.iter().take(SHOWN);
+    let shown = shown.map(|name| shorten::function(name, 60)).join(", ");
     match names.len().saturating_sub(SHOWN) {
         0 => shown,
         more => format!("{shown} and {} more", count(more as u64)),

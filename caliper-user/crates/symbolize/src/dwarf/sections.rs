@@ -33,7 +33,7 @@ struct ElfBuilder {
     names: Vec<u8>,
 }
 
-pub fn of(binary: &Binary, most_bytes: u64) -> Result<File, Unreadable> {
+pub fn copy(binary: &Binary, most_bytes: u64) -> Result<File, Unreadable> {
     let mut builder = ElfBuilder::with_sections_of(binary, most_bytes)?;
     // blazesym gives a line only for an address in a function, and assembly often declares none.
     // One symbol with no name covers everything.

@@ -230,7 +230,7 @@ fn a_process_whose_exit_was_lost_is_ended_by_the_liveness_check() {
     run.host().lose(Loss::All);
     run.host().exit(2, 0);
     run.host().lose(Loss::Nothing);
-    (0..4).for_each(|_| drop(run.catch_up()));
+    (0..4).for_each(|_| _ = run.catch_up());
     assert!(run.host().changes().contains(&Change::Vanished { pid: 2 }));
     assert_eq!(
         run.finish().story(),
@@ -265,7 +265,7 @@ fn an_exited_image_is_let_go_two_seconds_after_its_last_sample() {
     let exited = run.host().exit(2, 0);
     let is_removed_after = |run: &mut Run, milliseconds| {
         run.host().sleep(Duration::from_millis(milliseconds));
-        (0..2).for_each(|_| drop(run.catch_up()));
+        (0..2).for_each(|_| _ = run.catch_up());
         run.host().changes().contains(&Change::Removed(2))
     };
     assert!(!is_removed_after(&mut run, 1500));

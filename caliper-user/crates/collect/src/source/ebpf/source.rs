@@ -145,7 +145,7 @@ impl EventSource for EbpfSource {
             }
             (Feedback::Changed(Change::Unmapped(id)), _) => self.mappings.remove(id),
             (Feedback::Changed(Change::Vanished { pid }), _) => {
-                drop(self.target.followed().remove(pid))
+                _ = self.target.followed().remove(pid)
             }
             (Feedback::Changed(Change::Escaped { since_ns }), _) => {
                 self.target.drop_scope();

@@ -1,0 +1,43 @@
+//! Waits, one by one.
+
+use std::cmp::Reverse;
+
+use anyhow::Result;
+
+use crate::catalog::{Catalog, Process};
+use crate::ids::{EventId, RunId};
+use crate::queries::{Queries, Sample};
+
+/// The longest selected waits of an event, longest first.
+pub fn longest(queries: &dyn Queries, event: EventId, most: usize) -> Result<Vec<Sample>> {
+    let mut found = Vec::new();
+    let trim = |found: &mut Vec<Sample>| {
+        found.sort_by_key(|wait| Reverse(wait.tally.weight / wait.tally.samples.max(1)));
+        found.truncate(most);
+    };
+    queries.each_sample(event, &mut |sample| {
+        found.extend(sample.wait.map(|_| sample));
+        if found.len() / 2 > most.max(1024) {
+            trim(&mut found);
+        }
+    })?;
+    trim(&mut found);
+    Ok(found)
+}
+
+/// The name of a waker's thread, else that of its process, if the run knew either.
+pub fn waker_name(catalog: &Catalog, run: RunId, (pid, tid): (u32, u32)) -> Option<&str> {
+    let is_waker = |process: &Process| (process.image.pid, process.run) == (pid, run);
+    let mut threads = catalog.threads.values().filter(|thread| thread.tid == tid);
+    match threads.rfind(|thread| is_waker(&catalog.processes[thread.process])) {
+        Some(thread) => Some(&thread.name),
+        None => Some(
+            &catalog
+                .processes
+                .values()
+                .rfind(|process| is_waker(process))?
+                .image
+                .name,
+        ),
+    }
+}

@@ -1,0 +1,174 @@
+//! A profile, with the databases that it was loaded from.
+
+use std::ops::Deref;
+
+use anyhow::Result;
+use caliper_database::{Database, SampleBatch};
+use caliper_model::{Note, ProbeMode, Tally};
+use caliper_profile::catalog::Count;
+use caliper_profile::counters::CounterTotals;
+use caliper_profile::ids::{CgroupId, EventId, Items, StackId, ThreadId};
+use caliper_profile::queries::{Rows, Sample, Summary};
+use caliper_profile::{Profile, Queries, View};
+use itertools::Itertools;
+
+use crate::condition::Condition;
+use crate::id_map::RunIds;
+use crate::loader::Loader;
+use crate::sample_columns::sample_rows;
+use crate::selection::Selection;
+use crate::{accumulator, summaries};
+
+pub struct Dataset {
+    profile: Profile,
+    conditions: Vec<Condition>,
+    databases: Vec<Database>,
+    /// For each run of the catalog: its database, its index in that, and its IDs.
+    runs: Vec<(usize, usize, RunIds)>,
+}
+
+impl Dataset {
+    /// Reads and checks every row.
+    pub fn load(databases: Vec<Database>, selection: Selection) -> Result<Self> {
+        let narrow = |database: Database| database.within(&selection.scope());
+        let databases: Vec<_> = databases.into_iter().map(narrow).try_collect()?;
+        let (mut loader, mut runs) = (Loader::default(), Vec::new());
+        for (number, database) in databases.iter().enumerate() {
+            for (index, stored) in database.manifest().runs.iter().enumerate() {
+                if selection.hosts.matches(&stored.run.host) {
+                    let ids = loader.add_run(database, index, &selection.modules)?;
+                    runs.push((number, index, ids));
+                }
+            }
+        }
+        let catalog = loader.finish();
+        let profile = Profile {
+            selection: selection.apply(&catalog),
+            catalog,
+            contexts: Items::default(),
+            totals: Vec::new(),
+            notes: databases
+                .iter()
+                .flat_map(Database::notes)
+                .cloned()
+                .collect(),
+        };
+        let conditions = selection.conditions;
+        let mut dataset = Self {
+            profile,
+            conditions,
+            databases,
+            runs,
+        };
+        dataset.add_warnings();
+        let (contexts, totals) = accumulator::sum(|take| dataset.scan(false, take))?;
+        dataset.profile.contexts = contexts;
+        dataset.profile.totals = totals;
+        Ok(dataset)
+    }
+
+    pub fn warn(&mut self, kind: &str, message: impl Into<String>) {
+        self.profile.notes.push(Note::warning(kind, message));
+    }
+
+    fn add_warnings(&mut self) {
+        let runs = self.catalog.runs.values().map(|entry| &entry.run);
+        let distinct = runs.unique_by(|run| (&run.host, run.start, run.end, &run.measurement));
+        if let repeats @ 1.. = self.catalog.runs.len() - distinct.count() {
+            let message = "a run was given more than once, and counts each time";
+            self.warn("repeated_run", format!("{message} (repeats: {repeats})"));
+        }
+        if !self.catalog.counters.is_empty() && !self.selection.keeps_whole_processes() {
+            let message = "a counter is one total for each process, so --since, --until, --where and --thread-include cannot divide it";
+            self.warn("counters_not_narrowed", message);
+        }
+        let modes = Vec::from_iter(
+            self.runs()
+                .flat_map(|run| &run.probes)
+                .map(|probes| probes.mode),
+        );
+        let divides_threads = !self.selection.time.is_unbounded() || !self.conditions.is_empty();
+        if modes.contains(&ProbeMode::Coverage) && !self.selection.typed.is_empty() {
+            let message = "coverage is of the whole run, as a probe is removed at its first hit; give the filters when measuring";
+            self.warn("hits_not_narrowed", message);
+        } else if !modes.is_empty() && divides_threads {
+            let message = "a probe's count is one total for each thread, so --since, --until and --where cannot divide it";
+            self.warn("hits_not_narrowed", message);
+        }
+    }
+
+    /// Streams the selected samples, with the catalog's IDs. No batch is empty.
+    pub(crate) fn scan(
+        &self,
+        with_time_and_cpu: bool,
+        mut take: impl FnMut(SampleBatch) -> Result<()>,
+    ) -> Result<()> {
+        let selected = &self.selection;
+        let timed =
+            with_time_and_cpu || !selected.time.is_unbounded() || !self.conditions.is_empty();
+        for ((database, index, ids), entry) in self.runs.iter().zip(self.catalog.runs.values()) {
+            let range = selected.time.in_run(&entry.run);
+            let narrow = |mut batch: SampleBatch| {
+                let keep = (0..batch.len()).map(|i| {
+                    selected.threads[ThreadId(batch.thread[i])]
+                        && selected.matches_cgroup(batch.cgroup[i].map(CgroupId))
+                        && batch.time.get(i).is_none_or(|time| range.contains(time))
+                });
+                batch.retain(&keep.collect_vec());
+                for condition in &self.conditions {
+                    let mut keep = Vec::with_capacity(batch.len());
+                    for rows in sample_rows(&self.catalog, &batch, condition.columns()) {
+                        keep.extend(condition.matches(rows?)?);
+                    }
+                    batch.retain(&keep);
+                }
+                (!batch.is_empty())
+                    .then_some(batch)
+                    .map_or(Ok(()), &mut take)
+            };
+            self.databases[*database].each_batch(
+                *index,
+                timed,
+                |batch| ids.renumber(batch),
+                narrow,
+            )?;
+        }
+        Ok(())
+    }
+}
+
+impl Deref for Dataset {
+    type Target = Profile;
+
+    fn deref(&self) -> &Profile {
+        &self.profile
+    }
+}
+
+impl Queries for Dataset {
+    fn summarize(&self, views: &[View], summary: Summary) -> Result<Vec<Rows>> {
+        summaries::summarize(self, views, summary)
+    }
+
+    fn sum_counts(&self, groups: &[Vec<&Count>]) -> Result<Vec<CounterTotals>> {
+        summaries::sum_counts(self, groups)
+    }
+
+    fn each_sample(&self, event: EventId, take: &mut dyn FnMut(Sample)) -> Result<()> {
+        self.scan(true, |batch| {
+            for i in (0..batch.len()).filter(|&i| batch.event[i] == event.0) {
+                let (samples, weight) = (batch.count[i], batch.weight[i]);
+                take(Sample {
+                    time: batch.time[i],
+                    tally: Tally { samples, weight },
+                    cpu_ns: batch.cpu_ns[i],
+                    state: batch.state[i],
+                    thread: ThreadId(batch.thread[i]),
+                    stack: StackId(batch.stack[i]),
+                    wait: batch.wait.get(i).copied().flatten(),
+                });
+            }
+            Ok(())
+        })
+    }
+}

@@ -1,0 +1,21 @@
+//! From stored rows to a profile, and everything that Polars answers about one.
+//!
+//! [`Dataset::load`] reads the names of one or several databases into a catalog, then streams the
+//! selected samples into totals by ID. Those give the flat summaries, the public [`tables`] and SQL.
+
+mod accumulator;
+pub mod condition;
+mod dataset;
+mod id_map;
+mod loader;
+mod sample_columns;
+pub mod selection;
+pub mod sql;
+mod sql_limits;
+mod summaries;
+pub mod tables;
+pub mod write;
+
+pub use dataset::Dataset;
+pub use sample_columns::{SAMPLE_COLUMNS, WAIT_COLUMNS};
+pub use selection::Selection;
