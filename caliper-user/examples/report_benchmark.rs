@@ -112,12 +112,13 @@ fn write(path: &Path, samples: u64) -> Result<()> {
         for _ in 0..SAMPLES_IN_COMMIT {
             // Each stack is sampled at least once.
             let number = run.events[0].kept.samples as u32;
-            let (thread, stack) = match number < PROGRAMS * STACKS_EACH {
-                true => (number % THREADS, number / PROGRAMS),
-                false => (
+            let (thread, stack) = if number < PROGRAMS * STACKS_EACH {
+                (number % THREADS, number / PROGRAMS)
+            } else {
+                (
                     random.random_range(0..THREADS),
                     zipf(&mut random, STACKS_EACH),
-                ),
+                )
             };
             let program = thread % PROGRAMS;
             run.end += random.random_range(0..100);

@@ -93,7 +93,7 @@ fn a_differential_flame_graph_colours_only_real_change() {
             && boxes
                 .iter()
                 .zip(starts)
-                .all(|(it, start)| it.starts_with(start)),
+                .all(|(text, start)| text.starts_with(start)),
         "{boxes:#?}"
     );
 }

@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Context, Result};
 use caliper_collect::{Batch, ImageRow};
-use caliper_database::store::rows::{Image, Interval, Names, Row, Subject, Task};
+use caliper_database::store::Interval;
+use caliper_database::store::rows::{Image, Names, Row, Subject, Task};
 use caliper_model::{
     Cgroup, Frame, Micros, Module, Note, ProcessId, Run, RunEvent, Segment, StackStatus,
 };

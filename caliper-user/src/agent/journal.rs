@@ -71,9 +71,12 @@ fn line<'a>(format: Format, fields: impl Iterator<Item = (&'a str, &'a Value)>) 
         Format::Text => fields.join(" "),
     };
     // JSON leaves some characters as they are that act on a terminal.
-    let sanitize = |c: char| match is_active(c) {
-        true => format!("\\u{:04x}", u32::from(c)),
-        false => c.to_string(),
+    let sanitize = |c: char| {
+        if is_active(c) {
+            format!("\\u{:04x}", u32::from(c))
+        } else {
+            c.to_string()
+        }
     };
     line.chars().map(sanitize).chain(["\n".into()]).collect()
 }

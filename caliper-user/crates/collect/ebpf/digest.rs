@@ -41,7 +41,7 @@ fn list(root: &Path, path: PathBuf, files: &mut Vec<PathBuf>) -> io::Result<()> 
         }
     } else if path
         .extension()
-        .is_some_and(|it| it == "rs" || it == "toml" || it == "lock")
+        .is_some_and(|ending| ending == "rs" || ending == "toml" || ending == "lock")
     {
         files.push(path);
     }

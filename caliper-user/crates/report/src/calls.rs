@@ -50,9 +50,10 @@ impl Step<'_> {
                     catalog.name_of(same[0]),
                     catalog.module_of(same[0]).kernel,
                 );
-                let repeats = (same.len() > 1)
-                    .then(|| format!(" (x{})", same.len()))
-                    .unwrap_or_default();
+                let repeats = match same.len() {
+                    1 => String::new(),
+                    calls => format!(" (x{calls})"),
+                };
                 if let Some(room) = room {
                     let bare = shorten::without_parameters(&sanitize(&name));
                     name = shorten::function(&bare, room.saturating_sub(repeats.len()));

@@ -31,13 +31,14 @@ pub fn function(name: &str, width: usize) -> String {
 
 pub fn without_parameters(name: &str) -> String {
     // These brackets are part of the name: Go's receivers, and C++'s unnamed scopes.
-    match name.contains(".(") {
-        true => name.to_owned(),
-        false => without_nested(
+    if name.contains(".(") {
+        name.to_owned()
+    } else {
+        without_nested(
             &name.replace("(anonymous namespace)", "{anonymous}"),
             ['(', ')'],
             0,
-        ),
+        )
     }
 }
 

@@ -79,9 +79,10 @@ fn compare_with_gimli(info: &UnwindInfo, rows: &[Row], stack: &StackCopy) -> (us
                     Step::Caller => Ok(cursor),
                     Step::Stop(status) => Err(status),
                 };
-                let reached = match row.is_signal_frame {
-                    true => Reached::INTERRUPTED,
-                    false => Reached::RETURN,
+                let reached = if row.is_signal_frame {
+                    Reached::INTERRUPTED
+                } else {
+                    Reached::RETURN
                 };
                 let theirs = evaluate(row, &RegisterFile::new(&registers), stack);
                 let theirs = theirs.map(|caller| caller.cursor(reached));

@@ -66,7 +66,7 @@ impl Chart<'_> {
             let frames = counted(hidden, "frame");
             self.facts.push(format!("{frames} under 0.01% left out"));
         }
-        let rows = boxes.iter().map(|it| it.depth + 1).max().unwrap_or(1);
+        let rows = boxes.iter().map(|drawn| drawn.depth + 1).max().unwrap_or(1);
         let height = HEAD + rows * ROW + MARGIN as usize;
         let inner = WIDTH - 2.0 * MARGIN;
         writeln!(
@@ -101,7 +101,7 @@ impl Chart<'_> {
         }
         let share = |node: u32| self.widths[node as usize] / whole;
         let nodes = 1..self.widths.len() as u32;
-        let mut drawn: Vec<u32> = nodes.filter(|&it| share(it) >= LEAST_SHARE).collect();
+        let mut drawn: Vec<u32> = nodes.filter(|&node| share(node) >= LEAST_SHARE).collect();
         drawn.sort_by_key(|&node| (self.tree.parent(node), name(node)));
         let mut boxes = Vec::new();
         let mut waiting = vec![(CallTree::ROOT, 0, 0.0)];
@@ -113,10 +113,10 @@ impl Chart<'_> {
                 left,
                 width,
             });
-            let first = drawn.partition_point(|&it| self.tree.parent(it) < node);
+            let first = drawn.partition_point(|&other| self.tree.parent(other) < node);
             let children = drawn[first..].iter();
             let (mut left, before) = (left, waiting.len());
-            for &child in children.take_while(|&&it| self.tree.parent(it) == node) {
+            for &child in children.take_while(|&&other| self.tree.parent(other) == node) {
                 waiting.push((child, depth + 1, left));
                 left += share(child);
             }

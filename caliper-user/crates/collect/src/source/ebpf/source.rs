@@ -161,10 +161,10 @@ impl EventSource for EbpfSource {
             ) if self.walks_in_kernel => {
                 self.mappings.add(image, frames, time_ns);
             }
-            (Feedback::CgroupMade { id, path, time_ns }, _) => {
-                if self.target.follow_cgroup(id, path) {
-                    self.command(Command::Widen { since_ns: time_ns });
-                }
+            (Feedback::CgroupMade { id, path, time_ns }, _)
+                if self.target.follow_cgroup(id, path) =>
+            {
+                self.command(Command::Widen { since_ns: time_ns });
             }
             (Feedback::FlushAt(time_ns), _) => self.command(Command::FlushAt(time_ns)),
             (Feedback::Mapped(file), Some(probes)) => probes.on_mapping(file),

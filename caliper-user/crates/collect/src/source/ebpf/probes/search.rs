@@ -130,12 +130,10 @@ fn paths_in(variable: &str) -> Vec<PathBuf> {
 fn needs(binary: &Binary, origin: &Path) -> (Vec<PathBuf>, Vec<PathBuf>) {
     let [entries, strings] =
         [".dynamic", ".dynstr"].map(|name| binary.section_bytes(name).unwrap_or_default());
-    let texts = |tags: &'static [_]| {
+    let texts = |tags: &'static [i64]| {
         entries.chunks_exact(16).filter_map(|entry| {
             let tag = number(entry, 0, 8)?;
-            tags.iter()
-                .any(|wanted: &object::elf::DynamicTag| wanted.0 as u64 == tag)
-                .then_some(())?;
+            tags.contains(&(tag as i64)).then_some(())?;
             c_string(&strings, number(entry, 8, 8)? as usize)
         })
     };
