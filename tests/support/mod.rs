@@ -13,19 +13,16 @@
 //! A guest has BusyBox and no compilers: it gets the workloads that the same tests built on the host.
 
 mod accuracy;
+mod bounds;
 mod build;
 mod cgroup;
+mod host;
 mod process;
 mod scratch;
 mod skips;
 mod stack;
 mod table;
-
-use std::ffi::OsString;
-use std::ops::RangeInclusive;
-use std::panic::Location;
-use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant};
+mod words;
 
 pub use accuracy::{assert_accurate, retry_if_stolen};
 pub use build::{Build, spinner, workload_source};
@@ -36,35 +33,8 @@ pub use skips::report_skip;
 pub(crate) use skips::skip;
 pub use stack::assert_path;
 pub use table::{FAULTS, Row, Table};
-
-/// Anything that can be a word of a command line.
-pub trait Word {
-    fn word(&self) -> OsString;
-}
-
-macro_rules! words_from {
-    ($convert:expr, $($kind:ty),*) => {$(
-        impl Word for $kind {
-            fn word(&self) -> OsString {
-                $convert(self).into()
-            }
-        }
-    )*};
-}
-words_from!(ToString::to_string, str, String, i32, u32, u64, usize, f64);
-words_from!(ToOwned::to_owned, Path, PathBuf, OsString, std::ffi::OsStr);
-
-impl<T: Word + ?Sized> Word for &T {
-    fn word(&self) -> OsString {
-        (**self).word()
-    }
-}
-
-/// A command line out of strings, paths and numbers, which it only borrows.
-macro_rules! args {
-    ($($word:expr),* $(,)?) => { vec![$($crate::support::Word::word(&$word)),*] };
-}
-pub(crate) use args;
+pub use words::Word;
+pub(crate) use words::args;
 
 /// Ends the test unless it runs in a guest. Build the test's workloads before it.
 macro_rules! guest_only {
@@ -74,60 +44,6 @@ macro_rules! guest_only {
         }
     };
 }
+pub use bounds::{assert_near, assert_within};
 pub(crate) use guest_only;
-
-pub fn in_guest() -> bool {
-    std::env::var_os("CALIPER_TEST_GUEST").is_some()
-}
-
-/// Where `cargo xtask setup` puts the tools that are not Debian's.
-pub fn tools() -> PathBuf {
-    Path::new(&std::env::var_os("HOME").unwrap()).join(".cache/caliper-dev")
-}
-
-/// Whether this host can sample cycles.
-pub fn has_pmu() -> bool {
-    // All else is zero, which means the hardware event `cycles`.
-    let mut attributes = perf_event_open_sys::bindings::perf_event_attr::default();
-    attributes.size = size_of_val(&attributes) as u32;
-    attributes.sample_period = 1_000_000;
-    // SAFETY: the attributes are valid, and the descriptor is ours to close.
-    unsafe {
-        let event = perf_event_open_sys::perf_event_open(&mut attributes, 0, -1, -1, 0);
-        event >= 0 && libc::close(event) == 0
-    }
-}
-
-/// A path in the repository.
-pub fn repository(path: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).with_file_name(path)
-}
-
-/// Polls until `condition` holds. The limit is only there to end a test that hangs.
-#[track_caller]
-pub fn wait_until(what: &str, condition: impl FnMut() -> bool) {
-    assert!(holds_in_time(condition), "gave up waiting until {what}");
-}
-
-pub fn holds_in_time(mut condition: impl FnMut() -> bool) -> bool {
-    let start = Instant::now();
-    while !condition() {
-        if start.elapsed() > Duration::from_secs(if in_guest() { 600 } else { 150 }) {
-            return false;
-        }
-        std::thread::sleep(Duration::from_millis(10));
-    }
-    true
-}
-
-#[track_caller]
-pub fn assert_near(what: &str, found: f64, expected: f64, tolerance: f64) {
-    assert_within(what, found, expected - tolerance..=expected + tolerance);
-}
-
-#[track_caller]
-pub fn assert_within(what: &str, found: f64, range: RangeInclusive<f64>) {
-    // `--nocapture` shows how near it was.
-    println!("{}: {what} is {found}, for {range:?}", Location::caller());
-    assert!(range.contains(&found), "{what} is {found}, not {range:?}");
-}
+pub use host::{has_pmu, holds_in_time, in_guest, repository, tools, wait_until};

@@ -1,12 +1,12 @@
-//! Debian's packages of any architecture, unpacked and never installed.
+//! apt, and Debian's packages of any architecture, unpacked and never installed.
 
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use crate::arch::Arch;
-use crate::setup;
-use crate::shell::{Result, Run, command, fresh, tools};
+
+use crate::shell::{Result, Run, command, fresh, is_root, tools};
 
 /// The folder `name` among the tools. If it is missing, `extract` makes it: that is given a folder
 /// with the newest package whose name matches `pattern` in `package`, and fills `kept` there.
@@ -53,7 +53,7 @@ fn apt(arch: Arch, line: &str) -> Result<Command> {
 
 fn update_lists(arch: Arch) -> Result {
     match arch {
-        Arch::X86_64 => setup::update_package_lists(),
+        Arch::X86_64 => host_apt("update").run(),
         Arch::Arm64 => apt(arch, "apt-get --quiet update")?.run(),
     }
 }
@@ -78,4 +78,12 @@ fn download(arch: Arch, pattern: &str, folder: &Path) -> Result {
         .arg(package)
         .current_dir(folder)
         .run()
+}
+
+/// For changes to this machine.
+pub fn host_apt(arguments: &str) -> Command {
+    let sudo = if is_root() { "" } else { "sudo" };
+    command(&format!(
+        "{sudo} env DEBIAN_FRONTEND=noninteractive apt-get --quiet --yes {arguments}"
+    ))
 }

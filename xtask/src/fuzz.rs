@@ -15,10 +15,11 @@ const FLAGS: &str = "-Cpasses=sancov-module \
     -Cllvm-args=-sanitizer-coverage-pc-table -Cllvm-args=-sanitizer-coverage-trace-compares";
 
 /// A build script runs without libFuzzer, so it gets no flags.
-pub fn add_coverage(args: &mut Vec<OsString>) {
+pub fn add_coverage(args: &mut Vec<OsString>) -> Result {
     if env::var("CARGO_CRATE_NAME").is_ok_and(|name| name.starts_with("caliper")) {
         args.extend(FLAGS.split_whitespace().map(OsString::from));
     }
+    Ok(())
 }
 
 pub fn run(args: &[&str]) -> Result {

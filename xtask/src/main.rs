@@ -59,8 +59,12 @@ fn main() -> ExitCode {
 }
 
 fn dispatch(args: &[&str]) -> Result {
+    match wrapper::task().as_deref() {
+        Some(wrapper::EBPF) => return wrapper::compile(ebpf::make_reproducible),
+        Some(_) => return wrapper::compile(fuzz::add_coverage),
+        None => {}
+    }
     match args {
-        _ if wrapper::is_called_by_cargo() => wrapper::compile(),
         ["setup"] => setup::run(),
         ["test", options @ ..] => test::run(options),
         ["soak", filters @ ..] => soak::run(filters),

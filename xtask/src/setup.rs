@@ -6,7 +6,8 @@ use std::path::Path;
 use std::process::Command;
 
 use crate::arch::Arch;
-use crate::shell::{Result, Run, at_once, command, is_installed, is_root, program, tools};
+use crate::debian::host_apt;
+use crate::shell::{Result, Run, at_once, command, is_installed, program, tools};
 use crate::{cross, javascript, qemu};
 
 /// Debian's packages for the tests and the guests. `gcc-multilib` would remove the cross compiler.
@@ -77,17 +78,6 @@ fn bpf_linker() -> Result {
         .run()
 }
 
-fn apt(arguments: &str) -> Command {
-    let sudo = if is_root() { "" } else { "sudo" };
-    command(&format!(
-        "{sudo} env DEBIAN_FRONTEND=noninteractive apt-get --quiet --yes {arguments}"
-    ))
-}
-
-pub fn update_package_lists() -> Result {
-    apt("update").run()
-}
-
 pub fn packages(wanted: &str) -> Result {
     let listed = program("dpkg-query")
         .args(["--show", "--showformat=${Package} ${db:Status-Status}\n"])
@@ -109,8 +99,10 @@ pub fn packages(wanted: &str) -> Result {
     if missing.is_empty() {
         return Ok(());
     }
-    update_package_lists()?;
-    apt("install --no-install-recommends").args(missing).run()
+    host_apt("update").run()?;
+    host_apt("install --no-install-recommends")
+        .args(missing)
+        .run()
 }
 
 /// A Python environment with these packages, each of which has a module of its name.

@@ -6,7 +6,6 @@ use std::os::unix::process::CommandExt;
 use std::process::Command;
 
 use crate::shell::Result;
-use crate::{ebpf, fuzz};
 
 const VARIABLE: &str = "CALIPER_XTASK_WRAPS";
 pub const EBPF: &str = "ebpf";
@@ -18,16 +17,14 @@ pub fn install(cargo: &mut Command, hook: &str, task: &str) -> Result {
     Ok(())
 }
 
-pub fn is_called_by_cargo() -> bool {
-    env::var_os(VARIABLE).is_some()
+/// The task on whose behalf cargo has called us, if it has.
+pub fn task() -> Option<String> {
+    env::var(VARIABLE).ok()
 }
 
-pub fn compile() -> Result {
+pub fn compile(adjust: fn(&mut Vec<OsString>) -> Result) -> Result {
     let mut args: Vec<OsString> = env::args_os().skip(1).collect();
-    match env::var(VARIABLE)?.as_str() {
-        EBPF => ebpf::make_reproducible(&mut args)?,
-        _ => fuzz::add_coverage(&mut args),
-    }
+    adjust(&mut args)?;
     let (compiler, args) = args.split_first().ok_or("cargo named no compiler")?;
     Err(Command::new(compiler).args(args).exec().into())
 }

@@ -57,3 +57,7 @@ pub fn shell_words(words: &[String]) -> String {
         .map(|word| shlex::try_quote(word).unwrap_or(word.into()));
     quoted.collect::<Vec<_>>().join(" ")
 }
+
+pub fn hex(bytes: &[u8]) -> String {
+    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
+}

@@ -150,7 +150,7 @@ impl Database {
         }
         let bytes = match &self.files {
             Files::Folder(folder) => parts::read(folder, run, part),
-            Files::Extract(extract) => extract.read(part),
+            Files::Extract(extract) => extract.parts.read(part),
             Files::Unread => bail!("the store has not been read"),
         };
         Ok(bytes

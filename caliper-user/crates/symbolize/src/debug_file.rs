@@ -6,9 +6,8 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use caliper_base::text::hex;
 use caliper_binary::{Binary, MappedFile, Root, Stamp, Unreadable, c_string, expand, number};
-
-use super::hex;
 
 const DEBUG_FOLDER: &str = "/usr/lib/debug";
 /// Without build IDs, a match takes a checksum of the whole file.

@@ -9,6 +9,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::{Context, Result, ensure};
+use caliper_base::text::hex;
 use caliper_binary::Binary;
 use caliper_sys::user::{as_invoker, sudo_invoker};
 use crossbeam_channel::{Receiver, Select, Sender};
@@ -17,7 +18,6 @@ use reqwest::blocking::Client;
 use rustc_hash::FxHashSet;
 
 use super::debug_file::DebugFile;
-use super::hex;
 use super::warnings::{Warning, Warnings};
 
 const THREADS: usize = 3;

@@ -5,14 +5,15 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use caliper_base::text;
+use caliper_base::text::hex;
 use caliper_binary::{Binary, MappedFile};
 use caliper_model::{FrameId, Module, ModuleId};
 use rustc_hash::FxHashMap;
 
+use super::code;
 use super::frame::{Output, ResolvedFrame};
 use super::names::{Context, FileStatus, Names};
 use super::warnings::{Warning, Warnings};
-use super::{code, hex};
 
 /// Code is stored for this many of a file's functions at a time.
 const HOTTEST: usize = 32;

@@ -12,13 +12,13 @@ use std::time::{Duration, Instant};
 use blazesym::MaybeDefault;
 use blazesym::symbolize::source::{self, Source};
 use blazesym::symbolize::{Input, Sym, Symbolizer};
+use caliper_base::text::hex;
 use caliper_binary::number;
 use caliper_model::{FrameId, Note};
 use caliper_sys::{bpf_code, files};
 
 use super::demangle::{demangle, plain};
 use super::frame::{Output, ResolvedFrame};
-use super::hex;
 use super::kallsyms::Kallsyms;
 
 const CORE: &str = "[kernel]";

@@ -1,5 +1,6 @@
 //! Turns code addresses into functions, files and lines.
 
+mod address;
 mod arch;
 mod code;
 mod debug_file;
@@ -21,33 +22,7 @@ mod roles;
 mod symbolizer;
 mod warnings;
 
-use std::sync::Arc;
-
-use caliper_binary::MappedFile;
+pub use address::FrameAddress;
 pub use jit::JitProcess;
 pub use roles::run_as_helper;
 pub use symbolizer::Symbolizer;
-
-/// Where a frame's code lies. A caller's address is already inside its call instruction.
-#[derive(Clone, Debug)]
-pub enum FrameAddress {
-    File {
-        file: Arc<MappedFile>,
-        /// Into the file.
-        offset: u64,
-    },
-    Kernel {
-        address: u64,
-    },
-    Jit {
-        process: Arc<JitProcess>,
-        address: u64,
-    },
-    Unknown {
-        address: u64,
-    },
-}
-
-fn hex(bytes: &[u8]) -> String {
-    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
-}

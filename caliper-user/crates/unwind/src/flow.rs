@@ -10,33 +10,13 @@ use caliper_common::rule::Rule;
 use rustc_hash::FxHashMap;
 
 use super::arch::{Decoder, Frame};
+use super::effect::{Control, Effect};
 use super::{Span, covering, push_span};
 
 /// The most instructions followed in one file: about 4 MiB of code.
 const MAX_INSTRUCTIONS: usize = 1 << 20;
 
 pub type Read<'a> = &'a dyn Fn(&Range<u64>) -> Option<Vec<u8>>;
-
-/// Where an instruction passes control.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Control {
-    /// An indirect call is one of these.
-    Next,
-    Call(u64),
-    Branch(u64),
-    Jump(u64),
-    Return,
-    /// An indirect jump, or a trap.
-    Elsewhere,
-}
-
-/// What one instruction does.
-pub struct Effect {
-    pub length: u64,
-    pub control: Control,
-    /// The frame after it, or `None` if the way to the caller is lost.
-    pub frame: Option<Frame>,
-}
 
 /// The rules that `decode` finds for those of the linker's `sections` that lie in `gaps`.
 pub fn plt_spans(

@@ -98,10 +98,11 @@ export function dataTable(id, plan, follow) {
     /** @type {{columns: string[], rows: Row[], total: number}} */
     const { rows, total, ...table } = await api.get("table", asked, signal);
     if (total === 0) return blank(find ? `No row has “${find}”.` : (empty ?? "This table has no rows."));
-    const wanted = columns ?? table.columns.filter((it) => !UNTOLD.includes(it) || (it === "event" && !sampled));
+    const wanted =
+      columns ?? table.columns.filter((column) => !UNTOLD.includes(column) || (column === "event" && !sampled));
     const tells = (/** @type {string} */ it) =>
       rows.some((row) => row[it] !== null) && (Boolean(event) || !/weight|samples/.test(it));
-    const shown = wanted.filter((it) => it === link || tells(it));
+    const shown = wanted.filter((column) => column === link || tells(column));
 
     const header = (/** @type {string} */ column) => {
       const isNumber = IDS.test(column) || rows.some((row) => typeof row[column] === "number");

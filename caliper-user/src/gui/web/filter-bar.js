@@ -11,7 +11,7 @@ import { picker } from "./widgets.js";
  * @param {string} value
  */
 function chip(key, label, value) {
-  const remove = () => state.set({ [key]: state.all(key).filter((it) => it !== value) });
+  const remove = () => state.set({ [key]: state.all(key).filter((other) => other !== value) });
   const cross = button("×", remove, { class: "flat", "aria-label": `Remove ${label} ${value}` });
   return h(
     "span",

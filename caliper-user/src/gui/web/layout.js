@@ -1,7 +1,6 @@
 // Which view is in which pane. The browser remembers it.
 
 import * as state from "./state.js";
-import { VIEWS } from "./views/index.js";
 
 export const PANES = { left: "Left", main: "Middle", right: "Right", bottom: "Bottom" };
 
@@ -13,15 +12,37 @@ export const PANES = { left: "Left", main: "Middle", right: "Right", bottom: "Bo
  * @property {Partial<Record<Pane, number>>} sizes In pixels.
  */
 
+/** @type {Partial<Record<Pane, string[]>>} The views that start in each pane. */
+const START = {
+  left: ["databases"],
+  main: [
+    "collect",
+    "summary",
+    "flame",
+    "tables",
+    "tree",
+    "counters",
+    "waits",
+    "counts",
+    "diff",
+    "advice",
+    "sql",
+    "exports",
+  ],
+  bottom: ["timeline", "source", "calls", "output"],
+};
+
 /** @returns {Layout} */
 function initial() {
-  return { places: Object.entries(VIEWS).map(([id, { pane }]) => ({ id, pane, closed: false })), front: {}, sizes: {} };
+  const panes = /** @type {Pane[]} */ (Object.keys(START));
+  const places = panes.flatMap((pane) => START[pane].map((id) => ({ id, pane, closed: false })));
+  return { places, front: {}, sizes: {} };
 }
 
 /** @param {Layout | undefined} saved One that another version saved may lack views, or have others. */
 function fits(saved) {
-  const ids = saved?.places?.filter((it) => it.pane in PANES).map((it) => it.id);
-  return String(ids?.sort()) === String(Object.keys(VIEWS).sort()) && saved.front && saved.sizes;
+  const ids = saved?.places?.filter((place) => place.pane in PANES).map((place) => place.id);
+  return String(ids?.sort()) === String(Object.values(START).flat().sort()) && saved.front && saved.sizes;
 }
 
 /** @type {Layout} */
@@ -36,12 +57,14 @@ function changed() {
 
 /** @param {string} id */
 function placeOf(id) {
-  return layout.places.find((it) => it.id === id);
+  return layout.places.find((place) => place.id === id);
 }
 
 /** @param {Pane} pane */
 export function tabs(pane) {
-  return layout.places.filter((it) => it.pane === pane && !it.closed && !floating.has(it.id)).map((it) => it.id);
+  return layout.places
+    .filter((place) => place.pane === pane && !place.closed && !floating.has(place.id))
+    .map((place) => place.id);
 }
 
 /**
@@ -81,8 +104,8 @@ export function show(id, values = {}) {
  */
 export function move(id, pane, before) {
   if (id === before) return;
-  const others = layout.places.filter((it) => it.id !== id);
-  const index = others.findIndex((it) => it.id === before);
+  const others = layout.places.filter((place) => place.id !== id);
+  const index = others.findIndex((place) => place.id === before);
   others.splice(index < 0 ? others.length : index, 0, { id, pane, closed: false });
   layout.places = others;
   show(id);

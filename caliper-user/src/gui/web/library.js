@@ -56,7 +56,7 @@ export async function reload() {
  */
 export function selection() {
   const names = [...state.all("db"), state.get("base")];
-  const versions = names.map((name) => entries.find((it) => it.name === name)?.version);
+  const versions = names.map((name) => entries.find((entry) => entry.name === name)?.version);
   const filters = Object.keys(state.FILTERS).map((key) => [key, state.all(key)]);
   return {
     db: state.all("db"),
@@ -75,8 +75,8 @@ export function facts() {
   const query = selection();
   const key = JSON.stringify(query);
   if (key !== known.key) {
-    const chosen = (/** @type {Event[]} */ events) => events.find((it) => it.name === query.event) ?? events[0];
-    known = { key, facts: api.get("profile", query).then((it) => ({ ...it, event: chosen(it.events) })) };
+    const chosen = (/** @type {Event[]} */ events) => events.find((event) => event.name === query.event) ?? events[0];
+    known = { key, facts: api.get("profile", query).then((facts) => ({ ...facts, event: chosen(facts.events) })) };
   }
   return known.facts;
 }

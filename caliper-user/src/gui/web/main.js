@@ -57,7 +57,7 @@ function followUrl() {
 
 async function start() {
   await library.connect();
-  const first = library.entries.find((it) => it.default);
+  const first = library.entries.find((entry) => entry.default);
   if (!state.fragment()) state.set({ db: first?.name, view: first ? "summary" : "collect" }, "replace");
 
   const own = Object.hasOwn(VIEWS, windows.own) ? windows.own : undefined;

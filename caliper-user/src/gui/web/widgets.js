@@ -79,7 +79,7 @@ export function remote(query, load, shown) {
     if (content !== element.firstChild) fill(element, content);
     if (hadFocus && !element.contains(document.activeElement)) {
       const controls = [...element.querySelectorAll("button")];
-      (controls.find((it) => it.dataset.place === place) ?? controls[0])?.focus();
+      (controls.find((control) => control.dataset.place === place) ?? controls[0])?.focus();
     }
     element.ariaBusy = null;
     shown?.();
@@ -97,9 +97,9 @@ export function group(name, ...parts) {
     element: h(
       "div",
       { class: name },
-      parts.map((it) => ("update" in it ? it.element : it)),
+      parts.map((part) => ("update" in part ? part.element : part)),
     ),
-    update: () => parts.forEach((it) => "update" in it && it.update()),
+    update: () => parts.forEach((part) => "update" in part && part.update()),
   };
 }
 
@@ -134,7 +134,7 @@ export function segments(key, labels, also = {}) {
   );
   function update() {
     const chosen = Math.max(values.indexOf(state.get(key)), 0);
-    buttons.forEach((it, index) => (it.ariaPressed = String(index === chosen)));
+    buttons.forEach((control, index) => (control.ariaPressed = String(index === chosen)));
   }
   return { element: h("div", { class: "segments", role: "group" }, buttons), update };
 }

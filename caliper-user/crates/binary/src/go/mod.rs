@@ -3,24 +3,9 @@
 mod locate;
 mod table;
 
-use std::ops::Range;
-
-pub use table::{Bases, GoTable};
+pub use table::{Bases, GoFunction, GoTable};
 
 use super::Binary;
-
-/// What an unwinder needs to know about one Go function.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct GoFunction {
-    pub range: Range<u64>,
-    /// It has no caller.
-    pub is_thread_start: bool,
-    /// It sets the stack pointer in a way that `sp_deltas` does not describe.
-    pub switches_stack: bool,
-    pub name_is_sigtramp: bool,
-    /// From each address on, how far the stack pointer is below its value at entry.
-    pub sp_deltas: Vec<(u64, u32)>,
-}
 
 impl Binary {
     /// By rising address. Empty unless the file was built by Go 1.16 or later.

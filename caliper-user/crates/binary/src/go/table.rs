@@ -2,8 +2,20 @@
 
 use std::ops::Range;
 
-use super::GoFunction;
 use crate::{c_string, number};
+
+/// What an unwinder needs to know about one Go function.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct GoFunction {
+    pub range: Range<u64>,
+    /// It has no caller.
+    pub is_thread_start: bool,
+    /// It sets the stack pointer in a way that `sp_deltas` does not describe.
+    pub switches_stack: bool,
+    pub name_is_sigtramp: bool,
+    /// From each address on, how far the stack pointer is below its value at entry.
+    pub sp_deltas: Vec<(u64, u32)>,
+}
 
 const TOP_FRAME: u64 = 1;
 const WRITES_SP: u64 = 2;

@@ -9,8 +9,8 @@
  * @param {string} text
  */
 export function sanitize(text) {
-  return text.replace(/[\p{Cc}\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069]/gu, (it) =>
-    it === "\n" || it === "\t" ? it : `\\u{${it.codePointAt(0).toString(16)}}`,
+  return text.replace(/[\p{Cc}\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069]/gu, (character) =>
+    character === "\n" || character === "\t" ? character : `\\u{${character.codePointAt(0).toString(16)}}`,
   );
 }
 

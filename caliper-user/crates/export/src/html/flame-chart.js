@@ -96,9 +96,9 @@ export class FlameChart {
   #widen(box) {
     this.#top = box;
     let deepest = 0;
-    descend(box, (it) => {
-      deepest = Math.max(deepest, it.depth);
-      return it.width * 4000 > box.width;
+    descend(box, (below) => {
+      deepest = Math.max(deepest, below.depth);
+      return below.width * 4000 > box.width;
     });
     this.#spacer.style.height = `${(deepest + 1) * ROW}px`;
     this.#moveTo(box);
@@ -141,7 +141,8 @@ export class FlameChart {
     if (!top) return undefined;
     const x = top.left + (offsetX / this.#canvas.clientWidth) * top.width;
     let box = lineage(top)[Math.min(depth, top.depth)];
-    while (box && box.depth < depth) box = box.children.find((it) => it.left <= x && x < it.left + it.width);
+    while (box && box.depth < depth)
+      box = box.children.find((child) => child.left <= x && x < child.left + child.width);
     return box;
   }
 
@@ -171,7 +172,7 @@ export class FlameChart {
     const [canvas, top, { clientWidth: width, clientHeight, scrollTop }] = [this.#canvas, this.#top, this.#scroller];
     if (!top || width === 0) return;
     const height = Math.min(clientHeight, this.#spacer.clientHeight);
-    const size = [width, height].map((it) => Math.round(it * devicePixelRatio));
+    const size = [width, height].map((length) => Math.round(length * devicePixelRatio));
     if (canvas.width !== size[0] || canvas.height !== size[1]) [canvas.width, canvas.height] = size;
     canvas.style.height = `${height}px`;
     const pen = canvas.getContext("2d");

@@ -1,22 +1,11 @@
 //! What symbolizing needs to know of machine code. It goes by the file's processor, not the host's.
 
 mod arm64;
+mod stub;
 mod x86;
 
-use std::ops::Range;
-
 use caliper_binary::{Binary, InstructionSet};
-
-/// How a stub says where it leads.
-pub enum StubTarget {
-    /// It jumps through the pointer at this address.
-    Slot(u64),
-    /// It pushes the index of its relocation.
-    Index(usize),
-}
-
-/// Where a stub lies in its section, and what it gives away.
-pub type Stub = (Range<usize>, Option<StubTarget>);
+pub use stub::{Stub, StubTarget};
 
 /// Cuts a procedure linkage table into its stubs.
 pub fn stubs(binary: &Binary, address: u64, section: &[u8]) -> Vec<Stub> {

@@ -9,8 +9,8 @@ use gimli::{
 };
 use serde::{Deserialize, Serialize};
 
-use super::STRING_LIMIT;
 use super::parser::Bytes;
+use super::protocol::STRING_LIMIT;
 
 /// How many references may lie between an inlined call and its function's name.
 const MOST_REFERENCES: usize = 8;

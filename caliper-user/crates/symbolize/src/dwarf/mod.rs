@@ -6,6 +6,7 @@
 
 mod inlined;
 mod parser;
+mod protocol;
 pub(super) mod sections;
 mod server;
 
@@ -13,49 +14,17 @@ use std::cell::RefCell;
 use std::io;
 use std::os::fd::AsFd;
 use std::rc::Rc;
-use std::time::Duration;
 
 use caliper_binary::helper::{Channel, Helper};
 use caliper_binary::{Binary, Unreadable};
-use serde::{Deserialize, Serialize};
+pub(super) use protocol::{Answers, Call};
+use protocol::{LIMIT, Request};
 pub(super) use server::serve;
 
 pub(super) const ROLE: &str = "dwarf";
 
-/// For one request.
-const LIMIT: Duration = Duration::from_secs(20);
 const ADDRESSES_PER_REQUEST: usize = 512;
-/// The helper sends no mangled name or path of this many bytes or more.
-const STRING_LIMIT: usize = 4 * super::demangle::LONGEST_NAME;
 const UNPARSABLE: Unreadable = Unreadable::Malformed("its debug information cannot be parsed");
-
-#[derive(Serialize, Deserialize)]
-enum Request {
-    /// With the copy of the `dwz` file that the next copy refers to. Has no reply.
-    Supplement,
-    /// With the copy. The reply says whether it could be parsed.
-    Load(u64),
-    /// Has no reply.
-    Unload(u64),
-    /// The reply is [`Answers`].
-    Find(u64, Vec<u64>),
-    /// With a copy. The reply is its inlined functions, if it can be parsed.
-    Inlined,
-}
-
-/// One call at an address, with indexes into [`Answers::strings`].
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub(super) struct Call(pub Option<usize>, pub Option<usize>, pub Option<u32>);
-
-#[derive(Debug, Default, Serialize, Deserialize)]
-pub(super) struct Answers {
-    /// Mangled names, and paths.
-    pub strings: Vec<String>,
-    /// For each address its calls, innermost first: function, file and line.
-    pub calls: Vec<Vec<Call>>,
-    /// Whether a unit could not be parsed.
-    pub damaged: bool,
-}
 
 struct Session {
     helper: Helper,

@@ -10,7 +10,7 @@ use nix::unistd::{Gid, Uid, alarm};
 use rustc_hash::FxHashMap;
 
 use super::parser::{Parser, SourceCall};
-use super::{Answers, Call, LIMIT, Request, STRING_LIMIT};
+use super::protocol::{Answers, Call, LIMIT, Request, STRING_LIMIT};
 
 /// For the heap. The copies are not part of it.
 const MOST_MEMORY: u64 = 4 << 30;

@@ -25,7 +25,7 @@ function control({ name, kind, placeholder, choices }, value, change) {
     return box;
   }
   const typed = { ...shared, placeholder, spellcheck: "false", autocomplete: "off" };
-  const options = choices?.map((it, index) => h("option", { value: index ? it : "" }, it));
+  const options = choices?.map((choice, index) => h("option", { value: index ? choice : "" }, choice));
   const input = options
     ? h("select", shared, options)
     : kind === "lines"

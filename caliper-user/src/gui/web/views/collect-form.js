@@ -185,7 +185,7 @@ function isOption({ name }) {
  * @param {Choices} choices
  */
 export function applies(field, values, { measurements }) {
-  const options = measurements.find((it) => it.name === values.measurement)?.options ?? [];
+  const options = measurements.find((known) => known.name === values.measurement)?.options ?? [];
   return (
     (field.targets?.includes(values.kind) ?? true) && (!isOption(field) || options.includes(field.needs ?? field.name))
   );
@@ -199,16 +199,18 @@ export function applies(field, values, { measurements }) {
 export function request(values, choices) {
   const fields = Object.values(PAGES)
     .flat()
-    .filter((it) => isOption(it) && applies(it, values, choices));
+    .filter((field) => isOption(field) && applies(field, values, choices));
   const lines = (/** @type {Field} */ { name }) =>
     (values[name] ?? "")
       .split("\n")
-      .map((it) => it.trim())
+      .map((line) => line.trim())
       .filter(Boolean);
   return {
     measurement: values.measurement,
     target: { [values.kind]: values[values.kind] ?? "" },
     database: values.database?.trim() || null,
-    options: Object.fromEntries(fields.filter((it) => lines(it).length > 0).map((it) => [it.name, lines(it)])),
+    options: Object.fromEntries(
+      fields.filter((field) => lines(field).length > 0).map((field) => [field.name, lines(field)]),
+    ),
   };
 }

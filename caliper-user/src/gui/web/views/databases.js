@@ -33,7 +33,7 @@ function facts({ kind, problem, measurement, target, start, samples, finished })
 /** @param {library.Entry} entry */
 function item(entry) {
   const { name } = entry;
-  const [chosen, others] = [state.all("db").includes(name), state.all("db").filter((it) => it !== name)];
+  const [chosen, others] = [state.all("db").includes(name), state.all("db").filter((other) => other !== name)];
   const onchange = () => choose(chosen ? others : [...others, name]);
   return h(
     "li",

@@ -29,7 +29,7 @@ export function zoomable(route, prefix, query, look) {
   const chart = new FlameChart((box) => {
     const path = lineage(box)
       .slice(1)
-      .map((it) => it.key);
+      .map((step) => step.key);
     state.set({ [zoomKey]: path.join("."), ...(box.module ? { function: box.name, module: box.module } : {}) });
   });
   const [search, found] = [

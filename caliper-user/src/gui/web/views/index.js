@@ -1,4 +1,4 @@
-// Every view, with the pane that it starts in.
+// Every view.
 
 import { advice } from "./advice.js";
 import { calls } from "./calls.js";
@@ -16,25 +16,25 @@ import { timeline } from "./timeline.js";
 
 /** @typedef {import("../widgets.js").Widget} Widget */
 
-/** @type {Record<string, {title: string, pane: import("../layout.js").Pane, make: () => Widget}>} */
+/** @type {Record<string, {title: string, make: () => Widget}>} */
 export const VIEWS = {
-  databases: { title: "Databases", pane: "left", make: databases },
-  collect: { title: "Collect", pane: "main", make: collect },
-  summary: { title: "Summary", pane: "main", make: summary },
-  flame: { title: "Flame Graph", pane: "main", make: flame },
-  tables: { title: "Tables", pane: "main", make: tables },
-  tree: { title: "Process Tree", pane: "main", make: tree },
-  counters: { title: "Counters", pane: "main", make: counters },
-  waits: { title: "Waits", pane: "main", make: waits },
-  counts: { title: "Counts", pane: "main", make: counts },
-  diff: { title: "Diff", pane: "main", make: diff },
-  advice: { title: "Advice", pane: "main", make: advice },
-  sql: { title: "SQL", pane: "main", make: sql },
-  exports: { title: "Export", pane: "main", make: exports },
-  timeline: { title: "Timeline", pane: "bottom", make: timeline },
-  source: { title: "Source", pane: "bottom", make: source },
-  calls: { title: "Callers and Callees", pane: "bottom", make: calls },
-  output: { title: "Output", pane: "bottom", make: output },
+  databases: { title: "Databases", make: databases },
+  collect: { title: "Collect", make: collect },
+  summary: { title: "Summary", make: summary },
+  flame: { title: "Flame Graph", make: flame },
+  tables: { title: "Tables", make: tables },
+  tree: { title: "Process Tree", make: tree },
+  counters: { title: "Counters", make: counters },
+  waits: { title: "Waits", make: waits },
+  counts: { title: "Counts", make: counts },
+  diff: { title: "Diff", make: diff },
+  advice: { title: "Advice", make: advice },
+  sql: { title: "SQL", make: sql },
+  exports: { title: "Export", make: exports },
+  timeline: { title: "Timeline", make: timeline },
+  source: { title: "Source", make: source },
+  calls: { title: "Callers and Callees", make: calls },
+  output: { title: "Output", make: output },
 };
 
 /** @type {Record<string, Widget>} */

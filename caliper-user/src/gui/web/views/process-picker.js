@@ -30,7 +30,7 @@ export function processPicker(field) {
   function row({ pid, user, name, command, load }) {
     const checked = chosen().includes(String(pid));
     function onchange() {
-      field.value = (checked ? chosen().filter((it) => it !== String(pid)) : [...chosen(), pid]).join(" ");
+      field.value = (checked ? chosen().filter((other) => other !== String(pid)) : [...chosen(), pid]).join(" ");
       field.dispatchEvent(new Event("input"));
     }
     const box = h("input", { type: "checkbox", id: `pid-${pid}`, checked, onchange, "aria-label": `${name} ${pid}` });
@@ -51,12 +51,12 @@ export function processPicker(field) {
 
   function draw() {
     const wanted = find.value.toLowerCase();
-    const found = processes.filter((it) =>
-      `${it.pid} ${it.user} ${it.name} ${it.command}`.toLowerCase().includes(wanted),
+    const found = processes.filter((process) =>
+      `${process.pid} ${process.user} ${process.name} ${process.command}`.toLowerCase().includes(wanted),
     );
     const focused = list.contains(document.activeElement) && document.activeElement.id;
-    const titles = ["", "PID", "CPU", "User", "Command"].map((it) =>
-      h("th", { scope: "col", class: /PID|CPU/.test(it) && "number" }, it),
+    const titles = ["", "PID", "CPU", "User", "Command"].map((title) =>
+      h("th", { scope: "col", class: /PID|CPU/.test(title) && "number" }, title),
     );
     const left = found.length - MOST_ROWS;
     fill(
@@ -74,11 +74,17 @@ export function processPicker(field) {
   }
 
   async function refresh() {
-    const [before, elapsedMs] = [new Map(processes.map((it, index) => [it.pid, { ...it, index }])), Date.now() - asked];
+    const [before, elapsedMs] = [
+      new Map(processes.map((process, index) => [process.pid, { ...process, index }])),
+      Date.now() - asked,
+    ];
     asked = Date.now();
     /** @type {Process[]} */
     const listed = await api.get("processes");
-    processes = listed.map((it) => ({ ...it, load: (it.cpu_ns - before.get(it.pid)?.cpu_ns) / 1e6 / elapsedMs }));
+    processes = listed.map((process) => ({
+      ...process,
+      load: (process.cpu_ns - before.get(process.pid)?.cpu_ns) / 1e6 / elapsedMs,
+    }));
     // Rows do not move under the pointer.
     const place = (/** @type {Process} */ it) => before.get(it.pid)?.index ?? before.size;
     const isInUse = list.matches(":hover, :focus-within");

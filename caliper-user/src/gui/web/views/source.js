@@ -82,7 +82,10 @@ export function source() {
       const { files, listings } = await api.get("source", asked, signal);
       if (asked.code === "machine") {
         const left = listings.total - listings.shown.length;
-        const parts = listings.shown.map((it) => [h("h3", {}, it.function), listing(it.instructions, event.weight)]);
+        const parts = listings.shown.map((code) => [
+          h("h3", {}, code.function),
+          listing(code.instructions, event.weight),
+        ]);
         if (parts.length === 0)
           return blank(
             "No machine code was stored for it: no sample fell in the function itself, or it is not in a file.",
@@ -96,10 +99,10 @@ export function source() {
         return blank(
           "It has no line numbers, or no samples in this selection. Build it with -g, or install its debug package.",
         );
-      return files.map((it) => [
-        h("h3", {}, it.file),
-        it.caveat && h("p", { class: "warm aside" }, it.caveat),
-        listing(it.lines, event.weight),
+      return files.map((file) => [
+        h("h3", {}, file.file),
+        file.caveat && h("p", { class: "warm aside" }, file.caveat),
+        listing(file.lines, event.weight),
       ]);
     },
     () => body.element.querySelector(".hottest")?.scrollIntoView({ block: "center" }),

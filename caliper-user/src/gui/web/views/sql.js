@@ -30,7 +30,7 @@ function answerTable({ rows, more, warnings }) {
     : counted(rows.length, "row");
   return [
     h("p", { class: more ? "warm aside" : "faint aside", role: "status" }, size),
-    warnings.map((it) => h("p", { class: "warm aside" }, it)),
+    warnings.map((warning) => h("p", { class: "warm aside" }, warning)),
     h("table", { class: "data snug" }, h("thead", {}, h("tr", {}, titles)), h("tbody", {}, body)),
   ];
 }

@@ -63,7 +63,7 @@ const LEVELS = [
 const FUNCTIONS = 4;
 
 function depth() {
-  const index = LEVELS.findIndex((it) => it.name === state.get("level"));
+  const index = LEVELS.findIndex((level) => level.name === state.get("level"));
   return index < 0 ? FUNCTIONS : index;
 }
 
@@ -121,7 +121,7 @@ function plan() {
  * @param {state.Values} [also]
  */
 function goTo(index, also = {}) {
-  const below = LEVELS.slice(index).map((it) => [`in.${it.name}`, ""]);
+  const below = LEVELS.slice(index).map((level) => [`in.${level.name}`, ""]);
   state.set({ ...afresh("tables"), ...Object.fromEntries(below), level: LEVELS[index].name, ...also });
 }
 
@@ -145,7 +145,7 @@ export function tables() {
   );
   let shown = "";
   function update() {
-    levels.forEach((it, index) => (it.ariaPressed = String(index === depth())));
+    levels.forEach((control, index) => (control.ariaPressed = String(index === depth())));
     const chosen = choices();
     const step = (/** @type {typeof chosen[0]} */ { level, label }) =>
       button(label, () => goTo(LEVELS.indexOf(level) + 1), { class: "link cut", title: label });
@@ -154,7 +154,7 @@ export function tables() {
       fill(
         trail,
         button("All", everything, { class: "link" }),
-        chosen.map((it) => ["›", step(it)]),
+        chosen.map((level) => ["›", step(level)]),
       );
     shown = JSON.stringify(chosen);
     trail.hidden = chosen.length === 0;

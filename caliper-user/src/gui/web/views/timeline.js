@@ -113,7 +113,7 @@ function lanes({ lanes }, event) {
       weights.reduce((sum, it) => sum + it),
       event.weight,
     );
-    const bars = weights.map((it) => h("i", { "--height": it / highest }));
+    const bars = weights.map((weight) => h("i", { "--height": weight / highest }));
     return h(
       "div",
       { class: "lane" },

@@ -3,33 +3,30 @@
 //! Each start of an agent becomes one run. Samples pass through a file at a time, and only the
 //! names of the runs that are being read are in memory.
 
+mod parts;
 mod session;
 
-use std::fs::File;
 use std::num::NonZero;
-use std::os::unix::fs::FileExt;
 use std::path::Path;
-use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use anyhow::{Context, Result};
-use caliper_base::error::no_temporary_file;
 use caliper_model::{Micros, Note, ProcessId};
 use caliper_sys::clock::HOUR;
 
+use self::parts::Parts;
 use super::credentials::Access;
 use super::handle::{Store, Vanished};
 use super::inventory::{Hour, Inventory, Scope};
 use super::layout::StoreTable;
-use crate::manifest::{self, Part, StoredRun};
+use crate::manifest::StoredRun;
 
 const MOST_THREADS: usize = 8;
 /// How often to start again because `compact` or the agent took a file away.
 const ATTEMPTS: usize = 5;
 
 pub struct Extract {
-    /// The parts, one after another. The number of each is its offset.
-    file: File,
-    length: AtomicU64,
+    pub parts: Parts,
     /// By run and process, the key that it has in the store.
     process_ids: Vec<Vec<i64>>,
     /// What the user should know about this reading of the store.
@@ -48,12 +45,6 @@ impl Extract {
         Self::attempt(&store, scope)
     }
 
-    pub fn read(&self, part: &Part) -> Result<Vec<u8>> {
-        let mut bytes = vec![0; part.bytes as usize];
-        self.file.read_exact_at(&mut bytes, part.number)?;
-        Ok(bytes)
-    }
-
     pub fn process_id(&self, run: usize, process: ProcessId) -> Option<i64> {
         self.process_ids.get(run)?.get(process as usize).copied()
     }
@@ -61,8 +52,7 @@ impl Extract {
     fn attempt(store: &Store, scope: &Scope) -> Result<(Self, Vec<StoredRun>)> {
         let mut inventory = store.inventory(scope, None)?;
         let mut extract = Self {
-            file: tempfile::tempfile().map_err(no_temporary_file)?,
-            length: AtomicU64::new(0),
+            parts: Parts::new()?,
             process_ids: Vec::new(),
             notes: notes(store, scope, &inventory)?,
         };
@@ -74,7 +64,7 @@ impl Extract {
             .chunk_by(|a, b| by_session(a, b).is_eq())
             .collect();
         let read = in_parallel(&sessions, |hours| {
-            session::read(store, scope, hours, &extract)
+            session::read(store, scope, hours, &extract.parts)
         })?;
         let mut runs: Vec<_> = read.into_iter().flatten().collect();
         runs.sort_by_cached_key(|(stored, ids)| {
@@ -94,20 +84,6 @@ impl Extract {
         let (runs, process_ids) = runs.into_iter().unzip();
         extract.process_ids = process_ids;
         Ok((extract, runs))
-    }
-
-    fn append(&self, table: manifest::Table, rows: usize, bytes: &[u8]) -> Result<Part> {
-        let offset = self.length.fetch_add(bytes.len() as u64, Ordering::Relaxed);
-        self.file
-            .write_all_at(bytes, offset)
-            .map_err(no_temporary_file)?;
-        Ok(Part {
-            table,
-            number: offset,
-            rows: rows as u64,
-            bytes: bytes.len() as u64,
-            checksum: Part::checksum_of(bytes),
-        })
     }
 }
 

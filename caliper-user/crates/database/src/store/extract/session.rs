@@ -6,7 +6,7 @@ use anyhow::{Result, anyhow};
 use caliper_model::{Interval, Note, Run, Sample, Thread};
 use polars::prelude::DataFrame;
 
-use super::Extract;
+use super::parts::Parts;
 use crate::columns::integers;
 use crate::manifest::{self, Part, StoredRun};
 use crate::parquet::{self, Encoder};
@@ -35,7 +35,7 @@ pub fn read(
     store: &Store,
     scope: &Scope,
     hours: &[Hour],
-    extract: &Extract,
+    output: &Parts,
 ) -> Result<Option<(StoredRun, Vec<i64>)>> {
     let mut session = Session::default();
     let columns = sample_decoder::columns();
@@ -55,7 +55,7 @@ pub fn read(
             samples.extend(groups.into_iter().flatten());
             samples[start..].sort_by_key(|row| row.time);
             if samples.len() >= parquet::group_rows(manifest::Table::Samples) {
-                save_samples(extract, &std::mem::take(samples), &mut session.parts)?;
+                save_samples(output, &std::mem::take(samples), &mut session.parts)?;
             }
             Ok(())
         };
@@ -65,7 +65,7 @@ pub fn read(
     let folder = store
         .location
         .join(hours[0].partition.folder(StoreTable::Processes));
-    session.finish(extract, |why| damaged(&folder, anyhow!("{why}")))
+    session.finish(output, |why| damaged(&folder, anyhow!("{why}")))
 }
 
 impl Session {
@@ -125,7 +125,7 @@ impl Session {
 
     fn finish(
         mut self,
-        extract: &Extract,
+        output: &Parts,
         blame: impl Fn(&str) -> anyhow::Error,
     ) -> Result<Option<(StoredRun, Vec<i64>)>> {
         let Some(mut run) = self.run else {
@@ -168,27 +168,27 @@ impl Session {
             })
         });
         let parts = &mut self.parts;
-        save_samples(extract, &self.samples, parts)?;
-        save(extract, &processes.collect::<Vec<_>>(), parts)?;
-        save(extract, &threads.collect::<Result<Vec<_>>>()?, parts)?;
-        save(extract, &names.cgroups, parts)?;
-        save(extract, &names.modules, parts)?;
-        save(extract, &names.frames, parts)?;
-        save(extract, &names.stacks, parts)?;
+        save_samples(output, &self.samples, parts)?;
+        save(output, &processes.collect::<Vec<_>>(), parts)?;
+        save(output, &threads.collect::<Result<Vec<_>>>()?, parts)?;
+        save(output, &names.cgroups, parts)?;
+        save(output, &names.modules, parts)?;
+        save(output, &names.frames, parts)?;
+        save(output, &names.stacks, parts)?;
         let parts = self.parts;
         Ok(Some((StoredRun { run, parts }, keys)))
     }
 }
 
-fn save<T: Stored>(extract: &Extract, rows: &[T], parts: &mut Vec<Part>) -> Result<()> {
+fn save<T: Stored>(output: &Parts, rows: &[T], parts: &mut Vec<Part>) -> Result<()> {
     for rows in rows.chunks(parquet::group_rows(T::TABLE)) {
         let table = DataFrame::new(rows.len(), T::encode(rows)?)?;
-        parts.push(save_part(extract, T::TABLE, table)?);
+        parts.push(save_part(output, T::TABLE, table)?);
     }
     Ok(())
 }
 
-fn save_samples(extract: &Extract, rows: &[Row], parts: &mut Vec<Part>) -> Result<()> {
+fn save_samples(output: &Parts, rows: &[Row], parts: &mut Vec<Part>) -> Result<()> {
     let sample = |row: &Row| Sample {
         time: row.time,
         event: row.subject.event as u8,
@@ -208,14 +208,14 @@ fn save_samples(extract: &Extract, rows: &[Row], parts: &mut Vec<Part>) -> Resul
             *column = integers("count", rows.iter().map(|row| row.count));
         }
         let table = DataFrame::new(rows.len(), columns)?;
-        parts.push(save_part(extract, Sample::TABLE, table)?);
+        parts.push(save_part(output, Sample::TABLE, table)?);
     }
     Ok(())
 }
 
-fn save_part(extract: &Extract, table: manifest::Table, rows: DataFrame) -> Result<Part> {
+fn save_part(output: &Parts, table: manifest::Table, rows: DataFrame) -> Result<Part> {
     let mut encoder = Encoder::new(table);
     let height = rows.height();
     encoder.push(rows)?;
-    extract.append(table, height, &encoder.finish()?)
+    output.append(table, height, &encoder.finish()?)
 }

@@ -4,7 +4,7 @@ use yaxpeax_arch::{Decoder as _, U8Reader};
 use yaxpeax_arm::armv8::a64::{InstDecoder, Opcode, Operand};
 
 use super::Frame;
-use crate::flow::{Control, Effect};
+use crate::effect::{Control, Effect};
 
 pub struct Decoder(InstDecoder);
 

@@ -7,7 +7,7 @@
 use caliper_common::rule::{Kind, Rule};
 
 use super::{Decoder, Frame};
-use crate::flow::{Control, Effect};
+use crate::effect::{Control, Effect};
 use crate::{Span, push_span};
 
 /// How often an instruction may be looked at, on average.

@@ -2,7 +2,7 @@
 
 use super::{Decoder, Frame};
 use crate::Span;
-use crate::flow::Control;
+use crate::effect::Control;
 
 /// Each stub runs straight to an indirect jump. Those that lead to the loader push two words first.
 pub fn spans(address: u64, code: &[u8]) -> Vec<Span> {

@@ -3,7 +3,7 @@
 use iced_x86::{DecoderOptions, FlowControl, InstructionInfoFactory};
 
 use super::Frame;
-use crate::flow::{Control, Effect};
+use crate::effect::{Control, Effect};
 
 pub struct Decoder(InstructionInfoFactory);
 

@@ -1,0 +1,39 @@
+//! What is sampled, and how often.
+
+use super::event::EventSpec;
+
+/// The samplers that run at the same time.
+#[derive(Clone, Debug)]
+pub struct Phase {
+    /// The name of the measurement that it is.
+    pub name: String,
+    pub samplers: Vec<Sampler>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Sampler {
+    pub kind: SamplerKind,
+    /// No two samplers of a plan have events of the same name.
+    pub event: EventSpec,
+    /// In the event's unit. For waits, `min_ns` or 1.
+    pub period: u64,
+    /// The most that a drawn period differs from `period`, and less than it.
+    pub variation: u64,
+    pub stacks: bool,
+    /// For a default period: the samples a second past which it is lengthened.
+    pub max_rate: Option<u64>,
+    /// Record the address that each page fault was about.
+    pub data_addresses: bool,
+    /// The event of the same phase that this one is a share of, as misses are of loads.
+    pub rate_of: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SamplerKind {
+    /// An event that the kernel counts, sampled on each CPU.
+    Perf,
+    /// Every thread at each tick, whatever its state.
+    WallClock,
+    /// Each wait that lasts at least this long.
+    Waits { min_ns: u64 },
+}

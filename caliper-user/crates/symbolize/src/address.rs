@@ -1,0 +1,27 @@
+//! Where code lies.
+
+use std::sync::Arc;
+
+use caliper_binary::MappedFile;
+
+use super::jit::JitProcess;
+
+/// Where a frame's code lies. A caller's address is already inside its call instruction.
+#[derive(Clone, Debug)]
+pub enum FrameAddress {
+    File {
+        file: Arc<MappedFile>,
+        /// Into the file.
+        offset: u64,
+    },
+    Kernel {
+        address: u64,
+    },
+    Jit {
+        process: Arc<JitProcess>,
+        address: u64,
+    },
+    Unknown {
+        address: u64,
+    },
+}
