@@ -1,4 +1,4 @@
-//! The application's files. The URLs lay the exported page's folder beside `web`, as `rootDirs` in
+//! The application's files. The URLs lay the export crate beside `gui`, as `rootDirs` in
 //! tsconfig.json does, so that imports mean the same to the browser and to the type checker.
 
 use axum::http::header::CONTENT_TYPE;
@@ -14,7 +14,7 @@ macro_rules! files {
 }
 
 const FILES: &[(&str, &str)] = files!(
-    "/gui/html/" in "../../crates/export/src/html/": [
+    "/export/html/" in "../../crates/export/html/": [
         "base.css", "blocks.js", "dom.js", "flame-boxes.js", "flame-chart.js", "format.js",
     ],
     "/gui/web/" in "web/": [

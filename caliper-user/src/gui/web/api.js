@@ -1,6 +1,6 @@
 // Requests to the server.
 
-import { h } from "../html/dom.js";
+import { h } from "../../export/html/dom.js";
 import * as state from "./state.js";
 
 /** @typedef {{error: string, hint: string}} Refusal */

@@ -1,7 +1,7 @@
 // One of the public tables, a page at a time. The server sorts and searches it.
 
-import { button, h } from "../html/dom.js";
-import { count, counted, percent, weight } from "../html/format.js";
+import { button, h } from "../../export/html/dom.js";
+import { count, counted, percent, weight } from "../../export/html/format.js";
 import * as api from "./api.js";
 import * as library from "./library.js";
 import * as state from "./state.js";

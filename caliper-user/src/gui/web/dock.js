@@ -1,6 +1,6 @@
 // The panes: their tabs, dragging between them, and the edges that size them.
 
-import { button, fill, h } from "../html/dom.js";
+import { button, fill, h } from "../../export/html/dom.js";
 import * as layout from "./layout.js";
 import { menuButton } from "./menu.js";
 import { VIEWS, instance } from "./views/index.js";

@@ -1,6 +1,6 @@
 // What narrows every view: the event and the filters.
 
-import { button, fill, h } from "../html/dom.js";
+import { button, fill, h } from "../../export/html/dom.js";
 import * as library from "./library.js";
 import * as state from "./state.js";
 import { picker } from "./widgets.js";

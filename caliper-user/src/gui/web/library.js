@@ -19,7 +19,7 @@ import * as state from "./state.js";
 /**
  * @typedef {object} Event
  * @property {string} name
- * @property {import("../html/format.js").Unit} unit
+ * @property {import("../../export/html/format.js").Unit} unit
  * @property {string} noun
  * @property {number} samples
  * @property {number} weight

@@ -1,6 +1,6 @@
 // Puts the page together.
 
-import { button, fill, h } from "../html/dom.js";
+import { button, fill, h } from "../../export/html/dom.js";
 import { dock } from "./dock.js";
 import { filterBar } from "./filter-bar.js";
 import * as layout from "./layout.js";

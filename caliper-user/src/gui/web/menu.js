@@ -1,6 +1,6 @@
 // Drop-down menus.
 
-import { button, h } from "../html/dom.js";
+import { button, h } from "../../export/html/dom.js";
 import { rove } from "./widgets.js";
 
 /**

@@ -1,7 +1,7 @@
 // The status bar, with the run's meter in its right corner.
 
-import { button, fill, h } from "../html/dom.js";
-import { count, counted } from "../html/format.js";
+import { button, fill, h } from "../../export/html/dom.js";
+import { count, counted } from "../../export/html/format.js";
 import * as layout from "./layout.js";
 import * as library from "./library.js";
 import * as run from "./run.js";

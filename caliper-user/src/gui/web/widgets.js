@@ -1,10 +1,10 @@
 // The small parts that views are made of.
 
-import { button, fill, h } from "../html/dom.js";
+import { button, fill, h } from "../../export/html/dom.js";
 import { Failure } from "./api.js";
 import * as state from "./state.js";
 
-/** @typedef {import("../html/dom.js").Child} Child */
+/** @typedef {import("../../export/html/dom.js").Child} Child */
 /** @typedef {{element: HTMLElement, update: () => void}} Widget `update` brings it into line with the state. */
 
 /** @param {Child[]} text Says why there is nothing to show. */

@@ -1,6 +1,6 @@
 // The findings of `caliper advise`.
 
-import { h } from "../../html/dom.js";
+import { h } from "../../../export/html/dom.js";
 import * as api from "../api.js";
 import * as library from "../library.js";
 import { blank, remote } from "../widgets.js";

@@ -1,6 +1,6 @@
 // Who calls the chosen function, and whom it calls.
 
-import { h } from "../../html/dom.js";
+import { h } from "../../../export/html/dom.js";
 import { dataTable } from "../data-table.js";
 import * as state from "../state.js";
 import { group } from "../widgets.js";

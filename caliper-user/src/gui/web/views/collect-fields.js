@@ -1,6 +1,6 @@
 // The controls of the Collect view.
 
-import { fill, h } from "../../html/dom.js";
+import { fill, h } from "../../../export/html/dom.js";
 import { processPicker } from "./process-picker.js";
 
 /** @typedef {import("./collect-form.js").Field} Field */
@@ -61,8 +61,8 @@ function suggestions({ suggest, label }, input, { events, cgroups }) {
  * @param {HTMLElement} label
  * @param {HTMLElement} input
  * @param {HTMLElement} help
- * @param {import("../../html/dom.js").Child} [beside]
- * @param {import("../../html/dom.js").Child} [below]
+ * @param {import("../../../export/html/dom.js").Child} [beside]
+ * @param {import("../../../export/html/dom.js").Child} [below]
  * @returns {Row}
  */
 function row(label, input, help, beside, below) {
@@ -98,7 +98,7 @@ export function fieldRow(field, value, change, choices) {
 
 /**
  * @param {string} label
- * @param {{value: string, text: import("../../html/dom.js").Child, disabled?: boolean, title?: string}[]} options
+ * @param {{value: string, text: import("../../../export/html/dom.js").Child, disabled?: boolean, title?: string}[]} options
  * @param {string} chosen
  * @param {(value: string) => void} change
  */

@@ -1,6 +1,6 @@
 // Setting up a run. The server checks the form with the command line's own checks.
 
-import { button, fill, h } from "../../html/dom.js";
+import { button, fill, h } from "../../../export/html/dom.js";
 import * as api from "../api.js";
 import * as layout from "../layout.js";
 import * as library from "../library.js";

@@ -1,7 +1,7 @@
 // The served databases and stores. Several can be summed, and merged into one.
 
-import { button, fill, h } from "../../html/dom.js";
-import { counted } from "../../html/format.js";
+import { button, fill, h } from "../../../export/html/dom.js";
+import { counted } from "../../../export/html/format.js";
 import * as api from "../api.js";
 import * as library from "../library.js";
 import * as state from "../state.js";

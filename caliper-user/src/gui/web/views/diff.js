@@ -1,8 +1,8 @@
 // What changed from a base to the chosen database.
 
-import { report } from "../../html/blocks.js";
-import { h } from "../../html/dom.js";
-import { comparedLook } from "../../html/flame-boxes.js";
+import { report } from "../../../export/html/blocks.js";
+import { h } from "../../../export/html/dom.js";
+import { comparedLook } from "../../../export/html/flame-boxes.js";
 import * as api from "../api.js";
 import * as library from "../library.js";
 import * as state from "../state.js";

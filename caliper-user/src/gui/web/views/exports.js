@@ -1,6 +1,6 @@
 // Downloads of what the filters select.
 
-import { button, h } from "../../html/dom.js";
+import { button, h } from "../../../export/html/dom.js";
 import * as api from "../api.js";
 import * as library from "../library.js";
 import * as state from "../state.js";

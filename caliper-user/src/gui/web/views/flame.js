@@ -1,9 +1,9 @@
 // The flame graph. The server sends what is wide enough to see at the present zoom.
 
-import { button, h } from "../../html/dom.js";
-import { lineage, sampledLook } from "../../html/flame-boxes.js";
-import { FlameChart } from "../../html/flame-chart.js";
-import { percent } from "../../html/format.js";
+import { button, h } from "../../../export/html/dom.js";
+import { lineage, sampledLook } from "../../../export/html/flame-boxes.js";
+import { FlameChart } from "../../../export/html/flame-chart.js";
+import { percent } from "../../../export/html/format.js";
 import * as api from "../api.js";
 import * as layout from "../layout.js";
 import * as library from "../library.js";
@@ -22,7 +22,7 @@ const GROUPS = [
  * @param {string} route
  * @param {string} prefix Of its keys `zoom` and `search` in the state.
  * @param {() => state.Values} query
- * @param {() => Promise<import("../../html/flame-boxes.js").Look | undefined>} look There is none without samples.
+ * @param {() => Promise<import("../../../export/html/flame-boxes.js").Look | undefined>} look There is none without samples.
  */
 export function zoomable(route, prefix, query, look) {
   const [zoomKey, searchKey] = [`${prefix}zoom`, `${prefix}search`];
@@ -42,7 +42,7 @@ export function zoomable(route, prefix, query, look) {
     () => ({ ...query(), zoom: state.get(zoomKey), search: state.get(searchKey) }),
     async (asked, signal) => {
       const colors = await look();
-      /** @type {import("../../html/flame-boxes.js").Slice} */
+      /** @type {import("../../../export/html/flame-boxes.js").Slice} */
       const slice = colors && (await api.get(route, asked, signal));
       if (!slice || slice.boxes.length < 2) return blank("There are no samples to draw.");
       chart.show(slice, colors);

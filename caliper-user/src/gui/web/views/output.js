@@ -1,6 +1,6 @@
 // What the latest run's program, and Caliper, have printed.
 
-import { fill, h } from "../../html/dom.js";
+import { fill, h } from "../../../export/html/dom.js";
 import * as run from "../run.js";
 import { blank } from "../widgets.js";
 

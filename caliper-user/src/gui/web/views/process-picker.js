@@ -1,6 +1,6 @@
 // A live list of processes, to attach to.
 
-import { fill, h } from "../../html/dom.js";
+import { fill, h } from "../../../export/html/dom.js";
 import * as api from "../api.js";
 import { problem } from "../widgets.js";
 

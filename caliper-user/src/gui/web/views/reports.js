@@ -1,6 +1,6 @@
 // The views that show a part of the text report, and the tables behind it.
 
-import { report } from "../../html/blocks.js";
+import { report } from "../../../export/html/blocks.js";
 import * as api from "../api.js";
 import { afresh, dataTable } from "../data-table.js";
 import * as library from "../library.js";

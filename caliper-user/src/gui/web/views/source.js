@@ -1,7 +1,7 @@
 // The chosen function's source and machine code, with their samples.
 
-import { fill, h } from "../../html/dom.js";
-import { percent } from "../../html/format.js";
+import { fill, h } from "../../../export/html/dom.js";
+import { percent } from "../../../export/html/format.js";
 import * as api from "../api.js";
 import * as library from "../library.js";
 import * as state from "../state.js";

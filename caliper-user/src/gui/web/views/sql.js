@@ -1,7 +1,7 @@
 // A box for `caliper query`.
 
-import { button, h } from "../../html/dom.js";
-import { count, counted } from "../../html/format.js";
+import { button, h } from "../../../export/html/dom.js";
+import { count, counted } from "../../../export/html/format.js";
 import * as api from "../api.js";
 import * as library from "../library.js";
 import * as state from "../state.js";

@@ -1,6 +1,6 @@
 // Tables that drill from cgroup to instruction.
 
-import { button, fill, h } from "../../html/dom.js";
+import { button, fill, h } from "../../../export/html/dom.js";
 import { afresh, dataTable } from "../data-table.js";
 import * as state from "../state.js";
 import { group, textBox } from "../widgets.js";

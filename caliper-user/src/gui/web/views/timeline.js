@@ -1,7 +1,7 @@
 // The run over time. A stretch that is selected here narrows every other view.
 
-import { button, h } from "../../html/dom.js";
-import { weight } from "../../html/format.js";
+import { button, h } from "../../../export/html/dom.js";
+import { weight } from "../../../export/html/format.js";
 import * as api from "../api.js";
 import * as library from "../library.js";
 import * as state from "../state.js";

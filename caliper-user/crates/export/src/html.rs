@@ -19,14 +19,17 @@ use super::flamegraph::tree::Flames;
 
 /// Each needs only those before it.
 const MODULES: [&str; 6] = [
-    include_str!("dom.js"),
-    include_str!("format.js"),
-    include_str!("blocks.js"),
-    include_str!("flame-boxes.js"),
-    include_str!("flame-chart.js"),
-    include_str!("offline.js"),
+    include_str!("../html/dom.js"),
+    include_str!("../html/format.js"),
+    include_str!("../html/blocks.js"),
+    include_str!("../html/flame-boxes.js"),
+    include_str!("../html/flame-chart.js"),
+    include_str!("../html/offline.js"),
 ];
-const STYLES: [&str; 2] = [include_str!("base.css"), include_str!("offline.css")];
+const STYLES: [&str; 2] = [
+    include_str!("../html/base.css"),
+    include_str!("../html/offline.css"),
+];
 const POLICY: &str = "default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'";
 
 /// Each of `events` gets a flame graph.
