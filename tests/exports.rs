@@ -247,7 +247,7 @@ fn pyarrow_and_duckdb_read_the_exports_and_agree_with_the_report() {
 }
 
 #[test]
-fn hostile_names_stay_inert_in_every_output() {
+fn hostile_names_are_sanitized_in_every_output() {
     const NAME: &str = "=1+1 \"a\",b)<&>\n\r\u{1b}]0;x\u{7}\u{9b}2J\u{202e}";
     let mut recording = Recording::new();
     recording.run.target.system_wide = true;
@@ -275,7 +275,7 @@ fn hostile_names_stay_inert_in_every_output() {
     }
     recording.save(&scratch.join("db"));
 
-    let inert = |words| {
+    let sanitized = |words| {
         let output = scratch.ok(words);
         let active = |c: char| c != '\n' && c.is_control() || c == '\u{202e}';
         assert!(
@@ -284,12 +284,12 @@ fn hostile_names_stay_inert_in_every_output() {
         );
         output.stdout
     };
-    let report = inert(args!["report", "db", "-r", "all"]);
+    let report = sanitized(args!["report", "db", "-r", "all"]);
     assert!(
         lines_under(&report, "Function Summary")[1].starts_with("100.0% 5.0 ms 5 100.0% =1+1"),
         "{report}"
     );
-    inert(args![
+    sanitized(args![
         "report",
         "db",
         "--thread",
@@ -297,7 +297,7 @@ fn hostile_names_stay_inert_in_every_output() {
         "--group-by",
         "cgroup"
     ]);
-    let folded = inert(args![
+    let folded = sanitized(args![
         "export",
         "db",
         "--format",
@@ -318,7 +318,7 @@ fn hostile_names_stay_inert_in_every_output() {
         [(1, "2".into()), (2, "3".into())]
     );
     for format in ["text", "json", "flamegraph"] {
-        inert(args![
+        sanitized(args![
             "diff",
             "db",
             "db",
@@ -328,19 +328,19 @@ fn hostile_names_stay_inert_in_every_output() {
             format
         ]);
     }
-    inert(args!["advise", "db"]);
-    inert(args!["advise", "db", "--format", "json"]);
-    inert(args![
+    sanitized(args!["advise", "db"]);
+    sanitized(args!["advise", "db", "--format", "json"]);
+    sanitized(args![
         "query",
         "SELECT *, frames AS \"\u{1b}[2J\" FROM samples",
         "db"
     ]);
-    inert(args!["export", "db", "--format", "firefox", "-o", "-"]);
+    sanitized(args!["export", "db", "--format", "firefox", "-o", "-"]);
     for (table, _) in COLUMNS {
-        let json = inert(args![
+        let json = sanitized(args![
             "export", "db", "--table", table, "--format", "json", "-o", "-"
         ]);
-        let csv = inert(args!["export", "db", "--table", table, "-o", "-"]);
+        let csv = sanitized(args!["export", "db", "--table", table, "-o", "-"]);
         let records: Vec<_> = csv::Reader::from_reader(csv.as_bytes())
             .into_records()
             .map(Result::unwrap)

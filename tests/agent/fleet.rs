@@ -175,7 +175,7 @@ fn every_engine_agrees_on_100_hosts() {
             .args(&queries);
         let began = Instant::now();
         // Spark may take longer than `run` waits.
-        let output = server.admit(&mut command).output().unwrap();
+        let output = server.authorize(&mut command).output().unwrap();
         let errors = String::from_utf8_lossy(&output.stderr);
         assert!(output.status.success(), "{errors}");
         let output = String::from_utf8(output.stdout).unwrap();

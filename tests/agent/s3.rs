@@ -94,7 +94,7 @@ fn outages_lose_and_duplicate_nothing_and_every_command_reads_the_bucket() {
     assert!(rolled.sum("n") == runs.sum("samples") && rolled.sum("rows") < rolled.sum("n"));
     let mut wrong = scratch.command(args!["report", URL]);
     run(server
-        .admit(&mut wrong)
+        .authorize(&mut wrong)
         .env("AWS_SECRET_ACCESS_KEY", "wrong"))
     .exits(125)
     .says("403");
@@ -141,7 +141,7 @@ fn without_keys_it_stops_before_any_request() {
         .says("no keys for the profile default");
     let mut report = scratch.command(args!["report", URL]);
     let report = server
-        .admit(&mut report)
+        .authorize(&mut report)
         .env("AWS_ENDPOINT_URL", "127.0.0.1:1");
     run(report).exits(2).says("not the address of an S3 server");
 }

@@ -111,7 +111,7 @@ impl Server {
     }
 
     /// The same with the keys.
-    pub fn admit<'a>(&self, command: &'a mut Command) -> &'a mut Command {
+    pub fn authorize<'a>(&self, command: &'a mut Command) -> &'a mut Command {
         self.aim(command).envs([
             ("AWS_ACCESS_KEY_ID", KEY),
             ("AWS_SECRET_ACCESS_KEY", SECRET),
@@ -119,7 +119,7 @@ impl Server {
     }
 
     pub fn caliper(&self, scratch: &Scratch, words: Vec<OsString>) -> crate::support::Output {
-        crate::support::run(self.admit(&mut scratch.command(words)))
+        crate::support::run(self.authorize(&mut scratch.command(words)))
     }
 
     fn with_client<T>(&self, work: impl AsyncFnOnce(AmazonS3) -> T) -> T {

@@ -86,7 +86,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_hostile_name_stays_one_inert_value() {
+    fn a_hostile_name_stays_one_sanitized_value() {
         let name = json!("a b=\"c\"\n\u{1b}[2J\u{9b}\u{202e}");
         let spell = |format| line(format, [("name", &name), ("n", &json!(3))].into_iter());
         let parsed: Value = serde_json::from_str(&spell(Format::Json)).unwrap();

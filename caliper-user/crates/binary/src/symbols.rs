@@ -42,6 +42,13 @@ pub struct SymbolTable {
 }
 
 impl SymbolTable {
+    /// Of the symbols that are `wanted`, by rising address. The strongest binding wins.
+    pub fn keep_one_for_each_address(&mut self, wanted: impl Fn(&ElfSymbol) -> bool) {
+        self.symbols.retain(wanted);
+        (self.symbols).sort_by_key(|symbol| (symbol.address, symbol.binding));
+        self.symbols.dedup_by_key(|symbol| symbol.address);
+    }
+
     /// Empty if the name is damaged.
     pub fn name(&self, symbol: &ElfSymbol) -> &[u8] {
         c_string(&self.strings, symbol.name as usize).unwrap_or_default()

@@ -60,9 +60,9 @@ export function statusBar() {
   const meter = h("div", { class: "meter", role: "group", "aria-label": "Run" }, phase, stop, kill, result, bar, time);
 
   function update() {
-    const { latest, trouble } = run;
+    const { latest, failure } = run;
     const usual = `Caliper ${version} on ${host}, Linux ${kernel}${viewer ? ", as a viewer" : ""}`;
-    fill(about, h("span", { class: trouble ? "hot" : "faint" }, trouble?.message ?? usual));
+    fill(about, h("span", { class: failure ? "hot" : "faint" }, failure?.message ?? usual));
     meter.hidden = !latest;
     if (!latest) return;
     fill(phase, describe(latest));

@@ -29,7 +29,7 @@ export let latest = null;
 /** The end of its output, and whether there was more. */
 export let output = { text: "", cut: false };
 /** @type {Error | undefined} Why the server cannot be reached. */
-export let trouble;
+export let failure;
 /** @type {((run: Run) => void) | undefined} */
 let whenEnded;
 let wake = () => {};
@@ -58,15 +58,15 @@ async function poll() {
 export async function watch() {
   for (let listed = Date.now(); ;) {
     const woken = new Promise((resolve) => (wake = () => resolve(undefined)));
-    const before = JSON.stringify([latest, trouble?.message]);
+    const before = JSON.stringify([latest, failure?.message]);
     try {
       await poll();
       if (Date.now() - listed > 5000) await library.refresh().then(() => (listed = Date.now()));
-      trouble = undefined;
+      failure = undefined;
     } catch (error) {
-      trouble = /** @type {Error} */ (error);
+      failure = /** @type {Error} */ (error);
     }
-    if (before !== JSON.stringify([latest, trouble?.message])) state.notify();
+    if (before !== JSON.stringify([latest, failure?.message])) state.notify();
     await Promise.race([woken, new Promise((resolve) => setTimeout(resolve, isLive() ? 250 : 2000))]);
   }
 }

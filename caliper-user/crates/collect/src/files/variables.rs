@@ -47,17 +47,14 @@ impl Variables {
         let mut table = all
             .or_else(|| binary.dynamic_symbols().ok())
             .unwrap_or_default();
-        table.symbols.retain(|symbol| {
+        table.keep_one_for_each_address(|symbol| {
             let end = symbol.address.saturating_add(symbol.size);
             let holds = |range: &Range<u64>| range.start <= symbol.address && end <= range.end;
             symbol.kind == SymbolKind::Other
                 && symbol.size > 0
                 && sections.iter().any(|(range, ..)| holds(range))
         });
-        table
-            .symbols
-            .sort_by_key(|symbol| (symbol.address, symbol.binding));
-        table.symbols.dedup_by_key(|symbol| symbol.address);
+
         Self { sections, table }
     }
 
