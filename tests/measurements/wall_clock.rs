@@ -65,7 +65,7 @@ mod accuracy {
         });
     }
 
-    /// The sweep takes the CPU from one of them, which must not be counted as waiting for it as well.
+    /// The task iterator takes the CPU from one of them, which must not be counted as waiting for it as well.
     #[test]
     fn the_states_of_a_thread_add_up_to_its_life() {
         retry_if_stolen(|| {

@@ -90,7 +90,7 @@ impl FileCache {
     }
 
     /// Gives up the files that nothing has mapped for a while, for the caller to drop unlocked.
-    pub fn sweep(&mut self) -> Vec<Arc<CodeFile>> {
+    pub fn expire(&mut self) -> Vec<Arc<CodeFile>> {
         let now = Instant::now();
         let mut idle = Vec::new();
         for (file, used) in self.open.values_mut() {

@@ -166,7 +166,7 @@ impl EventProcessor {
 
     fn keep_up(&mut self) {
         // They are closed once the lock has been released.
-        let expired = self.opener.cache().sweep();
+        let expired = self.opener.cache().expire();
         drop(expired);
         if self.upkeep_at.elapsed() < UPKEEP_INTERVAL {
             return;

@@ -146,6 +146,13 @@ impl Image {
         self.start_ns.is_none_or(|start| start == key.start_ns)
     }
 
+    /// Whether the end of this task's exec is the end of the one that made the image. If events were
+    /// lost meanwhile, it may be that of a later one.
+    pub fn awaits_exec_of(&self, task: &Task) -> bool {
+        let is_later = self.needs_scan && self.row.name != task.name();
+        self.is_in_exec() && self.is_of_process(task.key) && !is_later
+    }
+
     /// Whether only `/proc` has told of it, and after this time.
     pub fn was_found_after(&self, time_ns: u64) -> bool {
         self.key.is_none() && self.scanned_ns > time_ns
@@ -325,7 +332,7 @@ impl Image {
 
     /// Has `/proc` read before its next stack is walked.
     pub fn request_scan(&mut self) {
-        self.needs_scan = self.main_stack != 0;
+        self.needs_scan = self.main_stack != 0 || self.is_in_exec();
     }
 
     pub fn needs_scan_for(&self, leaf: u64, time_ns: u64) -> bool {

@@ -306,7 +306,7 @@ impl ProcessTable {
     fn exec(&mut self, task: &Task, exec: &Exec, time_ns: u64) {
         let pid = task.key.pid;
         let begun = self.images.of_pid(pid);
-        let begun = begun.filter(|image| image.is_in_exec() && image.is_of_process(task.key));
+        let begun = begun.filter(|image| image.awaits_exec_of(task));
         let begun = begun.map(Image::id);
         let id = begun.unwrap_or_else(|| self.begin_exec(pid, task.name(), time_ns));
         if let Some(old) = self.images.take_ended((pid, REPLACED)) {

@@ -328,3 +328,15 @@ fn an_evicted_image_has_its_mappings_read_again() {
     let sample = run.host().sample(SHELL);
     assert_eq!(names(&run.finish(), sample), ("sh", Some("sh")));
 }
+
+#[test]
+fn the_start_of_one_exec_and_the_end_of_the_next_make_two_images() {
+    let mut run = Run::attached();
+    run.host().lose(Loss::Lifecycle);
+    run.host().exec(SHELL, "cc");
+    run.host().lose(Loss::SideBand);
+    run.host().exec(SHELL, "ld");
+    let sample = run.host().sample(SHELL);
+    run.host().exit(SHELL, 0);
+    assert_eq!(names(&run.finish(), sample), ("ld", None));
+}

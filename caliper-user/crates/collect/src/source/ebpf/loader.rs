@@ -37,7 +37,7 @@ pub fn load(plan: &Plan) -> Result<(Ebpf, Vec<String>)> {
         loader.map_max_entries("THREAD_COUNTS", 1);
     }
     if plan.probing.is_none() {
-        loader.map_max_entries("TALLIES", 1);
+        loader.map_max_entries("HIT_COUNTERS", 1);
     }
     let mut ebpf = loader.load(OBJECT).map_err(|error| {
         let cause = anyhow::Error::new(error);

@@ -25,8 +25,8 @@ pub fn link_iterator(ebpf: &Ebpf, kind: SamplerKind) -> Result<Option<OwnedFd>> 
 fn iterator_of(kind: SamplerKind) -> Option<&'static str> {
     match kind {
         SamplerKind::Perf => None,
-        SamplerKind::WallClock => Some("sweep_threads"),
-        SamplerKind::Waits { .. } => Some("sweep_waits"),
+        SamplerKind::WallClock => Some("iterate_threads"),
+        SamplerKind::Waits { .. } => Some("iterate_waits"),
     }
 }
 

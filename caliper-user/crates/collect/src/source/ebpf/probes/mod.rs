@@ -98,7 +98,7 @@ impl Probes {
         Ok(Self {
             choice,
             seen: FxHashSet::default(),
-            hits: HitRecorder::new(take(ebpf, "TALLIES")?),
+            hits: HitRecorder::new(take(ebpf, "HIT_COUNTERS")?),
             errors,
             updates,
             installer: Some((
