@@ -146,11 +146,14 @@ impl Image {
         self.start_ns.is_none_or(|start| start == key.start_ns)
     }
 
-    /// Whether the end of this task's exec is the end of the one that made the image. If events were
-    /// lost meanwhile, it may be that of a later one.
+    /// Whether the end of this task's exec is the end of the one that made the image.
     pub fn awaits_exec_of(&self, task: &Task) -> bool {
-        let is_later = self.needs_scan && self.row.name != task.name();
-        self.is_in_exec() && self.is_of_process(task.key) && !is_later
+        self.is_in_exec() && self.is_of_process(task.key) && !self.is_superseded_for(task)
+    }
+
+    /// Events were lost during its exec, and the task has another name, so it may be past a later one.
+    fn is_superseded_for(&self, task: &Task) -> bool {
+        self.is_in_exec() && self.needs_scan && self.row.name != task.name()
     }
 
     /// Whether only `/proc` has told of it, and after this time.
@@ -164,6 +167,7 @@ impl Image {
         let has_same_stack =
             task.main_stack == 0 || [0, task.main_stack].contains(&self.main_stack);
         let is_same = self.key.map_or(has_same_stack, |own| own == key);
+        let is_same = is_same && !self.is_superseded_for(task);
         if !self.is_of_process(key) || !(is_same || task.in_exec) {
             return false;
         }
