@@ -109,8 +109,8 @@ fn a_damaged_or_newer_manifest_is_named() {
         manifest,
         "time",
     );
-    let grow = |it: &Scratch| {
-        fs::File::create(it.join("db/manifest.json"))
+    let grow = |scratch: &Scratch| {
+        fs::File::create(scratch.join("db/manifest.json"))
             .unwrap()
             .set_len(1 << 40)
             .unwrap()
@@ -120,10 +120,10 @@ fn a_damaged_or_newer_manifest_is_named() {
 
 #[test]
 fn a_damaged_table_is_named() {
-    let rewrite = |it: &Scratch, change: fn(&mut Vec<u8>)| {
-        let mut bytes = fs::read(file_of(it, "samples")).unwrap();
+    let rewrite = |scratch: &Scratch, change: fn(&mut Vec<u8>)| {
+        let mut bytes = fs::read(file_of(scratch, "samples")).unwrap();
         change(&mut bytes);
-        fs::write(file_of(it, "samples"), bytes).unwrap();
+        fs::write(file_of(scratch, "samples"), bytes).unwrap();
     };
     assert_refused(
         |scratch| rewrite(scratch, |bytes| bytes[40] ^= 1),
@@ -154,7 +154,7 @@ fn a_damaged_table_is_named() {
             )
         },
         "stacks-0-",
-        "status",
+        "frame_ids",
     );
     assert_refused(
         |scratch| {
@@ -172,24 +172,24 @@ fn a_damaged_table_is_named() {
         "stacks-0-",
         "damaged",
     );
-    let dangle = |it: &Scratch| {
+    let dangle = |scratch: &Scratch| {
         let mut recording = example();
         recording.rows.samples[0].stack = 4_000_000_000;
-        recording.save(&it.join("db"));
+        recording.save(&scratch.join("db"));
     };
     assert_refused(dangle, "samples-0-", "stack 4000000000");
 }
 
 #[test]
 fn a_database_cannot_lead_outside_its_folder() {
-    let link = |it: &Scratch| {
-        let file = file_of(it, "samples");
-        fs::rename(&file, it.join("outside")).unwrap();
-        symlink(it.join("outside"), file).unwrap();
+    let link = |scratch: &Scratch| {
+        let file = file_of(scratch, "samples");
+        fs::rename(&file, scratch.join("outside")).unwrap();
+        symlink(scratch.join("outside"), file).unwrap();
     };
     assert_refused(link, "samples-0-", "symbolic link");
-    let fifo = |it: &Scratch| {
-        let file = file_of(it, "samples");
+    let fifo = |scratch: &Scratch| {
+        let file = file_of(scratch, "samples");
         fs::remove_file(&file).unwrap();
         nix::unistd::mkfifo(&file, nix::sys::stat::Mode::S_IRWXU).unwrap();
     };

@@ -20,7 +20,9 @@ impl Terminal {
                     .program("tmux")
                     .args(["-D", "-S", "socket", "-f", "/dev/null"]),
             );
-        wait_until("tmux listens", || scratch.join("socket").exists());
+        wait_until("tmux listens", || {
+            std::os::unix::net::UnixStream::connect(scratch.join("socket")).is_ok()
+        });
         let terminal = Self {
             _server: server,
             scratch,

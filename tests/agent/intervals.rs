@@ -33,7 +33,8 @@ fn by_default_it_samples_at_19_hz_into_the_databases_folder() {
 #[test]
 fn with_no_filter_it_samples_all_that_it_can_see() {
     let scratch = Scratch::new();
-    let script = r#""$0" agent --store store -s "$2" 2>log & until grep -q started log; do sleep 0.05; done
+    // It samples its own faults too, and copies of their stacks would crowd out the spinner's.
+    let script = r#""$0" agent --store store -s "$2" --unwind fp 2>log & until grep -q started log; do sleep 0.05; done
         "$1" 300; kill $!; wait $!"#;
     let mut command = scratch.program("unshare");
     command.args(args![

@@ -7,7 +7,8 @@ use crate::support::{Scratch, Table, args, repository};
 
 /// The key and the width of the first box with this name.
 fn box_named(slice: &Value, name: &str) -> (String, f64) {
-    let named = |it: &&Value| slice["names"][it[0].as_u64().unwrap() as usize]["name"] == name;
+    let named =
+        |drawn: &&Value| slice["names"][drawn[0].as_u64().unwrap() as usize]["name"] == name;
     let found = slice["boxes"]
         .as_array()
         .unwrap()

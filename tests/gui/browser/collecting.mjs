@@ -102,10 +102,7 @@ await browse(URL, async (page) => {
   await press(flame, "Source");
   await settled(page);
   const cells = await named(page, "tabpanel", "Source").locator(".hottest td").allTextContents();
-  assertShare(
-    cells[1],
-    shareOf(samples, (row) => row.function === "work"),
-  );
+  assertShare(cells[1], shareOf(samples, under("work")));
   assert.equal(cells[2], LINE);
   assert.match(cells[3], /void work\(double ms\)/);
 

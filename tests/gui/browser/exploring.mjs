@@ -35,8 +35,9 @@ await browse(process.env.URL, async (page) => {
     await settled(page);
     assert.equal(await named(tables, "button", level).getAttribute("aria-pressed"), "true");
     assert.match(await first.getByRole("button").textContent(), name);
-    assertShare(await first.locator("td").first().innerText(), shareOf(drilled, passes));
     drilled = drilled.filter(passes);
+    const expected = shareOf(SPLIT, (row) => drilled.includes(row));
+    assertShare(await first.locator("td").first().innerText(), expected);
     await first.getByRole("button").click();
   }
   await named(tables, "columnheader", "Instruction").waitFor();
