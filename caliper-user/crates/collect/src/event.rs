@@ -112,7 +112,7 @@ pub enum UserStack {
         generation: Option<u64>,
     },
     Copied {
-        context: CopyContext,
+        context: Box<CopyContext>,
         copy: StackCopy,
         /// The copy does not reach the top of the stack.
         is_cut: bool,

@@ -133,7 +133,7 @@ impl Decoder {
     fn user_stack(&mut self, head: &record::Sample, bytes: &[u8]) -> Option<UserStack> {
         if head.flags & flag::COPIED != 0 {
             return Some(UserStack::Copied {
-                context: split(bytes)?.0,
+                context: Box::new(split(bytes)?.0),
                 copy: self.copies.take(&head.header),
                 is_cut: head.flags & flag::COPY_CUT != 0,
             });
