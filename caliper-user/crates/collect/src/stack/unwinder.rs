@@ -105,6 +105,8 @@ fn check(
     generation: Option<u64>,
     space: &AddressSpace,
 ) -> (usize, StackStatus) {
+    use StackStatus::{BadUnwindInfo, UnreadableStack};
+    let took_a_step = frames.len() > 1 || matches!(status, BadUnwindInfo | UnreadableStack);
     for (index, &address) in frames.iter().enumerate() {
         let Some(mapping) = space.at(address) else {
             return match (index, status, generation) {
@@ -114,10 +116,7 @@ fn check(
             };
         };
         // This frame came from the ones before it, but the next from the old code's table.
-        let replaced = mapping
-            .replaced
-            .zip(generation)
-            .filter(|_| frames.len() > 1);
+        let replaced = mapping.replaced.zip(generation).filter(|_| took_a_step);
         if replaced.is_some_and(|(replaced, used)| replaced.generation > used) {
             return (index + 1, StackStatus::StaleMapping);
         }
@@ -164,5 +163,26 @@ impl copied::AddressSpace for Process<'_> {
             }
         }
         Some(u64::from_le_bytes(word))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::files::{CodeFile, Mapping};
+
+    #[test]
+    fn a_walk_that_the_old_codes_table_led_astray_is_stale() {
+        let mut space = AddressSpace::default();
+        for path in ["/old.so", "/new.so"] {
+            let file = CodeFile::missing(path.as_ref(), "it is made up");
+            space.map(Mapping::new(0x1000..0x2000, 0, Some(file)), 0);
+        }
+        let (failed, stale) = (StackStatus::UnreadableStack, StackStatus::StaleMapping);
+        assert_eq!(check(&[0x1000], failed, Some(0), &space), (1, stale));
+        assert_eq!(check(&[0x1000], failed, Some(1), &space), (1, failed));
+        let (two, whole) = ([0x1000, 0x1800], StackStatus::Complete);
+        assert_eq!(check(&two, whole, Some(0), &space), (1, stale));
+        assert_eq!(check(&two, whole, Some(1), &space), (2, whole));
     }
 }
