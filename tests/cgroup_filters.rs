@@ -21,6 +21,11 @@ pub fn burn_in(cgroup: &Cgroup, name: &str) {
     cgroup.start(args![spinner(name), 100]).wait().exits(0);
 }
 
+/// A spinner that keeps its CPU. If it shared one, its turns could fall into step with the samples.
+fn unrivalled(name: &str, ms: u32) -> Vec<OsString> {
+    args!["nice", "-n", "-20", spinner(name), ms]
+}
+
 fn assert_only_the_inside_is_measured(top: &Cgroup, name: impl Fn(&Cgroup) -> Vec<OsString>) {
     let (inner, outer) = (top.child("a"), top.child("ab"));
     let samples = measure(&Scratch::new(), name(&inner), || {
@@ -96,12 +101,12 @@ mod smoke {
         #[test]
         fn a_cgroup_gets_its_own_cpu_time() {
             retry_if_stolen(|| {
-                let (top, program) = (Cgroup::new(), spinner("inside"));
+                let (top, program) = (Cgroup::new(), unrivalled("inside", 500));
                 let (inner, outer) = (top.child("a"), top.child("ab"));
                 let words = args!["-s", "1ms", "--cgroup", inner.path()];
                 let samples = measure(&Scratch::new(), words, || {
                     burn_in(&outer, "outside");
-                    inner.start(args![program, 500]).wait().exits(0);
+                    inner.start(program).wait().exits(0);
                 });
                 assert_eq!(samples.distinct("cgroup"), [inner.path()]);
                 assert_accurate(
@@ -202,15 +207,15 @@ mod guest {
 
     #[test]
     fn the_whole_host_has_both_spinners_and_the_kernel() {
-        let (inside, outside) = (spinner("inside"), spinner("outside"));
+        let (inside, outside) = (unrivalled("inside", 400), unrivalled("outside", 400));
         guest_only!();
         let cgroup = Cgroup::new();
         let samples = measure(
             &Scratch::new(),
             args!["-w", "-s", "1ms", "-p", NOT_OURSELVES],
             || {
-                cgroup.start(args![inside, 400]).wait().exits(0);
-                Guard::start(args![outside, 400]).wait().exits(0);
+                cgroup.start(inside).wait().exits(0);
+                Guard::start(outside).wait().exits(0);
                 Guard::start(args![
                     "dd",
                     "if=/dev/urandom",

@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::sections::{ended, traps, waits, wall_clock};
 use super::{assert_has, json, saved, text, typed};
-use crate::support::{Build, Guard, Scratch, args, spinner, wait_until};
+use crate::support::{Build, FAULTS, Guard, Scratch, args, spinner, wait_until};
 use crate::synthetic::{Recording, save_repeats};
 
 fn finding(scratch: &Scratch, database: &str, rule: &str) -> Option<Value> {
@@ -158,7 +158,7 @@ fn a_profiler_that_falls_behind_loses_samples() {
     busy.signal(Signal::SIGSTOP);
     caliper.signal(Signal::SIGCONT);
     caliper.interrupt();
-    scratch.ok(args!["-d", "good", "-s", "2ms", spinner("spin"), 300]);
+    scratch.ok(args!["-d", "good", "-s", FAULTS, spinner("spin"), 300]);
     let next = assert_tells_apart(&scratch, "lost-samples", "are absent");
     assert!(
         next.contains("-s 4000us -e ") && next.ends_with(&busy.pid().to_string()),

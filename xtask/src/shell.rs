@@ -99,10 +99,12 @@ impl Run for Command {
 
     fn read(&mut self) -> Result<String> {
         let words = std::iter::once(self.get_program()).chain(self.get_args());
-        let line = words
-            .map(OsStr::to_string_lossy)
-            .collect::<Vec<_>>()
-            .join(" ");
+        let mut words: Vec<_> = words.map(OsStr::to_string_lossy).collect();
+        // A run of the tests names hundreds.
+        if words.len() > 20 {
+            words.splice(20.., ["...".into()]);
+        }
+        let line = words.join(" ");
         let output = self.stderr(Stdio::inherit()).output();
         let output = output.map_err(|error| {
             format!("cannot run `{line}`: {error}; `cargo xtask setup` installs the tools")
