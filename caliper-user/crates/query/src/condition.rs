@@ -1,19 +1,18 @@
 //! `--where`: an SQL condition on one sample.
 
-use std::ops::ControlFlow;
-
 use anyhow::Result;
 use caliper_base::error::usage;
 use caliper_base::suggest;
 use caliper_database::contained;
 use polars::prelude::*;
-use sqlparser::ast::{self, Visit, Visitor};
+use sqlparser::ast::{self, Visit};
 use sqlparser::dialect::GenericDialect;
 use sqlparser::parser::Parser;
 use sqlparser::tokenizer::Token;
 
 use crate::sample_columns::{SAMPLE_COLUMNS, WAIT_COLUMNS};
-use crate::sql_limits::{self as limits, Depth};
+use crate::sql_guard::Guard;
+use crate::sql_limits as limits;
 
 const EXAMPLE: &str =
     "write a condition on columns of the samples table, such as \"process = 'cc1' AND cpu < 4\"";
@@ -112,34 +111,11 @@ fn looks_across_rows(node: &Expr) -> bool {
 
 /// Polars opens the files that a subquery names while it translates it, so this must come first.
 fn check_syntax(text: &str) -> Result<ast::Expr, String> {
-    struct Check(Depth);
-
-    impl Visitor for Check {
-        type Break = String;
-
-        fn pre_visit_query(&mut self, _: &ast::Query) -> ControlFlow<String> {
-            ControlFlow::Break("it cannot hold a subquery".into())
-        }
-
-        fn pre_visit_expr(&mut self, node: &ast::Expr) -> ControlFlow<String> {
-            match node {
-                ast::Expr::Function(call) if call.over.is_some() => {
-                    ControlFlow::Break("it cannot hold a window".into())
-                }
-                _ => self.0.enter(),
-            }
-        }
-
-        fn post_visit_expr(&mut self, _: &ast::Expr) -> ControlFlow<String> {
-            self.0.leave()
-        }
-    }
-
     let mut parser = Parser::new(&GenericDialect).with_tokens(limits::tokens(text)?);
     let tree = parser.parse_expr().map_err(|error| error.to_string())?;
     match parser.peek_token().token {
         Token::EOF => tree
-            .visit(&mut Check(Depth::default()))
+            .visit(&mut Guard::for_condition())
             .break_value()
             .map_or(Ok(tree), Err),
         extra => Err(format!("it goes on after its end, at `{extra}`")),

@@ -11,6 +11,7 @@ mod loader;
 mod sample_columns;
 pub mod selection;
 pub mod sql;
+mod sql_guard;
 mod sql_limits;
 mod summaries;
 pub mod tables;

@@ -1,7 +1,5 @@
 //! The limits on SQL. Polars recurses over what it is given, so they are checked first.
 
-use std::ops::ControlFlow;
-
 use sqlparser::ast::{BinaryOperator, Expr, Value};
 use sqlparser::dialect::GenericDialect;
 use sqlparser::tokenizer::{Token, Tokenizer};
@@ -63,25 +61,5 @@ pub fn named_hosts(condition: &Expr) -> Option<Vec<String>> {
             _ => None,
         },
         _ => None,
-    }
-}
-
-/// How deep a visitor is in an expression.
-#[derive(Default)]
-pub struct Depth(usize);
-
-impl Depth {
-    pub fn enter(&mut self) -> ControlFlow<String> {
-        self.0 += 1;
-        if self.0 > MAX_DEPTH {
-            let why = format!("it nests more than {MAX_DEPTH} deep; IN (...) takes a long list");
-            return ControlFlow::Break(why);
-        }
-        ControlFlow::Continue(())
-    }
-
-    pub fn leave(&mut self) -> ControlFlow<String> {
-        self.0 -= 1;
-        ControlFlow::Continue(())
     }
 }

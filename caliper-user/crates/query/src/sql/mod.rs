@@ -1,6 +1,5 @@
 //! `caliper query`: one SQL statement over the public tables.
 
-mod guard;
 mod spill;
 #[cfg(test)]
 mod tests;
@@ -22,9 +21,9 @@ use sqlparser::keywords::Keyword;
 use sqlparser::parser::{Parser, ParserOptions};
 use sqlparser::tokenizer::Token;
 
-use self::guard::Guard;
 use self::spill::SpillBuffer;
 use crate::dataset::Dataset;
+use crate::sql_guard::Guard;
 use crate::sql_limits::{self as limits, MAX_DEPTH};
 use crate::tables::Table;
 
@@ -84,7 +83,7 @@ impl Query {
         Ok(Self {
             text: text.to_owned(),
             words: words.collect(),
-            every_column: guard.renames_columns || takes_unnamed_columns(&significant),
+            every_column: guard.renames_columns() || takes_unnamed_columns(&significant),
             first_rows: first_rows(statement),
             hosts: hosts(statement, &significant),
             lists_tables: matches!(statement, Statement::ShowTables { .. }),

@@ -1,17 +1,31 @@
-//! What a statement may not do.
+//! What a statement or a condition may not do.
 
 use std::ops::ControlFlow;
 
 use sqlparser::ast::{self, Statement, TableFactor, Visitor};
 
-use crate::sql_limits::Depth;
+use crate::sql_limits::MAX_DEPTH;
 
 /// Polars opens the files that a statement names while it translates it, so this must come first.
 #[derive(Default)]
 pub struct Guard {
-    depth: Depth,
+    is_condition: bool,
+    depth: usize,
     /// `FROM samples AS s (a, b)` goes by position.
-    pub renames_columns: bool,
+    renames_columns: bool,
+}
+
+impl Guard {
+    pub fn for_condition() -> Self {
+        Self {
+            is_condition: true,
+            ..Self::default()
+        }
+    }
+
+    pub fn renames_columns(&self) -> bool {
+        self.renames_columns
+    }
 }
 
 impl Visitor for Guard {
@@ -42,11 +56,27 @@ impl Visitor for Guard {
         }
     }
 
-    fn pre_visit_expr(&mut self, _: &ast::Expr) -> ControlFlow<String> {
-        self.depth.enter()
+    fn pre_visit_query(&mut self, _: &ast::Query) -> ControlFlow<String> {
+        if self.is_condition {
+            return ControlFlow::Break("it cannot hold a subquery".into());
+        }
+        ControlFlow::Continue(())
+    }
+
+    fn pre_visit_expr(&mut self, node: &ast::Expr) -> ControlFlow<String> {
+        if self.is_condition && matches!(node, ast::Expr::Function(call) if call.over.is_some()) {
+            return ControlFlow::Break("it cannot hold a window".into());
+        }
+        self.depth += 1;
+        if self.depth > MAX_DEPTH {
+            let why = format!("it nests more than {MAX_DEPTH} deep; IN (...) takes a long list");
+            return ControlFlow::Break(why);
+        }
+        ControlFlow::Continue(())
     }
 
     fn post_visit_expr(&mut self, _: &ast::Expr) -> ControlFlow<String> {
-        self.depth.leave()
+        self.depth -= 1;
+        ControlFlow::Continue(())
     }
 }
