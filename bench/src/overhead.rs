@@ -71,19 +71,22 @@ pub fn run(bench: &Bench) -> Result<()> {
                 found.lost.iter().for_each(|&lost| figures.lost.add(lost));
             }
         }
-        for (tool, it) in &all[1..] {
+        for (tool, figures) in &all[1..] {
             row([
                 format!("{}, {} Hz", workload.name, workload.hertz),
                 tool.name().to_owned(),
-                it.own_cpu.show(2),
-                it.ebpf_us.show(1),
-                it.target_seconds.show(0),
-                it.bystander_seconds.show(0),
-                it.peak_mb.show(0),
-                it.disk_mb
-                    .show(if it.disk_mb.median() < 10.0 { 2 } else { 0 }),
-                it.whole.show(1),
-                it.lost.show(0),
+                figures.own_cpu.show(2),
+                figures.ebpf_us.show(1),
+                figures.target_seconds.show(0),
+                figures.bystander_seconds.show(0),
+                figures.peak_mb.show(0),
+                figures.disk_mb.show(if figures.disk_mb.median() < 10.0 {
+                    2
+                } else {
+                    0
+                }),
+                figures.whole.show(1),
+                figures.lost.show(0),
             ]);
         }
     }

@@ -78,7 +78,7 @@ impl View<'_> {
     }
 
     /// The calls from or to a function that is `wanted`, heaviest first.
-    pub fn calls(&self, wanted: impl Fn(FunctionId) -> bool) -> Vec<(Call, Tally)> {
+    pub fn calls(&self, wanted: &dyn Fn(FunctionId) -> bool) -> Vec<(Call, Tally)> {
         let mut sums: FxHashMap<Call, OncePerStack> = FxHashMap::default();
         for (stack, tally) in self.stacks() {
             for (callee, caller) in self.catalog.path(stack).tuple_windows() {

@@ -183,7 +183,7 @@ fn entries(
     let hottest = &functions[..hottest];
     candidates.truncate(style.top.saturating_mul(20));
     chain(hottest, &candidates).for_each(|row| wanted[row.function] = true);
-    let calls = view.calls(|function| wanted[function]);
+    let calls = view.calls(&|function| wanted[function]);
 
     let mut main_call = HashMap::new();
     for (call, tally) in calls.iter().filter(|(call, _)| call.caller != call.callee) {

@@ -115,7 +115,7 @@ pub fn instructions(view: &Summarized) -> Result<DataFrame> {
 
 /// The sampled calls, and then those that were only counted.
 pub fn calls(view: &View, counts: &HitCounts) -> Result<DataFrame> {
-    let (catalog, mut rows) = (view.catalog, view.calls(|_| true));
+    let (catalog, mut rows) = (view.catalog, view.calls(&|_| true));
     let mut sampled: FxHashSet<_> = rows.iter().map(|row| row.0).collect();
     let mut counted = FxHashMap::default();
     for arc in counts.arcs() {

@@ -95,7 +95,7 @@ pub fn arcs(page: &mut Page, style: &Style, counts: &HitCounts, view: Option<&Vi
     if rows.is_empty() {
         return;
     }
-    let sampled = view.into_iter().flat_map(|view| view.calls(|_| true));
+    let sampled = view.into_iter().flat_map(|view| view.calls(&|_| true));
     let sampled = sampled.map(|(call, tally)| ((Some(call.caller), call.callee), tally));
     let sampled = FxHashMap::from_iter(sampled);
     let tally = |row: &CountedCall| sampled.get(&(row.caller, row.callee)).copied();
