@@ -21,9 +21,12 @@ pub fn burn_in(cgroup: &Cgroup, name: &str) {
     cgroup.start(args![spinner(name), 100]).wait().exits(0);
 }
 
-/// A spinner that keeps its CPU. If it shared one, its turns could fall into step with the samples.
-fn unrivalled(name: &str, ms: u32) -> Vec<OsString> {
-    args!["nice", "-n", "-20", spinner(name), ms]
+/// Has a spinner keep its CPU. If it shared one, its turns could fall into step with the samples.
+fn finish_unrivalled(mut spinner: Guard) {
+    // SAFETY: no argument is a pointer.
+    let status = unsafe { libc::setpriority(libc::PRIO_PROCESS, spinner.pid(), -20) };
+    assert_eq!(status, 0);
+    spinner.wait().exits(0);
 }
 
 fn assert_only_the_inside_is_measured(top: &Cgroup, name: impl Fn(&Cgroup) -> Vec<OsString>) {
@@ -101,12 +104,12 @@ mod smoke {
         #[test]
         fn a_cgroup_gets_its_own_cpu_time() {
             retry_if_stolen(|| {
-                let (top, program) = (Cgroup::new(), unrivalled("inside", 500));
+                let (top, program) = (Cgroup::new(), spinner("inside"));
                 let (inner, outer) = (top.child("a"), top.child("ab"));
                 let words = args!["-s", "1ms", "--cgroup", inner.path()];
                 let samples = measure(&Scratch::new(), words, || {
                     burn_in(&outer, "outside");
-                    inner.start(program).wait().exits(0);
+                    finish_unrivalled(inner.start(args![program, 500]));
                 });
                 assert_eq!(samples.distinct("cgroup"), [inner.path()]);
                 assert_accurate(
@@ -207,15 +210,15 @@ mod guest {
 
     #[test]
     fn the_whole_host_has_both_spinners_and_the_kernel() {
-        let (inside, outside) = (unrivalled("inside", 400), unrivalled("outside", 400));
+        let (inside, outside) = (spinner("inside"), spinner("outside"));
         guest_only!();
         let cgroup = Cgroup::new();
         let samples = measure(
             &Scratch::new(),
             args!["-w", "-s", "1ms", "-p", NOT_OURSELVES],
             || {
-                cgroup.start(inside).wait().exits(0);
-                Guard::start(outside).wait().exits(0);
+                finish_unrivalled(cgroup.start(args![inside, 400]));
+                finish_unrivalled(Guard::start(args![outside, 400]));
                 Guard::start(args![
                     "dd",
                     "if=/dev/urandom",
