@@ -78,6 +78,7 @@ impl View<'_> {
     }
 
     /// The calls from or to a function that is `wanted`, heaviest first.
+    /// It is not generic, since it would then be compiled in its callers, which are optimized less.
     pub fn calls(&self, wanted: &dyn Fn(FunctionId) -> bool) -> Vec<(Call, Tally)> {
         let mut sums: FxHashMap<Call, OncePerStack> = FxHashMap::default();
         for (stack, tally) in self.stacks() {
