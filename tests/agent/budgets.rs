@@ -81,7 +81,7 @@ mod accuracy {
     fn past_its_cpu_budget_it_samples_less_and_the_weights_stay_true() {
         retry_if_stolen(|| {
             let (scratch, cgroup, program) = (Scratch::new(), Cgroup::new(), spinner("steady"));
-            let mut agent = Agent::start(&scratch, &cgroup, "-s 100us --max-cpu 0.001%");
+            let mut agent = Agent::start(&scratch, &cgroup, "-s 100us,0 --max-cpu 0.001%");
             wait_until("it has slowed down", || {
                 agent.metric("slowdown_factor") == 64.0
             });

@@ -2,7 +2,8 @@
 
 use super::{under, waiter, weight_ms};
 use crate::support::{
-    Guard, Scratch, args, assert_accurate, guest_only, has_pmu, retry_if_stolen, spinner,
+    Guard, Scratch, args, assert_accurate, binary, guest_only, has_pmu, retry_if_stolen, run, skip,
+    spinner,
 };
 
 fn assert_says_what_is_left_out(report: &str) {
@@ -52,7 +53,11 @@ mod accuracy {
     fn the_phases_take_turns_and_each_has_its_active_time() {
         retry_if_stolen(|| {
             let scratch = Scratch::new();
-            let target = Guard::start(args![spinner("endless"), 600_000]);
+            // On the target's CPU, the task iterator would get some of the timer's samples.
+            if std::thread::available_parallelism().unwrap().get() < 2 {
+                skip!("it needs two CPUs");
+            }
+            let target = Guard::start(args!["taskset", "-c", 1, spinner("endless"), 600_000]);
             let words = args![
                 "--switch-interval",
                 0.5,
@@ -61,9 +66,11 @@ mod accuracy {
                 "-e",
                 3
             ];
-            let report = scratch
-                .ok([args!["overview"], words, args![target.pid()]].concat())
-                .stdout;
+            let mut command = scratch.program("taskset");
+            command
+                .args(args!["-c", 0, binary(), "overview"])
+                .args(words);
+            let report = run(command.args(args![target.pid()])).exits(0).stdout;
             assert_says_what_is_left_out(&report);
             let (runs, samples) = (scratch.table("runs"), scratch.table("samples"));
             let share_ms = if runs.len() > 2 { 1000.0 } else { 1500.0 };

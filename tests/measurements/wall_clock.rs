@@ -1,7 +1,7 @@
 //! `cstack`.
 
 use super::{sleepers, under, waiter, weight_ms};
-use crate::support::{Cgroup, Scratch, args, assert_accurate, retry_if_stolen};
+use crate::support::{Cgroup, Scratch, args, assert_accurate, binary, retry_if_stolen, run, skip};
 
 mod smoke {
     use super::*;
@@ -49,11 +49,19 @@ mod smoke {
 mod accuracy {
     use super::*;
 
+    /// Caliper has the other CPU. On theirs, the task iterator would get some of the timer's
+    /// samples, and chance would decide how many.
     #[test]
     fn two_spinners_on_one_cpu_are_runnable_and_never_blocked() {
         retry_if_stolen(|| {
+            if std::thread::available_parallelism().unwrap().get() < 2 {
+                skip!("it needs two CPUs");
+            }
             let scratch = Scratch::new();
-            scratch.ok(args!["cstack", "-s", "1ms", waiter(), "rivals"]);
+            let mut command = scratch.program("taskset");
+            command.args(args!["-c", 0, binary(), "cstack", "-s", "1ms"]);
+            command.args(args!["taskset", "-c", 1, waiter(), "rivals"]);
+            run(&mut command).exits(0);
             let rivals = under(&scratch.table("samples"), "rival");
             assert_eq!(rivals.distinct("state"), ["runnable", "running"]);
             assert_accurate(
@@ -74,14 +82,14 @@ mod accuracy {
             command.args(args![
                 "-c",
                 0,
-                crate::support::binary(),
+                binary(),
                 "cstack",
                 "-s",
                 "4ms",
                 waiter(),
                 "rivals"
             ]);
-            crate::support::run(&mut command).exits(0);
+            run(&mut command).exits(0);
             let samples = scratch.table("samples");
             // The first thread waits for as long as the two live.
             let life = weight_ms(&samples.filter(|row| row.int("tid") == row.int("pid")));
