@@ -2,7 +2,7 @@
 
 use crate::support::{
     Build, FAULTS, Guard, Output, Row, Scratch, Table, args, assert_accurate, binary,
-    retry_if_stolen, run, skip, spinner,
+    needs_two_cpus, retry_if_stolen, run, spinner,
 };
 
 fn is_whole_in(row: &Row, function: &str) -> bool {
@@ -174,12 +174,9 @@ mod accuracy {
         retry_if_stolen(|| {
             // Each exec wakes Caliper. On a shared CPU, a kernel that does not preempt would let the exec go
             // on, but charge the rest of it to Caliper.
-            if std::thread::available_parallelism().unwrap().get() < 2 {
-                skip!("it needs two CPUs");
-            }
+            needs_two_cpus!();
             let scratch = Scratch::new();
-            let mut command = scratch.program("taskset");
-            command.args(args!["-c", 0, binary(), "-o", "report", "-s", "1ms"]);
+            let mut command = scratch.command_on_cpu(0, args!["-o", "report", "-s", "1ms"]);
             command.args(args!["taskset", "-c", 1, Build::c("repeat.c").path()]);
             let ms = repeated_ms(&run(command.args(["3000", "/bin/true"])).exits(0));
             assert_accurate("the sampled time", scratch.table("samples").cpu_ms(), ms);

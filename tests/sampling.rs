@@ -8,7 +8,7 @@ use nix::sys::signal::Signal;
 use crate::processes::repeated_ms;
 use crate::support::{
     Build, Cgroup, FAULTS, Row, Scratch, args, assert_accurate, assert_near, assert_within,
-    guest_only, retry_if_stolen, spinner, wait_until,
+    guest_only, needs_two_cpus, retry_if_stolen, spinner, wait_until,
 };
 
 /// Asserts that the tallies add up to the event's own count, but for an unfinished period, of up to
@@ -31,22 +31,9 @@ pub fn assert_accounted_for(run: &Row, period: f64) {
 
 #[test]
 fn every_cpu_is_sampled_when_caliper_is_pinned_to_one() {
-    let cpus = std::thread::available_parallelism().unwrap().get();
-    if cpus < 2 {
-        crate::support::skip!("it needs two CPUs");
-    }
+    needs_two_cpus!();
     let scratch = Scratch::new();
-    let mut command = scratch.program("taskset");
-    command.args(args![
-        "-c",
-        0,
-        crate::support::binary(),
-        "fprof",
-        "-r",
-        "none",
-        "-s",
-        FAULTS
-    ]);
+    let mut command = scratch.command_on_cpu(0, args!["fprof", "-r", "none", "-s", FAULTS]);
     command.args(args!["taskset", "-c", 1, spinner("spin"), 300]);
     crate::support::run(&mut command).exits(0);
     let samples = scratch.table("samples");
@@ -61,15 +48,12 @@ fn every_cpu_is_sampled_when_caliper_is_pinned_to_one() {
 
 #[test]
 fn a_cgroup_that_is_on_a_cpu_as_sampling_starts_is_due_only_its_own_time() {
-    if std::thread::available_parallelism().unwrap().get() < 2 {
-        crate::support::skip!("it needs two CPUs");
-    }
+    needs_two_cpus!();
     let (scratch, cgroup) = (Scratch::new(), Cgroup::new());
     let _spin = cgroup.start(args!["taskset", "-c", 1, spinner("spin"), 600_000]);
     // Another process may have the CPU at that moment, so it takes several runs.
     for event in ["cpu-clock", "task-clock"].repeat(3) {
-        let mut command = scratch.program("taskset");
-        command.args(args!["-c", 0, crate::support::binary(), "fprof"]);
+        let mut command = scratch.command_on_cpu(0, args!["fprof"]);
         command.args(args!["-s", format!("1ms,20%,{event}"), "-e", 0.3]);
         command.args(args!["-r", "none", "--cgroup", cgroup.folder()]);
         crate::support::run(&mut command).exits(0);

@@ -2,8 +2,8 @@
 
 use super::{under, waiter, weight_ms};
 use crate::support::{
-    Guard, Scratch, args, assert_accurate, binary, guest_only, has_pmu, retry_if_stolen, run, skip,
-    spinner,
+    Guard, Scratch, args, assert_accurate, guest_only, has_pmu, needs_two_cpus, retry_if_stolen,
+    run, spinner,
 };
 
 fn assert_says_what_is_left_out(report: &str) {
@@ -54,23 +54,19 @@ mod accuracy {
         retry_if_stolen(|| {
             let scratch = Scratch::new();
             // On the target's CPU, the task iterator would get some of the timer's samples.
-            if std::thread::available_parallelism().unwrap().get() < 2 {
-                skip!("it needs two CPUs");
-            }
+            needs_two_cpus!();
             let target = Guard::start(args!["taskset", "-c", 1, spinner("endless"), 600_000]);
             let words = args![
+                "overview",
                 "--switch-interval",
                 0.5,
                 "--cstack-sampling-spec",
                 "5ms",
                 "-e",
-                3
+                3,
+                target.pid()
             ];
-            let mut command = scratch.program("taskset");
-            command
-                .args(args!["-c", 0, binary(), "overview"])
-                .args(words);
-            let report = run(command.args(args![target.pid()])).exits(0).stdout;
+            let report = run(&mut scratch.command_on_cpu(0, words)).exits(0).stdout;
             assert_says_what_is_left_out(&report);
             let (runs, samples) = (scratch.table("runs"), scratch.table("samples"));
             let share_ms = if runs.len() > 2 { 1000.0 } else { 1500.0 };

@@ -1,7 +1,9 @@
 //! `cstack`.
 
 use super::{sleepers, under, waiter, weight_ms};
-use crate::support::{Cgroup, Scratch, args, assert_accurate, binary, retry_if_stolen, run, skip};
+use crate::support::{
+    Cgroup, Scratch, args, assert_accurate, needs_two_cpus, retry_if_stolen, run,
+};
 
 mod smoke {
     use super::*;
@@ -54,12 +56,9 @@ mod accuracy {
     #[test]
     fn two_spinners_on_one_cpu_are_runnable_and_never_blocked() {
         retry_if_stolen(|| {
-            if std::thread::available_parallelism().unwrap().get() < 2 {
-                skip!("it needs two CPUs");
-            }
+            needs_two_cpus!();
             let scratch = Scratch::new();
-            let mut command = scratch.program("taskset");
-            command.args(args!["-c", 0, binary(), "cstack", "-s", "1ms"]);
+            let mut command = scratch.command_on_cpu(0, args!["cstack", "-s", "1ms"]);
             command.args(args!["taskset", "-c", 1, waiter(), "rivals"]);
             run(&mut command).exits(0);
             let rivals = under(&scratch.table("samples"), "rival");
@@ -78,17 +77,8 @@ mod accuracy {
     fn the_states_of_a_thread_add_up_to_its_life() {
         retry_if_stolen(|| {
             let scratch = Scratch::new();
-            let mut command = scratch.program("taskset");
-            command.args(args![
-                "-c",
-                0,
-                binary(),
-                "cstack",
-                "-s",
-                "4ms",
-                waiter(),
-                "rivals"
-            ]);
+            let mut command =
+                scratch.command_on_cpu(0, args!["cstack", "-s", "4ms", waiter(), "rivals"]);
             run(&mut command).exits(0);
             let samples = scratch.table("samples");
             // The first thread waits for as long as the two live.

@@ -44,6 +44,16 @@ macro_rules! guest_only {
         }
     };
 }
+
+/// Ends the test unless it can keep Caliper and its target on different CPUs.
+macro_rules! needs_two_cpus {
+    () => {
+        if std::thread::available_parallelism().unwrap().get() < 2 {
+            $crate::support::skip!("it needs two CPUs");
+        }
+    };
+}
 pub use bounds::{assert_near, assert_within};
 pub(crate) use guest_only;
 pub use host::{has_pmu, holds_in_time, in_guest, repository, tools, wait_until};
+pub(crate) use needs_two_cpus;

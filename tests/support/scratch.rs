@@ -105,6 +105,13 @@ impl Scratch {
         command
     }
 
+    /// Caliper, and what it launches, bound to one CPU.
+    pub fn command_on_cpu(&self, cpu: u32, args: Vec<OsString>) -> Command {
+        let mut command = self.program("taskset");
+        command.args(args!["-c", cpu, binary()]).args(args);
+        command
+    }
+
     /// Caliper as the first process of a new PID namespace, where `-w` sees only what it launches.
     pub fn command_in_pid_namespace(&self, args: Vec<OsString>) -> Command {
         let mut command = self.program("unshare");
