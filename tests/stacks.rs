@@ -35,17 +35,20 @@ mod smoke {
     mod accuracy {
         use super::*;
 
+        /// The program makes one round. Each call overruns a little, and on a shared CPU the
+        /// samples scatter while Caliper reads the files: only the longest call can absorb that.
         #[test]
         fn time_splits_60_30_10_among_callers_without_frame_pointers() {
             retry_if_stolen(|| {
                 let scratch = Scratch::new();
-                scratch.ok(args!["-r", "none", Build::c("split.c").path(), 2000]);
+                let program = Build::c("split.c").flag("-DROUND_MS=4000").path();
+                scratch.ok(args!["-r", "none", program, 4000]);
                 let samples = scratch.table("samples");
                 let work = samples.having("function", "work");
                 for (caller, share) in [("sixty", 0.6), ("thirty", 0.3), ("ten", 0.1)] {
                     let of_caller = |row: &Row| row.stack().contains(&caller);
 
-                    samples.assert_time(caller, share * 2000.0);
+                    samples.assert_time(caller, share * 4000.0);
                     let path = ["_start", "*", "main", caller, "work"];
                     assert_path(&[work.filter(of_caller)], &path);
                 }

@@ -9,10 +9,14 @@ NAMED void sixty(double ms) { work(0.6 * ms); NO_TAIL_CALL(); }
 NAMED void thirty(double ms) { work(0.3 * ms); NO_TAIL_CALL(); }
 NAMED void ten(double ms) { work(0.1 * ms); NO_TAIL_CALL(); }
 
+#ifndef ROUND_MS
+#define ROUND_MS 250
+#endif
+
 int main(int argc, char **argv) {
-    for (double left = atof(argv[argc - 1]); left > 0; left -= 250) {
-        sixty(250);
-        thirty(250);
-        ten(250);
+    for (double left = atof(argv[argc - 1]); left > 0; left -= ROUND_MS) {
+        sixty(ROUND_MS);
+        thirty(ROUND_MS);
+        ten(ROUND_MS);
     }
 }
