@@ -127,7 +127,7 @@ fn two_spinners_on_one_cpu_wait_in_the_run_queue() {
         "--cgroup",
         cgroup.path()
     ]);
-    cgroup.start(args![waiter(), "rivals"]).wait().exits(0);
+    cgroup.start(args![waiter(), "rivals", 500]).wait().exits(0);
     caliper.interrupt().exits(0);
     let waits = under(&scratch.table("waits"), "rival");
     assert_eq!(waits.distinct("reason"), ["runqueue"]);

@@ -59,7 +59,7 @@ mod accuracy {
             needs_two_cpus!();
             let scratch = Scratch::new();
             let mut command = scratch.command_on_cpu(0, args!["cstack", "-s", "1ms"]);
-            command.args(args!["taskset", "-c", 1, waiter(), "rivals"]);
+            command.args(args!["taskset", "-c", 1, waiter(), "rivals", 500]);
             run(&mut command).exits(0);
             let rivals = under(&scratch.table("samples"), "rival");
             assert_eq!(rivals.distinct("state"), ["runnable", "running"]);
@@ -73,13 +73,13 @@ mod accuracy {
     }
 
     /// The task iterator takes the CPU from one of them, which must not be counted as waiting for it as well.
+    /// They run long enough for the samples that Caliper itself gets to even out.
     #[test]
     fn the_states_of_a_thread_add_up_to_its_life() {
         retry_if_stolen(|| {
             let scratch = Scratch::new();
-            let mut command =
-                scratch.command_on_cpu(0, args!["cstack", "-s", "4ms", waiter(), "rivals"]);
-            run(&mut command).exits(0);
+            let mut command = scratch.command_on_cpu(0, args!["cstack", "-s", "4ms"]);
+            run(command.args(args![waiter(), "rivals", 2000])).exits(0);
             let samples = scratch.table("samples");
             // The first thread waits for as long as the two live.
             let life = weight_ms(&samples.filter(|row| row.int("tid") == row.int("pid")));

@@ -1,4 +1,4 @@
-/* waiter MODE: waits in one known way, in a function of that name. */
+/* waiter MODE [NUMBER]: waits in one known way, in a function of that name. */
 #define _GNU_SOURCE
 #include <fcntl.h>
 #include <poll.h>
@@ -56,7 +56,8 @@ static void let_it_wait(void) {
 
 NAMED void nap(void) { usleep(30000); NO_TAIL_CALL(); }
 NAMED void work(void) { BURN_MS(10); }
-NAMED void *rival(void *unused) { BURN_MS(500); return unused; }
+static double rival_ms;
+NAMED void *rival(void *unused) { BURN_MS(rival_ms); return unused; }
 
 NAMED void descend(int depth) {
     if (depth) descend(depth - 1); else nap();
@@ -103,6 +104,7 @@ int main(int argc, char **argv) {
     } else if (!strcmp(mode, "deep")) {
         for (int i = 0; i < 10; i++) descend(i % 2 ? 400 : 100);
     } else if (!strcmp(mode, "rivals")) {
+        rival_ms = atof(argv[2]);
         pin(0, 0);
         pthread_t first = start(rival), second = start(rival);
         pthread_join(first, NULL), pthread_join(second, NULL);
