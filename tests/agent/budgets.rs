@@ -36,12 +36,7 @@ fn the_metrics_agree_with_the_store_and_with_the_kernel() {
     // A client that says nothing holds up no other.
     let _silent = TcpStream::connect(agent.events("started").only().text("listen")).unwrap();
     cgroup.start(args![program, 400]).wait().exits(0);
-    let ended = caliper_sys::clock::utc_now();
-    wait_until("all is stored", || {
-        table(&scratch, "runs")
-            .iter()
-            .any(|run| super::micros(run, "start") > ended)
-    });
+    agent.await_stored(&scratch);
     let samples = table(&scratch, "samples");
     let whole = samples.having("stack_status", "complete").len() as f64;
     assert_eq!(agent.metric("samples_total"), samples.len() as f64);

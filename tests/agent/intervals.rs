@@ -115,6 +115,7 @@ fn after_a_step_back_of_the_clock_nothing_is_overwritten() {
             .env("LD_PRELOAD", library),
     );
     cgroup.start(args![before, 300]).wait().exits(0);
+    agent.await_stored(&scratch);
     scratch.write("stepped", "");
     agent.wait_for("clock_stepped");
     cgroup.start(args![after, 300]).wait().exits(0);

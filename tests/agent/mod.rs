@@ -23,7 +23,7 @@ use std::process::Command;
 use chrono::DateTime;
 
 use crate::support::{
-    Cgroup, Guard, Row, Scratch, Table, args, holds_in_time, repository, tool, tools,
+    Cgroup, Guard, Row, Scratch, Table, args, holds_in_time, repository, tool, tools, wait_until,
 };
 
 pub const STORE: &str = "store";
@@ -84,6 +84,17 @@ impl Agent {
         let has_them = || self.events(event).len() >= wanted;
         holds_in_time(|| has_them() || !self.is_running());
         assert!(has_them(), "no {event}:\n{}", self.stderr());
+    }
+
+    /// Waits until the store has all that was sampled so far. A busy agent may be intervals behind.
+    #[track_caller]
+    pub fn await_stored(&self, scratch: &Scratch) {
+        let now = caliper_sys::clock::utc_now();
+        self.wait_for("interval_stored");
+        wait_until("all is stored", || {
+            let runs = table(scratch, "runs");
+            runs.iter().any(|run| micros(run, "start") > now)
+        });
     }
 
     /// The status and the body.
