@@ -17,7 +17,7 @@ mod smoke {
             retry_if_stolen(|| {
                 let scratch = Scratch::new();
                 scratch
-                    .ok(args!["cstack", "-s", "2ms", waiter(), "rhythm"])
+                    .ok(args!["cstack", "-s", "5ms", waiter(), "rhythm"])
                     .prints("blocked");
                 let samples = scratch
                     .table("samples")
