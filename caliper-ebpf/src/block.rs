@@ -1,7 +1,9 @@
 //! Reads a stack in blocks. A read costs little more for a block than for a word.
 
 use core::cell::Cell;
+use core::mem::offset_of;
 
+use caliper_common::record::{Header, StackPage};
 use caliper_common::walk::Memory;
 
 use crate::kernel::read_volatile;
@@ -13,12 +15,19 @@ const WITHIN: u64 = (WORDS as u64 - 1) * 8;
 /// No address gives this without its [`WITHIN`] bits.
 const NOWHERE: u64 = WITHIN;
 
-/// It lies on a multiple of its size, and so within one page.
+/// One page of a stack, laid out as the record that carries it in a copy.
 #[repr(C)]
 pub struct Block {
+    header: Header,
     start: Cell<u64>,
     words: Cell<[u64; WORDS]>,
 }
+
+const _: () = {
+    assert!(size_of::<Block>() == size_of::<StackPage>());
+    assert!(offset_of!(Block, start) == offset_of!(StackPage, address));
+    assert!(offset_of!(Block, words) == offset_of!(StackPage, bytes));
+};
 
 // SAFETY: each CPU has its own for each program.
 unsafe impl Sync for Block {}
@@ -27,6 +36,15 @@ impl Block {
     #[inline(always)]
     pub fn forget(&self) {
         self.start.set(NOWHERE);
+    }
+
+    /// The record of the page that starts at `address`, if that can be read.
+    #[inline(always)]
+    pub fn page(&mut self, user: impl User, address: u64, header: Header) -> Option<&StackPage> {
+        self.header = header;
+        let is_read = self.holds(address) || fetch(self, user, address);
+        // SAFETY: the layouts agree, and the borrow keeps the cells from changing.
+        is_read.then_some(unsafe { &*(&raw const *self).cast() })
     }
 
     #[inline(always)]

@@ -70,24 +70,21 @@ fn send_range(scratch: &mut Scratch, user: impl User, top: u64, is_guess: u64) {
         #[inline(always)]
         fn round(&mut self, index: u32) -> bool {
             let sample = &mut self.scratch.record.sample;
-            let Some(mut entry) = sample_ring(sample.header.cpu).reserve::<StackPage>(0) else {
-                sample.flags |= flag::COPY_CUT;
-                return false;
-            };
-            // SAFETY: the memory is the ring's, and any bytes make a valid `StackPage`.
-            let page = unsafe { entry.assume_init_mut() };
-            page.header = Header {
+            let header = Header {
                 kind: kind::STACK_PAGE,
                 ..sample.header
             };
             let address = self.first + u64::from(index) * PAGE_SIZE;
-            page.address = address;
-            if self.user.read(&mut page.bytes, address) {
-                entry.submit(BPF_RB_NO_WAKEUP.into());
-                return true;
+            // Reading another thread may sleep. Room reserved in the ring meanwhile would hold up
+            // every record after it.
+            let Some(page) = self.scratch.block.page(self.user, address, header) else {
+                return self.is_guess == 0 || index == 0;
+            };
+            let sent = sample_ring(header.cpu).output::<StackPage>(page, BPF_RB_NO_WAKEUP.into());
+            if sent.is_err() {
+                sample.flags |= flag::COPY_CUT;
             }
-            entry.discard(BPF_RB_NO_WAKEUP.into());
-            self.is_guess == 0 || index == 0
+            sent.is_ok()
         }
     }
     let first = scratch.cursor.sp.wrapping_sub(RED_ZONE) & !(PAGE_SIZE - 1);

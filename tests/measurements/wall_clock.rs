@@ -8,6 +8,20 @@ use crate::support::{
 mod smoke {
     use super::*;
 
+    /// The task iterator waits for that lock in the middle of a copy, and the mappings wake the
+    /// reader meanwhile. On one CPU, a reader that did not sleep again would keep it waiting for ever.
+    #[test]
+    fn a_run_on_one_cpu_ends_though_the_target_keeps_locking_its_memory() {
+        let scratch = Scratch::new();
+        let words = args!["cstack", "-r", "none", "-s", "5ms", "--unwind", "copy"];
+        run(scratch
+            .command_on_cpu(0, words)
+            .args(args![waiter(), "memory"]))
+        .exits(0);
+        let asleep = under(&scratch.table("samples"), "asleep").having("state", "blocked");
+        assert_eq!(asleep.distinct("stack_status"), ["complete"]);
+    }
+
     mod accuracy {
         use super::*;
 

@@ -7,6 +7,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -97,6 +98,16 @@ NAMED void write_through(void) {
         if (write(file, block, sizeof block) < 0 || fsync(file)) exit(1);
 }
 
+/* Holds the lock on the process's memory nearly all the time, and makes a record of a mapping under it. */
+NAMED void change_protection(void) {
+    size_t size = 32 << 20;
+    char *pages = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    madvise(pages, size, MADV_NOHUGEPAGE);
+    for (size_t at = 0; at < size; at += 4096) pages[at] = 1;
+    for (long long end = wall_ns() + 200000000; wall_ns() < end;)
+        if (mprotect(pages, size, PROT_READ | PROT_EXEC) || mprotect(pages, size, PROT_READ)) exit(1);
+}
+
 int main(int argc, char **argv) {
     const char *mode = argv[1];
     if (!strcmp(mode, "rhythm")) {
@@ -125,6 +136,10 @@ int main(int argc, char **argv) {
         pthread_join(thread, NULL);
     } else if (!strcmp(mode, "disk")) {
         write_through();
+    } else if (!strcmp(mode, "memory")) {
+        start(asleep);
+        let_it_wait();
+        change_protection();
     } else if (!strcmp(mode, "asleep")) {
         for (int i = atoi(argv[2]); i > 0; i--) start(asleep);
         let_it_wait();

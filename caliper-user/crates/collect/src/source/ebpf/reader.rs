@@ -154,8 +154,10 @@ impl Reader {
     fn run(mut self, poll_ms: u16) -> Result<()> {
         let priority = priority::set_realtime_priority();
         log::debug!("reading at {priority} priority");
+        let mut is_stalled = false;
         while !self.signals.stop.load(Ordering::Acquire) {
-            self.wait(if self.pending.is_empty() { poll_ms } else { 1 });
+            let is_idle = self.pending.is_empty() && !is_stalled;
+            let is_ring_ready = self.wait(if is_idle { poll_ms } else { 1 }, !is_stalled);
             if self.signals.cpus_changed.swap(false, Ordering::Acquire) {
                 self.reopen_side_band()?;
             }
@@ -163,7 +165,9 @@ impl Reader {
                 self.pending
                     .push((clock::now_ns(), Record::Event(Kind::Tick)));
             }
-            self.pass(u64::MAX);
+            // A ring is ready as soon as a record is begun. Its writer may need this very CPU to
+            // finish it, so the next wait leaves the rings out.
+            is_stalled = self.pass(u64::MAX) == 0 && is_ring_ready;
         }
         let end_ns = clock::now_ns();
         for record in lock(&self.signals.last_records).drain(..) {
@@ -178,13 +182,17 @@ impl Reader {
         Ok(())
     }
 
-    fn wait(&self, milliseconds: u16) {
-        let rings = self.samples.iter().map(AsFd::as_fd);
-        let others = [self.lifecycle.as_fd(), self.signals.wake.as_fd()];
-        let watched = self.side_band.descriptors().chain(rings).chain(others);
-        let mut watched: Vec<_> = watched
-            .map(|fd| PollFd::new(fd, PollFlags::POLLIN))
-            .collect();
+    /// Gives whether a ring is ready.
+    fn wait(&self, milliseconds: u16, watches_rings: bool) -> bool {
+        let watch = |fd| PollFd::new(fd, PollFlags::POLLIN);
+        let mut watched = Vec::new();
+        if watches_rings {
+            let rings = self.samples.iter().chain([&self.lifecycle]);
+            watched.extend(rings.map(AsFd::as_fd).map(watch));
+        }
+        let rings = watched.len();
+        watched.extend(self.side_band.descriptors().map(watch));
+        watched.push(watch(self.signals.wake.as_fd()));
         // An interrupted wait is only a short one.
         let _ = poll(&mut watched, milliseconds);
         if watched.last().and_then(PollFd::any) == Some(true) {
@@ -195,6 +203,7 @@ impl Reader {
         if watched.iter().any(hung_up) {
             std::thread::sleep(Duration::from_millis(1));
         }
+        watched[..rings].iter().any(|fd| fd.any() == Some(true))
     }
 
     fn reopen_side_band(&mut self) -> Result<()> {
@@ -208,10 +217,11 @@ impl Reader {
 
     /// Passes on what happened before this call. A record that one of those depends on, such as the
     /// mapping that a sample fell in, was written earlier still, so it has been read too.
-    fn pass(&mut self, end_ns: u64) {
+    /// Gives the number of records that the rings had.
+    fn pass(&mut self, end_ns: u64) -> usize {
         let now_ns = clock::now_ns();
         self.side_band.drain(&mut self.pending);
-        self.drain_rings();
+        let taken = self.drain_rings();
         self.log.flush();
         self.pending.sort_by_key(|(time_ns, _)| *time_ns);
         let due = self
@@ -227,11 +237,14 @@ impl Reader {
         self.output.send(events);
         self.exits
             .retain(|_, exit_ns| *exit_ns + RELEASE_NS > now_ns);
+        taken
     }
 
-    fn drain_rings(&mut self) {
+    fn drain_rings(&mut self) -> usize {
+        let mut taken = 0;
         let mut last_ns = None;
         while let Some(record) = self.lifecycle.next() {
+            taken += 1;
             self.pending.extend(self.decoder.decode(&record).map(timed));
             last_ns = self.pending.last().map(|(time_ns, _)| *time_ns);
         }
@@ -254,9 +267,11 @@ impl Reader {
         for ring in &mut self.samples {
             for _ in 0..MAX_RECORDS_PER_PASS {
                 let Some(record) = ring.next() else { break };
+                taken += 1;
                 self.pending.extend(self.decoder.decode(&record).map(timed));
             }
         }
+        taken
     }
 
     /// Keeps track of whose mappings matter, and opens their files. `None` if the record does not
