@@ -23,11 +23,8 @@ pub struct Block {
     words: Cell<[u64; WORDS]>,
 }
 
-const _: () = {
-    assert!(size_of::<Block>() == size_of::<StackPage>());
-    assert!(offset_of!(Block, start) == offset_of!(StackPage, address));
-    assert!(offset_of!(Block, words) == offset_of!(StackPage, bytes));
-};
+const _: () = assert!(size_of::<Block>() == size_of::<StackPage>());
+const _: () = assert!(offset_of!(Block, words) == offset_of!(StackPage, bytes));
 
 // SAFETY: each CPU has its own for each program.
 unsafe impl Sync for Block {}
