@@ -43,6 +43,7 @@ static inline __attribute__((always_inline)) int burn_goes_on(struct burn *burn)
     }
     if (now < burn->end_ns) return 1;
     munmap(burn->page, 1);
+    NO_TAIL_CALL();
     return 0;
 }
 

@@ -50,7 +50,8 @@ await browse(process.env.URL, async (page) => {
   assert.ok(names.includes("sixty") && !names.includes("__libc_start_main"), "only those of the module are left");
 
   const calls = await view(page, "Callers and Callees");
-  assertShare(await calls.getByRole("row", { name: "thirty" }).innerText(), THIRTY);
+  const fromThirty = shareOf(SPLIT, (row) => row.stack.includes(";thirty;work"));
+  assertShare(await calls.getByRole("row", { name: "thirty" }).innerText(), fromThirty);
   await press(calls, "thirty");
   await named(calls, "button", "main").waitFor();
 
