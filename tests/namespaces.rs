@@ -1,4 +1,5 @@
-//! Caliper inside a PID or a cgroup namespace.
+//! Caliper inside a PID or a cgroup namespace. It is among its own targets there, so it runs as
+//! `fprof`: see [`FAULTS`].
 
 use std::fs;
 
@@ -12,10 +13,11 @@ mod smoke {
         let (scratch, inside) = (Scratch::new(), spinner("inside"));
         let outsider = Guard::start(args![spinner("outside"), 600_000]);
         let words = args![
+            "fprof",
             "-w",
             "-s",
             FAULTS,
-            // Under emulation, an unoptimized Caliper takes minutes to unwind itself.
+            // Under emulation, an unoptimized Caliper takes minutes to read its own binary.
             "-p",
             "(track)caliper*",
             "sh",
@@ -84,6 +86,7 @@ fn in_a_cgroup_namespace_paths_are_its_own_under_either_mount() {
             binary()
         ]);
         command.args(args![
+            "fprof",
             "-s",
             FAULTS,
             "--cgroup",

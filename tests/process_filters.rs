@@ -80,7 +80,7 @@ mod smoke {
     #[test]
     fn filters_apply_to_the_whole_host() {
         let scratch = Scratch::new();
-        let words = [args!["-w", "-s", FAULTS, "-p", "leaf"], family()].concat();
+        let words = [args!["fprof", "-w", "-s", FAULTS, "-p", "leaf"], family()].concat();
         run(&mut scratch.command_in_pid_namespace(words)).exits(0);
         assert_measured(&scratch, &["leaf"]);
     }

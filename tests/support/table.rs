@@ -9,6 +9,9 @@ use super::{assert_accurate, assert_within};
 
 /// The sampling spec of a test that is about who is sampled, or under which name. `BURN_MS` takes one
 /// page fault for each millisecond, and no load on the machine changes that count.
+///
+/// A Caliper that samples itself so must not copy stacks while the test burns: each copy of its own
+/// stack causes several more faults, until samples are lost.
 pub const FAULTS: &str = "1,0,page-faults:u";
 
 #[derive(Clone, Debug, PartialEq)]
