@@ -8,6 +8,7 @@ mod debian;
 mod dist;
 mod ebpf;
 mod engines;
+mod failures;
 mod fuzz;
 mod guest;
 mod javascript;

@@ -8,6 +8,7 @@ use std::thread;
 use std::time::Instant;
 
 use crate::arch::Arch;
+use crate::failures::Failures;
 use crate::guest::Kernel;
 use crate::shell::{Result, command};
 
@@ -129,9 +130,10 @@ impl Guest {
         ));
         let start = Instant::now();
         let mut qemu = qemu.stdin(Stdio::null()).stdout(Stdio::piped()).spawn()?;
-        let mut outcome = None;
+        let (mut outcome, mut failures) = (None, Failures::default());
         for line in BufReader::new(qemu.stdout.take().ok_or("QEMU has no output")?).split(b'\n') {
             let line = String::from_utf8_lossy(&line?).trim_end().to_owned();
+            failures.see(&line);
             match line.rsplit_once("guest finished: ") {
                 Some((_, status)) => outcome = Some(status.to_owned()),
                 None => println!("[{name}] {line}"),
@@ -141,7 +143,7 @@ impl Guest {
         println!("[{name}] took {} s", start.elapsed().as_secs());
         match outcome.as_deref() {
             Some("0") => Ok(()),
-            Some(status) => Err(format!("the job in guest {name} failed ({status})").into()),
+            Some(status) => failures.error(&format!("the job in guest {name} failed ({status})")),
             None => Err(format!("guest {name} crashed or hung").into()),
         }
     }

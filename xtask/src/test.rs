@@ -2,7 +2,8 @@
 
 use crate::arch::Arch;
 use crate::binaries::{ALL_TESTS, Binaries, as_root, is_in};
-use crate::shell::{Result, Run, at_once, timed};
+use crate::failures::run_tests;
+use crate::shell::{Result, at_once, timed};
 use crate::{setup, vm};
 
 pub fn run(args: &[&str]) -> Result {
@@ -25,17 +26,12 @@ pub fn run(args: &[&str]) -> Result {
         if tests.is_empty() {
             return Ok(());
         }
-        built
-            .end_to_end()
-            .args(options)
-            .arg("--exact")
-            .args(tests)
-            .run()
+        run_tests(built.end_to_end().args(options).arg("--exact").args(tests))
     };
     let unit_tests = || {
         let results = built.unit.iter().map(|tests| {
             let mut run = as_root(&tests.binary);
-            run.current_dir(&tests.package).args(filters).run()
+            run_tests(run.current_dir(&tests.package).args(filters))
         });
         results.fold(Ok(()), Result::and)
     };
@@ -46,7 +42,8 @@ pub fn run(args: &[&str]) -> Result {
     let in_guests = || timed("guests", || vm::run_tests(&built, &for_guests));
     let results = [
         timed("the guests' tests on the host", || {
-            vm::run_on_host(&built, Arch::X86_64, &for_guests).map_or(Ok(()), |mut run| run.run())
+            vm::run_on_host(&built, Arch::X86_64, &for_guests)
+                .map_or(Ok(()), |mut run| run_tests(&mut run))
         }),
         at_once(&[&on_host, &in_guests]),
         timed("tests of accuracy", || {
