@@ -87,13 +87,16 @@ mod accuracy {
     }
 
     /// The task iterator takes the CPU from one of them, which must not be counted as waiting for it as well.
-    /// They run long enough for the samples that Caliper itself gets to even out.
+    /// Caliper's own time on that CPU is in neither state. The long period keeps its real-time
+    /// threads brief, the wide variation keeps them out of step with the timer, and the priority of
+    /// the two holds back its other threads.
     #[test]
     fn the_states_of_a_thread_add_up_to_its_life() {
         retry_if_stolen(|| {
             let scratch = Scratch::new();
-            let mut command = scratch.command_on_cpu(0, args!["cstack", "-s", "4ms"]);
-            run(command.args(args![waiter(), "rivals", 2000])).exits(0);
+            let mut command = scratch.command_on_cpu(0, args!["cstack", "-s", "20ms,40%"]);
+            command.args(args!["nice", "-n", -20, waiter(), "rivals", 3000]);
+            run(&mut command).exits(0);
             let samples = scratch.table("samples");
             // The first thread waits for as long as the two live.
             let life = weight_ms(&samples.filter(|row| row.int("tid") == row.int("pid")));
