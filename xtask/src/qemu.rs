@@ -1,6 +1,5 @@
 //! The guests, and booting one.
 
-use std::io::{BufRead, BufReader};
 use std::path::Path;
 use std::process::Stdio;
 use std::sync::Mutex;
@@ -8,7 +7,7 @@ use std::thread;
 use std::time::Instant;
 
 use crate::arch::Arch;
-use crate::failures::Failures;
+use crate::failures;
 use crate::guest::Kernel;
 use crate::shell::{Result, command};
 
@@ -129,21 +128,19 @@ impl Guest {
             kernel.series
         ));
         let start = Instant::now();
-        let mut qemu = qemu.stdin(Stdio::null()).stdout(Stdio::piped()).spawn()?;
-        let (mut outcome, mut failures) = (None, Failures::default());
-        for line in BufReader::new(qemu.stdout.take().ok_or("QEMU has no output")?).split(b'\n') {
-            let line = String::from_utf8_lossy(&line?).trim_end().to_owned();
-            failures.see(&line);
+        let mut outcome = None;
+        let (_, panics) = failures::watch(qemu.stdin(Stdio::null()), |line| {
             match line.rsplit_once("guest finished: ") {
                 Some((_, status)) => outcome = Some(status.to_owned()),
                 None => println!("[{name}] {line}"),
             }
-        }
-        qemu.wait()?;
+        })?;
         println!("[{name}] took {} s", start.elapsed().as_secs());
         match outcome.as_deref() {
             Some("0") => Ok(()),
-            Some(status) => failures.error(&format!("the job in guest {name} failed ({status})")),
+            Some(status) => {
+                Err(format!("the job in guest {name} failed ({status}){panics}").into())
+            }
             None => Err(format!("guest {name} crashed or hung").into()),
         }
     }

@@ -4,7 +4,7 @@ use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::Instant;
-use std::{env, fs, thread};
+use std::{env, fs, io, thread};
 
 pub type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>>;
 
@@ -84,6 +84,21 @@ pub fn at_once(steps: &[&(dyn Fn() -> Result + Sync)]) -> Result {
     })
 }
 
+pub fn command_line(command: &Command) -> String {
+    let words = std::iter::once(command.get_program()).chain(command.get_args());
+    let mut words: Vec<_> = words.map(OsStr::to_string_lossy).collect();
+    // A run of the tests names hundreds.
+    if words.len() > 20 {
+        words.splice(20.., ["...".into()]);
+    }
+    words.join(" ")
+}
+
+pub fn cannot_run(command: &Command, error: &io::Error) -> String {
+    let line = command_line(command);
+    format!("cannot run `{line}`: {error}; `cargo xtask setup` installs the tools")
+}
+
 pub trait Run {
     fn run(&mut self) -> Result;
     /// Returns its stdout.
@@ -98,18 +113,10 @@ impl Run for Command {
     }
 
     fn read(&mut self) -> Result<String> {
-        let words = std::iter::once(self.get_program()).chain(self.get_args());
-        let mut words: Vec<_> = words.map(OsStr::to_string_lossy).collect();
-        // A run of the tests names hundreds.
-        if words.len() > 20 {
-            words.splice(20.., ["...".into()]);
-        }
-        let line = words.join(" ");
         let output = self.stderr(Stdio::inherit()).output();
-        let output = output.map_err(|error| {
-            format!("cannot run `{line}`: {error}; `cargo xtask setup` installs the tools")
-        })?;
+        let output = output.map_err(|error| cannot_run(self, &error))?;
         if !output.status.success() {
+            let line = command_line(self);
             return Err(format!("`{line}` failed ({})", output.status).into());
         }
         Ok(String::from_utf8_lossy(&output.stdout).into_owned())

@@ -2,7 +2,7 @@
 
 use crate::arch::Arch;
 use crate::binaries::{ALL_TESTS, Binaries, as_root, is_in};
-use crate::failures::run_tests;
+use crate::failures::run_binary;
 use crate::shell::{Result, at_once, timed};
 use crate::{setup, vm};
 
@@ -26,12 +26,12 @@ pub fn run(args: &[&str]) -> Result {
         if tests.is_empty() {
             return Ok(());
         }
-        run_tests(built.end_to_end().args(options).arg("--exact").args(tests))
+        run_binary(built.end_to_end().args(options).arg("--exact").args(tests))
     };
     let unit_tests = || {
         let results = built.unit.iter().map(|tests| {
             let mut run = as_root(&tests.binary);
-            run_tests(run.current_dir(&tests.package).args(filters))
+            run_binary(run.current_dir(&tests.package).args(filters))
         });
         results.fold(Ok(()), Result::and)
     };
@@ -43,7 +43,7 @@ pub fn run(args: &[&str]) -> Result {
     let results = [
         timed("the guests' tests on the host", || {
             vm::run_on_host(&built, Arch::X86_64, &for_guests)
-                .map_or(Ok(()), |mut run| run_tests(&mut run))
+                .map_or(Ok(()), |mut run| run_binary(&mut run))
         }),
         at_once(&[&on_host, &in_guests]),
         timed("tests of accuracy", || {
