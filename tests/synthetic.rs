@@ -158,6 +158,7 @@ impl Recording {
             id,
             frames,
             status: StackStatus::Complete,
+            lacks_runtime_frames: false,
         })
     }
 
@@ -274,7 +275,8 @@ impl Recording {
             name: module.into(),
             path: (!kernel).then(|| format!("/lib/{module}")),
             build_id: None,
-            kernel,
+            language: Language::of_code(kernel),
+            runtime: None,
         });
         self.rows.frames.push(Frame {
             id,

@@ -157,7 +157,8 @@ fn names(random: &mut StdRng) -> Segment {
             name: format!("program{id}"),
             path: None,
             build_id: Some(format!("{id:040x}")),
-            kernel: false,
+            language: Language::Native,
+            runtime: None,
         });
         rows.cgroups.push(Cgroup {
             id,
@@ -223,6 +224,7 @@ fn names(random: &mut StdRng) -> Segment {
             id,
             frames: frames.collect(),
             status: StackStatus::Complete,
+            lacks_runtime_frames: false,
         });
     }
     rows

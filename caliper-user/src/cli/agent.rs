@@ -27,11 +27,12 @@ const RATE: &str = "19Hz";
 const LEAST_MEMORY: u64 = 32_000_000;
 
 /// The options of a system-wide measurement that the agent takes too.
-const SHARED: [&str; 13] = [
+const SHARED: [&str; 14] = [
     "system-wide",
     "duration",
     "sampling-spec",
     "unwind",
+    "no-runtimes",
     "label",
     "record-args",
     "process",

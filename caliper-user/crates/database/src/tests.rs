@@ -77,6 +77,7 @@ fn segment(id: u32) -> Segment {
             id,
             frames: vec![id, u32::MAX],
             status: StackStatus::TooDeep,
+            lacks_runtime_frames: some.is_some(),
         }],
         frames: vec![Frame {
             id,
@@ -91,7 +92,8 @@ fn segment(id: u32) -> Segment {
             name: "m".into(),
             path: text.clone(),
             build_id: text.clone(),
-            kernel: some.is_some(),
+            language: some.map_or(Language::Python, |()| Language::Kernel),
+            runtime: some.map(|()| Language::Ruby),
         }],
         code: vec![Code {
             module: id,

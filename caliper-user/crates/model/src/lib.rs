@@ -5,12 +5,14 @@
 //! under the same key replaces the earlier one. Equal stacks, frames, threads, cgroups or modules
 //! can come under several IDs, because the collector's caches are bounded: group by value.
 
+mod language;
 mod named;
 mod probes;
 mod rows;
 mod run;
 mod segment;
 
+pub use language::Language;
 pub use named::Named;
 pub use probes::*;
 pub use rows::*;

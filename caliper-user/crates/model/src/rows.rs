@@ -2,7 +2,7 @@
 
 pub use caliper_common::status::StackStatus;
 
-use crate::named_values;
+use crate::{Language, named_values};
 
 pub type CgroupId = u32;
 pub type DataId = u32;
@@ -80,6 +80,8 @@ pub struct Stack {
     pub frames: Vec<FrameId>,
     /// Unless the walk is complete, the module of the last frame is where it stopped.
     pub status: StackStatus,
+    /// The thread was running a runtime's code, but those frames could not be read.
+    pub lacks_runtime_frames: bool,
 }
 
 /// One code address with its names.
@@ -129,11 +131,14 @@ impl Symbol {
 pub struct Module {
     pub id: ModuleId,
     /// A file's base name, or `[kernel]`, `[MODULE]`, `[bpf]`, `[vdso]`, `[jit]`, `[unknown]`.
+    /// A runtime's frames are in a module named for their language, such as `[python]`.
     pub name: String,
     pub path: Option<String>,
     /// Lower-case hexadecimal.
     pub build_id: Option<String>,
-    pub kernel: bool,
+    pub language: Language,
+    /// The language that this native file runs, if it is an interpreter or a virtual machine.
+    pub runtime: Option<Language>,
 }
 
 /// The machine code of one hot function, keyed by module and start.

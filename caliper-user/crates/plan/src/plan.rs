@@ -38,6 +38,8 @@ pub struct Plan {
     /// Which run of `--repeat` this is.
     pub repeat: Option<Repeat>,
     pub unwind: Unwind,
+    /// Whether the frames of Python, Java and other runtimes are read from their memory.
+    pub runtimes: bool,
     pub cgroups: CgroupFilter,
     pub processes: ProcessFilter,
     pub threads: ThreadFilter,

@@ -216,14 +216,14 @@ impl Loader {
         let mut modules = IdMap::default();
         database.each_row(index, |row: model::Module| {
             let identity = row.build_id.clone().or_else(|| row.path.clone());
-            let key = (row.name.clone(), row.kernel, identity);
+            let key = (row.name.clone(), row.language.is_kernel(), identity);
             let id = self.module_ids.entry(key).or_insert_with(|| {
                 self.catalog.modules.push(Module {
                     folded: !filter.details(&row.name, row.path.as_deref()),
                     name: row.name,
                     path: row.path,
                     build_id: row.build_id,
-                    kernel: row.kernel,
+                    kernel: row.language.is_kernel(),
                 })
             });
             modules.insert(row.id, *id);

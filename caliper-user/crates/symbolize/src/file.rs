@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use caliper_base::text;
 use caliper_base::text::hex;
 use caliper_binary::{Binary, MappedFile, Unreadable, noting_stalls};
-use caliper_model::{FrameId, Module};
+use caliper_model::{FrameId, Language, Module};
 use rustc_hash::FxHashMap;
 
 use super::frame::{Output, ResolvedFrame};
@@ -63,7 +63,8 @@ impl FileState {
             name: name.clone(),
             path: path.starts_with('/').then(|| path.clone()),
             build_id: build_id(&file),
-            kernel: false,
+            language: Language::Native,
+            runtime: None,
         };
         module.id = output.module(module.clone());
         Self {

@@ -1,6 +1,6 @@
 //! Builds the rows that the symbolizer hands out.
 
-use caliper_model::{Code, Frame, FrameId, Module, ModuleId, Segment, Symbol};
+use caliper_model::{Code, Frame, FrameId, Language, Module, ModuleId, Segment, Symbol};
 
 /// What is known about one address.
 #[derive(Clone, Debug)]
@@ -81,7 +81,8 @@ impl Output {
             name: name.to_owned(),
             path: None,
             build_id: build_id.map(str::to_owned),
-            kernel,
+            language: Language::of_code(kernel),
+            runtime: None,
         });
         self.special.push((name.to_owned(), id));
         id

@@ -135,6 +135,7 @@ impl MeasureOptions {
             probing,
             repeat: None,
             unwind: self.sampling.unwind,
+            runtimes: !self.sampling.no_runtimes,
             cgroups: CgroupFilter::resolve(&selection)?,
             processes,
             threads,

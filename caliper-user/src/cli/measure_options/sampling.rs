@@ -35,6 +35,10 @@ pub struct SamplingOptions {
     )]
     pub unwind: Unwind,
 
+    /// Read no Python, Java, JavaScript, Ruby or PHP frames, and so none of a runtime's memory
+    #[arg(long, help_heading = "Sampling")]
+    pub no_runtimes: bool,
+
     /// Also count these events exactly, for each process (repeatable)
     #[arg(
         short,

@@ -69,7 +69,12 @@ impl StackInterner {
         *self.ids.entry(digest).or_insert_with(|| {
             self.last_id += 1;
             let (id, frames) = (self.last_id, stack.clone());
-            self.new_rows.push(Stack { id, frames, status });
+            self.new_rows.push(Stack {
+                id,
+                frames,
+                status,
+                lacks_runtime_frames: false,
+            });
             id
         })
     }

@@ -3,7 +3,9 @@
 use std::marker::PhantomData;
 
 use anyhow::Result;
-use caliper_model::{Caveat, DataKind, Handling, Micros, Origin, SiteRole, StackStatus, UNSURE};
+use caliper_model::{
+    Caveat, DataKind, Handling, Language, Micros, Origin, SiteRole, StackStatus, UNSURE,
+};
 use polars::prelude::{BinaryChunked, Column, IntoColumn, NewChunkedArray};
 
 use crate::columns::*;
@@ -21,6 +23,10 @@ pub struct Address;
 pub struct Time;
 /// Text that older files lack.
 pub struct Definition;
+/// A column that format 1 lacks, where it has the default value.
+pub struct Later;
+/// The column `kernel`, which is all that format 1 has, and then the language's own.
+pub struct Languages;
 pub struct List<Item>(PhantomData<Item>);
 /// A pair: the column `address`, and then the value, as `name`.
 pub struct AtAddress<Value>(PhantomData<Value>);
@@ -95,12 +101,12 @@ codec! { Plain: Vec<u8> =>
     |name, values| BinaryChunked::from_iter_values(name.into(), values).into_column(),
     |fields| Ok(fields.bytes(name)?.into_iter().map(Vec::from).collect())
 }
-codec! { Plain: DataKind, Handling, Origin, SiteRole, StackStatus =>
+codec! { Plain: DataKind, Handling, Language, Origin, SiteRole, StackStatus =>
     |name, values| texts(name, values.map(|value| value.name())),
     |fields| fields.named(name)
 }
-codec! { Plain: Option<Caveat> =>
-    |name, values| maybe_texts(name, values.map(|value| value.map(Caveat::name))),
+codec! { Plain: Option<Caveat>, Option<Language> =>
+    |name, values| maybe_texts(name, values.map(|value| value.map(|value| value.name()))),
     |fields| fields.maybe_texts(name)?.iter().map(|text| text.map(by_name).transpose()).collect()
 }
 // `None` is stored as an empty list.
@@ -112,6 +118,41 @@ codec! { Plain: Option<Vec<String>> =>
     |fields| {
         let all: Vec<Vec<String>> = List::<Plain>::decode(fields, name)?;
         Ok(all.into_iter().map(|words| (!words.is_empty()).then_some(words)).collect())
+    }
+}
+
+impl<T: Clone + Default + 'static> Codec<T> for Later
+where
+    Plain: Codec<T>,
+{
+    fn encode<'a>(name: &str, values: impl Iterator<Item = &'a T> + Clone) -> Result<Vec<Column>> {
+        Plain::encode(name, values)
+    }
+
+    fn decode(fields: &Fields, name: &str) -> Result<Vec<T>> {
+        if fields.has(name) {
+            Plain::decode(fields, name)
+        } else {
+            Ok(vec![T::default(); fields.0.height()])
+        }
+    }
+}
+
+impl Codec<Language> for Languages {
+    fn encode<'a>(
+        name: &str,
+        values: impl Iterator<Item = &'a Language> + Clone,
+    ) -> Result<Vec<Column>> {
+        let kernel = booleans("kernel", values.clone().map(|value| value.is_kernel()));
+        Ok([vec![kernel], Plain::encode(name, values)?].concat())
+    }
+
+    fn decode(fields: &Fields, name: &str) -> Result<Vec<Language>> {
+        if fields.has(name) {
+            return fields.named(name);
+        }
+        let kernel = fields.booleans("kernel")?;
+        Ok(kernel.into_iter().map(Language::of_code).collect())
     }
 }
 

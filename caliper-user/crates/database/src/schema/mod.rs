@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use caliper_model::*;
 use polars::prelude::Column;
 
-use self::codec::{Address, AtAddress, Codec, Definition, List, Plain, Time};
+use self::codec::{Address, AtAddress, Codec, Definition, Languages, Later, List, Plain, Time};
 use super::columns::{Fields, integers, times};
 use super::manifest::Table;
 
@@ -68,6 +68,7 @@ schema! {
         id: "id" as Plain,
         frames: "frame_ids" as List<Plain>,
         status: "status" as Plain,
+        lacks_runtime_frames: "lacks_runtime_frames" as Later,
     } |stack| !stack.frames.is_empty() => "a stack has no frames";
 
     Frame in Frames {
@@ -91,7 +92,8 @@ schema! {
         name: "name" as Plain,
         path: "path" as Plain,
         build_id: "build_id" as Plain,
-        kernel: "kernel" as Plain,
+        language: "language" as Languages,
+        runtime: "runtime" as Later,
     }
 
     Code in Code {

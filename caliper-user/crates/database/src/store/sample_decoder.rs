@@ -4,7 +4,7 @@ use std::hash::{Hash, Hasher};
 use std::ops::Range;
 
 use anyhow::{Context, Result, ensure};
-use caliper_model::{Cgroup, Frame, Module, Stack, Symbol};
+use caliper_model::{Cgroup, Frame, Language, Module, Stack, Symbol};
 use rustc_hash::FxHashMap;
 
 use super::definitions::Definitions;
@@ -210,7 +210,8 @@ impl Decoder {
                         name: calls.module[start].into(),
                         path: path[m].map(Into::into),
                         build_id: build_id[m].map(Into::into),
-                        kernel: kernel[m],
+                        language: Language::of_code(kernel[m]),
+                        runtime: None,
                     })
                 })?;
                 stretches.push((module, length[m] as usize));
@@ -223,6 +224,7 @@ impl Decoder {
                     id,
                     frames: frames(ids, &mut names.frames, &calls, all.start, &stretches)?,
                     status: by_name(status[i])?,
+                    lacks_runtime_frames: false,
                 })
             })
         };

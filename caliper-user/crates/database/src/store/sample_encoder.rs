@@ -176,7 +176,9 @@ impl<'a> ColumnBuilder<'a> {
         let spelt = alike().map(|rows| {
             let mut stack = String::new();
             for frame in self.frames(&rows[0]) {
-                let kernel = self.names.modules[frame.module as usize].kernel;
+                let kernel = self.names.modules[frame.module as usize]
+                    .language
+                    .is_kernel();
                 for symbol in frame.symbols.iter().rev() {
                     text::push_stack_name(&mut stack, &symbol.function, kernel);
                     stack.push(';');
@@ -227,7 +229,10 @@ impl<'a> ColumnBuilder<'a> {
         let fields = structs(vec![
             maybe_texts("build_id", modules().map(|module| module.build_id.as_ref())),
             maybe_texts("path", modules().map(|module| module.path.as_ref())),
-            booleans("kernel", modules().map(|module| module.kernel)),
+            booleans(
+                "kernel",
+                modules().map(|module| module.language.is_kernel()),
+            ),
             integers("frames", stretches.iter().map(|(_, calls)| *calls)),
         ])?;
         lists("modules", lengths, &fields)

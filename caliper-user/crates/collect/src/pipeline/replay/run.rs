@@ -65,6 +65,7 @@ pub fn plan(patterns: &[&str]) -> Plan {
         probing: None,
         repeat: None,
         unwind: Default::default(),
+        runtimes: true,
         cgroups: Default::default(),
         processes: ProcessFilter::parse(&patterns).unwrap(),
         threads: Default::default(),
