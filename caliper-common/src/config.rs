@@ -13,6 +13,8 @@ pub const MAX_THREADS: u32 = 65536;
 pub const MAX_MEMBERS: u32 = 65536;
 /// The most process images with a mapping list in the kernel.
 pub const MAX_MAPPED_IMAGES: u32 = 4096;
+/// The most processes whose runtimes the kernel knows.
+pub const MAX_RUNTIME_PROCESSES: u32 = 16384;
 /// The most unwind table nodes in the kernel: 64 MiB, 8 million rows.
 pub const MAX_NODES: u32 = 16384;
 /// Equal ranges of code share a table, so there is room for more of them than for nodes.
@@ -106,6 +108,8 @@ pub struct Config {
     pub counts_callers: u32,
     /// 1 if user space removes a probe once it has been hit, and so must hear of that at once.
     pub removes_probes: u32,
+    /// 1 to walk the frames of language runtimes.
+    pub runtimes: u32,
     pub offsets: Offsets,
 }
 

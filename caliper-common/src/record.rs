@@ -25,11 +25,12 @@ pub struct ImageKey {
 
 pub mod kind {
     /// A [`Sample`](super::Sample), its kernel frames, its user frames, any
-    /// [`CopyContext`](super::CopyContext), and any [`detail`](crate::detail).
+    /// [`CopyContext`](super::CopyContext), any [`Part`](crate::runtime::Part) of runtime frames, and
+    /// any [`detail`](crate::detail).
     pub const SAMPLE: u32 = 1;
     /// A [`StackPage`](super::StackPage) of the next sample on that CPU.
     pub const STACK_PAGE: u32 = 2;
-    /// The rest but the last are a [`Lifecycle`](super::Lifecycle).
+    /// These five are a [`Lifecycle`](super::Lifecycle).
     pub const FORK: u32 = 3;
     /// Followed by the path that exec was given, and the arguments.
     pub const EXEC: u32 = 4;
@@ -40,6 +41,10 @@ pub mod kind {
     /// The process has moved to another cgroup.
     pub const MOVED: u32 = 7;
     pub const CGROUP_MADE: u32 = 8;
+    /// A [`Part`](crate::runtime::Part) of the runtime frames of the next sample on that CPU.
+    pub const RUNTIME_FRAMES: u32 = 9;
+    /// A [`NewFunction`](crate::runtime::NewFunction).
+    pub const NEW_FUNCTION: u32 = 10;
 }
 
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
@@ -77,6 +82,8 @@ pub mod flag {
     pub const COUNTS: u16 = 1 << 12;
     /// With `COUNTS`: the record is a [`FirstHit`](crate::probe::FirstHit).
     pub const FIRST_HIT: u16 = 1 << 13;
+    /// Some of its runtime frames have gone ahead.
+    pub const RUNTIME_AHEAD: u16 = 1 << 14;
 }
 
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
@@ -94,7 +101,8 @@ pub struct Sample {
     pub tid: u32,
     pub kernel_frames: u16,
     pub detail_words: u16,
-    pub user_frames: u32,
+    pub user_frames: u16,
+    pub runtime_words: u16,
     pub flags: u16,
     pub sampler: u8,
     /// A [`StackStatus`](crate::status::StackStatus).

@@ -4,6 +4,7 @@ use core::cell::Cell;
 use core::mem::offset_of;
 
 use caliper_common::record::{Header, StackPage};
+use caliper_common::runtime::Reader;
 use caliper_common::walk::Memory;
 
 use crate::kernel::read_volatile;
@@ -81,6 +82,13 @@ impl<U: User> Memory for LiveMemory<'_, U> {
     #[inline(always)]
     fn code_word(&self, address: u64) -> Option<u64> {
         self.0.word(address)
+    }
+}
+
+impl<U: User> Reader for LiveMemory<'_, U> {
+    #[inline(always)]
+    fn read(&self, bytes: &mut [u8], address: u64) -> bool {
+        self.0.read(bytes, address)
     }
 }
 

@@ -11,6 +11,7 @@ use caliper_common::statistics::error_counter;
 use crate::cgroup::Cgroup;
 use crate::kernel::{config, field, header, read_string, read_user, read_volatile};
 use crate::maps::{MEMBERS, count_error, lookup, own_slot, send_lifecycle};
+use crate::runtime;
 use crate::task::{DYING, Task};
 
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -78,6 +79,7 @@ pub fn sched_process_fork(context: RawTracePointContext) -> u32 {
     }
     let mut record = Lifecycle::zeroed();
     if describe(&mut record, kind::FORK, child) {
+        runtime::inherit(parent_pid, record.image.pid);
         record.parent = parent.image(parent_pid);
         send_lifecycle(bytemuck::bytes_of(&record), record.cgroup_matches == 0);
     }
@@ -93,6 +95,7 @@ pub fn sched_process_exec(context: RawTracePointContext) -> u32 {
     if !describe(&mut record.process, kind::EXEC, task) {
         return 0;
     }
+    runtime::forget(record.process.image.pid);
     debug!(&context, "process {} did an exec", record.process.image.pid);
     record.process.parent.pid = Task::<u64>(field!(task.0, task_parent)).pid();
     record.process.cpu_ns = field!(task.0, task_runtime);
@@ -129,6 +132,7 @@ pub fn sched_process_exit(context: RawTracePointContext) -> u32 {
     }
     let _ = DYING.insert(task.dying_key(), record.image.pid, 0);
     let _ = MEMBERS.remove(record.image.pid);
+    runtime::forget(record.image.pid);
 
     let leader = task.leader();
     record.wait_status = field!(signal, signal_exit_code);

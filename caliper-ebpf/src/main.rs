@@ -17,6 +17,7 @@ mod lifecycle;
 mod maps;
 mod probe;
 mod rule_cache;
+mod runtime;
 mod sample;
 mod schedule;
 mod scratch;

@@ -52,6 +52,12 @@ impl RuleCache {
         (entry[0] == key).then(|| Rule::from_bits(entry[1] as u32))
     }
 
+    /// Whether [`Self::rule_at`] has found the address in code that has no file.
+    #[inline(always)]
+    pub fn is_anonymous(&self, address: u64) -> bool {
+        self.mapping.file == NO_FILE && self.is_near(address)
+    }
+
     #[inline(always)]
     fn is_near(&self, address: u64) -> bool {
         (self.mapping.start..self.mapping.end).contains(&address)

@@ -18,26 +18,30 @@ use crate::stack::capture_user;
 use crate::target::identify;
 use crate::task::Task;
 use crate::user::{Current, User};
-use crate::{fault_address, probe};
+use crate::{fault_address, probe, runtime};
 
 /// Linux 6.1 verifies the walk anew for each set of values that outlive it. So none does: they are
 /// kept in the scratch space, or asked for again.
 #[perf_event]
 pub fn sample(context: PerfEventContext) -> u32 {
     let sampler = cookie(&context) & cookie::SAMPLER_MASK;
-    let (Some(statistics), Some(scratch)) = (
+    let (Some(statistics), Some(scratch), Some(work)) = (
         own_slot(&STATISTICS, sampler as u32),
         own_slot(&SCRATCH, slot::SAMPLE),
+        runtime::workspace(slot::SAMPLE),
     ) else {
         return 0;
     };
     let mut outcome = prepare(&context, scratch, statistics);
     if outcome == Outcome::Sent {
-        if cookie(&context) & cookie::STACKS == 0 {
+        // A runtime's function is found only by a walk.
+        if cookie(&context) & cookie::STACKS == 0
+            && !(scratch.user.registers.in_user_mode() && runtime::has_any(&scratch.record.sample))
+        {
             keep_leaf(scratch);
         } else {
             capture_kernel(&context, scratch);
-            capture_user(scratch, Current);
+            capture_user(scratch, work, Current);
         }
         if !finish(&context, scratch) {
             outcome = Outcome::Lost;

@@ -7,6 +7,7 @@ use bytemuck::{Pod, Zeroable};
 use caliper_common::config::unwind as mode;
 use caliper_common::detail;
 use caliper_common::record::{CopyContext, MAX_KERNEL_FRAMES, Sample, flag};
+use caliper_common::runtime::short_address;
 use caliper_common::statistics::Due;
 use caliper_common::status::StackStatus;
 use caliper_common::walk::MAX_FRAMES;
@@ -23,7 +24,7 @@ const WAKE_INTERVAL_NS: u64 = 2_000_000;
 #[repr(C)]
 pub struct Record {
     pub sample: Sample,
-    /// And after them, the detail.
+    /// And after them, the rest of the record.
     pub frames: [u64; MAX_KERNEL_FRAMES + MAX_FRAMES + detail::MAX_WORDS],
 }
 
@@ -48,6 +49,8 @@ pub struct Scratch {
     pub event_address: u64,
     pub block: Block,
     pub rules: RuleCache,
+    /// The [`short_address`] of each user frame.
+    pub stack_pointers: [u16; MAX_FRAMES],
 }
 
 /// By [`slot`](caliper_common::config::slot). User space adds those that the run needs.
@@ -55,13 +58,21 @@ pub struct Scratch {
 pub static SCRATCH: PerCpuArray<Scratch> = PerCpuArray::with_max_entries(1, 0);
 
 impl Scratch {
+    /// Call it before the frame is pushed.
+    #[inline(always)]
+    pub fn note_stack_pointer(&mut self, sp: u64) {
+        let index = usize::from(self.record.sample.user_frames) % MAX_FRAMES;
+        self.stack_pointers[index] = short_address(sp);
+    }
+
     /// Gives up a user stack but for the place where it starts.
     #[inline(always)]
     pub fn keep_leaf(&mut self, status: StackStatus) {
         let sample = &mut self.record.sample;
         if sample.user_frames != 0 || sample.flags & flag::COPIED != 0 {
-            sample.flags &= !flag::COPIED;
+            sample.flags &= !(flag::COPIED | flag::RUNTIME_AHEAD);
             sample.user_frames = 0;
+            sample.runtime_words = 0;
             self.record.push(self.user.registers.pc);
             self.record.stop(status);
         }
@@ -74,15 +85,17 @@ impl Record {
         self.sample.generation = 0;
         self.sample.kernel_frames = 0;
         self.sample.user_frames = 0;
+        self.sample.runtime_words = 0;
         self.sample.detail_words = 0;
         self.stop(StackStatus::Complete);
     }
 
     #[inline(always)]
-    fn stack_words(&self) -> usize {
+    pub fn stack_words(&self) -> usize {
         let copied = self.sample.flags & flag::COPIED != 0;
         usize::from(self.sample.kernel_frames)
-            + self.sample.user_frames as usize
+            + usize::from(self.sample.user_frames)
+            + usize::from(self.sample.runtime_words)
             + if copied {
                 size_of::<CopyContext>() / 8
             } else {

@@ -7,12 +7,13 @@ use caliper_common::status::StackStatus;
 use caliper_common::walk::{Cursor, StackTops};
 
 use crate::kernel::{config, field, read_into, read_volatile};
+use crate::runtime::Workspace;
 use crate::scratch::{Scratch, needs_copy};
 use crate::user::{Other, User};
 use crate::{copy, unwind};
 
 #[inline(never)]
-pub fn capture_user(scratch: &mut Scratch, thread: impl User) {
+pub fn capture_user(scratch: &mut Scratch, work: &mut Workspace, thread: impl User) {
     let Scratch { record, user, .. } = scratch;
     // The kernel's workers inside a process, such as those of io_uring, have no program counter.
     if record.sample.main_stack == 0
@@ -45,13 +46,19 @@ pub fn capture_user(scratch: &mut Scratch, thread: impl User) {
     scratch.needs_copy = 0;
     scratch.block.forget();
     scratch.rules.forget_mapping();
+    if config!(runtimes) != 0 {
+        work.begin(scratch);
+    }
     match config!(unwind) {
-        mode::AUTO => unwind::with_tables(scratch, thread),
+        mode::AUTO => unwind::with_tables(scratch, work, thread),
         mode::FRAME_POINTER => unwind::with_frame_pointers(scratch, thread),
         _ => scratch.needs_copy = needs_copy::FROM_LEAF,
     }
     if read_volatile(&scratch.needs_copy) != 0 {
         copy::send_stack(scratch, thread);
+    }
+    if config!(runtimes) != 0 {
+        work.finish(scratch, thread);
     }
 }
 
@@ -69,7 +76,7 @@ pub fn capture_kernel(scratch: &mut Scratch, thread: Other) {
 
 /// The user frames, from the registers that the thread entered the kernel with.
 #[inline(always)]
-pub fn capture_saved(scratch: &mut Scratch, thread: impl User) {
+pub fn capture_saved(scratch: &mut Scratch, work: &mut Workspace, thread: impl User) {
     read_into(&mut scratch.user.registers, thread.saved_registers());
-    capture_user(scratch, thread);
+    capture_user(scratch, work, thread);
 }

@@ -12,6 +12,7 @@ use caliper_common::status::StackStatus;
 
 use crate::kernel::{config, field};
 use crate::maps::{STATISTICS, WINDOWS, own_slot};
+use crate::runtime;
 use crate::schedule::state;
 use crate::scratch::{SCRATCH, Scratch, submit};
 use crate::stack::{capture_kernel, capture_saved};
@@ -46,10 +47,11 @@ impl IteratorContext {
 #[unsafe(no_mangle)]
 #[unsafe(link_section = "iter.s/task")]
 extern "C" fn iterate_threads(context: &IteratorContext) -> u32 {
-    let (Some(thread), Some(window), Some(scratch)) = (
+    let (Some(thread), Some(window), Some(scratch), Some(work)) = (
         context.thread(),
         WINDOWS.get(window::WALL_CLOCK),
         own_slot(&SCRATCH, slot::WALL_CLOCK),
+        runtime::workspace(slot::WALL_CLOCK),
     ) else {
         return 0;
     };
@@ -71,7 +73,7 @@ extern "C" fn iterate_threads(context: &IteratorContext) -> u32 {
     scratch.record.sample.flags |= state::flag(now);
     scratch.record.reset();
     capture_kernel(scratch, thread);
-    capture_saved(scratch, thread);
+    capture_saved(scratch, work, thread);
     if task.has_run_since(switches) {
         scratch.keep_leaf(StackStatus::ThreadMoved);
     }

@@ -4,6 +4,7 @@
 use caliper_common::arch::QUICK_FRAMES;
 use caliper_common::record::{CopyContext, flag};
 use caliper_common::rule::{Kind, Rule};
+use caliper_common::runtime::Left;
 use caliper_common::status::StackStatus;
 use caliper_common::table::Mappings;
 use caliper_common::walk::{MAX_FRAMES, Reached, Step};
@@ -11,6 +12,7 @@ use caliper_common::walk::{MAX_FRAMES, Reached, Step};
 use crate::block::LiveMemory;
 use crate::kernel::{Loop, read_volatile};
 use crate::maps::{MAPPINGS, lookup};
+use crate::runtime::Workspace;
 use crate::scratch::{Scratch, needs_copy};
 use crate::user::User;
 
@@ -18,10 +20,11 @@ use crate::user::User;
 const ROUNDS: u32 = MAX_FRAMES as u32 + 1;
 
 #[inline(always)]
-pub fn with_tables(scratch: &mut Scratch, user: impl User) {
+pub fn with_tables(scratch: &mut Scratch, work: &mut Workspace, user: impl User) {
     struct Walk<'a, U> {
         user: U,
         scratch: &'a mut Scratch,
+        work: &'a mut Workspace,
         mappings: &'a Mappings,
     }
     impl<U: User> Loop for Walk<'_, U> {
@@ -29,8 +32,16 @@ pub fn with_tables(scratch: &mut Scratch, user: impl User) {
         fn round(&mut self, _: u32) -> bool {
             let address = self.scratch.user.cursor.code_address();
             let rule = self.scratch.rules.rule_at(self.mappings, address);
+            if self.work.claims(address)
+                || (self.work.claims_anonymous() && self.scratch.rules.is_anonymous(address))
+            {
+                match advance_generated(self.scratch, self.work, self.user) {
+                    Left::Declined => {}
+                    left => return left == Left::Caller,
+                }
+            }
             let goes_on = advance(self.scratch, rule, self.user);
-            if goes_on {
+            if goes_on && !self.work.claims_part_of_a_file() {
                 advance_quickly(self.scratch);
             }
             goes_on
@@ -44,6 +55,7 @@ pub fn with_tables(scratch: &mut Scratch, user: impl User) {
     Walk {
         user,
         scratch,
+        work,
         mappings,
     }
     .repeat(ROUNDS);
@@ -80,6 +92,7 @@ pub fn with_frame_pointers(scratch: &mut Scratch, user: impl User) {
 /// Records the cursor's frame and moves to its caller. Gives false when the walk is over.
 #[inline(never)]
 fn advance(scratch: &mut Scratch, rule: Rule, user: impl User) -> bool {
+    scratch.note_stack_pointer(scratch.user.cursor.sp);
     let Scratch {
         record,
         user: CopyContext { cursor, tops, .. },
@@ -111,6 +124,29 @@ fn advance(scratch: &mut Scratch, rule: Rule, user: impl User) -> bool {
     false
 }
 
+/// The same for a frame of a runtime's generated code.
+#[inline(never)]
+fn advance_generated(scratch: &mut Scratch, work: &mut Workspace, user: impl User) -> Left {
+    scratch.note_stack_pointer(scratch.user.cursor.sp);
+    if !scratch.record.push(scratch.user.cursor.code_address()) {
+        scratch.record.stop(StackStatus::TooDeep);
+        return Left::Lost;
+    }
+    match work.leave_generated(scratch, user) {
+        Left::Declined => {
+            scratch.record.sample.user_frames -= 1;
+            Left::Declined
+        }
+        left => {
+            if left == Left::Lost {
+                scratch.record.stop(StackStatus::NoUnwindInfo);
+            }
+            work.keep_generated(&scratch.record.sample);
+            left
+        }
+    }
+}
+
 /// Passes the ordinary frames whose rules and stack words are at hand, and leaves the first other
 /// one to [`advance`]. It calls nothing: where returns are hardened, one costs more than a frame.
 #[inline(never)]
@@ -127,6 +163,7 @@ fn advance_quickly(scratch: &mut Scratch) {
         let Some(rule) = scratch.rules.cached(address) else {
             return;
         };
+        scratch.note_stack_pointer(cursor.sp);
         let is_passed = matches!(rule.kind(), Kind::Sp | Kind::Fp)
             && cursor.step(rule, &scratch.user.tops, &scratch.block) == Step::Caller
             && scratch.record.push(address);

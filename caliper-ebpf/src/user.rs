@@ -2,16 +2,15 @@
 
 use aya_ebpf::bindings::task_struct;
 use aya_ebpf::helpers::generated as helper;
+use caliper_common::runtime::Reader;
 
 use crate::kernel::{Pointer, Typed, config, field, plain_address, read_user};
 use crate::task::Task;
 
-pub trait User: Copy {
+pub trait User: Reader + Copy {
     fn task(self) -> Task;
 
     fn typed(self) -> Task<Typed>;
-
-    fn read(self, bytes: &mut [u8], address: u64) -> bool;
 
     /// Whether a read could wait for long, as somebody sleeps with the process's memory locked.
     #[inline(always)]
@@ -48,9 +47,11 @@ impl User for Current {
     fn typed(self) -> Task<Typed> {
         Task::typed()
     }
+}
 
+impl Reader for Current {
     #[inline(always)]
-    fn read(self, bytes: &mut [u8], address: u64) -> bool {
+    fn read(&self, bytes: &mut [u8], address: u64) -> bool {
         read_user(bytes, address)
     }
 }
@@ -80,9 +81,11 @@ impl User for Other {
         let state: u32 = field!(owner & !OWNER_FLAGS, task_state);
         config!(offsets.mm_lock_owner) != 0 && count & BLOCKS_READERS != 0 && state != 0
     }
+}
 
+impl Reader for Other {
     #[inline(always)]
-    fn read(self, bytes: &mut [u8], address: u64) -> bool {
+    fn read(&self, bytes: &mut [u8], address: u64) -> bool {
         let (buffer, size) = (bytes.as_mut_ptr().cast(), bytes.len() as u32);
         // SAFETY: the helper checks the source, and writes `size` bytes.
         unsafe { helper::bpf_copy_from_user_task(buffer, size, address as _, self.0, 0) == 0 }

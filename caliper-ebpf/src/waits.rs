@@ -17,6 +17,7 @@ use caliper_common::status::StackStatus;
 
 use crate::kernel::{header, now_ns, read_into, read_volatile};
 use crate::maps::{STATISTICS, WINDOWS, count_error, entry, own_slot};
+use crate::runtime;
 use crate::schedule::state;
 use crate::scratch::{SCRATCH, Scratch, submit};
 use crate::stack::{capture_kernel, capture_saved};
@@ -111,11 +112,11 @@ fn leave(program: &mut ProgramState, left_as: u32, now: u64) {
         WAITS.insert(task.0, &*own_slot(&NEW_WAITS, 0)?, 0).ok()?;
         entry(&WAITS, &task.0)
     });
-    let Some(waiting) = waiting else {
+    let (Some(waiting), Some(work)) = (waiting, runtime::workspace(slot::SWITCH)) else {
         return program.statistics.count(Outcome::Lost, 0);
     };
     begin(waiting, program.scratch, task, left_as, now);
-    capture_saved(program.scratch, Current);
+    capture_saved(program.scratch, work, Current);
     keep_stack(waiting, program.scratch);
 }
 
@@ -141,10 +142,11 @@ pub fn sched_waking(context: RawTracePointContext) -> u32 {
 #[unsafe(no_mangle)]
 #[unsafe(link_section = "iter.s/task")]
 extern "C" fn iterate_waits(context: &IteratorContext) -> u32 {
-    let (Some(thread), Some(mut program), Some(waiting)) = (
+    let (Some(thread), Some(mut program), Some(waiting), Some(work)) = (
         context.thread(),
         ProgramState::new(slot::WAITS, MAX_SAMPLERS),
         own_slot(&NEW_WAITS, 1),
+        runtime::workspace(slot::WAITS),
     ) else {
         return 0;
     };
@@ -172,7 +174,7 @@ extern "C" fn iterate_waits(context: &IteratorContext) -> u32 {
         task.state(),
         program.window.start_ns,
     );
-    capture_saved(program.scratch, thread);
+    capture_saved(program.scratch, work, thread);
     // If it has run, the tracepoint has seen to it.
     if !task.has_run_since(switches) {
         keep_stack(waiting, program.scratch);
@@ -205,14 +207,16 @@ fn begin(waiting: &mut Waiting, scratch: &mut Scratch, task: Task, left_as: u32,
 #[inline(never)]
 fn keep_stack(waiting: &mut Waiting, scratch: &mut Scratch) {
     let sample = &mut scratch.record.sample;
-    if sample.flags & flag::COPIED != 0 || sample.user_frames as usize > KEPT_FRAMES {
+    let words = usize::from(sample.user_frames) + usize::from(sample.runtime_words);
+    if sample.flags & (flag::COPIED | flag::RUNTIME_AHEAD) != 0 || words > KEPT_FRAMES {
         sample.flags |= flag::BEGUN;
         if submit(scratch) {
             waiting.detail.begun_ns = scratch.record.sample.header.time_ns;
             read_into(&mut waiting.sample, &raw const scratch.record.sample as u64);
-            waiting.sample.flags &= !(flag::COPIED | flag::BEGUN);
+            waiting.sample.flags &= !(flag::COPIED | flag::RUNTIME_AHEAD | flag::BEGUN);
             waiting.sample.flags |= flag::CONTINUED;
             waiting.sample.user_frames = 0;
+            waiting.sample.runtime_words = 0;
             return;
         }
         scratch.record.sample.flags &= !flag::BEGUN;

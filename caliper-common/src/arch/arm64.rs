@@ -3,6 +3,7 @@
 
 use bytemuck::{Pod, Zeroable};
 
+use super::registers::RuntimeRegisters;
 use super::saved::{SAVED_BITS, SavedAt};
 use crate::rule::{Kind, Rule};
 
@@ -21,6 +22,8 @@ pub const GOROUTINE_IN_TLS: Option<u64> = None;
 /// How many frames the kernel passes in one call. A step has more branches here, and 16 of them
 /// exceed the limit of Linux 6.1's verifier.
 pub const QUICK_FRAMES: usize = 2;
+/// Whether the walks of runtimes other than CPython know this processor.
+pub const WALKS_EVERY_RUNTIME: bool = false;
 
 /// Offsets in what the kernel pushes for a signal handler: a `siginfo`, then the `ucontext`. The
 /// stack pointer points to the first once the handler has returned.
@@ -85,6 +88,11 @@ impl Registers {
     #[inline(always)]
     pub fn is_new_child(&self) -> bool {
         self.x[0] == 0 && matches!(self.system_call, 220 | 435)
+    }
+
+    #[inline(always)]
+    pub fn of_runtimes(&self) -> RuntimeRegisters {
+        RuntimeRegisters::default()
     }
 
     #[inline(always)]

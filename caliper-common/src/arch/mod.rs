@@ -2,7 +2,10 @@
 //!
 //! The eBPF programs are built once for each processor, which `bpf_target_arch` names.
 
+mod registers;
 pub(crate) mod saved;
+
+pub use registers::RuntimeRegisters;
 
 #[cfg(any(target_arch = "aarch64", bpf_target_arch = "aarch64"))]
 mod arm64;

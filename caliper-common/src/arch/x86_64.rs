@@ -2,6 +2,7 @@
 
 use bytemuck::{Pod, Zeroable};
 
+use super::registers::RuntimeRegisters;
 use super::saved::SavedAt;
 use crate::rule::Rule;
 
@@ -18,6 +19,8 @@ pub const GOROUTINE_IN_TLS: Option<u64> = Some(-8i64 as u64);
 /// How many frames the kernel passes in one call. The verifier checks each on its own, so more would
 /// make Caliper slower to start.
 pub const QUICK_FRAMES: usize = 16;
+/// Whether the walks of runtimes other than CPython know this processor.
+pub const WALKS_EVERY_RUNTIME: bool = true;
 
 /// Offsets in the `ucontext` that the kernel pushes for a signal handler. The stack pointer points
 /// to it once the handler has returned.
@@ -96,6 +99,15 @@ impl Registers {
     #[inline(always)]
     pub fn is_new_child(&self) -> bool {
         self.rax == 0 && matches!(self.system_call, 56 | 435)
+    }
+
+    #[inline(always)]
+    pub fn of_runtimes(&self) -> RuntimeRegisters {
+        RuntimeRegisters {
+            php_instruction: self.r15,
+            java_bytecode: self.r13,
+            java_return: self.rax,
+        }
     }
 
     #[inline(always)]

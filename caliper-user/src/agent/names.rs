@@ -47,7 +47,7 @@ impl FrameNames {
         let used = Instant::now();
         frames.retain(|(id, address)| {
             let key = match address {
-                FrameAddress::File { file, offset } => Some((file.id(), *offset)),
+                FrameAddress::File { file, offset, .. } => Some((file.id(), *offset)),
                 FrameAddress::Kernel { address } if self.symbolizer.is_core_kernel(*address) => {
                     Some((0, *address))
                 }

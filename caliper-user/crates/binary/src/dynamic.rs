@@ -14,6 +14,8 @@ const LONGEST_HASH_TABLE: u64 = 16 << 20;
 #[derive(Clone, Copy, Debug)]
 pub struct Relocation {
     pub address: u64,
+    /// Its number, which depends on the processor.
+    pub kind: u32,
     /// Index into the dynamic symbols; 0 for none.
     pub symbol: u32,
     /// `None` if it is stored in the word itself.
@@ -127,6 +129,7 @@ impl Binary {
                 let records = records::<elf::Rela64<LE>>(&bytes).iter();
                 all.extend(records.map(|rela| Relocation {
                     address: rela.r_offset(LE),
+                    kind: rela.r_type(LE, false),
                     symbol: rela.r_sym(LE, false),
                     addend: Some(rela.r_addend(LE) as u64),
                     relative: rela.r_type(LE, false) == relative,
@@ -135,6 +138,7 @@ impl Binary {
                 let records = records::<elf::Rel32<LE>>(&bytes).iter();
                 all.extend(records.map(|rel| Relocation {
                     address: rel.r_offset(LE).into(),
+                    kind: rel.r_type(LE),
                     symbol: rel.r_sym(LE),
                     addend: None,
                     relative: rel.r_type(LE) == relative,

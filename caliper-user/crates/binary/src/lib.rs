@@ -20,6 +20,7 @@ pub mod remote;
 mod root;
 mod stalls;
 mod stamp;
+mod symbol_search;
 mod symbols;
 mod unreadable;
 

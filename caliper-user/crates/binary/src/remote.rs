@@ -45,7 +45,7 @@ type Reply = Result<(), i32>;
 
 /// Whether a device is FUSE or NFS. `statfs` would ask the server, but these two register a backing
 /// device under a number that no block device has.
-pub(super) fn is_remote(device: u64) -> bool {
+pub fn is_remote(device: u64) -> bool {
     let major = libc::major(device);
     let minor = libc::minor(device);
     let suffix = if major == 0 { "" } else { "-fuseblk" };

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use caliper_common::detail::{Count, FaultAddress, WAKER_FRAMES};
 use caliper_common::probe::HitKey;
 use caliper_common::record::{CopyContext, ImageKey};
+use caliper_common::runtime::RuntimeFrame;
 use caliper_model::{StackStatus, ThreadState};
 use caliper_unwind::copied::StackCopy;
 
@@ -24,6 +25,8 @@ pub enum Kind {
         parent: u64,
         name: String,
     },
+    /// Of one stack of one image. Its sample comes next, or when its wait ends.
+    NewFunctions(Vec<NewFunction>),
     /// Nothing but that the time has come.
     Tick,
 }
@@ -112,6 +115,7 @@ pub enum UserStack {
         status: StackStatus,
         /// Of the address space whose unwind tables it used. `None` if it used none.
         generation: Option<u64>,
+        runtime: Option<Box<RuntimeStack>>,
     },
     Copied {
         context: Box<CopyContext>,
@@ -120,9 +124,32 @@ pub enum UserStack {
         is_cut: bool,
         /// The frames below the copy, which the kernel has found with this generation's tables.
         walked: (Vec<u64>, u64),
+        runtime: Option<Box<RuntimeStack>>,
     },
     /// It came in the thread's [`ThreadEvent::WaitBegan`] of this time.
     Earlier { time_ns: u64 },
+}
+
+/// The frames of a stack's language runtimes, each list leaf first.
+pub struct RuntimeStack {
+    /// Those on the machine stack.
+    pub generated: Vec<RuntimeFrame>,
+    pub interpreted: Vec<RuntimeFrame>,
+    /// How the walk of those ended.
+    pub status: StackStatus,
+    /// The [`short_address`](caliper_common::runtime::short_address) of each native frame, if they need that.
+    pub stack_pointers: Vec<u16>,
+}
+
+/// Stretches of a process's memory, each with its address.
+pub type Pieces = Vec<(u64, Vec<u8>)>;
+
+/// A runtime's function that the source has not seen lately.
+pub struct NewFunction {
+    pub image: ImageKey,
+    pub frame: RuntimeFrame,
+    /// What its names were read from, if the source could tell.
+    pub pieces: Pieces,
 }
 
 pub struct Wait {
@@ -191,7 +218,25 @@ impl Task {
     }
 }
 
+impl Default for RuntimeStack {
+    fn default() -> Self {
+        Self {
+            generated: Vec::new(),
+            interpreted: Vec::new(),
+            status: StackStatus::Complete,
+            stack_pointers: Vec::new(),
+        }
+    }
+}
+
 impl UserStack {
+    pub fn runtime(&mut self) -> Option<&mut Option<Box<RuntimeStack>>> {
+        match self {
+            Self::Walked { runtime, .. } | Self::Copied { runtime, .. } => Some(runtime),
+            Self::Earlier { .. } => None,
+        }
+    }
+
     pub fn leaf(&self) -> Option<u64> {
         match self {
             Self::Walked { frames, .. } => frames.first().copied(),

@@ -100,7 +100,7 @@ pub struct Frame {
     pub symbols: Vec<Symbol>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Symbol {
     /// Demangled, with no symbol version and no `_[k]` suffix.
     pub function: String,

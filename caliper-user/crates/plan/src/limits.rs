@@ -27,6 +27,8 @@ pub struct MemoryLimits {
     pub names: usize,
     /// What runtimes have said of their generated code.
     pub generated_names: usize,
+    /// The names of runtimes' functions.
+    pub runtime_names: usize,
     pub file_copies: usize,
 }
 
@@ -45,6 +47,7 @@ impl MemoryLimits {
         batch: 1 << 20,
         names: 1 << 30,
         generated_names: 512 << 20,
+        runtime_names: 256 << 20,
         file_copies: 256 << 20,
     };
 
@@ -65,6 +68,7 @@ impl MemoryLimits {
             batch: share(64).min(Self::OF_RUN.batch),
             names: share(3),
             generated_names: share(8),
+            runtime_names: share(8),
             file_copies: share(32),
         }
     }

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use caliper_binary::MappedFile;
+use caliper_model::{Language, Symbol};
 
 use super::jit::JitProcess;
 
@@ -13,6 +14,8 @@ pub enum FrameAddress {
         file: Arc<MappedFile>,
         /// Into the file.
         offset: u64,
+        /// The language whose runtime the file is.
+        runtime: Option<Language>,
     },
     Kernel {
         address: u64,
@@ -22,6 +25,12 @@ pub enum FrameAddress {
         address: u64,
         /// Of a sample, on the monotonic clock. Other code may be at the address at other times.
         time_ns: u64,
+    },
+    /// A runtime's frame has no address, and its names are read as soon as it is seen.
+    Runtime {
+        language: Language,
+        /// None if that failed.
+        symbols: Vec<Symbol>,
     },
     Unknown {
         address: u64,

@@ -54,7 +54,7 @@ fn build_id(file: &MappedFile) -> Option<String> {
 }
 
 impl FileState {
-    pub fn new(file: Arc<MappedFile>, output: &mut Output) -> Self {
+    pub fn new(file: Arc<MappedFile>, runtime: Option<Language>, output: &mut Output) -> Self {
         let path = text::from_bytes(file.path().as_os_str().as_encoded_bytes());
         let path = path.strip_suffix(" (deleted)").unwrap_or(&path).to_owned();
         let name = path.rsplit('/').next().unwrap_or_default().to_owned();
@@ -64,7 +64,7 @@ impl FileState {
             path: path.starts_with('/').then(|| path.clone()),
             build_id: build_id(&file),
             language: Language::Native,
-            runtime: None,
+            runtime,
         };
         module.id = output.module(module.clone());
         Self {

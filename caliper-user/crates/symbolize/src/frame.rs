@@ -72,7 +72,7 @@ impl Output {
     }
 
     /// The one module of a name such as `[jit]`.
-    pub fn special(&mut self, name: &str, kernel: bool, build_id: Option<&str>) -> ModuleId {
+    pub fn special(&mut self, name: &str, language: Language, build_id: Option<&str>) -> ModuleId {
         if let Some((_, id)) = self.special.iter().find(|(known, _)| known == name) {
             return *id;
         }
@@ -81,7 +81,7 @@ impl Output {
             name: name.to_owned(),
             path: None,
             build_id: build_id.map(str::to_owned),
-            language: Language::of_code(kernel),
+            language,
             runtime: None,
         });
         self.special.push((name.to_owned(), id));

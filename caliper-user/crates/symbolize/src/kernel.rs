@@ -14,7 +14,7 @@ use blazesym::symbolize::source::{self, Source};
 use blazesym::symbolize::{Input, Sym, Symbolizer};
 use caliper_base::text::hex;
 use caliper_binary::number;
-use caliper_model::{FrameId, Note, UNSURE};
+use caliper_model::{Language, FrameId, Note, UNSURE};
 use caliper_sys::{bpf_code, files};
 
 use super::demangle::{demangle, plain, without_clone_suffix};
@@ -189,7 +189,7 @@ impl Kernel {
                 let reason = hidden.as_ref().and_then(|taken| taken.as_ref().err());
                 self.note.get_or_insert_with(|| reason.map(hidden_note));
                 // The host keeps its addresses secret, and so does the database.
-                let module = output.special(CORE, true, build_id);
+                let module = output.special(CORE, Language::Kernel, build_id);
                 for (id, _) in self.pending.drain(..) {
                     output.frame(id, module, ResolvedFrame::unnamed(0, CORE, 0));
                 }
@@ -230,7 +230,7 @@ impl Kernel {
                 outer.function = std::mem::take(&mut frame.symbols[0].function);
                 frame.symbols = calls;
             }
-            let module = (context.output).special(name, true, build_id.filter(|_| name == CORE));
+            let module = (context.output).special(name, Language::Kernel, build_id.filter(|_| name == CORE));
             context.output.frame(id, module, frame);
         }
     }

@@ -20,6 +20,7 @@ mod kernel;
 mod names;
 mod plt;
 mod roles;
+mod runtime;
 mod symbolizer;
 mod vmlinux;
 mod warnings;

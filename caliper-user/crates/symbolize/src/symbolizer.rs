@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use caliper_binary::Root;
-use caliper_model::{FrameId, ModuleId, Note, Segment};
+use caliper_model::{Language, FrameId, ModuleId, Note, Segment};
 use rustc_hash::FxHashMap;
 
 use super::FrameAddress;
@@ -122,10 +122,10 @@ impl Symbolizer {
         let mut in_files: BTreeMap<u64, Vec<(FrameId, u64)>> = BTreeMap::new();
         for (id, place) in frames {
             match place {
-                FrameAddress::File { file, offset } => {
+                FrameAddress::File { file, offset, runtime } => {
                     in_files.entry(file.id()).or_default().push((id, offset));
                     let state = self.files.entry(file.id());
-                    state.or_insert_with(|| FileState::new(file, &mut self.context.output));
+                    state.or_insert_with(|| FileState::new(file, runtime, &mut self.context.output));
                 }
                 FrameAddress::Kernel { address } => self.kernel.add(id, address),
                 FrameAddress::Jit {
@@ -138,9 +138,12 @@ impl Symbolizer {
                         .or_insert_with(|| JitState::new(process, self.generated_names.clone()))
                         .add(id, address, time_ns);
                 }
+                FrameAddress::Runtime { language, symbols } => {
+                    super::runtime::add(&mut self.context.output, id, language, symbols);
+                }
                 FrameAddress::Unknown { address } => {
                     let output = &mut self.context.output;
-                    let module = output.special("[unknown]", false, None);
+                    let module = output.special("[unknown]", Language::Native, None);
                     output.frame(
                         id,
                         module,

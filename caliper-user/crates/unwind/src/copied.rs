@@ -6,6 +6,7 @@ use std::sync::Arc;
 use caliper_binary::Binary;
 use caliper_common::record::CopyContext;
 use caliper_common::rule::{Kind, Rule};
+use caliper_common::runtime::Left;
 use caliper_common::status::StackStatus;
 use caliper_common::walk::{Cursor, MAX_FRAMES, Memory, Reached, Step};
 use gimli::{CfaRule, EvaluationResult, RegisterRule, UnwindExpression, Value};
@@ -92,6 +93,25 @@ impl<S: AddressSpace> Memory for View<'_, S> {
     }
 }
 
+/// Sees each frame before the walk leaves it, and may know better how to.
+pub trait Guide {
+    /// `depth` is the frame's index.
+    fn leave(&mut self, depth: usize, cursor: &mut Cursor, stack: &StackCopy) -> Left;
+}
+
+/// For a process that has no runtime.
+impl Guide for () {
+    fn leave(&mut self, _: usize, _: &mut Cursor, _: &StackCopy) -> Left {
+        Left::Declined
+    }
+}
+
+impl<G: Guide> Guide for Option<G> {
+    fn leave(&mut self, depth: usize, cursor: &mut Cursor, stack: &StackCopy) -> Left {
+        (self.as_mut()).map_or(Left::Declined, |guide| guide.leave(depth, cursor, stack))
+    }
+}
+
 #[derive(Default)]
 pub struct Walker {
     context: Box<Context>,
@@ -109,6 +129,16 @@ impl Walker {
         space: &impl AddressSpace,
         frames: &mut Vec<u64>,
     ) -> StackStatus {
+        self.walk_with(snapshot, space, &mut (), frames)
+    }
+
+    pub fn walk_with(
+        &mut self,
+        snapshot: &Snapshot,
+        space: &impl AddressSpace,
+        guide: &mut impl Guide,
+        frames: &mut Vec<u64>,
+    ) -> StackStatus {
         let stack = snapshot.stack;
         let memory = View { stack, space };
         let (context, tops) = (snapshot.context, snapshot.context.tops);
@@ -120,6 +150,23 @@ impl Walker {
         };
         for depth in frames.len().. {
             stack.missed.set(false);
+            let address = cursor.code_address();
+            match guide.leave(depth, &mut cursor, stack) {
+                Left::Declined => stack.missed.set(false),
+                _ if depth >= MAX_FRAMES => return StackStatus::TooDeep,
+                Left::Caller => {
+                    frames.push(address);
+                    registers = RegisterFile::at(&cursor);
+                    continue;
+                }
+                Left::Lost => {
+                    frames.push(address);
+                    if stack.missed.get() && snapshot.is_cut {
+                        return StackStatus::CopyTruncated;
+                    }
+                    break;
+                }
+            }
             let (stated, evaluated) = match space.code_at(cursor.code_address()) {
                 Code::Unmapped if depth == 0 => {
                     frames.push(cursor.pc);

@@ -126,6 +126,12 @@ impl Part {
         Bounds::Gap(gap)
     }
 
+    /// What the call frame information says of an address.
+    pub fn stated_rule(&self, address: u64) -> Option<Rule> {
+        let rule = |row: &super::cfi::Row| row.rules.contains(address).then(|| arch::compact_rule(row));
+        (self.function_at(address)?).find_in_rows(&mut Context::new(), rule)
+    }
+
     /// Whether the call frame information that begins here is of code that has just been called.
     pub fn is_entry(&self, address: u64) -> bool {
         let first_rule = self.function_at(address).and_then(|function| {

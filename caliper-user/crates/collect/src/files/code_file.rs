@@ -5,12 +5,14 @@ use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
 use caliper_binary::{Binary, MappedFile, Unreadable, unless_stalled};
+use caliper_runtime::{Build, SMALLEST_FILE};
 
 use super::variables::Variables;
 
 pub struct CodeFile {
     pub mapped: Arc<MappedFile>,
     variables: OnceLock<Variables>,
+    runtime: OnceLock<Option<Arc<Build>>>,
 }
 
 impl CodeFile {
@@ -18,6 +20,7 @@ impl CodeFile {
         Arc::new(Self {
             mapped,
             variables: OnceLock::new(),
+            runtime: OnceLock::new(),
         })
     }
 
@@ -37,6 +40,24 @@ impl CodeFile {
             let _ = (self.variables).set(unless_stalled(|| Variables::read(binary))?);
         }
         Some((binary, self.variables.get()?))
+    }
+
+    /// The language runtime that it is. Reads the file unless it [`Self::is_examined`].
+    pub fn runtime(&self) -> Option<&Arc<Build>> {
+        if !self.is_examined() {
+            let recognize = || caliper_runtime::recognize(self.mapped.binary().ok()?);
+            let _ = self.runtime.set(unless_stalled(recognize)?.map(Arc::new));
+        }
+        self.known_runtime()
+    }
+
+    /// The same, but it never reads the file.
+    pub fn known_runtime(&self) -> Option<&Arc<Build>> {
+        self.runtime.get()?.as_ref()
+    }
+
+    pub fn is_examined(&self) -> bool {
+        self.mapped.stamp().size() < SMALLEST_FILE || self.runtime.get().is_some()
     }
 
     /// Some runtimes write their generated code to a memfd, and map it a second time to run it.

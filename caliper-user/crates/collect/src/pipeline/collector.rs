@@ -14,6 +14,7 @@ use super::processor::{EventProcessor, Progress};
 use crate::files::Opener;
 use crate::process::{Cgroups, HostProcfs, ProcessTable, args_limit};
 use crate::source::{Sampling, ebpf};
+use crate::stack::ProcessRuntimes;
 
 /// Dropping it stops the sampling.
 pub struct Collector {
@@ -42,9 +43,10 @@ impl Collector {
         });
         let mut table = ProcessTable::new(plan.clone(), launched, procfs, epoch);
         let mut cgroups = Cgroups::new(plan.cgroups.hierarchy.clone(), plan.limits().cgroups);
-        let started = ebpf::start(&plan, launched, &mut table, &mut cgroups, (&opener, &rules))?;
+        let mut runtimes = ProcessRuntimes::new(&plan);
+        let started = ebpf::start(&plan, launched, &mut table, &mut cgroups, (&opener, &rules), &mut runtimes)?;
         let start = epoch.micros(started.start_ns);
-        let processor = EventProcessor::new(plan, started.source, table, cgroups, (opener, rules));
+        let processor = EventProcessor::new(plan, started.source, table, cgroups, (opener, rules), runtimes);
         Ok(Self {
             start,
             epoch,

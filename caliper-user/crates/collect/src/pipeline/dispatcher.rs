@@ -3,6 +3,7 @@
 
 use std::sync::Arc;
 
+use caliper_common::record::ImageKey;
 use caliper_model::{FrameId, Note, ProcessId};
 use caliper_plan::Plan;
 use caliper_sys::clock::Epoch;
@@ -11,10 +12,10 @@ use rustc_hash::FxHashMap;
 
 use crate::batch::Batch;
 use crate::event::{Event, Kind, ProcessEvent, Task, ThreadEvent, UserStack};
-use crate::process::{Cgroups, Change, ProcessTable};
+use crate::process::{Cgroups, Change, Image, ProcessTable};
 use crate::record::{Attribution, CountRecorder, SampleRecorder, ThreadRecorder, WaitRecorder};
 use crate::source::{EventSource, Feedback, HitOwner};
-use crate::stack::{FrameInterner, Unwinder, Unwound};
+use crate::stack::{FrameInterner, ProcessRuntimes, Unwinder, Unwound};
 
 /// An exec that has had this many events is stuck, and no longer waited for.
 const MAX_HELD: usize = 256;
@@ -30,6 +31,7 @@ pub struct Dispatcher {
     /// The events of images that are in the middle of an exec, which has yet to name them.
     held: FxHashMap<ProcessId, Vec<(Task, ThreadEvent, u64)>>,
     unwinder: Unwinder,
+    runtimes: ProcessRuntimes,
     frames: FrameInterner,
     threads: ThreadRecorder,
     samples: SampleRecorder,
@@ -48,6 +50,7 @@ impl Dispatcher {
         table: ProcessTable,
         cgroups: Cgroups,
         rules: Arc<Cache>,
+        runtimes: ProcessRuntimes,
     ) -> Self {
         Self {
             samples: SampleRecorder::new(&plan),
@@ -58,6 +61,7 @@ impl Dispatcher {
             cgroups,
             held: FxHashMap::default(),
             unwinder: Unwinder::new(rules),
+            runtimes,
             frames: FrameInterner::default(),
             threads: ThreadRecorder::default(),
             counts: CountRecorder::default(),
@@ -100,6 +104,13 @@ impl Dispatcher {
                     self.source.feed_back(made, self.table.images());
                 }
             }
+            Kind::NewFunctions(functions) => {
+                let key = functions.first().map(|function| function.image);
+                if let Some(id) = key.and_then(|key| self.measured_image(key)) {
+                    self.update_runtimes(id, 0, &[], time_ns);
+                    self.runtimes.learn(id, functions, time_ns);
+                }
+            }
             Kind::Tick => {}
         }
         self.handle_changes();
@@ -111,6 +122,7 @@ impl Dispatcher {
             .task()
             .map(|task| self.cgroups.row(task.cgroup, task.key.pid));
         self.losses += u64::from(matches!(event, ProcessEvent::Lost));
+        let mut mapper = None;
         if let ProcessEvent::Mmap {
             pid,
             mapping,
@@ -123,21 +135,57 @@ impl Dispatcher {
             }
             if let Some(file) = &mapping.file {
                 image.inspect(|&image| self.frames.offer(image, &file.mapped));
+                mapper = image.filter(|_| !file.is_examined() || file.known_runtime().is_some());
                 self.feed_back(Feedback::Mapped(file));
             }
         }
         self.table.apply(event, time_ns);
+        if let Some(id) = mapper {
+            self.runtimes.rescan_now(id);
+            self.expect_runtimes(id, time_ns);
+        }
+    }
+
+    /// An image that `/proc` has shown has no key until its first sample.
+    fn measured_image(&self, key: ImageKey) -> Option<ProcessId> {
+        let image = self.table.images().of_pid(key.pid)?;
+        (image.is_measured() && image.key().is_none_or(|own| own == key)).then(|| image.id())
+    }
+
+    /// Tells the source of an image's runtimes before its first sample. The agent waits for that, which
+    /// most processes never get.
+    fn expect_runtimes(&mut self, id: ProcessId, time_ns: u64) {
+        let is_ready = |image: &Image| image.is_measured() && !image.is_in_exec();
+        if self.plan.continuous.is_none() && self.table.images().get(id).is_some_and(is_ready) {
+            self.update_runtimes(id, 0, &[], time_ns);
+        }
+    }
+
+    /// `tid` is that of one of its threads, or 0.
+    fn update_runtimes(&mut self, id: ProcessId, tid: u32, frames: &[u64], time_ns: u64) {
+        let images = self.table.images();
+        if let Some(runtimes) = self.runtimes.update(&images[id], tid, frames, time_ns) {
+            let pid = images[id].row().pid;
+            self.source.feed_back(Feedback::Runtimes { pid, runtimes }, images);
+        }
     }
 
     fn handle_changes(&mut self) {
         let mut released = Vec::new();
         for change in self.table.take_changes() {
             match change {
-                Change::ExecEnded(id) => released.extend(self.held.remove(&id).unwrap_or_default()),
+                Change::ExecEnded(id) => {
+                    released.extend(self.held.remove(&id).unwrap_or_default());
+                    self.expect_runtimes(id, 0);
+                }
+                Change::Remapped(id, time_ns) => self.runtimes.rescan_soon(id, time_ns),
                 Change::Unmapped(id) => self.frames.forget_generated_code(id),
                 Change::Removed(id) => {
                     self.threads.forget(id);
                     self.counts.forget(id);
+                    if let Some((pid, main_stack)) = self.runtimes.remove(id) {
+                        self.feed_back(Feedback::RuntimesEnded { pid, main_stack });
+                    }
                 }
                 _ => {}
             }
@@ -169,7 +217,7 @@ impl Dispatcher {
             (ThreadEvent::Sample(mut sample), Some(thread)) => {
                 self.table.require_row(id);
                 let user = self.unwind(&mut sample.user_stack, id, &task, time_ns);
-                self.gathered_bytes += size_of::<FrameId>() * user.frames.len();
+                self.gathered_bytes += size_of::<FrameId>() * (user.frames.len() + user.runtime.len());
                 let attribution = Attribution {
                     image: &self.table.images()[id],
                     thread,
@@ -178,7 +226,7 @@ impl Dispatcher {
                     epoch: self.table.epoch(),
                 };
                 self.samples
-                    .keep(&sample, &user, attribution, &mut self.frames);
+                    .keep(&sample, user, attribution, &mut self.frames);
             }
             (ThreadEvent::Sample(sample), None) => self.samples.reject(&sample),
             (ThreadEvent::WaitBegan(mut stack), Some(_)) => {
@@ -214,12 +262,13 @@ impl Dispatcher {
         if let Some(leaf) = stack.leaf() {
             self.table.ensure_mapped(id, task, leaf, time_ns);
         }
-        let images = self.table.images();
-        let (image, user) = (
-            &images[id],
-            self.unwinder.unwind(stack, task, images[id].space()),
-        );
+        self.update_runtimes(id, task.tid, &[], time_ns);
+        let image = &self.table.images()[id];
+        let user = (self.unwinder).unwind(stack, (image, task, time_ns), &mut self.runtimes);
         if user.was_copied {
+            self.update_runtimes(id, task.tid, &user.frames, time_ns);
+            let images = self.table.images();
+            let image = &images[id];
             let frames = &user.frames;
             self.source.feed_back(
                 Feedback::Unwound {
@@ -245,6 +294,7 @@ impl Dispatcher {
             ..Batch::default()
         };
         batch.notes.extend(self.table.shed().notes());
+        batch.notes.extend(self.runtimes.maintain(time_ns));
         if let times @ 1.. = self.losses {
             let message = format!(
                 "records of processes or mappings were lost (times: {times}), and Caliper read /proc \
@@ -275,6 +325,7 @@ impl Dispatcher {
             self.handle_changes();
         }
         self.losses = 0;
+        self.runtimes.cut(evicts);
         self.table.cut(epoch);
         self.cgroups.cut();
         self.frames.cut(kept_frames);

@@ -16,6 +16,7 @@ use crate::event::Event;
 use crate::files::Opener;
 use crate::process::{Cgroups, ProcessTable};
 use crate::source::{EventSource, Feedback};
+use crate::stack::ProcessRuntimes;
 
 const BATCH_INTERVAL: Duration = Duration::from_millis(100);
 const UPKEEP_INTERVAL: Duration = Duration::from_secs(5);
@@ -70,6 +71,7 @@ impl EventProcessor {
         table: ProcessTable,
         cgroups: Cgroups,
         (opener, rules): (Arc<Opener>, Arc<Cache>),
+        runtimes: ProcessRuntimes,
     ) -> Self {
         // The agent's source has a pace of its own, and this thread only follows it.
         let (batch_interval, timeout) = match plan.continuous {
@@ -77,7 +79,7 @@ impl EventProcessor {
             None => (BATCH_INTERVAL, BATCH_INTERVAL),
         };
         let processor = Self {
-            dispatcher: Dispatcher::new(plan, source, table, cgroups, rules),
+            dispatcher: Dispatcher::new(plan, source, table, cgroups, rules, runtimes),
             opener,
             progress: Arc::default(),
             events: vec::IntoIter::default(),

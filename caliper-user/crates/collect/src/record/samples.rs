@@ -50,12 +50,15 @@ impl SampleRecorder {
     pub fn keep(
         &mut self,
         sample: &Sample,
-        user: &Unwound,
+        mut user: Unwound,
         of: Attribution,
         frames: &mut FrameInterner,
     ) {
         let (sampler, totals) = &mut self.samplers[usize::from(sample.sampler)];
         totals.kept.count(sample.weight);
+        if !sampler.stacks && user.status != StackStatus::NotWalked {
+            user.keep_innermost();
+        }
         let was_walked = !matches!(
             user.status,
             StackStatus::CopyTruncated | StackStatus::NotWalked
@@ -64,12 +67,10 @@ impl SampleRecorder {
 
         let precise = sample.precise_address.map(|address| {
             let [kernel, frames] = precise::with_leaf(address, &sample.kernel_frames, &user.frames);
-            (kernel, Unwound { frames, ..*user })
+            user.frames = frames;
+            kernel
         });
-        let (mut kernel, user) = match &precise {
-            Some((kernel, user)) => (&kernel[..], user),
-            None => (&sample.kernel_frames[..], user),
-        };
+        let mut kernel = precise.as_deref().unwrap_or(&sample.kernel_frames);
         let wait = sample.wait.as_ref().map(|wait| {
             let reasons = self.reasons.get_or_insert_with(Reasons::read);
             kernel = reasons.own_frames(kernel);
@@ -95,7 +96,7 @@ impl SampleRecorder {
             cgroup: of.cgroup,
             stack: self
                 .stacks
-                .intern(kernel, is_running, user, (of.image, time_ns), frames),
+                .intern(kernel, is_running, &user, (of.image, time_ns), frames),
             wait,
             data: (sample.fault.as_ref())
                 .map(|fault| self.faults.identify(fault, of.image.space())),

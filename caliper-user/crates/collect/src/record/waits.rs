@@ -13,7 +13,7 @@ pub struct WaitRecorder {
 }
 
 fn memory(stack: &Unwound) -> usize {
-    128 + size_of_val(stack.frames.as_slice())
+    128 + stack.memory()
 }
 
 impl WaitRecorder {

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use caliper_common::probe::HitKey;
+use caliper_common::runtime::Runtimes;
 use caliper_model::{FrameId, ThreadId};
 
 use crate::batch::Batch;
@@ -55,6 +56,16 @@ pub enum Feedback<'a> {
         image: &'a Image,
         frames: &'a [u64],
         time_ns: u64,
+    },
+    /// The process has these language runtimes, as do its forks.
+    Runtimes {
+        pid: u32,
+        runtimes: &'a Runtimes,
+    },
+    /// The image that had them is gone.
+    RuntimesEnded {
+        pid: u32,
+        main_stack: u64,
     },
     CgroupMade {
         id: u64,

@@ -8,6 +8,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 
+use caliper_common::runtime::RuntimeFrame;
 use caliper_model::StackStatus;
 
 use super::statistics::Statistics;
@@ -89,22 +90,28 @@ impl Sender {
     /// About how much memory the event takes, or `None` if there is no room for it.
     fn fit(&mut self, event: &mut Event, queued: usize) -> Option<usize> {
         let is_past = |eighths: usize| queued > self.most_bytes / 8 * eighths;
-        let fit_stack = |stack: &mut UserStack| match stack {
+        let fit_native = |stack: &mut UserStack| match stack {
             UserStack::Copied { copy, .. }
                 if !is_past(if copy.size() > SMALL_COPY_BYTES { 3 } else { 4 }) =>
             {
                 EVENT_BYTES + copy.size()
             }
-            UserStack::Copied { context, .. } => {
+            UserStack::Copied { context, runtime, .. } => {
                 *stack = UserStack::Walked {
                     frames: vec![context.registers.pc],
                     status: StackStatus::CopyTruncated,
                     generation: None,
+                    runtime: runtime.take(),
                 };
                 8
             }
             UserStack::Walked { frames, .. } => 8 * frames.len(),
             UserStack::Earlier { .. } => 0,
+        };
+        let fit_stack = |stack: &mut UserStack| {
+            let runtime = stack.runtime().and_then(|runtime| runtime.as_deref());
+            let frames = runtime.map_or(0, |found| found.generated.len() + found.interpreted.len());
+            frames * size_of::<RuntimeFrame>() + fit_native(stack)
         };
         let payload = match &mut event.kind {
             Kind::Thread(_, ThreadEvent::Sample(sample)) if is_past(7) => {
@@ -124,6 +131,12 @@ impl Sender {
             }
             Kind::Thread(..) => EVENT_BYTES,
             Kind::Tick => 0,
+            // Their names can be read from the process.
+            Kind::NewFunctions(_) if is_past(3) => return None,
+            Kind::NewFunctions(functions) => {
+                let pieces = functions.iter().flat_map(|function| &function.pieces);
+                EVENT_BYTES * functions.len() + pieces.map(|piece| piece.1.len()).sum::<usize>()
+            }
             // `/proc` can tell of these later, so a flood of them costs no samples.
             Kind::Process(ProcessEvent::Mmap { .. }) if is_past(5) => {
                 self.has_dropped_events = true;

@@ -3,12 +3,13 @@
 use std::sync::Arc;
 
 use caliper_binary::MappedFile;
-use caliper_model::{FrameId, ProcessId};
+use caliper_model::{FrameId, Language, ProcessId};
 use caliper_symbolize::FrameAddress;
 use caliper_sys::clock;
 use rustc_hash::FxHashMap;
 
 use super::generated::GeneratedCode;
+use super::runtime::Placed;
 use crate::files::{Identity, jit_process};
 use crate::process::Image;
 
@@ -24,6 +25,9 @@ enum Base {
     File(u64),
     /// An image, and a spell of its generated code.
     Jit(ProcessId, u64),
+    /// A runtime's function, by its digest. The address is a line.
+    Runtime(u64),
+    Unnamed(Language),
 }
 
 #[derive(Default)]
@@ -68,12 +72,27 @@ impl FrameInterner {
         (self.ids).of(Base::Nothing, address, || FrameAddress::Unknown { address })
     }
 
-    pub fn in_file(&mut self, file: &Arc<MappedFile>, offset: u64) -> FrameId {
+    pub fn in_file(&mut self, file: &Arc<MappedFile>, offset: u64, runtime: Option<Language>) -> FrameId {
         let describe = || FrameAddress::File {
             file: file.clone(),
             offset,
+            runtime,
         };
         self.ids.of(Base::File(file.id()), offset, describe)
+    }
+
+    pub fn of_runtime(&mut self, frame: &Placed) -> FrameId {
+        let language = frame.language;
+        let Some(named) = &frame.named else {
+            let symbols = Vec::new();
+            return (self.ids).of(Base::Unnamed(language), 0, || FrameAddress::Runtime { language, symbols });
+        };
+        let line = named.function.line(frame.position);
+        (self.ids).of(Base::Runtime(named.digest), line.unwrap_or(0).into(), || {
+            let mut symbols = named.function.symbols.clone();
+            symbols[0].line = line;
+            FrameAddress::Runtime { language, symbols }
+        })
     }
 
     pub fn user(&mut self, image: &Image, address: u64, time_ns: u64) -> FrameId {
@@ -81,7 +100,8 @@ impl FrameInterner {
             return self.unknown(address);
         };
         if let Some(file) = mapping.compiled_file() {
-            return self.in_file(&file.mapped, mapping.offset_of(address));
+            let runtime = file.known_runtime().map(|build| build.language);
+            return self.in_file(&file.mapped, mapping.offset_of(address), runtime);
         }
         let row = image.row();
         let code = self.jit.entry(row.id).or_insert_with(|| {

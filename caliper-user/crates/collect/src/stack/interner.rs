@@ -5,13 +5,13 @@ use caliper_model::{FrameId, Stack, StackId, StackStatus};
 use rustc_hash::FxHashMap;
 
 use super::frames::{FrameInterner, MAX_ENTRIES};
-use super::unwinder::Unwound;
+use super::unwound::Unwound;
 use crate::batch::Batch;
 use crate::process::Image;
 
 #[derive(Default)]
 pub struct StackInterner {
-    /// By a digest of the frames and the status.
+    /// By a digest of all else in the row.
     ids: FxHashMap<u128, StackId>,
     seed: u64,
     last_id: StackId,
@@ -47,11 +47,18 @@ impl StackInterner {
         let status = if kernel.len() == MAX_KERNEL_FRAMES {
             StackStatus::TooDeep
         } else {
-            stack.extend(
-                user.frames
-                    .iter()
-                    .map(|&address| frames.user(image, address, time_ns)),
-            );
+            let mut runtime = user.runtime.iter().peekable();
+            for (depth, &address) in user.frames.iter().enumerate() {
+                let mut is_replaced = false;
+                while let Some(placed) = runtime.next_if(|placed| placed.depth == depth) {
+                    stack.push(frames.of_runtime(placed));
+                    is_replaced |= placed.replaces;
+                }
+                if !is_replaced {
+                    stack.push(frames.user(image, address, time_ns));
+                }
+            }
+            stack.extend(runtime.map(|placed| frames.of_runtime(placed)));
             user.status
         };
         if stack.is_empty() {
@@ -64,7 +71,7 @@ impl StackInterner {
         if self.ids.len() >= MAX_ENTRIES {
             self.ids.clear();
         }
-        let seed = self.seed.wrapping_add(status as u64);
+        let seed = self.seed.wrapping_add(2 * status as u64 + u64::from(user.lacks_runtime_frames));
         let digest = xxhash_rust::xxh3::xxh3_128_with_seed(bytemuck::cast_slice(stack), seed);
         *self.ids.entry(digest).or_insert_with(|| {
             self.last_id += 1;
@@ -73,7 +80,7 @@ impl StackInterner {
                 id,
                 frames,
                 status,
-                lacks_runtime_frames: false,
+                lacks_runtime_frames: user.lacks_runtime_frames,
             });
             id
         })

@@ -3,10 +3,15 @@
 mod frames;
 mod generated;
 mod interner;
-mod live_code;
+mod live_memory;
 pub mod precise;
+mod runtime;
+mod sampled;
 mod unwinder;
+mod unwound;
 
 pub use frames::FrameInterner;
 pub use interner::StackInterner;
-pub use unwinder::{Unwinder, Unwound};
+pub use runtime::ProcessRuntimes;
+pub use unwinder::Unwinder;
+pub use unwound::Unwound;

@@ -5,34 +5,17 @@ use std::sync::Arc;
 use caliper_common::arch;
 use caliper_model::StackStatus;
 use caliper_unwind::Cache;
-use caliper_unwind::copied::{self, AddressSpace as _, Code, Snapshot, Walker};
+use caliper_unwind::copied::{AddressSpace as _, Snapshot, Walker};
 
-use super::live_code::LiveCode;
+use super::runtime::ProcessRuntimes;
+use super::sampled::SampledProcess;
+use super::unwound::Unwound;
 use crate::event::{Task, UserStack};
-use crate::process::AddressSpace;
-
-/// The user half of a stack.
-#[derive(Clone)]
-pub struct Unwound {
-    /// Leaf first. All but the leaf lie in a mapping.
-    pub frames: Vec<u64>,
-    pub status: StackStatus,
-    pub was_copied: bool,
-}
-
-impl Unwound {
-    /// For a stack that never arrived.
-    pub const MISSING: Self = Self {
-        frames: Vec::new(),
-        status: StackStatus::CopyTruncated,
-        was_copied: true,
-    };
-}
+use crate::process::{AddressSpace, Image};
 
 pub struct Unwinder {
     walker: Walker,
     rules: Arc<Cache>,
-    live_code: LiveCode,
 }
 
 impl Unwinder {
@@ -40,7 +23,6 @@ impl Unwinder {
         Self {
             walker: Walker::default(),
             rules,
-            live_code: LiveCode::default(),
         }
     }
 
@@ -49,13 +31,21 @@ impl Unwinder {
     }
 
     /// Takes the frames out of `stack`.
-    pub fn unwind(&mut self, stack: &mut UserStack, task: &Task, space: &AddressSpace) -> Unwound {
-        let process = Process {
+    pub fn unwind(
+        &mut self,
+        stack: &mut UserStack,
+        (image, task, time_ns): (&Image, &Task, u64),
+        runtimes: &mut ProcessRuntimes,
+    ) -> Unwound {
+        let (space, live) = (image.space(), runtimes.live_memory());
+        let process = SampledProcess {
             space,
             rules: &self.rules,
-            live_code: &self.live_code,
+            live: &live,
             task,
+            time_ns,
         };
+        let mut found = stack.runtime().and_then(Option::take).map(|found| *found).unwrap_or_default();
         let mut frames;
         let mut status = match stack {
             UserStack::Copied {
@@ -63,6 +53,7 @@ impl Unwinder {
                 copy,
                 is_cut,
                 walked: (walked, generation),
+                ..
             } => {
                 frames = std::mem::take(walked);
                 let snapshot = Snapshot {
@@ -74,7 +65,8 @@ impl Unwinder {
                 let open = StackStatus::UnreadableStack;
                 match check(&frames, open, Some(*generation), space) {
                     (_, status) if status == open => {
-                        self.walker.walk(&snapshot, &process, &mut frames)
+                        let mut guide = runtimes.guide(image.id(), &process, context, (&mut found, frames.len()));
+                        self.walker.walk_with(&snapshot, &process, &mut guide, &mut frames)
                     }
                     (length, status) => {
                         frames.truncate(length);
@@ -86,6 +78,7 @@ impl Unwinder {
                 frames: walked,
                 status,
                 generation,
+                ..
             } => {
                 frames = std::mem::take(walked);
                 let (length, status) = check(&frames, *status, *generation, space);
@@ -101,17 +94,20 @@ impl Unwinder {
             frames.truncate(1);
             status = StackStatus::Complete;
         }
+        let merged = runtimes.merge(image.id(), &found, &process, (&frames, status));
         Unwound {
             frames,
-            status,
+            runtime: merged.frames,
+            status: if status == StackStatus::Complete { found.status } else { status },
             was_copied: matches!(stack, UserStack::Copied { .. }),
+            lacks_runtime_frames: merged.is_lacking,
         }
     }
 }
 
 /// Whether the walk failed at once, from the instructions with which `clone` tells the child from
 /// the parent. Only the child's can: it has no caller, though a link register may still name one.
-fn is_leaving_clone(status: StackStatus, frames: &[u64], process: &Process) -> bool {
+fn is_leaving_clone(status: StackStatus, frames: &[u64], process: &SampledProcess) -> bool {
     const TEST_BYTES: u64 = 8;
     let (StackStatus::BadUnwindInfo | StackStatus::UnreadableStack, &([pc] | [pc, _])) =
         (status, frames)
@@ -148,42 +144,6 @@ fn check(
         }
     }
     (frames.len(), status)
-}
-
-struct Process<'a> {
-    space: &'a AddressSpace,
-    rules: &'a Cache,
-    live_code: &'a LiveCode,
-    task: &'a Task,
-}
-
-impl copied::AddressSpace for Process<'_> {
-    fn code_at(&self, address: u64) -> Code<'_> {
-        let Some(mapping) = self.space.at(address) else {
-            return Code::Unmapped;
-        };
-        let code = mapping.file.as_ref().and_then(|file| {
-            let binary = file.walkable()?;
-            let address = binary.address_of(mapping.offset_of(address))?;
-            Some(Code::File {
-                binary,
-                part: self.rules.part(file.mapped.id(), binary, address)?,
-                address,
-            })
-        });
-        code.unwrap_or(Code::Opaque)
-    }
-
-    fn code_word(&self, address: u64) -> Option<u64> {
-        match self.code_at(address) {
-            Code::Unmapped => None,
-            Code::File {
-                binary, address, ..
-            } => (binary.read(address, 8)?.try_into().ok()).map(u64::from_le_bytes),
-            Code::Opaque if self.space.at(address)?.compiled_file().is_some() => None,
-            Code::Opaque => self.live_code.word(self.task, address),
-        }
-    }
 }
 
 #[cfg(test)]

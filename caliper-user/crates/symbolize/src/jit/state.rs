@@ -5,7 +5,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use caliper_binary::{Stamp, read_range};
-use caliper_model::FrameId;
+use caliper_model::{Language, FrameId};
 use caliper_sys::clock;
 
 use super::code_map::{Entry, Room};
@@ -80,7 +80,7 @@ impl JitState {
         let size = handle.and_then(|handle| Some(Stamp::of(handle.as_fd()).ok()?.size()));
         let (size, now_ns) = (size.unwrap_or(0), clock::now_ns());
         let mut read = reader(handle, size);
-        let module = output.special(MODULE, false, None);
+        let module = output.special(MODULE, Language::Native, None);
         self.frames.sort_by_key(|frame| frame.time_ns);
         self.frames.retain_mut(|frame| {
             let is_settled = self.dump.advance(frame.time_ns, (size, now_ns), &mut read);

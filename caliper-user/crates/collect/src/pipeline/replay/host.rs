@@ -204,6 +204,7 @@ impl Host {
             state: ThreadState::Running,
             kernel_frames: Vec::new(),
             user_stack: UserStack::Walked {
+                runtime: None,
                 frames: vec![CODE],
                 status: StackStatus::Complete,
                 generation: None,

@@ -89,11 +89,12 @@ impl Run {
         let rules = Arc::new(caliper_unwind::Cache::new(0));
         Self {
             processor: EventProcessor::new(
-                plan,
+                plan.clone(),
                 source,
                 table,
                 Cgroups::new(None, 0),
                 (opener, rules),
+                crate::stack::ProcessRuntimes::new(&plan),
             ),
             host,
             rows: Rows::default(),

@@ -1,17 +1,21 @@
 //! The records of the eBPF programs, as events.
 
-use bytemuck::{Pod, pod_collect_to_vec, pod_read_unaligned, try_pod_read_unaligned};
+use bytemuck::{pod_collect_to_vec, try_pod_read_unaligned};
 use caliper_base::text;
 use caliper_common::detail::OffCpu;
 use caliper_common::probe::FirstHit;
 use caliper_common::record::{self, CgroupMade, Header, Lifecycle, flag, kind};
+use caliper_common::runtime;
 use caliper_model::{StackStatus, ThreadState};
 use caliper_plan::{Plan, SamplerKind};
 use caliper_sys::host::page_size;
+use caliper_unwind::copied::StackCopy;
 
-use super::copies::Copies;
+use super::ahead::Ahead;
+use super::runtime_parts::{RuntimeParts, pieces};
+use super::split::split;
 use crate::event::{
-    Arguments, Event, Exec, Kind, Past, ProcessEvent, Sample, Task, ThreadEvent, Usage, UserStack,
+    Arguments, Event, Exec, Kind, NewFunction, Past, RuntimeStack, ProcessEvent, Sample, Task, ThreadEvent, Usage, UserStack,
     Wait, until_zero,
 };
 
@@ -19,13 +23,8 @@ pub struct Decoder {
     /// By sampler.
     kinds: Vec<SamplerKind>,
     counters: usize,
-    copies: Copies,
-}
-
-/// A value from the start of a record, and the bytes after it.
-pub fn split<T: Pod>(bytes: &[u8]) -> Option<(T, &[u8])> {
-    let (value, rest) = bytes.split_at_checked(size_of::<T>())?;
-    Some((pod_read_unaligned(value), rest))
+    copies: Ahead<StackCopy>,
+    runtime_parts: Ahead<RuntimeParts>,
 }
 
 impl Decoder {
@@ -33,11 +32,12 @@ impl Decoder {
         Self {
             kinds: plan.samplers().map(|sampler| sampler.kind).collect(),
             counters: plan.counters.len(),
-            copies: Copies::default(),
+            copies: Ahead::default(),
+            runtime_parts: Ahead::default(),
         }
     }
 
-    /// A page of a stack gives nothing, and is kept for its sample.
+    /// What comes ahead of a sample gives nothing, and is kept for it.
     pub fn decode(&mut self, record: &[u8]) -> Option<Event> {
         let (header, body) = split::<Header>(record)?;
         let kind = match header.kind {
@@ -45,6 +45,15 @@ impl Decoder {
                 let (address, bytes) = split(body)?;
                 self.copies.of(&header).add(address, bytes);
                 return None;
+            }
+            kind::RUNTIME_FRAMES => {
+                self.runtime_parts.of(&header).add(body);
+                return None;
+            }
+            kind::NEW_FUNCTION => {
+                let (runtime::NewFunction { image, frame, .. }, rest) = split(record)?;
+                let pieces = pieces(rest);
+                Kind::NewFunctions(vec![NewFunction { image, frame, pieces }])
             }
             kind::SAMPLE => self.thread_event(record)?,
             kind::CGROUP_MADE => {
@@ -132,13 +141,17 @@ impl Decoder {
     }
 
     fn user_stack(&mut self, head: &record::Sample, bytes: &[u8]) -> Option<UserStack> {
+        let native_bytes = bytes.len().checked_sub(8 * usize::from(head.runtime_words))?;
+        let (bytes, last_part) = bytes.split_at(native_bytes);
+        let runtime = self.runtime_stack(head, last_part);
         if head.flags & flag::COPIED != 0 {
-            let (frames, context) = bytes.split_at_checked(8 * head.user_frames as usize)?;
+            let (frames, context) = bytes.split_at_checked(8 * usize::from(head.user_frames))?;
             return Some(UserStack::Copied {
                 walked: (pod_collect_to_vec(frames), head.generation),
                 context: Box::new(split(context)?.0),
                 copy: self.copies.take(&head.header),
                 is_cut: head.flags & flag::COPY_CUT != 0,
+                runtime,
             });
         }
         let status = StackStatus::ALL.get(usize::from(head.status));
@@ -148,7 +161,18 @@ impl Decoder {
             frames: pod_collect_to_vec(bytes),
             status,
             generation: used_tables.then_some(head.generation),
+            runtime,
         })
+    }
+
+    fn runtime_stack(&mut self, head: &record::Sample, last_part: &[u8]) -> Option<Box<RuntimeStack>> {
+        let mut parts = if head.flags & flag::RUNTIME_AHEAD != 0 {
+            self.runtime_parts.take(&head.header)
+        } else {
+            last_part.first().map(|_| RuntimeParts::default())?
+        };
+        parts.add(last_part);
+        Some(Box::new(parts.finish()))
     }
 }
 

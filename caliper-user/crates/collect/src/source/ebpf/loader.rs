@@ -32,6 +32,7 @@ pub fn load(plan: &Plan) -> Result<(Ebpf, Vec<String>)> {
     }
     if iterates_tasks(plan) {
         loader.map_max_entries("SCRATCH", slot::COUNT);
+        loader.map_max_entries("WORKSPACES", slot::COUNT);
     } else {
         loader.map_max_entries("WAITS", 1);
     }
@@ -101,6 +102,7 @@ fn configure(plan: &Plan) -> Result<Config> {
         data_addresses: data_addresses.into(),
         counts_callers: (mode == Some(ProbeMode::Arcs)).into(),
         removes_probes: (mode == Some(ProbeMode::Coverage)).into(),
+        runtimes: plan.runtimes.into(),
         offsets: kernel_offsets(data_addresses || mode.is_some() || iterates_tasks(plan))?,
     })
 }

@@ -8,8 +8,8 @@
 //! - the builder in [`unwind_tables`] compiles them and loads them into the kernel;
 //! - the installer in [`probes`] instruments files, in the precise measurements.
 
+mod ahead;
 mod controller;
-mod copies;
 mod counting;
 mod decode;
 mod loaded_tables;
@@ -21,8 +21,11 @@ mod perf_events;
 mod probes;
 mod programs;
 mod reader;
+mod runtime_parts;
+mod runtime_uploader;
 mod side_band;
 mod source;
+mod split;
 mod target;
 mod task_iterator;
 mod unwind_tables;

@@ -271,7 +271,9 @@ impl Reader {
             for _ in 0..MAX_RECORDS_PER_PASS {
                 let Some(record) = ring.next() else { break };
                 taken += 1;
-                self.pending.extend(self.decoder.decode(&record).map(timed));
+                if let Some(event) = self.decoder.decode(&record) {
+                    add(&mut self.pending, event);
+                }
             }
         }
         taken
@@ -300,7 +302,7 @@ impl Reader {
         };
         match &kind {
             Kind::Thread(task, _) if task.main_stack != 0 => followed.insert(task.key.pid),
-            Kind::Thread(..) => {}
+            Kind::Thread(..) | Kind::NewFunctions(_) => {}
             Kind::Process(ProcessEvent::Freed { key, .. }) => drop(self.exits.remove(&key.pid)),
             _ if is_late => return None,
             Kind::Process(ProcessEvent::ExecBegan { pid, .. }) if !followed.contains(*pid) => {
@@ -358,6 +360,18 @@ impl Reader {
             statistics.note(Note::info("wake_ups_unseen", message));
         }
     }
+}
+
+/// The new functions of one stack become one event, so that they are read together.
+fn add(pending: &mut Vec<(u64, Record)>, mut event: Event) {
+    if let Kind::NewFunctions(later) = &mut event.kind
+        && let Some((time_ns, Record::Event(Kind::NewFunctions(earlier)))) = pending.last_mut()
+        && *time_ns == event.time_ns
+        && earlier[0].image == later[0].image
+    {
+        return earlier.append(later);
+    }
+    pending.push(timed(event));
 }
 
 fn timed(event: Event) -> (u64, Record) {

@@ -15,7 +15,7 @@ use caliper_sys::perf_buffer::PerfBuffer;
 use caliper_sys::procfs::Region;
 use perf_event_open_sys::bindings as abi;
 
-use super::decode::split;
+use super::split::split;
 use crate::event::{Kind, ProcessEvent, until_zero};
 
 /// About 2,000 mappings for each CPU, and within what an unprivileged user may lock.

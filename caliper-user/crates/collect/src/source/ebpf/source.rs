@@ -18,6 +18,7 @@ use super::mapping_uploader::MappingUploader;
 use super::object::{ErrorCounters, Plain, descriptor, take};
 use super::perf_events::PerfEvents;
 use super::probes::{self, Probes};
+use super::runtime_uploader::RuntimeUploader;
 use super::target::Target;
 use super::windows::Windows;
 use super::{loader, reader};
@@ -28,7 +29,7 @@ use crate::process::{Cgroups, Change, Images, ProcessTable};
 use crate::source::interface::{EventSource, Feedback, Sampling, Started};
 use crate::source::queue::{self, queue};
 use crate::source::statistics::Statistics;
-use crate::stack::FrameInterner;
+use crate::stack::{FrameInterner, ProcessRuntimes};
 
 struct EbpfSource {
     events: queue::Receiver,
@@ -37,6 +38,7 @@ struct EbpfSource {
     target: Target,
     muted: HashMap<MapData, Plain<ImageKey>, u8>,
     mappings: MappingUploader,
+    runtimes: RuntimeUploader,
     walks_in_kernel: bool,
     probes: Option<Probes>,
 }
@@ -56,6 +58,7 @@ pub fn start(
     table: &mut ProcessTable,
     cgroups: &mut Cgroups,
     (opener, rules): (&Arc<Opener>, &Arc<Cache>),
+    runtimes: &mut ProcessRuntimes,
 ) -> Result<Started> {
     let (mut ebpf, rings) = loader::load(plan)?;
     let program = plan
@@ -84,6 +87,11 @@ pub fn start(
     {
         mappings.preload(plan, table.images(), opener);
     }
+    let mut runtime_uploader = RuntimeUploader::new(&mut ebpf)?;
+    // The agent waits for a process's first sample, which most never get.
+    if plan.continuous.is_none() {
+        runtimes.find_running(table.images(), |pid, found| runtime_uploader.add(pid, found));
+    }
     let probes = program
         .map(|program| Probes::start(&mut ebpf, program, errors, plan, table.images(), opener));
     let probes = probes.transpose()?;
@@ -108,6 +116,7 @@ pub fn start(
             target,
             muted: take(&mut ebpf, "MUTED")?,
             mappings,
+            runtimes: runtime_uploader,
             walks_in_kernel,
             probes,
         }),
@@ -167,6 +176,8 @@ impl EventSource for EbpfSource {
             {
                 self.command(Command::Widen { since_ns: time_ns });
             }
+            (Feedback::Runtimes { pid, runtimes }, _) => self.runtimes.add(pid, runtimes),
+            (Feedback::RuntimesEnded { pid, main_stack }, _) => self.runtimes.remove(pid, main_stack),
             (Feedback::FlushAt(time_ns), _) => self.command(Command::FlushAt(time_ns)),
             (Feedback::Mapped(file), Some(probes)) => probes.on_mapping(file),
             (Feedback::FirstHit(key, owner), Some(probes)) => probes.on_first_hit(key, owner),

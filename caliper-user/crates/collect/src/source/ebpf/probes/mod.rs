@@ -272,7 +272,7 @@ impl Probes {
 }
 
 fn frame_at(listing: &Listing, address: u64, frames: &mut FrameInterner) -> FrameId {
-    frames.in_file(&listing.file, listing.offset_of(address).unwrap_or(0))
+    frames.in_file(&listing.file, listing.offset_of(address).unwrap_or(0), None)
 }
 
 /// A thread that removes the probes of the sites that it is sent.

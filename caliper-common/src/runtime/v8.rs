@@ -1,0 +1,155 @@
+//! V8 on x86-64, whose code keeps a frame pointer. A frame's `object` is its `SharedFunctionInfo`, or 0
+//! while the frame is being set up. In an interpreted one, `context` is the bytecode and `position`
+//! the offset from its start. In a compiled one, `context` is the program counter.
+
+use bytemuck::{Pod, Zeroable};
+
+use super::frame::{NO_POSITION, RuntimeFrame, frame_flag, mix, walker};
+use super::reading::{Reach, Reader, Window};
+use super::state::{Left, WalkState};
+use crate::arch;
+use crate::rule::{Kind, Rule};
+use crate::walk::{Cursor, Memory, Reached};
+
+/// How far below the frame pointer the slots of a function's frame lie.
+mod slot {
+    /// Other frames have a small integer here.
+    pub const CONTEXT: u64 = 8;
+    pub const FUNCTION: u64 = 16;
+    pub const BYTECODE: u64 = 32;
+    pub const BYTECODE_OFFSET: u64 = 40;
+}
+
+/// A stack of V8's is smaller than this.
+const MAX_FRAME_BYTES: u64 = 16 << 20;
+
+/// The offsets are those of fields.
+#[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
+#[repr(C)]
+pub struct Layout {
+    pub function_shared: u32,
+    pub shared_data: u32,
+    pub shared_script: u32,
+    /// The word before it has the function's lengths, and the 32 bits after it its number in its script.
+    pub shared_flags: u32,
+}
+
+#[inline(always)]
+pub fn is_pointer(word: u64) -> bool {
+    word & 7 == 1
+}
+
+impl Layout {
+    /// Moves the window to a `SharedFunctionInfo`, and gives a digest of what does not change in it.
+    #[inline(always)]
+    pub fn identity(&self, window: &mut Window, reader: &impl Reader, shared: u64) -> u64 {
+        if !window.load(reader, shared, u64::from(self.shared_flags) + 8, Reach::NEAR) {
+            return 0;
+        }
+        let key = mix(mix(shared, window.word(self.shared_script)), window.word(self.shared_flags - 8));
+        mix(key, window.int(self.shared_flags + 4).into())
+    }
+
+    #[inline(always)]
+    pub fn key(identity: u64, frame: &RuntimeFrame) -> u64 {
+        let key = mix(mix(identity, frame.context), frame.position.into());
+        mix(key, (frame.flags & !frame_flag::LATE).into()) | 1
+    }
+
+    /// `is_builtin` is true of the code in V8's own file, which includes the interpreter.
+    #[inline(always)]
+    pub fn leave(
+        &self,
+        walk: &mut WalkState,
+        cursor: &mut Cursor,
+        (stack, reader): (&impl Memory, &impl Reader),
+        is_builtin: bool,
+    ) -> Left {
+        let word = |address: u64| stack.stack_word(address).unwrap_or(0);
+        let is_interrupted = cursor.reached == Reached::INTERRUPTED;
+        walk.frame = RuntimeFrame {
+            context: if is_builtin { 0 } else { cursor.pc },
+            position: NO_POSITION,
+            flags: u8::from(is_interrupted) * frame_flag::INTERRUPTED,
+            ..RuntimeFrame::default()
+        };
+        if is_interrupted && let pushed @ 1.. = Self::pushed_words(cursor, stack, is_builtin) {
+            if !is_builtin {
+                walk.frame.walker = walker::V8;
+                walk.frame.key = Self::key(0, &walk.frame);
+            }
+            cursor.sp = cursor.sp.wrapping_add(pushed * 8);
+            cursor.pc = word(cursor.sp.wrapping_sub(8));
+            cursor.reached = Reached::RETURN;
+            return Left::Caller;
+        }
+        let (fp, size) = (cursor.fp, cursor.fp.wrapping_sub(cursor.sp));
+        if size > MAX_FRAME_BYTES || fp & 7 != 0 {
+            return Left::Declined;
+        }
+        if size >= slot::FUNCTION && is_pointer(word(fp - slot::CONTEXT)) {
+            self.describe(walk, reader, |slot| word(fp.wrapping_sub(slot)), size);
+        } else if !is_builtin && size < slot::FUNCTION {
+            walk.frame.walker = walker::V8;
+            walk.frame.key = Self::key(0, &walk.frame);
+        }
+        cursor.fp = word(fp);
+        cursor.pc = word(fp.wrapping_add(8));
+        cursor.sp = fp.wrapping_add(16);
+        cursor.reached = Reached::RETURN;
+        if cursor.pc == 0 {
+            Left::Lost
+        } else {
+            Left::Caller
+        }
+    }
+
+    /// How many words a function without a frame has on the stack, with its return address. 0 if it
+    /// has a frame. Many builtins never make one, and the handlers of bytecodes are among them.
+    #[inline(always)]
+    fn pushed_words(cursor: &Cursor, stack: &impl Memory, is_builtin: bool) -> u64 {
+        let rule = arch::rule_from_code(stack.code_word(cursor.pc).unwrap_or(0), true);
+        if rule.kind() == Kind::Sp && rule.offset() <= 2 && rule != Rule::on_sp(2, 0) {
+            return rule.offset();
+        }
+        if !is_builtin {
+            return 0;
+        }
+        let top = stack.stack_word(cursor.sp).unwrap_or(0);
+        let is_return = arch::ends_in_call(stack.code_word(top.wrapping_sub(8)).unwrap_or(0));
+        is_return.into()
+    }
+
+    #[inline(always)]
+    fn describe(
+        &self,
+        walk: &mut WalkState,
+        reader: &impl Reader,
+        slot: impl Fn(u64) -> u64,
+        size: u64,
+    ) {
+        let (function, bytes) = (slot(slot::FUNCTION), u64::from(self.function_shared) + 8);
+        if !is_pointer(function) || !walk.others.load(reader, function, bytes, Reach::NEAR) {
+            return;
+        }
+        walk.frame.object = walk.others.word(self.function_shared);
+        let identity = self.identity(&mut walk.functions, reader, walk.frame.object);
+        if identity == 0 {
+            return;
+        }
+        // The data of a builtin function is its number.
+        if walk.frame.context == 0
+            && size >= slot::BYTECODE_OFFSET
+            && is_pointer(walk.functions.word(self.shared_data))
+        {
+            let (bytecode, offset) = (slot(slot::BYTECODE), slot(slot::BYTECODE_OFFSET));
+            if is_pointer(bytecode) && offset as u32 == 0 {
+                walk.frame.context = bytecode;
+                walk.frame.position = (offset >> 32) as u32;
+                walk.frame.flags = frame_flag::INTERPRETED;
+            }
+        }
+        walk.frame.walker = walker::V8;
+        walk.frame.key = Self::key(identity, &walk.frame);
+    }
+}

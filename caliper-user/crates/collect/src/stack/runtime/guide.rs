@@ -1,0 +1,58 @@
+//! Takes the walk of a copied stack through a runtime's generated code, by the steps that the kernel uses.
+
+use caliper_common::runtime::{Left, Reader, RuntimeFrame, Runtimes, WalkState, frame_flag, short_address};
+use caliper_common::walk::{Cursor, Memory};
+use caliper_unwind::copied::{AddressSpace, Guide, StackCopy};
+
+use crate::event::RuntimeStack;
+use crate::stack::sampled::SampledProcess;
+
+pub struct RuntimeGuide<'a> {
+    pub runtimes: &'a Runtimes,
+    pub walk: &'a mut WalkState,
+    pub process: &'a SampledProcess<'a>,
+    /// What the kernel has found, which gets the rest.
+    pub found: &'a mut RuntimeStack,
+    /// The kernel's frames from where the copy starts. They are the better ones, as they were not late.
+    pub earlier: Vec<RuntimeFrame>,
+}
+
+struct View<'a>(&'a StackCopy, &'a SampledProcess<'a>);
+
+impl Memory for View<'_> {
+    fn stack_word(&self, address: u64) -> Option<u64> {
+        self.0.word(address)
+    }
+
+    fn code_word(&self, address: u64) -> Option<u64> {
+        self.1.code_word(address)
+    }
+}
+
+impl Reader for View<'_> {
+    fn read(&self, bytes: &mut [u8], address: u64) -> bool {
+        self.1.read(bytes, address)
+    }
+}
+
+impl Guide for RuntimeGuide<'_> {
+    fn leave(&mut self, depth: usize, cursor: &mut Cursor, stack: &StackCopy) -> Left {
+        self.found.stack_pointers.resize(depth, 0);
+        self.found.stack_pointers.push(short_address(cursor.sp));
+        let (runtimes, address) = (self.runtimes, cursor.code_address());
+        let is_owned = runtimes.owns_anonymous != 0 && self.process.is_generated(address);
+        if !is_owned && !runtimes.is_in_ranges(address) {
+            return Left::Declined;
+        }
+        let left = runtimes.leave_generated(self.walk, cursor, &View(stack, self.process));
+        let late = (left != Left::Declined && self.walk.frame.walker != 0).then_some(RuntimeFrame {
+            depth: depth as u16,
+            flags: self.walk.frame.flags | frame_flag::LATE,
+            ..self.walk.frame
+        });
+        let earlier = (self.earlier.binary_search_by_key(&depth, |frame| frame.depth.into())).ok();
+        let earlier = earlier.filter(|_| left != Left::Declined);
+        self.found.generated.extend(earlier.map(|at| self.earlier[at]).or(late));
+        left
+    }
+}

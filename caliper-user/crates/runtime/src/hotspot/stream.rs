@@ -1,0 +1,39 @@
+//! HotSpot's numbers of one to five bytes.
+
+#[derive(Clone)]
+pub struct Stream<'a> {
+    bytes: std::slice::Iter<'a, u8>,
+    /// From Java 20 on, no byte of a number is 0.
+    excluded: u32,
+}
+
+impl<'a> Stream<'a> {
+    pub fn new(bytes: &'a [u8], major: u32) -> Self {
+        Self {
+            bytes: bytes.iter(),
+            excluded: (major >= 20).into(),
+        }
+    }
+
+    pub fn byte(&mut self) -> Option<u8> {
+        self.bytes.next().copied()
+    }
+
+    /// A byte below 192 is the last. Each counts 64 times as much as the one before.
+    pub fn unsigned(&mut self) -> Option<u32> {
+        let mut sum = 0u32;
+        for place in 0..5 {
+            let byte = u32::from(self.byte()?);
+            sum = sum.wrapping_add(byte.checked_sub(self.excluded)? << (6 * place));
+            if byte < 192 {
+                break;
+            }
+        }
+        Some(sum)
+    }
+
+    pub fn signed(&mut self) -> Option<i32> {
+        let value = self.unsigned()?;
+        Some((value >> 1).cast_signed() ^ -(value & 1).cast_signed())
+    }
+}

@@ -1,0 +1,17 @@
+//! The rows of runtimes' frames, which come with their names.
+
+use caliper_model::{FrameId, Language, Symbol};
+
+use super::frame::{Output, ResolvedFrame};
+
+/// There are no symbols if the names could not be read.
+pub(super) fn add(output: &mut Output, id: FrameId, language: Language, symbols: Vec<Symbol>) {
+    let name = format!("[{}]", language.name());
+    let mut frame = ResolvedFrame::unnamed(0, &name, 0);
+    if !symbols.is_empty() {
+        frame.named = true;
+        frame.symbols = symbols;
+    }
+    let module = output.special(&name, language, None);
+    output.frame(id, module, frame);
+}
