@@ -24,6 +24,7 @@ mod processes;
 mod real_programs;
 mod reports;
 mod rights;
+mod runtimes;
 mod sampling;
 mod saving;
 mod settings;

@@ -3,8 +3,8 @@
 use std::path::PathBuf;
 
 use crate::binaries::as_root;
-use crate::setup;
 use crate::shell::{Result, Run, command, target};
+use crate::{conda, setup};
 
 /// The one that `CALIPER_BIN` names, or else a new build.
 pub fn release_binary() -> Result<PathBuf> {
@@ -17,6 +17,8 @@ pub fn release_binary() -> Result<PathBuf> {
 
 pub fn run(options: &[&str]) -> Result {
     setup::packages("bpftrace gcc libc6-dbg linux-perf postgresql python3 util-linux zlib1g-dev")?;
+    conda::install_runtimes(false)?;
+    conda::install_peers()?;
     let caliper = release_binary()?;
     command("cargo build --locked --release --package caliper-bench").run()?;
     let bench = target().join("release/caliper-bench");

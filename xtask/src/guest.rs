@@ -14,6 +14,14 @@ const MODULES: [&str; 5] = ["brd", "dummy", "fuse", "loop", "overlay"];
 const ARM64_LIBRARIES: [&str; 4] = ["libc.so.6", "libgcc_s.so.1", "libm.so.6", "libstdc++.so.6"];
 const ARM64_LOADER: &str = "ld-linux-aarch64.so.1";
 
+const PYTHON: &str = "/usr/bin/python3.11";
+/// Each package with the file that a guest needs of it.
+const ARM64_PYTHON: [(&str, &str); 3] = [
+    ("python3.11-minimal", PYTHON),
+    ("libexpat1", "/lib/aarch64-linux-gnu/libexpat.so.1"),
+    ("zlib1g", "/lib/aarch64-linux-gnu/libz.so.1"),
+];
+
 pub struct Kernel {
     pub arch: Arch,
     pub series: &'static str,
@@ -87,6 +95,26 @@ impl Image {
             }
         }
         Ok(image)
+    }
+
+    /// Debian's Python, with the one part of its library that it cannot start without.
+    pub fn add_python(&self, arch: Arch) -> Result {
+        for path in [PYTHON, "/usr/lib/python3.11/encodings", "/usr/lib/python3.11/os.py"].map(Path::new) {
+            if arch == Arch::X86_64 || path != Path::new(PYTHON) {
+                self.copy(path, path)?;
+            }
+        }
+        if arch == Arch::Arm64 {
+            for (package, path) in ARM64_PYTHON {
+                let keep = |work: &Path| {
+                    let file = work.join("package").join(&path[1..]);
+                    Ok(fs::copy(file, work.join("kept/file")).map(drop)?)
+                };
+                let folder = debian::fetch(&format!("{package}-arm64"), arch, &format!("^{package}$"), keep)?;
+                self.copy(&folder.join("file"), Path::new(path))?;
+            }
+        }
+        Ok(())
     }
 
     fn place(&self, path: &Path) -> Result<PathBuf> {

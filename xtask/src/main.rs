@@ -3,6 +3,7 @@
 mod arch;
 mod bench;
 mod binaries;
+mod conda;
 mod cross;
 mod debian;
 mod dist;
@@ -15,6 +16,7 @@ mod javascript;
 mod lint;
 mod qemu;
 mod registers;
+mod runtimes;
 mod setup;
 mod shell;
 mod soak;
@@ -33,6 +35,8 @@ Usage: cargo xtask TASK
   test [--host] [FILTER...]
                            run the tests here and in the guests, or only here
   soak [FILTER...]         run the tests that take minutes each, on a release build
+  runtimes [FILTER...]     test every version of each language runtime, and real programs beside
+                           their own profilers, on a release build
   lint                     check formatting, and run clippy, ESLint and the type checker
   ebpf [--check]           rebuild the checked-in eBPF objects, or only compare them
   vm [OPTIONS] [FILTER]    run the smoke and guest tests in QEMU, or the tests that match FILTER
@@ -42,7 +46,7 @@ Usage: cargo xtask TASK
       --add FILE           copy a program or another file into the guest's /bin
   engines                  check the manual's queries on 100 hosts, in DuckDB, ClickHouse and Spark
   bench [ROUNDS] [PART...] time a release build beside perf and bpftrace: overhead, walk, start,
-                           rate, replay and probes
+                           rate, replay, probes and runtimes
   dist                     make a tarball and a .deb of a release build, in target/dist
   fuzz [TARGET] [SECONDS]  fuzz one target or each in turn, for 60 seconds by default
 ";
@@ -69,6 +73,7 @@ fn dispatch(args: &[&str]) -> Result {
         ["setup"] => setup::run(),
         ["test", options @ ..] => test::run(options),
         ["soak", filters @ ..] => soak::run(filters),
+        ["runtimes", filters @ ..] => runtimes::run(filters),
         ["ebpf"] => ebpf::run(false),
         ["ebpf", "--check"] => ebpf::run(true),
         ["engines"] => engines::run(),

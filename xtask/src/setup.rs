@@ -3,19 +3,18 @@
 use std::fs;
 use std::os::unix::fs::symlink;
 use std::path::Path;
-use std::process::Command;
 
 use crate::arch::Arch;
 use crate::debian::host_apt;
 use crate::shell::{Result, Run, at_once, command, is_installed, program, tools};
-use crate::{cross, javascript, qemu};
+use crate::{conda, cross, javascript, qemu};
 
 /// Debian's packages for the tests and the guests. `gcc-multilib` would remove the cross compiler.
 const PACKAGES: &str = "\
     binutils busybox-static chromium clang clang-19 cpio debuginfod dwz elfutils fuse3 g++ gcc gcc-12-multilib \
     gcc-aarch64-linux-gnu golang-go lcov libc6-dbg libc6-dev-arm64-cross libcap2-bin libpfm4 linux-perf lld \
-    llvm make musl-tools openssl postgresql procps python3 python3-venv qemu-system-x86 systemd tmux util-linux xz-utils \
-    zlib1g-dev";
+    llvm make musl-tools openssl php-cli php-fpm postgresql procps python3 python3-venv qemu-system-x86 ruby systemd tmux \
+    util-linux xz-utils zlib1g-dev";
 
 /// Programs that often come from elsewhere, each with the package to install if it is missing.
 const PROGRAMS: [(&str, &str); 3] = [
@@ -54,7 +53,9 @@ pub fn for_tests() -> Result {
     };
     let python = || python_environment("venv", &["duckdb", "pandas", "polars", "pyarrow", "pytz"]);
     let from_conda_forge = || {
-        seaweedfs()?;
+        // The S3 server of the agent's tests. Debian has none.
+        conda::install("seaweedfs", "weed", "seaweedfs=4.18")?;
+        conda::install_runtimes(false)?;
         other_go_versions()?;
         recent_python()
     };
@@ -120,15 +121,6 @@ fn python_environment(name: &str, packages: &[&str]) -> Result {
         .run()
 }
 
-/// The S3 server of the agent's tests. Debian has none.
-fn seaweedfs() -> Result {
-    let folder = tools().join("seaweedfs");
-    if folder.join("bin/weed").exists() || !is_installed("micromamba") {
-        return Ok(());
-    }
-    conda_forge(&folder).arg("seaweedfs=4.18").run()
-}
-
 /// Python writes perf maps from 3.12 on, and Debian 12 has 3.11.
 fn recent_python() -> Result {
     let folder = tools().join("python3.12");
@@ -148,18 +140,13 @@ fn recent_python() -> Result {
         );
         return Ok(());
     }
-    conda_forge(&folder).arg("python=3.12").run()
+    conda::create(&folder).arg("python=3.12").run()
 }
 
 /// Go's function table has three formats, and Debian's Go writes only one of them.
 fn other_go_versions() -> Result {
     for version in ["1.16", "1.26"] {
-        let folder = tools().join(format!("go{version}"));
-        if !folder.join("bin/go").exists() && is_installed("micromamba") {
-            conda_forge(&folder)
-                .arg(format!("go-nocgo={version}"))
-                .run()?;
-        }
+        conda::install(&format!("go{version}"), "go", &format!("go-nocgo={version}"))?;
     }
     Ok(())
 }
@@ -191,16 +178,10 @@ fn rust_source() -> Result {
     let version = command("rustc --version").read()?;
     let version = version.split(' ').nth(1).ok_or("rustc gave no version")?;
     let folder = tools().join(format!("rust-src-{version}"));
-    conda_forge(&folder)
+    conda::create(&folder)
         .args(["--no-deps", &format!("rust-src={version}")])
         .run()?;
     // A link that leads nowhere, or the empty folder of a failed installation, may be in the way.
     let _ = fs::remove_file(&source).or_else(|_| fs::remove_dir(&source));
     Ok(symlink(folder.join("lib/rustlib/src"), source)?)
-}
-
-fn conda_forge(folder: &Path) -> Command {
-    let mut create = command("micromamba create --quiet --yes --channel conda-forge --prefix");
-    create.arg(folder);
-    create
 }

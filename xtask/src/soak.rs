@@ -3,7 +3,7 @@
 use crate::arch::Arch;
 use crate::binaries::{Binaries, END_TO_END};
 use crate::shell::{Result, Run};
-use crate::{bench, engines, setup};
+use crate::{bench, engines, runtimes, setup};
 
 pub fn run(filters: &[&str]) -> Result {
     setup::for_tests()?;
@@ -11,6 +11,6 @@ pub fn run(filters: &[&str]) -> Result {
     built.caliper = bench::release_binary()?;
     let options = ["--ignored", "--nocapture", "--test-threads=1"];
     let mut tests = built.end_to_end();
-    tests.args(options).args(["--skip", engines::TEST]);
+    tests.args(options).args(["--skip", engines::TEST, "--skip", runtimes::REAL_PROGRAMS]);
     tests.args(filters).run()
 }

@@ -199,6 +199,7 @@ fn make_image(built: &Binaries, tests: &[String], options: &Options) -> Result<I
         for binary in unit_tests(built, arch).chain([&built.end_to_end]) {
             image.copy_stripped(binary, "")?;
         }
+        image.add_python(arch)?;
         for folder in [workloads, root().join("tests/workloads")] {
             image.copy(&folder, &folder)?;
         }

@@ -20,6 +20,8 @@ mod slot {
     pub const BYTECODE_OFFSET: u64 = 40;
 }
 
+/// The `object` of a frame whose function cannot be read.
+const UNREADABLE: u64 = 1;
 /// A stack of V8's is smaller than this.
 const MAX_FRAME_BYTES: u64 = 16 << 20;
 
@@ -129,14 +131,14 @@ impl Layout {
         size: u64,
     ) {
         let (function, bytes) = (slot(slot::FUNCTION), u64::from(self.function_shared) + 8);
-        if !is_pointer(function) || !walk.others.load(reader, function, bytes, Reach::NEAR) {
+        if !is_pointer(function) {
             return;
         }
-        walk.frame.object = walk.others.word(self.function_shared);
+        walk.frame.object = UNREADABLE;
+        if walk.others.load(reader, function, bytes, Reach::NEAR) {
+            walk.frame.object = walk.others.word(self.function_shared);
+        }
         let identity = self.identity(&mut walk.functions, reader, walk.frame.object);
-        if identity == 0 {
-            return;
-        }
         // The data of a builtin function is its number.
         if walk.frame.context == 0
             && size >= slot::BYTECODE_OFFSET

@@ -32,10 +32,11 @@ impl<'a> Symbols<'a> {
         Some(symbol.address..symbol.address.checked_add(symbol.size)?)
     }
 
-    /// A constant of at most 8 bytes. One that is 0 may have no bytes in the file.
+    /// A constant of at most 8 bytes, or of 4 if assembly gives it no size. One that is 0 may have no
+    /// bytes in the file.
     pub fn value(&self, name: &str) -> Option<u64> {
         let symbol = self.found.get(name)?;
-        let width = symbol.size.min(8);
+        let width = if symbol.size == 0 { 4 } else { symbol.size.min(8) };
         let bytes = self.binary.read(symbol.address, width);
         bytes.map_or(Some(0), |bytes| number(&bytes, 0, width as usize))
     }

@@ -40,7 +40,12 @@ pub fn recognize(binary: &Binary) -> Option<Build> {
     Some(Build {
         language: Language::Python,
         name: format!("CPython {major}.{minor}"),
-        dispatch: code::with_cold_part(binary, dispatch),
+        // Later versions keep something on the machine stack, by which a call is found in any part.
+        dispatch: if minor == 9 || offsets.is_err() {
+            code::with_cold_part(binary, dispatch)
+        } else {
+            vec![dispatch]
+        },
         handlers: Vec::new(),
         runtime: offsets.map(|offsets| Box::new(Python(offsets)) as _),
     })
