@@ -85,7 +85,7 @@ fn a_damaged_or_newer_manifest_is_named() {
     assert_refused(
         |scratch| {
             edit_manifest(scratch, |manifest| {
-                (manifest["format_version"], manifest["runs"]) = (json!(2), json!("unheard of"))
+                (manifest["format_version"], manifest["runs"]) = (json!(3), json!("unheard of"))
             })
         },
         manifest,

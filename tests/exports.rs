@@ -27,11 +27,11 @@ fn example() -> Recording {
 const COLUMNS: [(&str, &str); 16] = [
     (
         "samples",
-        "time,host,event,count,weight,unit,cpu_ns,state,cpu,process_id,pid,tid,process,thread,cgroup,container,pod,namespace,module,build_id,function,file,line,address,stack,stack_status,data,data_kind",
+        "time,host,event,count,weight,unit,cpu_ns,state,cpu,process_id,pid,tid,process,thread,cgroup,container,pod,namespace,module,build_id,function,file,line,address,stack,stack_status,data,data_kind,language,lacks_runtime_frames",
     ),
     (
         "waits",
-        "time,host,event,count,weight,unit,cpu_ns,state,cpu,process_id,pid,tid,process,thread,cgroup,container,pod,namespace,module,build_id,function,file,line,address,stack,stack_status,data,data_kind,duration_ns,reason,waker_pid,waker_tid,clipped",
+        "time,host,event,count,weight,unit,cpu_ns,state,cpu,process_id,pid,tid,process,thread,cgroup,container,pod,namespace,module,build_id,function,file,line,address,stack,stack_status,data,data_kind,duration_ns,reason,waker_pid,waker_tid,clipped,language,lacks_runtime_frames",
     ),
     (
         "counters",
@@ -63,7 +63,7 @@ const COLUMNS: [(&str, &str); 16] = [
     ),
     (
         "functions",
-        "module,build_id,function,event,unit,self_samples,self_weight,total_samples,total_weight,calls,caveat",
+        "module,build_id,function,event,unit,self_samples,self_weight,total_samples,total_weight,calls,caveat,language",
     ),
     (
         "statements",

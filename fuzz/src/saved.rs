@@ -4,8 +4,8 @@ use caliper::cli::store_options::{parse_age, parse_size};
 use caliper_database::manifest::{MAX_PART_BYTES, Manifest, Part};
 use caliper_profile::time_range::Moment;
 use caliper_query::condition::Condition;
+use caliper_query::sample_columns;
 use caliper_query::sql::Query;
-use caliper_query::{SAMPLE_COLUMNS, WAIT_COLUMNS};
 use caliper_report::file_names::FileNames;
 use caliper_report::shorten;
 use caliper_report::style::{Cutoff, Output, PathMap};
@@ -54,7 +54,7 @@ pub fn store_options(data: &[u8]) {
 
 pub fn condition(data: &[u8]) {
     if let Ok(condition) = Condition::parse(&String::from_utf8_lossy(data)) {
-        assert!(condition.columns().len() <= SAMPLE_COLUMNS.len() + WAIT_COLUMNS.len());
+        assert!(condition.columns().len() <= sample_columns(true).count());
     }
 }
 

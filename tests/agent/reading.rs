@@ -248,7 +248,7 @@ fn what_does_not_belong_in_a_store_is_named() {
     report().exits(125).says("do not agree");
     rewrite(
         &file_of(&scratch, "runs", "beta"),
-        "2::BIGINT AS format_version",
+        "3::BIGINT AS format_version",
     );
     report().exits(125).says("written by a newer Caliper");
 }

@@ -150,6 +150,24 @@ impl Fields {
         self.texts(name)?.into_iter().map(by_name).collect()
     }
 
+    pub fn maybe_named<T: Named>(&self, name: &str) -> Result<Vec<Option<T>>> {
+        let texts = self.maybe_texts(name)?.into_iter();
+        texts.map(|text| text.map(by_name).transpose()).collect()
+    }
+
+    /// A column that format 1 lacks, where it has the default value.
+    pub fn or_default<T: Clone + Default>(
+        &self,
+        name: &str,
+        read: impl FnOnce(&Self, &str) -> Result<Vec<T>>,
+    ) -> Result<Vec<T>> {
+        if self.has(name) {
+            read(self, name)
+        } else {
+            Ok(vec![T::default(); self.0.height()])
+        }
+    }
+
     pub fn booleans(&self, name: &str) -> Result<Vec<bool>> {
         whole(name, self.0.column(name)?.bool()?.iter().collect())
     }

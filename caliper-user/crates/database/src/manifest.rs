@@ -9,7 +9,7 @@ use thiserror::Error;
 use crate::seal;
 
 pub const FILE: &str = "manifest.json";
-pub const FORMAT_VERSION: u64 = 1;
+pub const FORMAT_VERSION: u64 = 2;
 pub const MAX_BYTES: u64 = 256 << 20;
 pub const MAX_PART_BYTES: u64 = 1 << 30;
 /// The start of the year 10000, which RFC 3339 cannot write.

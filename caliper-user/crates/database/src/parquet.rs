@@ -149,7 +149,7 @@ pub fn each_group<T>(
     Ok(())
 }
 
-/// The row groups of a file, with all columns or the given ones. It must have `rows` rows.
+/// The row groups of a file, with all columns or those of the given ones that it has. It must have `rows` rows.
 pub fn decode<'a>(
     bytes: &'a [u8],
     rows: Option<u64>,
@@ -180,11 +180,17 @@ pub fn decode<'a>(
         found as u64 == rows,
         "it has {found} rows, and the manifest says {rows}"
     );
+    let fields = metadata.schema().fields();
+    let columns = columns.map(|names| {
+        let present =
+            (names.iter()).filter(|&name| fields.iter().any(|field| field.name() == *name));
+        Vec::from_iter(present.map(|&name| name.to_owned()))
+    });
     Ok(groups.into_iter().map(move |group| {
         let height = group.num_rows();
         let mut reader = ParquetReader::new(Cursor::new(bytes))
             .read_parallel(ParallelStrategy::None)
-            .with_columns(columns.map(|names| names.iter().map(|&name| name.into()).collect()));
+            .with_columns(columns.clone());
         let mut metadata = metadata.clone();
         metadata.num_rows = height;
         metadata.row_groups = vec![group];

@@ -27,8 +27,21 @@ const SHADES = {
   library: [46, 78, 66],
   jit: [125, 40, 66],
   kernel: [208, 64, 72],
+  python: [168, 50, 62],
+  java: [4, 74, 75],
+  javascript: [82, 54, 62],
+  ruby: [335, 68, 77],
+  php: [250, 64, 79],
   label: [220, 9, 76],
 };
+/** @type {[keyof typeof SHADES, string][]} A legend has those that its graph has. */
+const LANGUAGES = [
+  ["python", "Python"],
+  ["java", "Java"],
+  ["javascript", "JavaScript"],
+  ["ruby", "Ruby"],
+  ["php", "PHP"],
+];
 export const MATCH = "hsl(292 78% 72%)";
 
 /** @param {number[]} shade */
@@ -43,7 +56,7 @@ function growthColor(growth) {
  * @typedef {object} Look
  * @property {(box: Box) => string} color
  * @property {(box: Box, whole: number) => string} figures
- * @property {[string, string][]} legend Colours, and what they mean.
+ * @property {(names: Name[]) => string[][]} legend Colours, and what they mean.
  */
 
 /**
@@ -59,11 +72,15 @@ export function sampledLook({ unit, noun }) {
     },
     figures: ({ width, detail }, whole) =>
       `${percent(width, whole)}, ${weight(unit, width)}${unit === "ns" ? "" : " events"}, ${counted(detail, noun)}`,
-    legend: [
+    legend: (names) => [
       [hsl(SHADES.program), "program"],
       [hsl(SHADES.library), "library"],
       [hsl(SHADES.jit), "JIT"],
       [hsl(SHADES.kernel), "kernel"],
+      ...LANGUAGES.filter(([kind]) => names.some((name) => name.kind === kind)).map(([kind, title]) => [
+        hsl(SHADES[kind]),
+        title,
+      ]),
     ],
   };
 }
@@ -72,7 +89,7 @@ export function sampledLook({ unit, noun }) {
 export const comparedLook = {
   color: ({ detail }) => growthColor(detail[0]),
   figures: ({ detail }) => detail[1],
-  legend: [
+  legend: () => [
     [growthColor(0.7), "more"],
     [growthColor(-0.7), "less"],
     [growthColor(0), "within noise"],

@@ -53,7 +53,7 @@ export class FlameChart {
     this.#whole = slice.zoomed;
     fill(
       this.#legend,
-      look.legend.map(([color, meaning]) => h("span", { "--swatch": color }, meaning)),
+      look.legend(slice.names).map(([color, meaning]) => h("span", { "--swatch": color }, meaning)),
     );
     this.#widen(unpack(slice)[slice.zoomed]);
   }

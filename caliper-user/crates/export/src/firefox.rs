@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use caliper_base::text::sanitize;
-use caliper_model::{EventKind, Micros, ThreadState, Unit};
+use caliper_model::{EventKind, Language, Micros, ThreadState, Unit};
 use caliper_profile::catalog::Module;
 use caliper_profile::ids::{EventId, Items, ModuleId, StackId, ThreadId};
 use caliper_profile::queries::{Sample, Summarized, Summary};
@@ -236,6 +236,7 @@ fn libraries(
     let user = file.add_category("User", fx::CategoryColor::Yellow);
     let kernel = file.add_category("Kernel", fx::CategoryColor::Orange);
     let jit = file.add_category("JIT", fx::CategoryColor::Green);
+    let mut languages = FxHashMap::default();
     let mut symbols = catalog.modules.map(|_| Vec::new());
     for (id, function) in catalog.functions.iter() {
         symbols[function.module].push(fx::Symbol {
@@ -249,10 +250,19 @@ fn libraries(
         let symbols = std::mem::take(&mut symbols[id]);
         let name = sanitize(&module.name).into_owned();
         let path = sanitize(module.path.as_ref().unwrap_or(&module.name)).into_owned();
-        let category = match name.as_str() {
-            _ if module.kernel => kernel,
-            "[jit]" => jit,
-            _ => user,
+        let mut of_language = |color| {
+            let add = || file.add_category(module.language.title(), color);
+            *languages.entry(module.language).or_insert_with(add)
+        };
+        let category = match module.language {
+            Language::Native if name == "[jit]" => jit,
+            Language::Native => user,
+            Language::Kernel => kernel,
+            Language::Python => of_language(fx::CategoryColor::Blue),
+            Language::Java => of_language(fx::CategoryColor::Brown),
+            Language::JavaScript => of_language(fx::CategoryColor::LightGreen),
+            Language::Ruby => of_language(fx::CategoryColor::Magenta),
+            Language::Php => of_language(fx::CategoryColor::Purple),
         };
         let library = file.add_lib(fx::LibraryInfo {
             debug_name: name.clone(),

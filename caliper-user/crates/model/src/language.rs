@@ -27,6 +27,18 @@ impl Language {
         }
     }
 
+    /// As a sentence spells it.
+    pub const fn title(self) -> &'static str {
+        match self {
+            Self::Native | Self::Kernel => self.name(),
+            Self::Python => "Python",
+            Self::Java => "Java",
+            Self::JavaScript => "JavaScript",
+            Self::Ruby => "Ruby",
+            Self::Php => "PHP",
+        }
+    }
+
     pub const fn is_kernel(self) -> bool {
         matches!(self, Self::Kernel)
     }

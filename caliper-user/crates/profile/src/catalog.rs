@@ -2,7 +2,7 @@
 
 use caliper_binary::InstructionSet;
 use caliper_model::{self as model, Caveat, Cgroup, Code, DataKind, EventKind, ProbeMode};
-use caliper_model::{Run, RunEvent, SiteRole, StackStatus, Unit};
+use caliper_model::{Language, Run, RunEvent, SiteRole, StackStatus, Unit};
 
 use crate::ids::*;
 
@@ -94,7 +94,9 @@ pub struct Module {
     pub name: String,
     pub path: Option<String>,
     pub build_id: Option<String>,
-    pub kernel: bool,
+    pub language: Language,
+    /// As [`model::Module::runtime`].
+    pub runtime: Option<Language>,
     /// The module filters replaced all its code by one function, `[NAME]`, with no address.
     pub folded: bool,
 }
@@ -114,7 +116,12 @@ impl Module {
             "ld-2.",
             "[vdso]",
         ];
-        self.kernel || STARTS.iter().any(|start| self.name.starts_with(start))
+        self.language.is_kernel() || STARTS.iter().any(|start| self.name.starts_with(start))
+    }
+
+    /// The runtime whose functions these are, or whose own machine code it is.
+    pub fn served_language(&self) -> Option<Language> {
+        (self.language.is_runtime().then_some(self.language)).or(self.runtime)
     }
 }
 
@@ -138,6 +145,7 @@ impl Function {
 #[derive(Debug, PartialEq, Eq, Hash)]
 pub struct Frame {
     pub module: ModuleId,
+    /// `None` where there is no machine code to point to.
     pub address: Option<u64>,
     pub named: bool,
     /// The machine code around the address, if it was saved.
@@ -166,6 +174,10 @@ pub struct Stack {
     /// Leaf first. Never empty.
     pub frames: Box<[FrameId]>,
     pub status: StackStatus,
+    /// That of the last frame that was walked, whether or not the frame is shown.
+    pub last_module: ModuleId,
+    /// As [`model::Stack::lacks_runtime_frames`].
+    pub lacks_runtime_frames: bool,
 }
 
 #[derive(Debug)]
@@ -235,9 +247,13 @@ impl Catalog {
 
     /// Why the walk of a stack stopped early, and in which module.
     pub fn cut_short(&self, stack: StackId) -> Option<(StackStatus, ModuleId)> {
-        let Stack { frames, status } = &self.stacks[stack];
+        let Stack {
+            status,
+            last_module,
+            ..
+        } = self.stacks[stack];
         let is_cut = !matches!(status, StackStatus::Complete | StackStatus::NotWalked);
-        is_cut.then(|| (*status, self.frames[frames[frames.len() - 1]].module))
+        is_cut.then_some((status, last_module))
     }
 
     /// The stack with inlined calls expanded, leaf first.
@@ -254,7 +270,7 @@ impl Catalog {
     /// The innermost place outside the kernel, if there is one.
     pub fn user_position(&self, stack: StackId) -> Option<Position> {
         self.positions(stack)
-            .find(|at| !self.module_of(at.function).kernel)
+            .find(|at| !self.module_of(at.function).language.is_kernel())
     }
 
     /// Where the program's own code called on the system. Every wait ends in the scheduler, so this
@@ -266,13 +282,16 @@ impl Catalog {
     /// The frame of the [`Self::call_site`].
     pub fn calling_frame(&self, stack: StackId) -> FrameId {
         let frames = &self.stacks[stack].frames;
-        let first = |passes: fn(&Module) -> bool| {
-            frames
-                .iter()
-                .find(|&&id| passes(&self.modules[self.frames[id].module]))
-        };
-        let own = first(|module| !module.is_system());
-        *own.or_else(|| first(|module| !module.kernel))
+        let module = |id: FrameId| &self.modules[self.frames[id].module];
+        let first = |passes: fn(&Module) -> bool| frames.iter().find(|&&id| passes(module(id)));
+        let mut own = first(|module| !module.is_system());
+        // To the program that it runs, a runtime is part of the system.
+        if own.is_some_and(|&id| module(id).runtime.is_some())
+            && first(|module| module.language.is_runtime()).is_some()
+        {
+            own = first(|module| !module.is_system() && module.runtime.is_none());
+        }
+        *own.or_else(|| first(|module| !module.language.is_kernel()))
             .unwrap_or(&frames[0])
     }
 
@@ -305,7 +324,7 @@ impl Catalog {
     pub fn stack_text(&self, functions: impl IntoIterator<Item = FunctionId>) -> String {
         let mut text = String::new();
         for function in functions {
-            let kernel = self.module_of(function).kernel;
+            let kernel = self.module_of(function).language.is_kernel();
             caliper_base::text::push_stack_name(&mut text, self.name_of(function), kernel);
             text.push(';');
         }

@@ -10,7 +10,7 @@ use sqlparser::dialect::GenericDialect;
 use sqlparser::parser::Parser;
 use sqlparser::tokenizer::Token;
 
-use crate::sample_columns::{SAMPLE_COLUMNS, WAIT_COLUMNS};
+use crate::sample_columns::sample_columns;
 use crate::sql_guard::Guard;
 use crate::sql_limits as limits;
 
@@ -36,7 +36,7 @@ impl Condition {
             let why = "it can look at only one sample at a time";
             return Err(invalid(text, why, hint));
         }
-        let (mut columns, known) = (vec!["count"], [&SAMPLE_COLUMNS[..], &WAIT_COLUMNS].concat());
+        let (mut columns, known) = (vec!["count"], Vec::from_iter(sample_columns(true)));
         for name in expression.meta().root_names() {
             let Some(column) = known.iter().find(|&&column| column == name) else {
                 let list = known.join(", ");

@@ -18,5 +18,5 @@ pub mod tables;
 pub mod write;
 
 pub use dataset::Dataset;
-pub use sample_columns::{SAMPLE_COLUMNS, WAIT_COLUMNS};
+pub use sample_columns::sample_columns;
 pub use selection::Selection;

@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 use caliper_binary::InstructionSet;
 use caliper_database::Database;
 use caliper_database::store::Depth;
-use caliper_model::{self as model, Caveat, Cgroup, Code, EventKind, StackStatus};
+use caliper_model::{self as model, Caveat, Cgroup, Code, EventKind, Language, StackStatus};
 use caliper_profile::catalog::*;
 use caliper_profile::identity::{self, Mention};
 use caliper_profile::ids::*;
@@ -30,7 +30,7 @@ pub struct Loader {
     stacks: Interner<Stack>,
     threads: Interner<Thread>,
     data: Interner<Datum>,
-    module_ids: FxHashMap<(String, bool, Option<String>), ModuleId>,
+    module_ids: FxHashMap<(String, Language, Option<String>), ModuleId>,
     cgroup_ids: FxHashMap<(String, [Option<String>; 3]), CgroupId>,
     /// By module and start, for modules whose build ID vouches that they are the same code.
     code_ids: FxHashMap<(ModuleId, u64), CodeId>,
@@ -102,14 +102,19 @@ impl Loader {
             for frame in row.frames {
                 path.push(frames.get(frame)?);
             }
+            let last_module = self.frames[path[path.len() - 1].index()].module;
             if !filter.is_empty() {
                 let module = |frame: &FrameId| self.frames[frame.index()].module;
                 path.dedup_by(|a, b| {
                     module(a) == module(b) && self.catalog.modules[module(a)].folded
                 });
             }
-            let (frames, status) = (path.into(), row.status);
-            let id = self.stacks.intern(Stack { frames, status });
+            let id = self.stacks.intern(Stack {
+                frames: path.into(),
+                status: row.status,
+                last_module,
+                lacks_runtime_frames: row.lacks_runtime_frames,
+            });
             ids.stacks.insert(row.id, StackId(id));
             Ok(())
         })?;
@@ -216,16 +221,19 @@ impl Loader {
         let mut modules = IdMap::default();
         database.each_row(index, |row: model::Module| {
             let identity = row.build_id.clone().or_else(|| row.path.clone());
-            let key = (row.name.clone(), row.language.is_kernel(), identity);
+            let key = (row.name.clone(), row.language, identity);
             let id = self.module_ids.entry(key).or_insert_with(|| {
                 self.catalog.modules.push(Module {
                     folded: !filter.details(&row.name, row.path.as_deref()),
                     name: row.name,
                     path: row.path,
                     build_id: row.build_id,
-                    kernel: row.language.is_kernel(),
+                    language: row.language,
+                    runtime: None,
                 })
             });
+            let runtime = &mut self.catalog.modules[*id].runtime;
+            *runtime = row.runtime.or(*runtime);
             modules.insert(row.id, *id);
             Ok(())
         })?;
@@ -322,7 +330,10 @@ impl Loader {
 
     fn frame(&mut self, mut row: model::Frame, module: ModuleId, code: Option<CodeId>) -> Frame {
         let Module {
-            ref name, folded, ..
+            ref name,
+            folded,
+            language,
+            ..
         } = self.catalog.modules[module];
         if folded {
             row.symbols = vec![model::Symbol::named(format!(
@@ -333,7 +344,7 @@ impl Loader {
         let position = |symbol| self.position(module, symbol);
         Frame {
             module,
-            address: (!folded).then_some(row.address),
+            address: (!folded && !language.is_runtime()).then_some(row.address),
             named: row.named,
             code: code.filter(|_| !folded),
             positions: row.symbols.into_iter().map(position).collect(),
@@ -359,7 +370,8 @@ impl Loader {
             .flat_map(|stack| &stack.frames)
         {
             let Frame { code, module, .. } = self.frames[frame.index()];
-            if let Some(code) = code.filter(|_| !self.catalog.modules[module].kernel) {
+            if let Some(code) = code.filter(|_| !self.catalog.modules[module].language.is_kernel())
+            {
                 let set = &mut self.catalog.code[code].instruction_set;
                 *set = set.and_then(InstructionSet::of_32_bits);
             }

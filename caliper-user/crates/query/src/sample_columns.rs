@@ -10,7 +10,7 @@ use caliper_profile::catalog::{Catalog, Position};
 use caliper_profile::ids::*;
 use polars::prelude::*;
 
-pub const SAMPLE_COLUMNS: [&str; 29] = [
+const FIRST_COLUMNS: [&str; 29] = [
     "time",
     "host",
     "event",
@@ -42,13 +42,22 @@ pub const SAMPLE_COLUMNS: [&str; 29] = [
     "frames",
 ];
 
-/// What the `waits` table has besides. A condition may use them too.
-pub const WAIT_COLUMNS: [&str; 5] = ["duration_ns", "reason", "waker_pid", "waker_tid", "clipped"];
+/// What the `waits` table has besides.
+const WAIT_COLUMNS: [&str; 5] = ["duration_ns", "reason", "waker_pid", "waker_tid", "clipped"];
+
+/// In both tables these come last, so that no older column moves.
+const LATER_COLUMNS: [&str; 2] = ["language", "lacks_runtime_frames"];
 
 pub const POSITION_COLUMNS: [&str; 5] = ["module", "build_id", "function", "file", "line"];
 
 /// How many stack frames a piece of the table spells out, give or take a stack.
 const FRAMES_IN_PIECE: usize = 400_000;
+
+/// Those of `samples`, or of `waits`, which a condition may use.
+pub fn sample_columns(of_waits: bool) -> impl Iterator<Item = &'static str> {
+    let more = of_waits.then_some(WAIT_COLUMNS).into_iter().flatten();
+    FIRST_COLUMNS.into_iter().chain(more).chain(LATER_COLUMNS)
+}
 
 /// The given columns of a batch, in one piece or more.
 pub fn sample_rows<'a>(
@@ -119,11 +128,15 @@ fn column(
         "cgroup" | "container" | "pod" | "namespace" => {
             cgroup_column(catalog, name, rows.map(|i| batch.cgroup[i].map(CgroupId)))
         }
-        "module" | "build_id" | "function" | "file" | "line" => {
+        "module" | "build_id" | "function" | "file" | "line" | "language" => {
             position_column(catalog, name, stacks.map(|id| catalog.leaf_position(id)))
         }
         "address" => integers(name, stacks.map(|id| catalog.leaf(id).address)),
         "stack_status" => texts(name, stacks.map(|id| catalog.stacks[id].status.name())),
+        "lacks_runtime_frames" => booleans(
+            name,
+            stacks.map(|id| catalog.stacks[id].lacks_runtime_frames),
+        ),
         "stack" => {
             // Each distinct stack is spelt once, and its rows share the text.
             let mut distinct = Interner::default();
@@ -134,7 +147,7 @@ fn column(
         }
         "frames" => {
             let positions = stacks.clone().flat_map(|id| catalog.positions(id).rev());
-            let fields = ["module", "function", "file", "line"]
+            let fields = ["module", "function", "file", "line", "language"]
                 .map(|field| position_column(catalog, field, positions.clone()));
             let lengths = stacks.map(|id| catalog.positions(id).count());
             lists(name, lengths, &structs(fields.into())?)?
@@ -191,7 +204,7 @@ pub fn data_column(
     }
 }
 
-/// `module`, `build_id`, `function`, `file` or `line`.
+/// `module`, `build_id`, `language`, `function`, `file` or `line`.
 pub fn position_column(
     catalog: &Catalog,
     name: &str,
@@ -201,6 +214,7 @@ pub fn position_column(
     match name {
         "module" => texts(name, positions.map(|at| &module(at).name)),
         "build_id" => maybe_texts(name, positions.map(|at| module(at).build_id.as_ref())),
+        "language" => texts(name, positions.map(|at| module(at).language.name())),
         "function" => texts(name, positions.map(|at| catalog.name_of(at.function))),
         "file" => maybe_texts(name, positions.map(|at| catalog.file_of(at))),
         _ => integers(name, positions.map(|at| at.line)),

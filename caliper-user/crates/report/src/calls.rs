@@ -48,7 +48,7 @@ impl Step<'_> {
                 push_stack_name(
                     &mut name,
                     catalog.name_of(same[0]),
-                    catalog.module_of(same[0]).kernel,
+                    catalog.module_of(same[0]).language.is_kernel(),
                 );
                 let repeats = match same.len() {
                     1 => String::new(),

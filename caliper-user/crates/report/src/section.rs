@@ -175,7 +175,7 @@ impl Section<'_> {
             calls::paths(page, style, view);
             // Off the CPU, the kernel's way to its scheduler would fill the graph.
             let mut entries = functions.clone();
-            let in_kernel = |function| view.catalog.module_of(function).kernel;
+            let in_kernel = |function| view.catalog.module_of(function).language.is_kernel();
             entries.retain(|row| on_cpu || row.own.samples > 0 || !in_kernel(row.function));
             calls::graph(page, style, view, &entries);
         }

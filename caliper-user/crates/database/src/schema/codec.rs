@@ -107,7 +107,7 @@ codec! { Plain: DataKind, Handling, Language, Origin, SiteRole, StackStatus =>
 }
 codec! { Plain: Option<Caveat>, Option<Language> =>
     |name, values| maybe_texts(name, values.map(|value| value.map(|value| value.name()))),
-    |fields| fields.maybe_texts(name)?.iter().map(|text| text.map(by_name).transpose()).collect()
+    |fields| fields.maybe_named(name)
 }
 // `None` is stored as an empty list.
 codec! { Plain: Option<Vec<String>> =>
@@ -130,11 +130,7 @@ where
     }
 
     fn decode(fields: &Fields, name: &str) -> Result<Vec<T>> {
-        if fields.has(name) {
-            Plain::decode(fields, name)
-        } else {
-            Ok(vec![T::default(); fields.0.height()])
-        }
+        fields.or_default(name, Plain::decode)
     }
 }
 

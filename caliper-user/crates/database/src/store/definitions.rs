@@ -1,5 +1,4 @@
-//! The definitions of a file's functions. They are in its footer, because another column would keep
-//! Polars and DuckDB from reading older files together with it.
+//! The definitions of a file's functions. They are in its footer, where each is spelt only once.
 //!
 //! It is a JSON object: for each definition, the keys of the calls that have it, 16 hexadecimal
 //! digits each. A key covers a whole function, or one call of a namesake in the same source file.
@@ -8,7 +7,7 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use anyhow::{Context, Result};
-use caliper_model::{Frame, Symbol, UNSURE};
+use caliper_model::{Frame, Module, Symbol, UNSURE};
 use rustc_hash::FxHashMap;
 
 use super::rows::Names;
@@ -20,19 +19,31 @@ pub const KEY: &str = "caliper.definitions";
 pub struct Definitions(Option<FxHashMap<u64, Rc<str>>>);
 
 /// That of the function, and that of this one call.
-fn keys(module: &str, frame: &Frame, depth: usize) -> [u64; 2] {
-    let Symbol { function, file, .. } = &frame.symbols[depth];
+fn keys(module: &Module, frame: &Frame, depth: usize) -> [u64; 2] {
+    let Symbol {
+        function,
+        file,
+        line,
+        ..
+    } = &frame.symbols[depth];
     let function = format!(
-        "{module}\0{function}\0{}",
+        "{}\0{function}\0{}",
+        module.name,
         file.as_deref().unwrap_or_default()
     );
-    let call = format!("{function}\0{:x}\0{depth}", frame.address);
+    // A runtime's frames have no address to tell them apart.
+    let place = if module.language.is_runtime() {
+        line.unwrap_or(0).into()
+    } else {
+        frame.address
+    };
+    let call = format!("{function}\0{place:x}\0{depth}");
     [function, call].map(|text| xxhash_rust::xxh3::xxh3_64(text.as_bytes()))
 }
 
 pub fn encode(names: &Names) -> Result<String> {
     let calls = Vec::from_iter(names.frames.iter().flat_map(|frame| {
-        let module = &names.modules[frame.module as usize].name;
+        let module = &names.modules[frame.module as usize];
         let symbols = frame.symbols.iter().enumerate();
         symbols.map(move |(depth, symbol)| (keys(module, frame, depth), &*symbol.definition))
     }));
@@ -74,7 +85,7 @@ impl Definitions {
         Ok(Self(Some(known)))
     }
 
-    pub fn fill_in(&self, module: &str, frame: &mut Frame) {
+    pub fn fill_in(&self, module: &Module, frame: &mut Frame) {
         for depth in 0..frame.symbols.len() {
             let definition = self.0.as_ref().map_or(UNSURE, |known| {
                 let [function, call] = keys(module, frame, depth);

@@ -10,7 +10,7 @@ use chrono::{DateTime, NaiveDate, NaiveDateTime, NaiveTime};
 use crate::manifest::MAX_TIME;
 
 /// Columns may be added within one version, but never changed.
-pub const FORMAT_VERSION: u64 = 1;
+pub const FORMAT_VERSION: u64 = 2;
 const SECOND: Micros = 1_000_000;
 const STAMP: &str = "%Y%m%dT%H%M%SZ";
 const EXTENSION: &str = ".parquet";

@@ -14,7 +14,8 @@ use crate::columns::{Fields, by_name};
 /// The others can be derived from these.
 pub fn columns() -> Vec<&'static str> {
     let names = "time event count weight unit cpu_ns state cpu process_id pid tid process thread \
-                 cgroup container pod namespace stack_status frames addresses modules";
+                 cgroup container pod namespace stack_status frames addresses modules \
+                 lacks_runtime_frames";
     names.split(' ').collect()
 }
 
@@ -69,6 +70,8 @@ struct Calls<'a> {
     function: Vec<&'a str>,
     file: Vec<Option<&'a str>>,
     line: Vec<Option<u32>>,
+    /// Format 1 has none.
+    language: Vec<Option<Language>>,
     address: Vec<Option<u64>>,
     definitions: &'a Definitions,
 }
@@ -80,24 +83,23 @@ impl Calls<'_> {
     }
 
     /// The calls at one address.
-    fn frame(&self, id: u32, module: u32, at: Range<usize>) -> Result<Frame> {
+    fn frame(&self, id: u32, module: &Module, at: Range<usize>) -> Result<Frame> {
         let symbol = |index: usize| Symbol {
             function: self.function[index].to_owned(),
             file: self.file[index].map(Into::into),
             line: self.line[index],
             definition: String::new(),
         };
-        let module_name = self.module[at.start];
-        let after_module = self.function[at.start].strip_prefix(module_name);
+        let after_module = self.function[at.start].strip_prefix(&module.name);
         let mut frame = Frame {
             id,
-            module,
+            module: module.id,
             address: self.address[at.start].context("an inlined call has no caller")?,
             function_start: None,
             named: !after_module.is_some_and(|rest| rest.starts_with("+0x")),
             symbols: at.rev().map(symbol).collect(),
         };
-        self.definitions.fill_in(module_name, &mut frame);
+        self.definitions.fill_in(module, &mut frame);
         Ok(frame)
     }
 }
@@ -185,6 +187,7 @@ impl Decoder {
             function: items.texts("function")?,
             file: items.maybe_texts("file")?,
             line: items.maybe_integers("line")?,
+            language: items.or_default("language", Fields::maybe_named)?,
             address: addresses.maybe_addresses("addresses")?,
             definitions,
         };
@@ -192,8 +195,10 @@ impl Decoder {
         let build_id = items.maybe_texts("build_id")?;
         let path = items.maybe_texts("path")?;
         let kernel = items.booleans("kernel")?;
+        let runtime = items.or_default("runtime", Fields::maybe_named)?;
         let length = items.integers::<u32>("frames")?;
         let status = fields.texts("stack_status")?;
+        let lacks = fields.or_default("lacks_runtime_frames", Fields::booleans)?;
 
         let Self { names, ids } = self;
         let mut stretches = Vec::new();
@@ -203,28 +208,42 @@ impl Decoder {
             for m in module_ranges[i].clone() {
                 let end = start + length[m] as usize;
                 ensure!(start < end && end <= all.end, MISMATCH);
-                let key = (calls.module[start], build_id[m], path[m], kernel[m]);
+                let language = calls.language[start].unwrap_or(Language::of_code(kernel[m]));
+                let key = (
+                    calls.module[start],
+                    build_id[m],
+                    path[m],
+                    language,
+                    runtime[m],
+                );
                 let module = ids.intern(&mut names.modules, key, |_, id| {
                     Ok(Module {
                         id,
                         name: calls.module[start].into(),
                         path: path[m].map(Into::into),
                         build_id: build_id[m].map(Into::into),
-                        language: Language::of_code(kernel[m]),
-                        runtime: None,
+                        language,
+                        runtime: runtime[m],
                     })
                 })?;
                 stretches.push((module, length[m] as usize));
                 start = end;
             }
             ensure!(start == all.end && !all.is_empty(), MISMATCH);
-            let key = (status[i], &stretches, calls.key(all));
+            let key = (status[i], lacks[i], &stretches, calls.key(all));
             ids.intern(&mut names.stacks, key, |ids, id| {
                 Ok(Stack {
                     id,
-                    frames: frames(ids, &mut names.frames, &calls, all.start, &stretches)?,
+                    frames: frames(
+                        ids,
+                        &mut names.frames,
+                        &names.modules,
+                        &calls,
+                        all.start,
+                        &stretches,
+                    )?,
                     status: by_name(status[i])?,
-                    lacks_runtime_frames: false,
+                    lacks_runtime_frames: lacks[i],
                 })
             })
         };
@@ -236,6 +255,7 @@ impl Decoder {
 fn frames(
     ids: &mut Ids,
     known: &mut Vec<Frame>,
+    modules: &[Module],
     calls: &Calls,
     mut start: usize,
     stretches: &[(u32, usize)],
@@ -246,6 +266,7 @@ fn frames(
             let at = start..start + inlined.len();
             start = at.end;
             let key = (module, calls.key(&at));
+            let module = &modules[module as usize];
             frames.push(ids.intern(known, key, |_, id| calls.frame(id, module, at.clone()))?);
         }
     }

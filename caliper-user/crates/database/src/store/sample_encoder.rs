@@ -72,7 +72,7 @@ struct ColumnBuilder<'a> {
     host: &'a str,
     names: &'a Names,
     /// The fields of `frames` for every frame, outermost call first. Rows share their text.
-    calls: [Column; 4],
+    calls: [Column; 5],
     addresses: Column,
     /// By frame: its places in those.
     places: Vec<Range<IdxSize>>,
@@ -84,7 +84,7 @@ impl<'a> ColumnBuilder<'a> {
             let symbols = frame.symbols.iter().rev().enumerate();
             symbols.map(move |(depth, symbol)| (frame, (depth == 0), symbol))
         });
-        let module = |frame: &Frame| &names.modules[frame.module as usize].name;
+        let module = |frame: &Frame| &names.modules[frame.module as usize];
         let mut next = 0;
         let places = names.frames.iter().map(|frame| {
             let start = next;
@@ -98,10 +98,17 @@ impl<'a> ColumnBuilder<'a> {
             places: places.collect(),
             addresses: integers("addresses", addresses),
             calls: [
-                texts("module", calls.clone().map(|(frame, _, _)| module(frame))),
+                texts(
+                    "module",
+                    calls.clone().map(|(frame, _, _)| &module(frame).name),
+                ),
                 texts("function", calls.clone().map(|(_, _, call)| &call.function)),
                 maybe_texts("file", calls.clone().map(|(_, _, call)| call.file.as_ref())),
-                integers("line", calls.map(|(_, _, call)| call.line)),
+                integers("line", calls.clone().map(|(_, _, call)| call.line)),
+                texts(
+                    "language",
+                    calls.map(|(frame, _, _)| module(frame).language.name()),
+                ),
             ],
         }
     }
@@ -136,6 +143,8 @@ impl<'a> ColumnBuilder<'a> {
         let cpus = rows
             .iter()
             .map(|row| (row.cpu != NO_CPU).then_some(row.cpu));
+        let addresses = (leaves().zip(modules()))
+            .map(|(leaf, module)| (!module.language.is_runtime()).then_some(leaf.address));
         let mut columns = vec![
             times("time", rows.iter().map(|row| row.time)),
             texts("host", repeat_n(self.host, rows.len())),
@@ -159,7 +168,7 @@ impl<'a> ColumnBuilder<'a> {
             texts("function", leaves().map(|leaf| &leaf.symbols[0].function)),
             maybe_texts("file", leaves().map(|leaf| leaf.symbols[0].file.as_ref())),
             integers("line", leaves().map(|leaf| leaf.symbols[0].line)),
-            integers("address", leaves().map(|leaf| leaf.address)),
+            integers("address", addresses),
             self.stack_column(rows)?,
             texts(
                 "stack_status",
@@ -167,7 +176,12 @@ impl<'a> ColumnBuilder<'a> {
             ),
         ]);
         columns.extend(self.frame_columns(rows)?);
-        columns.push(self.module_column(rows)?);
+        let lacks = rows.iter().map(|row| self.stack(row).lacks_runtime_frames);
+        columns.extend([
+            self.module_column(rows)?,
+            texts("language", modules().map(|module| module.language.name())),
+            booleans("lacks_runtime_frames", lacks),
+        ]);
         Ok(columns)
     }
 
@@ -234,6 +248,10 @@ impl<'a> ColumnBuilder<'a> {
                 modules().map(|module| module.language.is_kernel()),
             ),
             integers("frames", stretches.iter().map(|(_, calls)| *calls)),
+            maybe_texts(
+                "runtime",
+                modules().map(|module| Some(module.runtime?.name())),
+            ),
         ])?;
         lists("modules", lengths, &fields)
     }

@@ -210,7 +210,7 @@ impl Graph for Compared<'_> {
 
     fn step(&self, step: u32) -> Step<'_> {
         let function = &self.samples.functions[step as usize];
-        Step::function(&function.name, &function.module, function.kernel)
+        Step::function(&function.name, &function.module, function.language)
     }
 
     fn width(&self, node: u32) -> f64 {

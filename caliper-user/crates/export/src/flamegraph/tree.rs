@@ -1,6 +1,6 @@
 //! The call tree that a flame graph shows.
 
-use caliper_model::{EventKind, Tally};
+use caliper_model::{EventKind, Language, Tally};
 use caliper_profile::call_tree::CallTree;
 use caliper_profile::ids::{FunctionId, Intern, Interner, StackId};
 use caliper_profile::{Catalog, View};
@@ -8,13 +8,18 @@ use rustc_hash::FxHashMap;
 use serde::Serialize;
 
 /// What a box is, which gives it its colour.
-#[derive(Clone, Copy, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Kind {
     Program,
     Library,
     Jit,
     Kernel,
+    Python,
+    Java,
+    JavaScript,
+    Ruby,
+    Php,
     /// No function.
     Label,
 }
@@ -27,12 +32,17 @@ pub struct Step<'a> {
 }
 
 impl<'a> Step<'a> {
-    pub fn function(name: &'a str, module: &'a str, kernel: bool) -> Self {
-        let kind = match module {
-            _ if kernel => Kind::Kernel,
-            "[jit]" => Kind::Jit,
-            _ if module.contains(".so") || module.starts_with('[') => Kind::Library,
-            _ => Kind::Program,
+    pub fn function(name: &'a str, module: &'a str, language: Language) -> Self {
+        let kind = match language {
+            Language::Native if module == "[jit]" => Kind::Jit,
+            Language::Native if module.contains(".so") || module.starts_with('[') => Kind::Library,
+            Language::Native => Kind::Program,
+            Language::Kernel => Kind::Kernel,
+            Language::Python => Kind::Python,
+            Language::Java => Kind::Java,
+            Language::JavaScript => Kind::JavaScript,
+            Language::Ruby => Kind::Ruby,
+            Language::Php => Kind::Php,
         };
         let module = Some(module);
         Self { name, module, kind }
@@ -125,7 +135,7 @@ impl Flames {
                 Step::function(
                     catalog.name_of(FunctionId(step)),
                     &module.name,
-                    module.kernel,
+                    module.language,
                 )
             }
         }

@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::LazyLock;
 
+use caliper_model::Language;
 use itertools::Itertools;
 use regex::Regex;
 
@@ -22,7 +23,7 @@ const MAX_STRAYS: usize = 200;
 pub struct MatchedFunction {
     pub module: String,
     pub name: String,
-    pub kernel: bool,
+    pub language: Language,
 }
 
 pub struct Matching {
@@ -66,7 +67,7 @@ impl Matching {
                 };
                 let shared = renamed.get(&module.name).unwrap_or(&module.name);
                 (
-                    (shared, name, module.kernel, is_one_build(module)),
+                    (shared, name, module.language, is_one_build(module)),
                     definition,
                 )
             };
@@ -88,7 +89,7 @@ impl Matching {
                 functions.intern(MatchedFunction {
                     module: key.0.clone(),
                     name: labelled(key.1, labels[key][side][definition]),
-                    kernel: key.2,
+                    language: key.2,
                 })
             });
             indices.collect()

@@ -18,7 +18,7 @@ use clap::ValueEnum;
 use polars::prelude::DataFrame;
 
 use crate::dataset::Dataset;
-use crate::sample_columns::{SAMPLE_COLUMNS, WAIT_COLUMNS, sample_rows};
+use crate::sample_columns::{sample_columns, sample_rows};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
 pub enum Table {
@@ -106,8 +106,7 @@ impl Table {
     }
 
     fn sample_columns(self) -> impl Iterator<Item = &'static str> {
-        let more = (self == Self::Waits).then_some(WAIT_COLUMNS);
-        SAMPLE_COLUMNS.into_iter().chain(more.into_iter().flatten())
+        sample_columns(self == Self::Waits)
     }
 
     fn each_sample_piece(

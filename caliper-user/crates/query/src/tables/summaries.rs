@@ -77,7 +77,7 @@ pub fn functions(view: &Summarized, counts: &HitCounts) -> Result<DataFrame> {
         tallies("self_", rows.iter().map(|row| row.own)),
         tallies("total_", rows.iter().map(|row| row.total)),
         [integers("calls", counted.clone().map(|row| Some(row?.1)))],
-        [caveats(counted.map(|row| row?.2))],
+        [caveats(counted.map(|row| row?.2)), key("language")],
     );
     Ok(DataFrame::new_infer_height(columns.collect())?)
 }

@@ -1,6 +1,7 @@
 //! Rules on where the CPU time goes.
 
 use anyhow::Result;
+use caliper_model::Language;
 use caliper_profile::ids::{FunctionId, Items, StackId};
 use caliper_profile::queries::{Summarized, Summary};
 use caliper_profile::view::{ranked, sum};
@@ -129,11 +130,15 @@ pub fn findings(subject: &Subject) -> Result<Vec<Finding>> {
     found.filter_map(Result::transpose).collect()
 }
 
-/// For each function, whether it is on that side of the kernel and has such a name.
-fn matching(catalog: &Catalog, kernel: bool, pattern: &str) -> Result<Items<FunctionId, bool>> {
+/// For each function, whether it is of that language and has such a name.
+fn matching(
+    catalog: &Catalog,
+    language: Language,
+    pattern: &str,
+) -> Result<Items<FunctionId, bool>> {
     let pattern = Regex::new(pattern)?;
     Ok(catalog.functions.map(|function| {
-        catalog.modules[function.module].kernel == kernel && pattern.is_match(&function.name)
+        catalog.modules[function.module].language == language && pattern.is_match(&function.name)
     }))
 }
 
@@ -142,12 +147,14 @@ impl Rule {
         let (catalog, whole) = (view.catalog, view.total.weight);
         let marked = match self.sign {
             // glibc has many names for one function, such as `__GI___libc_malloc`.
-            Sign::Under(names) => {
-                matching(catalog, false, &format!("^(_+GI)?_*(libc_)?({names})"))?
-            }
-            _ => matching(catalog, true, FAULTS)?,
+            Sign::Under(names) => matching(
+                catalog,
+                Language::Native,
+                &format!("^(_+GI)?_*(libc_)?({names})"),
+            )?,
+            _ => matching(catalog, Language::Kernel, FAULTS)?,
         };
-        let system_calls = matching(catalog, true, SYSTEM_CALLS)?;
+        let system_calls = matching(catalog, Language::Kernel, SYSTEM_CALLS)?;
         let outermost = |stack, marks: &Items<_, bool>| catalog.path(stack).rfind(|&id| marks[id]);
         let is_loader = |&function: &FunctionId| {
             let name = &catalog.module_of(function).name;
@@ -159,7 +166,7 @@ impl Rule {
             match self.sign {
                 Sign::Under(_) | Sign::Fault => outermost(stack, &marked),
                 Sign::Loader => Some(catalog.user_position(stack)?.function).filter(is_loader),
-                Sign::Kernel if !catalog.module_of(leaf).kernel => None,
+                Sign::Kernel if !catalog.module_of(leaf).language.is_kernel() => None,
                 Sign::Kernel if outermost(stack, &marked).is_some() => None,
                 Sign::Kernel => outermost(stack, &system_calls).or(Some(leaf)),
             }

@@ -107,7 +107,7 @@ pub fn steps(samples: &Samples, node: usize) -> Vec<String> {
     let path = samples.tree.path(node as u32).into_iter();
     Vec::from_iter(path.map(|step| {
         let (function, mut name) = (&samples.functions[step as usize], String::new());
-        push_stack_name(&mut name, &function.name, function.kernel);
+        push_stack_name(&mut name, &function.name, function.language.is_kernel());
         name
     }))
 }
