@@ -110,10 +110,13 @@ impl Layer {
     }
 
     fn from_setting(command: &Command, setting: &Setting) -> Result<Self> {
-        let repeatable = |arg: &Arg| {
-            arg.get_long() == Some(setting.key) && matches!(arg.get_action(), ArgAction::Append)
-        };
-        if !command.get_arguments().any(repeatable) || CUMULATIVE.contains(&setting.key) {
+        let arg = (command.get_arguments()).find(|arg| arg.get_long() == Some(setting.key));
+        let action = arg.map(Arg::get_action);
+        if matches!(action, Some(ArgAction::SetTrue)) {
+            let words = setting.flag()?.then(|| format!("--{}", setting.key).into());
+            return Ok(Self(vec![(setting.key.into(), Vec::from_iter(words))]));
+        }
+        if !matches!(action, Some(ArgAction::Append)) || CUMULATIVE.contains(&setting.key) {
             setting.single()?;
         }
         let spell = |value| format!("--{}={value}", setting.key);

@@ -10,6 +10,7 @@ use caliper_base::text::shell_words;
 use caliper_database::Database;
 use caliper_database::store::Depth;
 use caliper_profile::Catalog;
+use caliper_profile::runtimes::folding::Frames;
 use caliper_profile::time_range::{Moment, TimeRange};
 use caliper_query::condition::Condition;
 use caliper_query::selection::{HostFilter, ModuleFilter, candidates};
@@ -19,7 +20,7 @@ use itertools::{Itertools, chain};
 use caliper_plan::{ProcessFilter, ThreadFilter};
 use caliper_report::quality::UNFINISHED;
 use chrono::{Local, TimeZone};
-use clap::Args;
+use clap::{Args, ValueEnum};
 
 use super::filters::FilterOptions;
 use crate::gui::generation::Generation;
@@ -44,6 +45,10 @@ pub struct SelectionOptions {
     /// Only the hosts of this name (repeatable)
     #[arg(long, value_name = "GLOB", help_heading = "Samples")]
     pub host: Vec<String>,
+
+    /// Which frames to show where a runtime such as Python ran [default: folded; all in tables and SQL]
+    #[arg(long, value_name = "WHICH", help_heading = "Samples")]
+    pub frames: Option<Frames>,
 
     /// The GUI's file that says as of when to read
     #[arg(long, hide = true, value_parser = Generation::read)]
@@ -144,7 +149,9 @@ impl SelectionOptions {
         let rest = times.chain(self.conditions.iter().map(|sql| ("--where", sql)));
         let rest = rest.chain(self.host.iter().map(|glob| ("--host", glob)));
         let rest = rest.map(|(flag, value)| shell_words(&[flag.to_owned(), value.clone()]));
-        self.filters.typed().into_iter().chain(rest).collect()
+        let frames = self.frames.and_then(|frames| frames.to_possible_value());
+        let frames = frames.map(|frames| format!("--frames {}", frames.get_name()));
+        chain!(self.filters.typed(), rest, frames).collect()
     }
 
     fn selection(&self, modules: &ModuleOptions) -> Result<Selection> {
@@ -197,6 +204,7 @@ impl SelectionOptions {
             time,
             conditions: conditions.try_collect()?,
             modules: modules.filter()?,
+            frames: self.frames.unwrap_or_default(),
             typed: typed.collect(),
         })
     }

@@ -35,6 +35,7 @@ pub fn profile(server: &Server, parameters: &Parameters) -> Reply<Json<Value>> {
     Ok(Json(json!({
         "events": events.collect::<Vec<_>>(),
         "notes": profile.notes,
+        "runtimes": profile.catalog.has_runtime_frames(),
     })))
 }
 

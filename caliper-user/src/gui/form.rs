@@ -14,7 +14,7 @@ use super::library;
 use super::reply::Refusal;
 
 /// The options that a form may give, by their long names. None of them is a path to read or write.
-pub const OPTIONS: [&str; 24] = [
+pub const OPTIONS: [&str; 25] = [
     "cgroup",
     "exclude-cgroup",
     "unit",
@@ -30,6 +30,7 @@ pub const OPTIONS: [&str; 24] = [
     "module-exclude",
     "sampling-spec",
     "unwind",
+    "no-runtimes",
     "min-wait",
     "switch-interval",
     "fprof-sampling-spec",
@@ -40,7 +41,7 @@ pub const OPTIONS: [&str; 24] = [
     "label",
     "record-args",
 ];
-const FLAGS: [&str; 2] = ["kill", "record-args"];
+const FLAGS: [&str; 3] = ["kill", "no-runtimes", "record-args"];
 /// Takes a refused target's place, so that the other fields are still checked.
 const STAND_IN: [&str; 2] = ["--", "/proc/self/exe"];
 

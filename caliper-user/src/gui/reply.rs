@@ -71,7 +71,7 @@ impl IntoResponse for Refusal {
 }
 
 /// The options of the command line that narrow saved data. No other parameter becomes an option.
-const FILTERS: [&str; 13] = [
+const FILTERS: [&str; 14] = [
     "host",
     "since",
     "until",
@@ -85,6 +85,7 @@ const FILTERS: [&str; 13] = [
     "pod",
     "module-include",
     "module-exclude",
+    "frames",
 ];
 
 /// The query string of a request.

@@ -15,9 +15,10 @@ const INIT_FILE: &str = ".caliperinit";
 const LARGEST_FILE: u64 = 64 << 10;
 
 /// How to sample. With [`STYLE_KEYS`], all that a `.caliperinit` may set.
-pub const SAMPLING_KEYS: [&str; 7] = [
+pub const SAMPLING_KEYS: [&str; 8] = [
     "sampling-spec",
     "unwind",
+    "no-runtimes",
     "min-wait",
     "switch-interval",
     "fprof-sampling-spec",
@@ -25,12 +26,13 @@ pub const SAMPLING_KEYS: [&str; 7] = [
     "cstack-sampling-spec",
 ];
 /// How a report looks.
-pub const STYLE_KEYS: [&str; 9] = [
+pub const STYLE_KEYS: [&str; 10] = [
     "report-details",
     "group-by",
     "thread",
     "module-include",
     "module-exclude",
+    "frames",
     "sort-by",
     "summary-cutoff",
     "top",
@@ -62,6 +64,11 @@ pub struct Setting {
 }
 
 impl Setting {
+    pub fn flag(&self) -> Result<bool> {
+        let message = format!("`{}` is either true or false", self.key);
+        (self.single()?.parse()).map_err(|_| usage(message, "give one of the two"))
+    }
+
     pub fn single(&self) -> Result<&str> {
         match self.values.as_slice() {
             [value] => Ok(value),

@@ -5,6 +5,7 @@ use caliper_model::{self as model, Caveat, Cgroup, Code, DataKind, EventKind, Pr
 use caliper_model::{Language, Run, RunEvent, SiteRole, StackStatus, Unit};
 
 use crate::ids::*;
+use crate::runtimes::folding::Frames;
 
 /// Every ID in here is a valid index into its list, and equal things have one ID, whichever runs
 /// they came from. Only processes and their threads belong to a single run.
@@ -32,6 +33,8 @@ pub struct Catalog {
     pub hits: Vec<Hits>,
     /// Each inlined function, with the entry of a copy that is not inlined.
     pub inlined: Vec<(Position, Option<SiteId>)>,
+    /// The choice of frames, if it left any out.
+    pub frames_shown: Option<Frames>,
 }
 
 #[derive(Debug)]
@@ -234,6 +237,10 @@ pub struct Hits {
 impl Catalog {
     pub fn is_system_wide(&self) -> bool {
         self.runs.values().any(|entry| entry.run.target.system_wide)
+    }
+
+    pub fn has_runtime_frames(&self) -> bool {
+        (self.modules.values()).any(|module| module.language.is_runtime())
     }
 
     pub fn leaf(&self, stack: StackId) -> &Frame {

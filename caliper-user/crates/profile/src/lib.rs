@@ -16,6 +16,7 @@ pub mod probes;
 pub mod process_tree;
 mod profile;
 pub mod queries;
+pub mod runtimes;
 pub mod selected;
 pub mod time_range;
 pub mod totals;

@@ -13,6 +13,7 @@ pub mod selection;
 pub mod sql;
 mod sql_guard;
 mod sql_limits;
+mod stack_filter;
 mod summaries;
 pub mod tables;
 pub mod write;

@@ -16,6 +16,7 @@ use rustc_hash::FxHashMap;
 
 use crate::id_map::{IdMap, RunIds};
 use crate::selection::{ModuleFilter, Selection};
+use crate::stack_filter::StackFilter;
 
 #[derive(Default)]
 pub struct Loader {
@@ -78,7 +79,7 @@ impl Loader {
         })?;
         let counters = self.add_counts((database, index), &processes)?;
         if selection.depth == Depth::Samples {
-            self.add_stacks((database, index), &selection.modules, &mut ids)?;
+            self.add_stacks((database, index), selection, &mut ids)?;
         }
         self.catalog.runs.push(RunEntry {
             run: run.clone(),
@@ -93,16 +94,24 @@ impl Loader {
     fn add_stacks(
         &mut self,
         (database, index): StoredRun,
-        filter: &ModuleFilter,
+        selection: &Selection,
         ids: &mut RunIds,
     ) -> Result<()> {
-        let frames = self.add_frames((database, index), filter)?;
-        database.each_row(index, |row: model::Stack| {
+        let (filter, mut shown) = (&selection.modules, StackFilter::new(selection.frames));
+        let frames = self.add_frames((database, index), filter, &mut shown)?;
+        database.each_row(index, |mut row: model::Stack| {
+            let last = frames.get(row.frames[row.frames.len() - 1])?;
+            let last_module = self.frames[last.index()].module;
+            if shown.apply(&mut row) {
+                self.catalog.frames_shown = Some(selection.frames);
+            }
             let mut path = Vec::with_capacity(row.frames.len());
             for frame in row.frames {
                 path.push(frames.get(frame)?);
             }
-            let last_module = self.frames[path[path.len() - 1].index()].module;
+            if path.is_empty() {
+                path.push(self.stand_in(last_module));
+            }
             if !filter.is_empty() {
                 let module = |frame: &FrameId| self.frames[frame.index()].module;
                 path.dedup_by(|a, b| {
@@ -217,6 +226,7 @@ impl Loader {
         &mut self,
         (database, index): StoredRun,
         filter: &ModuleFilter,
+        shown: &mut StackFilter,
     ) -> Result<IdMap<FrameId>> {
         let mut modules = IdMap::default();
         database.each_row(index, |row: model::Module| {
@@ -266,6 +276,7 @@ impl Loader {
                 let own = own_code.get(&(row.module, start));
                 own.or(self.code_ids.get(&(module, start))).copied()
             });
+            shown.add_frame(&row, &self.catalog.modules[module]);
             let frame = self.frame(row, module, code);
             frames.insert(stored, FrameId(self.frames.intern(frame)));
             Ok(())
@@ -349,6 +360,19 @@ impl Loader {
             code: code.filter(|_| !folded),
             positions: row.symbols.into_iter().map(position).collect(),
         }
+    }
+
+    /// For a stack of which no frame is shown: one that has the name of a module.
+    fn stand_in(&mut self, module: ModuleId) -> FrameId {
+        let symbol = model::Symbol::named(self.catalog.modules[module].name.clone());
+        let frame = Frame {
+            module,
+            address: None,
+            named: true,
+            code: None,
+            positions: [self.position(module, symbol)].into(),
+        };
+        FrameId(self.frames.intern(frame))
     }
 
     fn position(&mut self, module: ModuleId, symbol: model::Symbol) -> Position {

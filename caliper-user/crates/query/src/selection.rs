@@ -6,6 +6,7 @@ use caliper_model::{self as model, Handling, Origin};
 use caliper_plan::{Candidate, CgroupSelection, ProcessFilter, ThreadFilter, glob};
 use caliper_profile::Catalog;
 use caliper_profile::ids::{Items, ProcessId};
+use caliper_profile::runtimes::folding::Frames;
 use caliper_profile::selected::Selected;
 use caliper_profile::time_range::TimeRange;
 use globset::GlobSet;
@@ -23,6 +24,7 @@ pub struct Selection {
     pub time: TimeRange,
     pub conditions: Vec<Condition>,
     pub modules: ModuleFilter,
+    pub frames: Frames,
     /// The options that narrow the samples, each as it was typed.
     pub typed: Vec<String>,
     /// The tables that the answer is made of. No other is read.

@@ -4,6 +4,7 @@ use caliper_base::text::shell_words;
 use caliper_model::{EventKind, Run, RunEvent, Unit};
 use caliper_plan::quantity::format_ns;
 use caliper_profile::Profile;
+use caliper_profile::runtimes::folding::Frames;
 use itertools::{Itertools, chain};
 
 use super::grid::{Grid, Kind, titled};
@@ -45,6 +46,21 @@ pub fn print(page: &mut Page, profile: &Profile) {
             page.field(label, &shorten::end_cut(&text, 400), Tone::Plain);
         }
     }
+    frames(page, [profile]);
+}
+
+/// Says that frames are not shown, if that is so in any of the profiles.
+pub fn frames<const N: usize>(page: &mut Page, profiles: [&Profile; N]) {
+    if let Some(text) = profiles.into_iter().find_map(hidden_frames) {
+        page.field("Frames", text, Tone::Plain);
+    }
+}
+
+pub fn hidden_frames(profile: &Profile) -> Option<&'static str> {
+    profile.catalog.frames_shown.map(|shown| match shown {
+        Frames::Native => "only native frames are shown; --frames all adds those of runtimes",
+        _ => "a runtime's own frames are folded into the functions that it runs; --frames all shows them",
+    })
 }
 
 fn print_run(page: &mut Page, run: &Run) {

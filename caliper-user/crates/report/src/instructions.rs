@@ -38,12 +38,21 @@ pub fn print(
     let text = "A sample tends to land just after the instruction that took the time.";
     page.paragraph(text, Tone::Faint);
     for (key @ (function, code), own) in functions {
+        page.gap();
+        introduce(page, view, function, own);
+        let language = catalog.module_of(function).language;
+        if language.is_runtime() {
+            let text = format!(
+                "(a {} function has lines, and no instructions)",
+                language.title()
+            );
+            page.paragraph(&text, Tone::Faint);
+            continue;
+        }
         let mut tallies: BTreeMap<u64, Tally> = BTreeMap::new();
         for &(frame, tally) in leaves.iter().filter(|leaf| owner(leaf.0) == key) {
             *tallies.entry(frame.address.unwrap_or(0)).or_default() += tally;
         }
-        page.gap();
-        introduce(page, view, function, own);
         let numbers = titled(Kind::Number, ["Share", "Samples", "Rate", "Address"]);
         let mut grid = Grid::new(chain(numbers, [("Instruction", Kind::Text)]));
         let figures = |address: u64, tally: Option<&Tally>| {

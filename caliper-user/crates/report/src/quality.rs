@@ -1,11 +1,11 @@
 //! How far the numbers can be trusted.
 
 use caliper_model::{EventKind, RunEvent, StackStatus, Tally, Unit};
-use caliper_profile::catalog::MeasuredEvent;
-use caliper_profile::ids::EventId;
+use caliper_profile::catalog::{MeasuredEvent, Module};
+use caliper_profile::ids::{EventId, StackId};
 use caliper_profile::totals::Context;
 use caliper_profile::view::sum;
-use caliper_profile::{Profile, View};
+use caliper_profile::{Catalog, Profile, View};
 use itertools::Itertools;
 
 use super::numbers::{count, counted, percent, span};
@@ -145,16 +145,35 @@ fn stacks(page: &mut Page, view: &View, kernel_walked: String) {
     }
 }
 
+/// Whether a runtime's frames are absent, or the name of the innermost one.
+pub fn is_unread(catalog: &Catalog, stack: StackId) -> bool {
+    let leaf = catalog.leaf(stack);
+    catalog.stacks[stack].lacks_runtime_frames
+        || !leaf.named && catalog.modules[leaf.module].language.is_runtime()
+}
+
+/// The module of any other leaf that has no name.
+pub fn without_symbol(catalog: &Catalog, stack: StackId) -> Option<&Module> {
+    let leaf = catalog.leaf(stack);
+    (!leaf.named && !is_unread(catalog, stack)).then(|| &catalog.modules[leaf.module])
+}
+
 fn names(page: &mut Page, view: &View) {
     let (catalog, all) = (view.catalog, view.total.samples);
-    let unnamed = view.rank_stacks(|stack| {
-        let leaf = catalog.leaf(stack);
-        (!leaf.named).then(|| &catalog.modules[leaf.module].name)
-    });
-    let lacking = sum(&unnamed).samples;
+    let unnamed = view.rank_stacks(|stack| Some(&without_symbol(catalog, stack)?.name));
+    let unread = sum(&view.rank_stacks(|stack| is_unread(catalog, stack).then_some(()))).samples;
+    let lacking = sum(&unnamed).samples + unread;
     let text = percent(all - lacking, all) + " of samples are in a named function";
     page.field("Names", &text, Tone::Warm.when(lacking > all / 20));
-    if lacking > 0 {
+    if unread > 0 {
+        let text = format!(
+            "{} ({}) ran Python, Java or the like whose frames could not be read; the notes say why",
+            counted(unread as usize, noun(view.event)),
+            percent(unread, all)
+        );
+        page.field("", &text, Tone::Plain);
+    }
+    if !unnamed.is_empty() {
         let worst = unnamed.iter().take(MAX_CULPRITS);
         let mut worst = worst.map(|(name, of)| format!("{name} ({})", percent(of.samples, all)));
         let text = format!("symbols are lacking in {}", worst.join(", "));

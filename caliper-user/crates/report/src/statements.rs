@@ -35,7 +35,7 @@ pub fn print(
 ) -> Result<()> {
     let (catalog, statements) = (view.catalog, view.statements()?);
     let hottest = style.hottest(functions.iter().map(|row| row.own), view.total.weight);
-    let mut lineless = BTreeSet::new();
+    let [mut lineless, mut built_in] = [BTreeSet::new(), BTreeSet::new()];
     page.heading("Function Details");
     for &FunctionTotal { function, own, .. } in &functions[..hottest] {
         let module = catalog.module_of(function);
@@ -43,7 +43,12 @@ pub fn print(
         let placed = rows.filter_map(|&(at, tally)| Some((catalog.source_line(at)?, at, tally)));
         let placed = placed.collect_vec();
         if placed.is_empty() {
-            lineless.extend((!module.folded).then_some(&module.name));
+            let names = if module.language.is_runtime() {
+                &mut built_in
+            } else {
+                &mut lineless
+            };
+            names.extend((!module.folded).then_some(&module.name));
             continue;
         }
         introduce(page, view, function, own);
@@ -80,6 +85,13 @@ pub fn print(
         let modules = lineless.iter().join(", ");
         let text = format!(
             "No line numbers for the hot functions of {modules}. Build with -g or install debug files, or try `-r instruction`."
+        );
+        page.paragraph(&text, Tone::Faint);
+    }
+    if !built_in.is_empty() {
+        let modules = built_in.iter().join(", ");
+        let text = format!(
+            "The runtime has no lines for some hot functions of {modules}, such as built-in ones."
         );
         page.paragraph(&text, Tone::Faint);
     }

@@ -8,6 +8,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use caliper_base::error::usage;
+use caliper_model::Note;
 use caliper_plan::measurement::Measurement;
 use caliper_plan::probes::Probing;
 use caliper_plan::quantity::parse_duration;
@@ -118,6 +119,11 @@ impl MeasureOptions {
         probing.iter().try_for_each(|_| requirements::uprobes())?;
         let collection = Machine::this().collection(measurement, &request)?;
         let mut notes = collection.notes;
+        if self.sampling.no_runtimes && !collection.phases.is_empty() {
+            let message =
+                "with --no-runtimes, no Python, Java, JavaScript, Ruby or PHP frames were read";
+            notes.push(Note::info("no_runtimes", message));
+        }
         let pids = target::processes(&self.attach, &mut notes)?;
         let usual_place = caliper_database::default_path(&measurement.name);
         Ok(Plan {

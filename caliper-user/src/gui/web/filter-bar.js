@@ -1,4 +1,4 @@
-// What narrows every view: the event and the filters.
+// What narrows every view: the event, the frames and the filters.
 
 import { button, fill, h } from "../../export/html/dom.js";
 import { weight } from "../../export/html/format.js";
@@ -6,6 +6,14 @@ import * as drill from "./drill.js";
 import * as library from "./library.js";
 import * as state from "./state.js";
 import { picker } from "./widgets.js";
+
+/** @type {[string, string][]} By default all is folded but SQL and exported tables, as on the command line. */
+const FRAMES = [
+  ["", "default"],
+  ["folded", "folded"],
+  ["all", "all"],
+  ["native", "native"],
+];
 
 /**
  * @param {string} label
@@ -56,13 +64,14 @@ export function filterBar() {
   /** @type {library.Event[]} */
   let events = [];
   const event = picker("Event", "event", () => events.map(({ name }) => [name, name]), { zoom: null });
+  const frames = picker("Frames", "frames", () => FRAMES, { zoom: null });
   const [name, chips, base, notes] = [
     h("span", { class: "strong cut" }),
     h("span", { class: "chips" }),
     h("span", { class: "faint" }),
     h("span", { class: "warm", role: "status" }),
   ];
-  const element = h("div", { class: "filters" }, name, event.element, chips, base, notes, adder());
+  const element = h("div", { class: "filters" }, name, event.element, frames.element, chips, base, notes, adder());
   let shown = "";
 
   async function update() {
@@ -80,9 +89,12 @@ export function filterBar() {
     events = facts?.events ?? [];
     event.element.hidden = events.length < 2;
     event.update();
+    frames.element.hidden = !facts?.runtimes && !state.get("frames");
+    frames.update();
     fill(base, facts?.event && `100% is ${weight(facts.event.unit, facts.event.weight)}`);
     fill(notes, facts?.notes.map((note) => note.message).join("; "));
   }
   event.element.hidden = true;
+  frames.element.hidden = true;
   return { element, update };
 }

@@ -26,7 +26,7 @@ import * as state from "./state.js";
  * @property {number} samples
  * @property {number} weight
  */
-/** @typedef {{events: Event[], notes: {message: string}[], event: Event | undefined}} Facts */
+/** @typedef {{events: Event[], notes: {message: string}[], runtimes: boolean, event: Event | undefined}} Facts */
 
 /** @type {Entry[]} */
 export let entries = [];
@@ -65,6 +65,7 @@ export function selection() {
     generation,
     version: versions.join(""),
     event: state.get("event"),
+    frames: state.get("frames"),
     ...Object.fromEntries(filters),
     where: [...state.all("where"), ...drill.conditions()],
   };

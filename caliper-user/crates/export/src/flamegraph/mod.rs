@@ -66,6 +66,7 @@ pub fn write(out: &mut dyn Write, whole: &View, views: &[(Option<String>, View)]
         _ => counted(runs.len(), "run"),
     };
     facts.extend(profile.selection.typed.iter().cloned());
+    facts.extend(header::hidden_frames(profile).map(Into::into));
     let steps = (0..tree.node_count() as u32).filter_map(|node| tree.step(node));
     let kinds = FxHashSet::from_iter(steps.map(|step| flames.step(catalog, step).kind));
     let shades = NATIVE

@@ -8,7 +8,7 @@ use caliper_model::Language;
 use itertools::Itertools;
 use regex::Regex;
 
-use super::namesakes;
+use super::{folders, namesakes};
 use crate::catalog::{self, Catalog, Function};
 use crate::identity::labelled;
 use crate::ids::{FunctionId, Intern, Interner, Items};
@@ -42,7 +42,8 @@ struct Module<'a> {
 }
 
 impl Matching {
-    pub fn new<'a>(catalogs: [&'a Catalog; 2]) -> Self {
+    pub fn new(catalogs: [&Catalog; 2]) -> Self {
+        let followed = followed_definitions(catalogs);
         let names = catalogs.map(source_names);
         let [base, new] = [0, 1].map(|side| modules(catalogs[side], &names[side]));
         let renamed = renamed(&base, &new);
@@ -57,10 +58,15 @@ impl Matching {
         };
         // Each function's module, name and definition, as far as they count.
         let keys = [0, 1].map(|side| {
-            let key = |(id, function): (FunctionId, &'a Function)| {
+            let key = |id: FunctionId| {
+                let function = &catalogs[side].functions[id];
+                let moved = followed.get(&id).filter(|_| side == 0);
                 let module = catalogs[side].module_of(id);
                 let (name, definition) = match &names[side][id] {
-                    Some(name) => (name.as_str(), function.definition.as_str()),
+                    Some(name) => (
+                        name.as_str(),
+                        moved.unwrap_or(&function.definition).as_str(),
+                    ),
                     // An address means the same on both sides only in one and the same build.
                     None if is_one_build(module) => (function.name.as_str(), ""),
                     None => (UNNAMED, ""),
@@ -71,7 +77,7 @@ impl Matching {
                     definition,
                 )
             };
-            Vec::from_iter(catalogs[side].functions.iter().map(key))
+            Vec::from_iter(catalogs[side].functions.iter().map(|(id, _)| key(id)))
         });
         let mut definitions: HashMap<_, [BTreeSet<&str>; 2]> = HashMap::new();
         for (side, keys) in keys.iter().enumerate() {
@@ -102,6 +108,24 @@ impl Matching {
     }
 }
 
+/// The definitions that the base's functions have on the new side, where their scripts moved.
+fn followed_definitions(catalogs: [&Catalog; 2]) -> HashMap<FunctionId, String> {
+    /// Each function of a runtime, with its file and the rest of its definition.
+    fn scripted(catalog: &Catalog) -> impl Iterator<Item = (FunctionId, (&str, &str))> {
+        let functions = catalog.functions.iter();
+        let functions = functions.filter(|&(id, _)| catalog.module_of(id).language.is_runtime());
+        functions.map(|(id, Function { definition, .. })| {
+            let file = definition.trim_end_matches(|c: char| c.is_ascii_digit());
+            let file = file.strip_suffix(':').unwrap_or(definition);
+            (id, definition.split_at(file.len()))
+        })
+    }
+    let files = catalogs.map(|side| scripted(side).map(|(_, (file, _))| file).collect());
+    let moved = folders::moved(&files);
+    let follow = |(id, (file, rest))| Some((id, format!("{}{rest}", moved.get(file)?)));
+    scripted(catalogs[0]).filter_map(follow).collect()
+}
+
 /// The name in the source of each function, or `None` for one that is known only by its address.
 type Names = Items<FunctionId, Option<String>>;
 
@@ -114,8 +138,9 @@ fn source_names(catalog: &Catalog) -> Names {
             let name = catalog.functions[position.function].plain_name();
             // Go's `main.cold` is a function of package main.
             let is_go = matches!(catalog.file_of(position), Some(file) if file.ends_with(".go"));
+            let is_runtime = catalog.modules[frame.module].language.is_runtime();
             let plain = || {
-                if is_go {
+                if is_go || is_runtime {
                     name.into()
                 } else {
                     source_name(name)
@@ -150,7 +175,8 @@ fn modules<'a>(catalog: &'a Catalog, names: &'a Names) -> HashMap<&'a str, Modul
         let module = catalog.module_of(id);
         let entry = modules.entry(&module.name).or_default();
         entry.builds.insert(module.build_id.as_deref());
-        entry.functions.extend(name.as_deref());
+        // A language is never another one renamed.
+        (entry.functions).extend(name.as_deref().filter(|_| !module.language.is_runtime()));
     }
     modules
 }

@@ -2,6 +2,7 @@
 
 mod calls;
 mod counts;
+mod folders;
 mod matching;
 mod namesakes;
 mod noise;

@@ -13,6 +13,7 @@ use crate::catalog::MeasuredEvent;
 use crate::counters;
 use crate::ids::{CounterId, EventId, RunId};
 use crate::profile::Profile;
+use crate::runtimes::folding::Frames;
 
 pub const SIDES: [&str; 2] = ["the base", "the new side"];
 /// The name of the default metric, as of its column in `samples`.
@@ -278,6 +279,20 @@ fn note_differences(profiles: [&Profile; 2], remarks: &mut Remarks) {
         let message = "the sides did not keep the same waits";
         let hint = "measure both with offcpu and the same --min-wait";
         remarks.object("different_waits", message, hint);
+    }
+    let is_unread = |side: &Profile, other: &Profile| {
+        let mut runtimes =
+            (other.catalog.modules.values()).filter(|module| module.runtime.is_some());
+        let is_here =
+            |name: &String| (side.catalog.modules.values()).any(|module| module.name == *name);
+        !side.catalog.has_runtime_frames()
+            && other.catalog.has_runtime_frames()
+            && other.catalog.frames_shown != Some(Frames::Native)
+            && runtimes.any(|module| is_here(&module.name))
+    };
+    if is_unread(profiles[0], profiles[1]) || is_unread(profiles[1], profiles[0]) {
+        let message = "only one side has a runtime's frames, so their functions differ; --frames native compares what both have";
+        remarks.warning("different_frames", message);
     }
     if differ(|run| run.target.filters.join(" ")) {
         let message = "the sides were measured with different filters";

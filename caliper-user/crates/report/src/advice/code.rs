@@ -8,8 +8,10 @@ use caliper_profile::view::{ranked, sum};
 use caliper_profile::{Catalog, View};
 use regex::Regex;
 
+use super::runtimes;
 use super::subject::{FEW_SAMPLES, Finding, Subject, fraction, literal};
 use crate::numbers::{counted, percent};
+use crate::quality;
 
 struct Rule {
     name: &'static str,
@@ -18,6 +20,8 @@ struct Rule {
     limit: f64,
     sign: Sign,
     advice: &'static str,
+    /// The advice where a runtime does this for its program, if that differs.
+    for_runtime: Option<&'static str>,
     /// The measurement that says more, if the call graph does not.
     next: Option<&'static str>,
 }
@@ -46,6 +50,9 @@ const RULES: [Rule; 9] = [
             r"(je_|tc_|mi_|int_|rust_|rdl_|c)?(malloc|calloc|realloc|free|memalign|posix_memalign|aligned_alloc)(@.*)?$|(rust|rdl)_(de|re)?alloc|operator (new|delete)|runtime\.(mallocgc|gcBgMarkWorker)",
         ),
         advice: "Allocate less often: reuse buffers, reserve capacity, or take small objects from an arena. If that is not enough, try another allocator.",
+        for_runtime: Some(
+            "Make fewer large strings, arrays and buffers, and reuse those that you can.",
+        ),
         next: None,
     },
     Rule {
@@ -54,6 +61,9 @@ const RULES: [Rule; 9] = [
         limit: 0.1,
         sign: Sign::Loader,
         advice: "Start fewer processes, keep libraries open, link fewer of them, or link statically.",
+        for_runtime: Some(
+            "Start fewer processes, and load native extensions only where they are needed.",
+        ),
         next: None,
     },
     Rule {
@@ -62,6 +72,7 @@ const RULES: [Rule; 9] = [
         limit: 0.3,
         sign: Sign::Kernel,
         advice: "Make fewer and larger system calls: buffer reads and writes, batch requests, and wait for events instead of polling.",
+        for_runtime: None,
         next: None,
     },
     Rule {
@@ -70,6 +81,9 @@ const RULES: [Rule; 9] = [
         limit: 0.1,
         sign: Sign::Fault,
         advice: "The first touch of each new page traps into the kernel. Reuse memory instead of unmapping it, or ask for huge pages.",
+        for_runtime: Some(
+            "The first touch of each new page traps into the kernel. Hold less data at once, or keep the process running so that its heap is used again.",
+        ),
         next: Some("traps"),
     },
     Rule {
@@ -80,6 +94,9 @@ const RULES: [Rule; 9] = [
             r"(memcpy|memmove|mempcpy|memset|bzero)($|[_@])|runtime\.(memmove|memclr)",
         ),
         advice: "Pass references or move values instead of copying them, and size buffers once instead of growing them.",
+        for_runtime: Some(
+            "Join strings once instead of adding to them in a loop, and do not copy large strings or arrays to take a part of them.",
+        ),
         next: None,
     },
     Rule {
@@ -90,6 +107,7 @@ const RULES: [Rule; 9] = [
             r"pthread_(mutex|spin|rwlock)_(try|timed)?(rd|wr|un)?lock|lll_lock_w|sched_yield|std::sys::.*::lock_contended|parking_lot::raw_|sync\.\(\*Mutex\)\.lockSlow",
         ),
         advice: "Hold locks for less time, give each thread data of its own, or sleep instead of spinning.",
+        for_runtime: Some("Run fewer threads, or let them share less."),
         next: Some("offcpu"),
     },
     Rule {
@@ -98,6 +116,7 @@ const RULES: [Rule; 9] = [
         limit: 0.05,
         sign: Sign::Under(r"cxa_(re)?throw|Unwind_(RaiseException|Resume)"),
         advice: "A throw unwinds the stack frame by frame. Return a value for outcomes that are expected.",
+        for_runtime: Some("Raise fewer exceptions: return a value for outcomes that are expected."),
         next: None,
     },
     Rule {
@@ -106,6 +125,9 @@ const RULES: [Rule; 9] = [
         limit: 0.1,
         sign: Sign::Under(r"(vdso_|kernel_)?(clock_gettime|gettimeofday)"),
         advice: "Read the clock once for a batch of work, use CLOCK_MONOTONIC_COARSE, or sleep until a deadline instead of polling for it.",
+        for_runtime: Some(
+            "Read the clock once for a batch of work, or sleep until a deadline instead of polling for it.",
+        ),
         next: None,
     },
     Rule {
@@ -114,12 +136,14 @@ const RULES: [Rule; 9] = [
         limit: 0.1,
         sign: Sign::Under(r"pthread_(create|join|clockjoin)"),
         advice: "Keep a pool of threads, and hand them work.",
+        for_runtime: None,
         next: None,
     },
 ];
 
 /// The least share of one function that makes it the place to start.
 const HOT_SPOT: f64 = 0.5;
+pub const HOT_SPOT_RULE: &str = "hot-spot";
 
 pub fn findings(subject: &Subject) -> Result<Vec<Finding>> {
     let Some(view) = subject.cpu() else {
@@ -192,12 +216,14 @@ impl Rule {
         if !callers.is_empty() {
             evidence.push(format!("called from {}", subject.leading(&callers, whole)));
         }
+        let of_runtimes = hits.iter().filter(|&&(stack, ..)| {
+            let caller = catalog.module_of(catalog.call_site(stack).function);
+            caller.served_language().is_some()
+        });
+        let is_of_runtimes = of_runtimes.map(|hit| hit.2.weight).sum::<u64>() > total.weight / 2;
         let first = entries[0].0;
         let condition = match self.sign {
-            Sign::Under(_) | Sign::Fault => {
-                let name = catalog.name_of(first).replace(';', ",");
-                format!("stack LIKE {}", literal(&format!("%{name}%")))
-            }
+            Sign::Under(_) | Sign::Fault => subject.on_stack(first),
             _ => format!("module = {}", literal(&catalog.module_of(first).name)),
         };
         let next = match self.next {
@@ -209,7 +235,7 @@ impl Rule {
             title: self.title,
             share: fraction(total.weight, whole),
             evidence,
-            advice: self.advice,
+            advice: (self.for_runtime.filter(|_| is_of_runtimes)).unwrap_or(self.advice),
             next,
         }))
     }
@@ -223,7 +249,10 @@ fn hot_spot(subject: &Subject, view: &View) -> Result<Option<Finding>> {
     };
     let function = view.frame_of(key).positions[0].function;
     let (share, module) = (fraction(own.weight, whole), catalog.module_of(function));
-    if own.samples < FEW_SAMPLES || share < HOT_SPOT || module.is_system() {
+    // Nobody can start on a runtime's own code, or on a function that could not be read.
+    let is_own =
+        !module.is_system() && module.runtime.is_none() && !quality::is_unread(catalog, key.stack);
+    if own.samples < FEW_SAMPLES || share < HOT_SPOT || !is_own {
         return Ok(None);
     }
     let mut evidence = vec![format!(
@@ -239,12 +268,20 @@ fn hot_spot(subject: &Subject, view: &View) -> Result<Option<Finding>> {
         let ((file, line), share) = (catalog.source_line(at)?, percent(tally.weight, whole));
         Some(format!("its hottest line is {file}:{line} ({share})"))
     }));
+    let (advice, details) = if module.language.is_runtime() {
+        (runtimes::for_hot_function(module.language), "statement")
+    } else {
+        (
+            "Start here: nothing else can gain as much. Call it less often, or look at its hottest lines and instructions.",
+            "all",
+        )
+    };
     Ok(Some(Finding {
-        rule: "hot-spot",
+        rule: HOT_SPOT_RULE,
         title: "One function takes most of the time",
         share,
         evidence,
-        advice: "Start here: nothing else can gain as much. Call it less often, or look at its hottest lines and instructions.",
-        next: subject.report(&["-r", "all", "--top", "1"]),
+        advice,
+        next: subject.report(&["-r", details, "--top", "1"]),
     }))
 }

@@ -3,6 +3,7 @@
 mod code;
 mod counts;
 mod quality;
+mod runtimes;
 mod subject;
 mod time;
 
@@ -20,6 +21,10 @@ use super::{header, shorten};
 /// Doubts about the data come first, as they bear on all the rest. Then the largest comes first.
 pub fn findings(subject: &Subject) -> Result<Vec<Finding>> {
     let mut found = code::findings(subject)?;
+    let has_hot_spot = found
+        .iter()
+        .any(|finding| finding.rule == code::HOT_SPOT_RULE);
+    found.extend(runtimes::findings(subject, has_hot_spot)?);
     found.extend(time::findings(subject));
     found.extend(counts::findings(subject)?);
     found.sort_by(|a, b| b.share.total_cmp(&a.share));
@@ -46,6 +51,7 @@ pub fn print(page: &mut Page, subject: &Subject, findings: &[Finding]) {
         let typed = profile.selection.typed.join(" ");
         page.field("Narrowed by", &typed, Tone::Plain);
     }
+    header::frames(page, [profile]);
     super::quality::notes(page, profile);
     if subject.cpu().is_some_and(|view| !view.has_stacks()) {
         let text = "without stacks the rules see only where each sample fell, and so less; scgprof takes stacks";

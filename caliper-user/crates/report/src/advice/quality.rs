@@ -2,7 +2,7 @@
 
 use caliper_model::{EventKind, RunEvent, Unit};
 use caliper_profile::View;
-use caliper_profile::catalog::Frame;
+use caliper_profile::catalog::Module;
 use caliper_profile::ids::EventId;
 use caliper_profile::view::sum;
 
@@ -26,7 +26,13 @@ pub fn findings(subject: &Subject) -> Vec<Finding> {
     let absent = absent(subject, *event, view);
     // One asks for a longer period, and the other for a shorter one.
     let few = few(subject, *event, view).filter(|_| absent.is_none());
-    let found = [absent, few, broken(subject, view), unnamed(subject, view)];
+    let found = [
+        absent,
+        few,
+        broken(subject, view),
+        unread(subject, view),
+        unnamed(subject, view),
+    ];
     found.into_iter().flatten().collect()
 }
 
@@ -92,6 +98,14 @@ fn few(subject: &Subject, event: EventId, view: &View) -> Option<Finding> {
 fn broken(subject: &Subject, view: &View) -> Option<Finding> {
     let (catalog, whole) = (view.catalog, view.total.weight);
     let rows = view.rank_stacks(|stack| catalog.cut_short(stack));
+    let has_runtime = catalog
+        .modules
+        .values()
+        .any(|module| module.runtime.is_some());
+    let is_in_runtime = |id| {
+        let module: &Module = &catalog.modules[id];
+        module.language.is_runtime() || has_runtime && module.name == "[jit]"
+    };
     let total = sum(&rows);
     (total.samples >= FEW_SAMPLES && fraction(total.weight, whole) >= MOST_BROKEN).then(|| Finding {
         rule: "broken-stacks",
@@ -101,22 +115,39 @@ fn broken(subject: &Subject, view: &View) -> Option<Finding> {
             format!("{} stop early: {}", percent(total.weight, whole), leaders(&rows, whole, |&(status, module)| format!("{} in {}", status.name(), catalog.modules[module].name))),
             format!("{} means {}", rows[0].0.0.name(), rows[0].0.0.meaning()),
         ],
-        advice: "Self times hold, but callers and totals lack these samples. Build that code with unwind tables (-fasynchronous-unwind-tables) or frame pointers (-fno-omit-frame-pointer).",
+        advice: if is_in_runtime(rows[0].0.1) {
+            "Self times hold, but callers and totals lack these samples. They stop in a runtime's code, which no compiler flag changes: see what the notes say of it."
+        } else {
+            "Self times hold, but callers and totals lack these samples. Build that code with unwind tables (-fasynchronous-unwind-tables) or frame pointers (-fno-omit-frame-pointer)."
+        },
         next: subject.report(&["--where", "stack_status <> 'complete'"]),
+    })
+}
+
+fn unread(subject: &Subject, view: &View) -> Option<Finding> {
+    let total =
+        sum(&view.rank_stacks(|stack| quality::is_unread(view.catalog, stack).then_some(())));
+    let whole = view.total.weight;
+    (total.samples >= FEW_SAMPLES && fraction(total.weight, whole) >= MOST_UNNAMED).then(|| Finding {
+        rule: "missing-runtime-frames",
+        title: "A runtime's functions could not be read",
+        share: fraction(total.weight, whole),
+        evidence: vec![format!("{} ran Python, Java or the like, in functions that are not known", percent(total.weight, whole))],
+        advice: "The notes say why. A version that Caliper does not know can still write a perf map, and debug files do not help.",
+        next: subject.report(&["--where", "lacks_runtime_frames OR function LIKE '[%]+0x0'"]),
     })
 }
 
 fn unnamed(subject: &Subject, view: &View) -> Option<Finding> {
     let (catalog, whole) = (view.catalog, view.total.weight);
-    let unnamed = |leaf: &Frame| (!leaf.named).then_some(leaf.module);
-    let rows = view.rank_stacks(|stack| unnamed(catalog.leaf(stack)));
+    let rows = view.rank_stacks(|stack| Some(&quality::without_symbol(catalog, stack)?.name));
     let total = sum(&rows);
     (total.samples >= FEW_SAMPLES && fraction(total.weight, whole) >= MOST_UNNAMED).then(|| Finding {
         rule: "missing-symbols",
         title: "Much of the code has no names",
         share: fraction(total.weight, whole),
-        evidence: vec![format!("{} is in code with no symbol: {}", percent(total.weight, whole), leaders(&rows, whole, |&module| catalog.modules[module].name.clone()))],
-        advice: "Names are saved with a run, so measure again with unstripped files, their debug packages, or DEBUGINFOD_URLS set. A JIT compiler has to write a perf map.",
+        evidence: vec![format!("{} is in code with no symbol: {}", percent(total.weight, whole), leaders(&rows, whole, |&name| name.clone()))],
+        advice: "Names are saved with a run, so measure again with unstripped files, their debug packages, or DEBUGINFOD_URLS set. A JIT compiler that Caliper does not read has to write a perf map.",
         next: subject.measure(None, &[]),
     })
 }

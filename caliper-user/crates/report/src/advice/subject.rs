@@ -93,6 +93,26 @@ impl<'a> Subject<'a> {
         shell_words(&words)
     }
 
+    /// The condition that a sample has a function on its stack.
+    pub fn on_stack(&self, function: FunctionId) -> String {
+        let name = self.profile.catalog.name_of(function).replace(';', ",");
+        format!("stack LIKE {}", literal(&format!("%{name}%")))
+    }
+
+    /// The CPU time of the selected processes by the scheduler's accounts.
+    pub fn cpu_ns(&self) -> u64 {
+        let times = (self.profile.processes()).filter_map(|process| process.image.cpu_ns);
+        times.fold(0, u64::saturating_add)
+    }
+
+    /// For how long the threads of a view of the wall clock or of waits ran, if that is known.
+    pub fn running_ns(&self, view: &View) -> Option<u64> {
+        if view.event.kind == EventKind::WallClock {
+            return Some(view.sum(|of| of.state == ThreadState::Running).weight);
+        }
+        (self.profile.selection.keeps_whole_processes()).then(|| self.cpu_ns())
+    }
+
     /// [`leaders`], for functions.
     pub fn leading(&self, rows: &[(FunctionId, Tally)], whole: u64) -> String {
         leaders(rows, whole, |&function| self.name(function))

@@ -35,17 +35,6 @@ pub fn findings(subject: &Subject) -> Vec<Finding> {
     found.into_iter().flatten().collect()
 }
 
-/// The CPU time of the selected processes by the scheduler's accounts, and the length of the runs.
-fn cpu_and_elapsed(subject: &Subject) -> (u64, u64) {
-    let cpu = subject
-        .profile
-        .processes()
-        .filter_map(|process| process.image.cpu_ns);
-    let lengths = subject.profile.run_entries().map(|entry| entry.length_ns());
-    let elapsed = lengths.fold(0, u64::saturating_add);
-    (cpu.fold(0, u64::saturating_add), elapsed)
-}
-
 fn churn(subject: &Subject) -> Option<Finding> {
     let (profile, catalog) = (subject.profile, &subject.profile.catalog);
     if !profile.selection.keeps_whole_processes() {
@@ -90,7 +79,8 @@ fn idle(subject: &Subject) -> Option<Finding> {
         && profile.runs().all(|Run { target, .. }| {
             target.exit_status.is_some() && !target.system_wide && target.filters.is_empty()
         });
-    let (cpu, elapsed) = cpu_and_elapsed(subject);
+    let lengths = profile.run_entries().map(|entry| entry.length_ns());
+    let (cpu, elapsed) = (subject.cpu_ns(), lengths.fold(0, u64::saturating_add));
     let long = elapsed / profile.runs().count().max(1) as u64 >= LEAST_NS;
     (whole && long && fraction(cpu, elapsed) < IDLE).then(|| Finding {
         rule: "mostly-waiting",
@@ -109,11 +99,7 @@ fn idle(subject: &Subject) -> Option<Finding> {
 
 fn starved(subject: &Subject, view: &View) -> Option<Finding> {
     let queued = view.sum(|context| context.state == ThreadState::Runnable);
-    let running = match view.event.kind {
-        EventKind::WallClock => view.sum(|of| of.state == ThreadState::Running).weight,
-        _ if subject.profile.selection.keeps_whole_processes() => cpu_and_elapsed(subject).0,
-        _ => return None,
-    };
+    let running = subject.running_ns(view)?;
     let wanted = queued.weight.saturating_add(running);
     (queued.samples >= FEW_SAMPLES && fraction(queued.weight, wanted) >= STARVED).then(|| Finding {
         rule: "cpu-starved",

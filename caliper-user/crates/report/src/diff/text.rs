@@ -24,6 +24,7 @@ impl DiffReport<'_> {
         let (comparison, total) = (self.comparison, &self.comparison.total);
         page.title("Caliper diff");
         self.print_sides(page);
+        header::frames(page, self.sides.map(|side| side.1));
         let change = Figures::new(comparison).sentence(total);
         let text = format!("{}: {change}", Figures::metric(comparison));
         page.field("Total", &text, tone(total));

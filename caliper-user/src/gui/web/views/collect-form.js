@@ -134,6 +134,12 @@ export const PAGES = {
       help: "auto walks them in the kernel, copy in Caliper, and fp by frame pointers.",
       choices: ["auto", "copy", "fp"],
     },
+    {
+      name: "no-runtimes",
+      label: "No runtime frames",
+      help: "Reads no Python, Java, JavaScript, Ruby or PHP frames.",
+      kind: "flag",
+    },
     { name: "min-wait", label: "Shortest wait", help: "Shorter ones are not recorded.", placeholder: "1ms" },
     { name: "switch-interval", label: "Switch interval", help: "How many seconds each phase lasts.", placeholder: "1" },
     { name: "fprof-sampling-spec", label: "fprof phase", help: SPEC, placeholder: "its own" },

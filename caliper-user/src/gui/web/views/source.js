@@ -104,7 +104,7 @@ export function source() {
       }
       if (files.length === 0)
         return blank(
-          "It has no line numbers, or no samples in this selection. Build it with -g, or install its debug package.",
+          "It has no line numbers, or no samples in this selection. Native code needs -g, or its debug package.",
         );
       return [
         base,

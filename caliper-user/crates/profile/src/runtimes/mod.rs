@@ -1,0 +1,4 @@
+//! Stacks that pass through an interpreter or a virtual machine.
+
+pub mod folding;
+pub mod machinery;

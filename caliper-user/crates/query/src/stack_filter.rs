@@ -1,0 +1,56 @@
+//! `--frames`: which frames of a stored stack are loaded.
+
+use caliper_model as model;
+use caliper_profile::catalog::Module;
+use caliper_profile::runtimes::folding::{Frames, Role, fold};
+use rustc_hash::FxHashMap;
+
+/// For the stacks of one run. It holds nothing for a run without runtimes.
+pub struct StackFilter {
+    shown: Frames,
+    /// By stored ID, for those that are not [`Role::Plain`].
+    roles: FxHashMap<model::FrameId, Role>,
+    has_runtime_frames: bool,
+}
+
+impl StackFilter {
+    pub fn new(shown: Frames) -> Self {
+        Self {
+            shown,
+            roles: FxHashMap::default(),
+            has_runtime_frames: false,
+        }
+    }
+
+    pub fn add_frame(&mut self, frame: &model::Frame, module: &Module) {
+        self.has_runtime_frames |= module.language.is_runtime();
+        let role = match self.shown {
+            Frames::Folded => Role::of(frame, module),
+            Frames::Native if module.language.is_runtime() => Role::Runtime,
+            Frames::Native | Frames::All => Role::Plain,
+        };
+        if role != Role::Plain {
+            self.roles.insert(frame.id, role);
+        } else if !self.roles.is_empty() {
+            self.roles.remove(&frame.id);
+        }
+    }
+
+    /// Takes out the frames that are not shown, which can be all, and says whether there were any.
+    pub fn apply(&self, stack: &mut model::Stack) -> bool {
+        if !self.has_runtime_frames || self.roles.is_empty() {
+            return false;
+        }
+        let role = |id| self.roles.get(id).copied().unwrap_or(Role::Plain);
+        let roles = Vec::from_iter(stack.frames.iter().map(role));
+        let stays = match self.shown {
+            Frames::Native => roles.iter().map(|&role| role == Role::Plain).collect(),
+            // The machinery may be running a function that the stack does not have.
+            _ if stack.lacks_runtime_frames => return false,
+            _ => fold(&roles),
+        };
+        let mut stays = stays.into_iter();
+        stack.frames.retain(|_| stays.next() == Some(true));
+        stack.frames.len() < roles.len()
+    }
+}
