@@ -124,7 +124,7 @@ fn a_sample_row_spells_out_inlined_and_kernel_frames() {
     assert_eq!(sample.text("stack"), "main;outer;in,lined;vfs_read_[k]");
     assert_eq!(
         sample.get("frames")[2],
-        json!({"module": "app", "function": "in;lined", "file": "a.h", "line": 7})
+        json!({"module": "app", "function": "in;lined", "file": "a.h", "line": 7, "language": "native"})
     );
     assert_eq!(
         [

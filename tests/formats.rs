@@ -3,13 +3,89 @@
 //! `format-1` is a merge of runs of `split.c`, `waiter.c` and `toucher.c` under `scgprof`, `offcpu`,
 //! `traps`, `cstack` and `ecount --repeat 2`. `format-1-probes` is one of `precise/entries.c` under
 //! `cgprof` and `precise/branches.c` under `acount`.
+//!
+//! Beside `format-N` and `store-N` is a CSV file with what the release that wrote them read from them.
+//! This makes them for the newest format, as root:
+//!
+//! `WORKLOAD=COMMAND CALIPER_BIN=target/debug/caliper cargo test --workspace --test e2e -- --ignored make_fixtures`
 
-use std::path::PathBuf;
+use std::fs;
+use std::path::{Path, PathBuf};
 
-use crate::support::{Scratch, args, repository};
+use caliper_database::manifest::FORMAT_VERSION;
+
+use crate::agent::{Agent, STORE, query};
+use crate::support::{Cgroup, Scratch, args, binary, repository, run, tool};
+use crate::synthetic::python;
 
 fn fixture(name: &str) -> PathBuf {
     repository("tests/fixtures").join(name)
+}
+
+/// The samples of each value of some columns, as CSV.
+fn sums(scratch: &Scratch, source: &Path, columns: &str) -> String {
+    let sql = format!(
+        "SELECT {columns}, SUM(count) AS n FROM samples GROUP BY {columns} ORDER BY {columns}"
+    );
+    scratch
+        .ok(args!["query", "--format", "csv", sql, source])
+        .stdout
+}
+
+#[test]
+fn each_format_gives_the_samples_that_it_gave_its_own_release() {
+    let scratch = Scratch::new();
+    let names = (1..=FORMAT_VERSION)
+        .flat_map(|n| ["format", "store"].map(|kind| (n, format!("{kind}-{n}"))));
+    // The newest format has fixtures once it is final.
+    for (_, name) in names.filter(|(n, name)| *n < FORMAT_VERSION || fixture(name).exists()) {
+        let expected = fs::read_to_string(fixture(&format!("{name}.csv"))).unwrap();
+        let header = expected.lines().next().unwrap().replace('"', "");
+        let columns = header.strip_suffix(",n").unwrap();
+        assert_eq!(sums(&scratch, &fixture(&name), columns), expected, "{name}");
+        scratch.ok(args!["report", "-r", "all", fixture(&name)]);
+    }
+}
+
+#[test]
+#[ignore = "it writes the newest format's fixtures: see the top of this file"]
+fn make_fixtures() {
+    let (scratch, cgroup) = (Scratch::new(), Cgroup::new());
+    let workload = std::env::var("WORKLOAD").expect("WORKLOAD is a shell command to measure");
+    let script = r#"hostname example; exec "$0" -s 5ms -d db sh -c "$1""#;
+    run(scratch
+        .program("unshare")
+        .args(args!["-u", "sh", "-ec", script, binary(), workload]))
+    .exits(0);
+    let mut agent = Agent::start(&scratch, &cgroup, "-s 5ms --interval 1h");
+    cgroup.start(args!["sh", "-c", workload]).wait().exits(0);
+    agent.interrupt().exits(0);
+    fs::remove_dir_all(scratch.join(STORE).join(".outbox")).unwrap();
+    for (made, name) in [("db", "format"), (STORE, "store")] {
+        let path = fixture(&format!("{name}-{FORMAT_VERSION}"));
+        assert!(!path.exists(), "a fixture is never made again");
+        tool(
+            "cp",
+            args!["-R", "--no-preserve=mode", scratch.join(made), path],
+        );
+        let columns = "event,stack,file,line,language,lacks_runtime_frames";
+        fs::write(path.with_extension("csv"), sums(&scratch, &path, columns)).unwrap();
+    }
+}
+
+#[test]
+fn formats_1_and_2_merge() {
+    let scratch = Scratch::new();
+    python("/srv").save(&scratch.join("new"));
+    scratch.ok(args!["merge", fixture("format-1"), "new", "-d", "both"]);
+    let sql = "SELECT host, language, SUM(count) AS n FROM samples WHERE NOT lacks_runtime_frames GROUP BY 1, 2";
+    let rows = query(&scratch, sql, args!["both", "--frames", "folded"]);
+    assert_eq!(rows.having("language", "python").only().int("n"), 60);
+    let old = rows.filter(|row| row.text("host") != "testhost");
+    assert_eq!(
+        (old.sum("n"), old.distinct("language")),
+        (1473, vec!["kernel", "native"])
+    );
 }
 
 #[test]

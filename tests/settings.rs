@@ -180,3 +180,22 @@ fn a_caliperinit_that_others_could_have_written_is_ignored() {
     tool("mkfifo", args![path]);
     assert_ignored("not a regular file");
 }
+
+#[test]
+fn a_file_turns_runtime_frames_off_and_a_stronger_one_turns_them_on_again() {
+    let scratch = Scratch::new();
+    let is_off = || {
+        scratch.ok(args!["mine.toml", "true"]);
+        scratch
+            .table("runs")
+            .only()
+            .text("notes")
+            .contains("no_runtimes")
+    };
+    scratch.write("mine.toml", "no-runtimes = true");
+    assert!(is_off());
+    scratch.write(".caliperinit", "no-runtimes = false");
+    assert!(!is_off());
+    scratch.write(".caliperinit", "no-runtimes = 1");
+    scratch.caliper(args!["true"]).says("either true or false");
+}

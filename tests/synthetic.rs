@@ -2,12 +2,24 @@
 
 use std::path::Path;
 
+use caliper_database::store::layout::FileName;
+use caliper_database::store::rows::{Image, Names, Row, Subject, Task};
+use caliper_database::store::{self, Access, Outbox, Store};
 use caliper_database::{Database, Writer};
 use caliper_model::*;
 
 /// 2026-03-01 12:00:00 UTC.
 pub const START: Micros = 1_772_366_400_000_000;
 pub const PERIOD_NS: u64 = 1_000_000;
+
+/// The native modules that are runtimes. Their functions are in modules such as `[python]`.
+const RUNTIMES: [(&str, Language); 5] = [
+    ("libpython3.so", Language::Python),
+    ("libjvm.so", Language::Java),
+    ("node", Language::JavaScript),
+    ("libruby.so", Language::Ruby),
+    ("php", Language::Php),
+];
 
 /// A run with one sample each millisecond. Process, thread and stack IDs are indices into `rows`.
 pub struct Recording {
@@ -269,22 +281,29 @@ impl Recording {
             Some(function) => ("[kernel]", function),
             None => name.split_once('!').unwrap_or(("app", name)),
         };
-        let (id, kernel) = (self.rows.frames.len() as u32, module == "[kernel]");
+        let id = self.rows.frames.len() as u32;
+        let is_named = |language: &Language| module == format!("[{}]", language.name());
+        let language = Language::ALL
+            .iter()
+            .copied()
+            .find(is_named)
+            .unwrap_or(Language::Native);
+        let runtime = RUNTIMES.iter().find(|(file, _)| *file == module);
         self.rows.modules.push(Module {
             id,
             name: module.into(),
-            path: (!kernel).then(|| format!("/lib/{module}")),
+            path: (language == Language::Native).then(|| format!("/lib/{module}")),
             build_id: None,
-            language: Language::of_code(kernel),
-            runtime: None,
+            language,
+            runtime: runtime.map(|(_, language)| *language),
         });
         self.rows.frames.push(Frame {
             id,
             module: id,
-            address: if kernel {
-                0xffff_ffff_8100_0000
-            } else {
-                0x1000
+            address: match language {
+                Language::Kernel => 0xffff_ffff_8100_0000,
+                Language::Native => 0x1000,
+                _ => 0,
             },
             function_start: None,
             named: !function.contains("+0x"),
@@ -295,15 +314,75 @@ impl Recording {
 
     /// Gives every frame of a function a place in the source.
     pub fn place(&mut self, function: &str, file: &str, line: u32) {
-        let symbols = self
-            .rows
-            .frames
-            .iter_mut()
-            .flat_map(|frame| &mut frame.symbols);
-        for symbol in symbols.filter(|symbol| symbol.function == function && symbol.file.is_none())
-        {
-            (symbol.file, symbol.line) = (Some(file.into()), Some(line));
+        for frame in &mut self.rows.frames {
+            let is_script = self.rows.modules[frame.module as usize]
+                .language
+                .is_runtime();
+            let symbols = frame
+                .symbols
+                .iter_mut()
+                .filter(|symbol| symbol.file.is_none());
+            for symbol in symbols.filter(|symbol| symbol.function == function) {
+                (symbol.file, symbol.line) = (Some(file.into()), Some(line));
+                if is_script {
+                    symbol.definition = file.into();
+                }
+            }
         }
+    }
+
+    /// Adds it to a store, as an agent's interval.
+    pub fn store(self, path: &Path) {
+        let Self { run, rows, .. } = self;
+        let task = |thread: &Thread| Task {
+            process_id: thread.process.into(),
+            pid: rows.processes[thread.process as usize].pid,
+            process: rows.processes[thread.process as usize].name.clone(),
+            tid: thread.tid,
+            thread: thread.name.clone(),
+        };
+        let row = |sample: &Sample| Row {
+            time: sample.time,
+            subject: Subject {
+                event: sample.event.into(),
+                task: sample.thread,
+                cgroup: sample.cgroup,
+                state: sample.state,
+                stack: sample.stack,
+            },
+            count: 1,
+            weight: sample.weight,
+            cpu_ns: sample.cpu_ns,
+            cpu: sample.cpu,
+        };
+        let image = |process: &Process| Image {
+            id: process.id.into(),
+            parent: process.parent.map(Into::into),
+            process: process.clone(),
+        };
+        let interval = store::Interval {
+            number: 1,
+            samples: rows.samples.iter().map(row).collect(),
+            images: rows.processes.iter().map(image).collect(),
+            names: Names {
+                events: Vec::from_iter(
+                    run.events
+                        .iter()
+                        .map(|event| (event.name.clone(), event.unit)),
+                ),
+                tasks: rows.threads.iter().map(task).collect(),
+                cgroups: rows.cgroups,
+                modules: rows.modules,
+                frames: rows.frames,
+                stacks: rows.stacks,
+            },
+            run,
+        };
+        let store = Store::create(path, &Access::default()).unwrap();
+        let outbox = Outbox::open(path, &interval.run.host, u64::MAX).unwrap();
+        let name = FileName::of_interval(1, interval.number, interval.time());
+        outbox.add(name, &interval.encode().unwrap()).unwrap();
+        outbox.deliver(&store).unwrap();
     }
 
     pub fn save(&self, path: &Path) {
@@ -312,6 +391,46 @@ impl Recording {
         let mut writer = Writer::create(path).unwrap().unlisted();
         writer.commit(&self.run, self.rows.clone()).unwrap();
     }
+}
+
+/// A script in `folder` whose three methods take 60%, 30% and 10% of the time: in the interpreter, in
+/// an extension that calls the kernel, and in the collector.
+pub fn python(folder: &str) -> Recording {
+    let mut recording = Recording::of(&[]);
+    for (method, callees, samples, line) in [
+        (
+            "six",
+            "libpython3.so!PyNumber_Add;libpython3.so!libpython3.so+0x10",
+            60,
+            2,
+        ),
+        (
+            "three",
+            "libpython3.so!cfunction_call;zlib.so!deflate;libc.so.6!write;vfs_write_[k]",
+            30,
+            5,
+        ),
+        (
+            "one",
+            "libpython3.so!gc_collect_main;libpython3.so!visit_decref",
+            10,
+            8,
+        ),
+    ] {
+        let callers = "libc.so.6!start;libpython3.so!_PyEval_EvalFrameDefault;[python]!<module>";
+        recording.sample(
+            0,
+            &format!("{callers};[python]!Work.{method};{callees}"),
+            samples,
+        );
+        recording.place(
+            &format!("Work.{method}"),
+            &format!("{folder}/work.py"),
+            line,
+        );
+    }
+    recording.place("<module>", &format!("{folder}/work.py"), 11);
+    recording
 }
 
 /// Saves runs as `--repeat` does.

@@ -5,10 +5,11 @@ use std::path::PathBuf;
 use std::time::Instant;
 
 use super::server::Server;
-use super::{Agent, STORE, duckdb, files, query};
+use super::{Agent, STORE, duckdb, files, query, with_fixture};
 use crate::support::{
     Build, Cgroup, Scratch, Table, args, assert_near, repository, tools, workload_source,
 };
+use crate::synthetic::Recording;
 
 /// Those that are marked as for every engine.
 fn manuals_queries(scratch: &Scratch) -> Vec<String> {
@@ -45,8 +46,10 @@ fn service(host: usize) -> (PathBuf, u32) {
 }
 
 /// Each host is an agent of its own, which records a service and a compiler in their containers.
-/// Every third host is then rolled up.
+/// Every third host is then rolled up. Beside them are two hosts of format 1, and one that runs scripts.
 fn record(scratch: &Scratch, hosts: usize) {
+    Recording::of(&[("[python]!Work.six", 60), ("[ruby]!Work#one", 10)])
+        .store(&scratch.join(STORE));
     let example = "/usr/share/doc/zlib1g-dev/examples/zpipe.c";
     let record = |host: usize| {
         let top = Cgroup::new();
@@ -109,10 +112,14 @@ fn ask_caliper_and_duckdb(scratch: &Scratch) -> (Vec<String>, Vec<Table>) {
     for (sql, answer) in queries.iter().zip(&answers) {
         assert_same("DuckDB", &duckdb(&scratch.join(STORE), sql), answer);
     }
-    let [functions, _containers, builds] = &answers[..] else {
+    let [functions, scripts, _containers, builds] = &answers[..] else {
         panic!("the manual has {} queries", answers.len());
     };
-    assert_eq!(functions[0].text("function"), "first");
+    assert_eq!(
+        functions.having("module", "service")[0].text("function"),
+        "first"
+    );
+    assert_eq!(scripts.distinct("function"), ["Work#one", "Work.six"]);
     let second = builds.having("function", "second");
     let sql = "SELECT host, function, SUM(cpu_ns) AS weight FROM samples WHERE module = 'service' GROUP BY host, function";
     let times = query(scratch, sql, args![STORE]);
@@ -132,7 +139,7 @@ fn ask_caliper_and_duckdb(scratch: &Scratch) -> (Vec<String>, Vec<Table>) {
 
 #[test]
 fn duckdb_agrees_on_four_hosts() {
-    let scratch = Scratch::new();
+    let scratch = with_fixture();
     record(&scratch, 4);
     ask_caliper_and_duckdb(&scratch);
 }
@@ -140,7 +147,7 @@ fn duckdb_agrees_on_four_hosts() {
 #[test]
 #[ignore = "it needs ClickHouse and Spark: `cargo xtask engines` runs it"]
 fn every_engine_agrees_on_100_hosts() {
-    let (scratch, mut server) = (Scratch::new(), Server::new());
+    let (scratch, mut server) = (with_fixture(), Server::new());
     record(&scratch, 100);
     let (queries, answers) = ask_caliper_and_duckdb(&scratch);
     let sql = "SELECT COUNT(DISTINCT host) AS hosts, COUNT(*) AS rows, SUM(count) AS samples FROM samples";
@@ -150,7 +157,7 @@ fn every_engine_agrees_on_100_hosts() {
         size.only().0,
         files(&scratch.join(STORE)).len()
     );
-    assert_eq!(size.sum("hosts"), 100);
+    assert_eq!(size.sum("hosts"), 103);
 
     server.start();
     server.upload(&scratch.join(STORE), STORE);

@@ -8,6 +8,7 @@ use super::{Agent, STORE, files, query, with_fixture};
 use crate::support::{
     Cgroup, FAULTS, Scratch, Table, args, run, spinner, tool, tools, workload_source,
 };
+use crate::synthetic::python;
 
 /// Adds one interval, of the host `one`.
 fn record(scratch: &Scratch) {
@@ -112,6 +113,56 @@ fn a_store_with_old_and_new_files_is_read_and_compacted_whole() {
     assert_eq!(super::duckdb(&scratch.join(STORE), sql).sum("n"), all);
     scratch.ok(args!["compact", STORE, "--older-than", 0]);
     assert_eq!(query(&scratch, sql, args![STORE]).sum("n"), all);
+}
+
+#[test]
+fn runtime_frames_come_back_from_a_store_of_both_formats_as_from_a_database() {
+    let scratch = with_fixture();
+    let mut recording = python("/srv");
+    recording
+        .sample(0, "libpython3.so!_PyEval_EvalFrameDefault", 7)
+        .lacks_runtime_frames = true;
+    recording.sample(0, "libpython3.so!_PyEval_EvalFrameDefault", 3);
+    // Only their lines tell these two apart.
+    for line in [20, 30] {
+        recording.sample(0, "[python]!<lambda>", line.into());
+        recording.place("<lambda>", "/srv/work.py", line);
+        recording.rows.frames.last_mut().unwrap().symbols[0].definition += &format!(":{line}");
+    }
+    recording.save(&scratch.join("db"));
+    recording.store(&scratch.join(STORE));
+    let answers = |source| {
+        let columns = "stack, language, lacks_runtime_frames, address, line";
+        let sql = format!(
+            "SELECT {columns}, SUM(count) AS n FROM samples GROUP BY {columns} ORDER BY n, stack"
+        );
+        ["all", "folded"].map(|frames| {
+            query(
+                &scratch,
+                &sql,
+                args![source, "--host", "testhost", "--frames", frames],
+            )
+        })
+    };
+    let expected = answers("db");
+    assert_eq!(expected[1].having("language", "python").len(), 3);
+    let of_python = "SELECT SUM(count) AS n FROM samples WHERE language = 'python' AND frames[1].language = 'python'";
+    // Rolling `alpha` up puts a file of the newer format before `beta`'s.
+    for hosts in ["gamma", "alpha", "*"] {
+        scratch.ok(args!["compact", STORE, "--older-than", 0, "--host", hosts]);
+        assert_eq!(answers(STORE), expected);
+        assert_engines_agree(&scratch, "alpha beta testhost", args!["old"]);
+        assert_eq!(super::duckdb(&scratch.join(STORE), of_python).sum("n"), 50);
+        let old = query(
+            &scratch,
+            "SELECT * FROM samples WHERE host <> 'testhost'",
+            args![STORE],
+        );
+        assert_eq!(
+            (old.sum("count"), old.distinct("language")),
+            (423, vec!["native"])
+        );
+    }
 }
 
 #[test]

@@ -11,7 +11,7 @@ use super::{assert_has, json, saved, text, typed};
 use crate::support::{Build, FAULTS, Guard, Scratch, args, spinner, wait_until};
 use crate::synthetic::{Recording, save_repeats};
 
-fn finding(scratch: &Scratch, database: &str, rule: &str) -> Option<Value> {
+pub fn finding(scratch: &Scratch, database: &str, rule: &str) -> Option<Value> {
     let advice = json(scratch, &format!("advise {database}"));
     advice["findings"]
         .as_array()
@@ -23,7 +23,7 @@ fn finding(scratch: &Scratch, database: &str, rule: &str) -> Option<Value> {
 
 /// Asserts that the rule fires on `bad` with this evidence and not on `good`. Returns the next command.
 #[track_caller]
-fn assert_tells_apart(scratch: &Scratch, rule: &str, evidence: &str) -> String {
+pub fn assert_tells_apart(scratch: &Scratch, rule: &str, evidence: &str) -> String {
     assert_eq!(finding(scratch, "good", rule), None);
     let found = finding(scratch, "bad", rule)
         .unwrap_or_else(|| panic!("no {rule} in {}", text(scratch, "report bad")));

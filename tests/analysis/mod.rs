@@ -7,6 +7,7 @@ mod guide;
 mod merge;
 mod profiles;
 mod query;
+mod runtimes;
 mod sections;
 
 use serde_json::Value;

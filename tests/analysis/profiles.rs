@@ -18,7 +18,7 @@ fn example() -> Recording {
 }
 
 /// Each box of an SVG file, as an XML parser finds it: depth, left edge, width, colour and title.
-fn boxes(scratch: &Scratch, file: &str) -> Vec<String> {
+pub fn boxes(scratch: &Scratch, file: &str) -> Vec<String> {
     let found = tool(
         "python3",
         args![workload_source("read_flamegraph.py"), scratch.join(file)],
@@ -26,7 +26,7 @@ fn boxes(scratch: &Scratch, file: &str) -> Vec<String> {
     found.lines().map(Into::into).collect()
 }
 
-fn pprof(scratch: &Scratch, options: &str) -> String {
+pub fn pprof(scratch: &Scratch, options: &str) -> String {
     let mut go = scratch.program("go");
     // A newer Go builds pprof when it is first used, and should do so only once.
     go.env("HOME", std::env::var_os("HOME").unwrap());

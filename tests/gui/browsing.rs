@@ -128,3 +128,14 @@ fn a_drilled_process_is_the_scope_of_every_view_and_a_database_is_renamed_and_de
     let gui = Gui::start(&scratch, args![]);
     play(&scratch, "keeping.mjs", &gui.url, &[]);
 }
+
+#[test]
+fn a_runtimes_frames_are_folded_until_all_are_chosen() {
+    let scratch = Scratch::new();
+    crate::synthetic::python("/srv").save(&scratch.join("db"));
+    let gui = Gui::start(&scratch, args!["db"]);
+    play(&scratch, "runtimes.mjs", &gui.url, &[]);
+    let source = gui.get("source?db=db&function=Work.six").json();
+    assert_eq!(source["files"][0]["lines"][0]["self"]["samples"], 60);
+    assert_eq!(source["listings"]["total"], 0);
+}

@@ -15,7 +15,7 @@ def duckdb(store, queries):
 
     db = duckdb.connect(config={"autoinstall_known_extensions": False})
     for table in TABLES:
-        db.sql(f"CREATE VIEW {table} AS FROM read_parquet('{store}/{table}/*/*/*.parquet')")
+        db.sql(f"CREATE VIEW {table} AS FROM read_parquet('{store}/{table}/*/*/*.parquet', union_by_name = true)")
     for query in queries:
         result = db.sql(query)
         yield [dict(zip(result.columns, row)) for row in result.fetchall()]
@@ -30,6 +30,7 @@ def clickhouse(store, queries):
     keys = f"'{os.environ['AWS_ACCESS_KEY_ID']}', '{os.environ['AWS_SECRET_ACCESS_KEY']}'"
     db = session.Session()
     db.query("SET output_format_json_quote_64bit_integers = 0")
+    db.query("SET schema_inference_mode = 'union'")
     for table in TABLES:
         db.query(f"CREATE VIEW {table} AS SELECT * FROM s3('{url}/{table}/*/*/*.parquet', {keys})")
     for query in queries:
@@ -47,7 +48,7 @@ def spark(store, queries):
     builder = builder.config("spark.ui.enabled", False).config("spark.sql.shuffle.partitions", 4)
     db = builder.getOrCreate()
     for table in TABLES:
-        db.sql(f"CREATE TEMPORARY VIEW {table} USING parquet OPTIONS (path '{store}/{table}')")
+        db.sql(f"CREATE TEMPORARY VIEW {table} USING parquet OPTIONS (path '{store}/{table}', mergeSchema true)")
     for query in queries:
         yield [row.asDict() for row in db.sql(query).collect()]
     db.stop()

@@ -138,6 +138,7 @@ export const PAGES = {
       name: "no-runtimes",
       label: "No runtime frames",
       help: "Reads no Python, Java, JavaScript, Ruby or PHP frames.",
+      needs: "unwind",
       kind: "flag",
     },
     { name: "min-wait", label: "Shortest wait", help: "Shorter ones are not recorded.", placeholder: "1ms" },
