@@ -146,7 +146,8 @@ fn runtime_frames_come_back_from_a_store_of_both_formats_as_from_a_database() {
     };
     let expected = answers("db");
     assert_eq!(expected[1].having("language", "python").len(), 3);
-    let of_python = "SELECT SUM(count) AS n FROM samples WHERE language = 'python' AND frames[1].language = 'python'";
+    let of_python =
+        "SELECT SUM(count) AS n FROM samples WHERE language = 'python' AND languages[1] = 'python'";
     // Rolling `alpha` up puts a file of the newer format before `beta`'s.
     for hosts in ["gamma", "alpha", "*"] {
         scratch.ok(args!["compact", STORE, "--older-than", 0, "--host", hosts]);

@@ -10,11 +10,7 @@ import pyarrow.parquet
 
 folder = sys.argv[1]
 options = {"partitioning": None} if sys.argv[2:] else {}
-lenient = {
-    "extra_columns": "ignore",
-    "missing_columns": "insert",
-    "cast_options": polars.ScanCastOptions(extra_struct_fields="ignore", missing_struct_fields="insert"),
-}
+lenient = {"extra_columns": "ignore", "missing_columns": "insert"}
 
 
 def read_with_polars(path):

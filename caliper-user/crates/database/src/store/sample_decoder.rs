@@ -15,7 +15,7 @@ use crate::columns::{Fields, by_name};
 pub fn columns() -> Vec<&'static str> {
     let names = "time event count weight unit cpu_ns state cpu process_id pid tid process thread \
                  cgroup container pod namespace stack_status frames addresses modules \
-                 lacks_runtime_frames";
+                 lacks_runtime_frames languages runtimes";
     names.split(' ').collect()
 }
 
@@ -187,7 +187,7 @@ impl Decoder {
             function: items.texts("function")?,
             file: items.maybe_texts("file")?,
             line: items.maybe_integers("line")?,
-            language: items.or_default("language", Fields::maybe_named)?,
+            language: beside(fields, "languages", &ranges)?,
             address: addresses.maybe_addresses("addresses")?,
             definitions,
         };
@@ -195,7 +195,7 @@ impl Decoder {
         let build_id = items.maybe_texts("build_id")?;
         let path = items.maybe_texts("path")?;
         let kernel = items.booleans("kernel")?;
-        let runtime = items.or_default("runtime", Fields::maybe_named)?;
+        let runtime = beside(fields, "runtimes", &module_ranges)?;
         let length = items.integers::<u32>("frames")?;
         let status = fields.texts("stack_status")?;
         let lacks = fields.or_default("lacks_runtime_frames", Fields::booleans)?;
@@ -249,6 +249,19 @@ impl Decoder {
         };
         ranges.iter().enumerate().map(stack).collect()
     }
+}
+
+/// The items of a list that has an entry for each of another's. In format 1 they are all null.
+fn beside(fields: &Fields, name: &str, other: &[Range<usize>]) -> Result<Vec<Option<Language>>> {
+    if !fields.has(name) {
+        return Ok(vec![None; other.last().map_or(0, |range| range.end)]);
+    }
+    let (ranges, items) = fields.lists(name)?;
+    ensure!(
+        ranges == other,
+        "the column {name} and the list beside it do not agree"
+    );
+    items.maybe_named(name)
 }
 
 /// Leaf first. Each stretch is a module and its number of calls, from `start` on.

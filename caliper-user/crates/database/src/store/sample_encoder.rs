@@ -1,8 +1,9 @@
 //! Writes a file of `samples`. Its columns are part of the format: add, but never change.
 //!
-//! Besides those of the public table it has two that go with `frames`. `addresses` has an entry for
-//! each of its entries, which is null for an inlined call. `modules` says which build each stretch
-//! of them is from.
+//! Besides those of the public table it has some that go with `frames`. `addresses` and `languages`
+//! have an entry for each of its entries; an inlined call's address is null. `modules` says which
+//! build each stretch of them is from, and `runtimes` what that runs. A struct gets no new field,
+//! since ClickHouse could then not read older files together with these.
 
 use std::iter::repeat_n;
 use std::ops::Range;
@@ -17,7 +18,7 @@ use super::rows::{Effort, NO_CPU, Names, Row};
 use crate::columns::{booleans, integers, lists, maybe_texts, structs, texts, times};
 
 const ROW_BYTES: usize = 400;
-const CALL_BYTES: usize = 100;
+const CALL_BYTES: usize = 120;
 
 /// It sorts the rows by stack, since like neighbours compress to next to nothing.
 pub(super) fn encode(
@@ -72,8 +73,9 @@ struct ColumnBuilder<'a> {
     host: &'a str,
     names: &'a Names,
     /// The fields of `frames` for every frame, outermost call first. Rows share their text.
-    calls: [Column; 5],
+    calls: [Column; 4],
     addresses: Column,
+    languages: Column,
     /// By frame: its places in those.
     places: Vec<Range<IdxSize>>,
 }
@@ -97,6 +99,12 @@ impl<'a> ColumnBuilder<'a> {
             names,
             places: places.collect(),
             addresses: integers("addresses", addresses),
+            languages: texts(
+                "languages",
+                calls
+                    .clone()
+                    .map(|(frame, _, _)| module(frame).language.name()),
+            ),
             calls: [
                 texts(
                     "module",
@@ -104,11 +112,7 @@ impl<'a> ColumnBuilder<'a> {
                 ),
                 texts("function", calls.clone().map(|(_, _, call)| &call.function)),
                 maybe_texts("file", calls.clone().map(|(_, _, call)| call.file.as_ref())),
-                integers("line", calls.clone().map(|(_, _, call)| call.line)),
-                texts(
-                    "language",
-                    calls.map(|(frame, _, _)| module(frame).language.name()),
-                ),
+                integers("line", calls.map(|(_, _, call)| call.line)),
             ],
         }
     }
@@ -175,12 +179,17 @@ impl<'a> ColumnBuilder<'a> {
                 rows.iter().map(|row| self.stack(row).status.name()),
             ),
         ]);
-        columns.extend(self.frame_columns(rows)?);
+        let [frames, addresses, languages] = self.frame_columns(rows)?;
+        let [stretches, runtimes] = self.module_columns(rows)?;
         let lacks = rows.iter().map(|row| self.stack(row).lacks_runtime_frames);
         columns.extend([
-            self.module_column(rows)?,
+            frames,
+            addresses,
+            stretches,
             texts("language", modules().map(|module| module.language.name())),
             booleans("lacks_runtime_frames", lacks),
+            languages,
+            runtimes,
         ]);
         Ok(columns)
     }
@@ -207,7 +216,7 @@ impl<'a> ColumnBuilder<'a> {
         Ok(texts("stack", spelt).take(&IdxCa::from_vec("".into(), places.collect()))?)
     }
 
-    fn frame_columns(&self, rows: &[Row]) -> Result<[Column; 2]> {
+    fn frame_columns(&self, rows: &[Row]) -> Result<[Column; 3]> {
         let mut places = Vec::new();
         let mut lengths = Vec::new();
         for row in rows {
@@ -222,11 +231,16 @@ impl<'a> ColumnBuilder<'a> {
         let calls = structs(calls.collect::<PolarsResult<_>>()?)?;
         Ok([
             lists("frames", lengths.iter().copied(), &calls)?,
-            lists("addresses", lengths, &self.addresses.take(&places)?)?,
+            lists(
+                "addresses",
+                lengths.iter().copied(),
+                &self.addresses.take(&places)?,
+            )?,
+            lists("languages", lengths, &self.languages.take(&places)?)?,
         ])
     }
 
-    fn module_column(&self, rows: &[Row]) -> Result<Column> {
+    fn module_columns(&self, rows: &[Row]) -> Result<[Column; 2]> {
         let mut stretches = Vec::<(u32, usize)>::new();
         let mut lengths = Vec::new();
         for row in rows {
@@ -248,11 +262,11 @@ impl<'a> ColumnBuilder<'a> {
                 modules().map(|module| module.language.is_kernel()),
             ),
             integers("frames", stretches.iter().map(|(_, calls)| *calls)),
-            maybe_texts(
-                "runtime",
-                modules().map(|module| Some(module.runtime?.name())),
-            ),
         ])?;
-        lists("modules", lengths, &fields)
+        let runtimes = maybe_texts("", modules().map(|module| Some(module.runtime?.name())));
+        Ok([
+            lists("modules", lengths.iter().copied(), &fields)?,
+            lists("runtimes", lengths, &runtimes)?,
+        ])
     }
 }
