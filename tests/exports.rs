@@ -27,11 +27,11 @@ fn example() -> Recording {
 const COLUMNS: [(&str, &str); 16] = [
     (
         "samples",
-        "time,host,event,count,weight,unit,cpu_ns,state,cpu,process_id,pid,tid,process,thread,cgroup,container,pod,namespace,module,build_id,function,file,line,address,stack,stack_status,data,data_kind",
+        "time,host,event,count,weight,unit,cpu_ns,state,cpu,process_id,pid,tid,process,thread,cgroup,container,pod,namespace,module,build_id,function,file,line,address,stack,stack_status,data,data_kind,language,lacks_runtime_frames",
     ),
     (
         "waits",
-        "time,host,event,count,weight,unit,cpu_ns,state,cpu,process_id,pid,tid,process,thread,cgroup,container,pod,namespace,module,build_id,function,file,line,address,stack,stack_status,data,data_kind,duration_ns,reason,waker_pid,waker_tid,clipped",
+        "time,host,event,count,weight,unit,cpu_ns,state,cpu,process_id,pid,tid,process,thread,cgroup,container,pod,namespace,module,build_id,function,file,line,address,stack,stack_status,data,data_kind,duration_ns,reason,waker_pid,waker_tid,clipped,language,lacks_runtime_frames",
     ),
     (
         "counters",
@@ -63,7 +63,7 @@ const COLUMNS: [(&str, &str); 16] = [
     ),
     (
         "functions",
-        "module,build_id,function,event,unit,self_samples,self_weight,total_samples,total_weight,calls,caveat",
+        "module,build_id,function,event,unit,self_samples,self_weight,total_samples,total_weight,calls,caveat,language",
     ),
     (
         "statements",
@@ -124,7 +124,7 @@ fn a_sample_row_spells_out_inlined_and_kernel_frames() {
     assert_eq!(sample.text("stack"), "main;outer;in,lined;vfs_read_[k]");
     assert_eq!(
         sample.get("frames")[2],
-        json!({"module": "app", "function": "in;lined", "file": "a.h", "line": 7})
+        json!({"module": "app", "function": "in;lined", "file": "a.h", "line": 7, "language": "native"})
     );
     assert_eq!(
         [

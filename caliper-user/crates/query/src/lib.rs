@@ -13,10 +13,11 @@ pub mod selection;
 pub mod sql;
 mod sql_guard;
 mod sql_limits;
+mod stack_filter;
 mod summaries;
 pub mod tables;
 pub mod write;
 
 pub use dataset::Dataset;
-pub use sample_columns::{SAMPLE_COLUMNS, WAIT_COLUMNS};
+pub use sample_columns::sample_columns;
 pub use selection::Selection;

@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 use caliper_binary::InstructionSet;
 use caliper_database::Database;
 use caliper_database::store::Depth;
-use caliper_model::{self as model, Caveat, Cgroup, Code, EventKind, StackStatus};
+use caliper_model::{self as model, Caveat, Cgroup, Code, EventKind, Language, StackStatus};
 use caliper_profile::catalog::*;
 use caliper_profile::identity::{self, Mention};
 use caliper_profile::ids::*;
@@ -16,6 +16,7 @@ use rustc_hash::FxHashMap;
 
 use crate::id_map::{IdMap, RunIds};
 use crate::selection::{ModuleFilter, Selection};
+use crate::stack_filter::StackFilter;
 
 #[derive(Default)]
 pub struct Loader {
@@ -30,7 +31,7 @@ pub struct Loader {
     stacks: Interner<Stack>,
     threads: Interner<Thread>,
     data: Interner<Datum>,
-    module_ids: FxHashMap<(String, bool, Option<String>), ModuleId>,
+    module_ids: FxHashMap<(String, Language, Option<String>), ModuleId>,
     cgroup_ids: FxHashMap<(String, [Option<String>; 3]), CgroupId>,
     /// By module and start, for modules whose build ID vouches that they are the same code.
     code_ids: FxHashMap<(ModuleId, u64), CodeId>,
@@ -78,7 +79,7 @@ impl Loader {
         })?;
         let counters = self.add_counts((database, index), &processes)?;
         if selection.depth == Depth::Samples {
-            self.add_stacks((database, index), &selection.modules, &mut ids)?;
+            self.add_stacks((database, index), selection, &mut ids)?;
         }
         self.catalog.runs.push(RunEntry {
             run: run.clone(),
@@ -93,14 +94,23 @@ impl Loader {
     fn add_stacks(
         &mut self,
         (database, index): StoredRun,
-        filter: &ModuleFilter,
+        selection: &Selection,
         ids: &mut RunIds,
     ) -> Result<()> {
-        let frames = self.add_frames((database, index), filter)?;
-        database.each_row(index, |row: model::Stack| {
+        let (filter, mut shown) = (&selection.modules, StackFilter::new(selection.frames));
+        let frames = self.add_frames((database, index), filter, &mut shown)?;
+        database.each_row(index, |mut row: model::Stack| {
+            let last = frames.get(row.frames[row.frames.len() - 1])?;
+            let last_module = self.frames[last.index()].module;
+            if shown.apply(&mut row) {
+                self.catalog.frames_shown = Some(selection.frames);
+            }
             let mut path = Vec::with_capacity(row.frames.len());
             for frame in row.frames {
                 path.push(frames.get(frame)?);
+            }
+            if path.is_empty() {
+                path.push(self.stand_in(last_module));
             }
             if !filter.is_empty() {
                 let module = |frame: &FrameId| self.frames[frame.index()].module;
@@ -108,8 +118,12 @@ impl Loader {
                     module(a) == module(b) && self.catalog.modules[module(a)].folded
                 });
             }
-            let (frames, status) = (path.into(), row.status);
-            let id = self.stacks.intern(Stack { frames, status });
+            let id = self.stacks.intern(Stack {
+                frames: path.into(),
+                status: row.status,
+                last_module,
+                lacks_runtime_frames: row.lacks_runtime_frames,
+            });
             ids.stacks.insert(row.id, StackId(id));
             Ok(())
         })?;
@@ -212,20 +226,24 @@ impl Loader {
         &mut self,
         (database, index): StoredRun,
         filter: &ModuleFilter,
+        shown: &mut StackFilter,
     ) -> Result<IdMap<FrameId>> {
         let mut modules = IdMap::default();
         database.each_row(index, |row: model::Module| {
             let identity = row.build_id.clone().or_else(|| row.path.clone());
-            let key = (row.name.clone(), row.language.is_kernel(), identity);
+            let key = (row.name.clone(), row.language, identity);
             let id = self.module_ids.entry(key).or_insert_with(|| {
                 self.catalog.modules.push(Module {
                     folded: !filter.details(&row.name, row.path.as_deref()),
                     name: row.name,
                     path: row.path,
                     build_id: row.build_id,
-                    kernel: row.language.is_kernel(),
+                    language: row.language,
+                    runtime: None,
                 })
             });
+            let runtime = &mut self.catalog.modules[*id].runtime;
+            *runtime = row.runtime.or(*runtime);
             modules.insert(row.id, *id);
             Ok(())
         })?;
@@ -258,6 +276,7 @@ impl Loader {
                 let own = own_code.get(&(row.module, start));
                 own.or(self.code_ids.get(&(module, start))).copied()
             });
+            shown.add_frame(&row, &self.catalog.modules[module]);
             let frame = self.frame(row, module, code);
             frames.insert(stored, FrameId(self.frames.intern(frame)));
             Ok(())
@@ -322,7 +341,10 @@ impl Loader {
 
     fn frame(&mut self, mut row: model::Frame, module: ModuleId, code: Option<CodeId>) -> Frame {
         let Module {
-            ref name, folded, ..
+            ref name,
+            folded,
+            language,
+            ..
         } = self.catalog.modules[module];
         if folded {
             row.symbols = vec![model::Symbol::named(format!(
@@ -333,11 +355,24 @@ impl Loader {
         let position = |symbol| self.position(module, symbol);
         Frame {
             module,
-            address: (!folded).then_some(row.address),
+            address: (!folded && !language.is_runtime()).then_some(row.address),
             named: row.named,
             code: code.filter(|_| !folded),
             positions: row.symbols.into_iter().map(position).collect(),
         }
+    }
+
+    /// For a stack of which no frame is shown: one that has the name of a module.
+    fn stand_in(&mut self, module: ModuleId) -> FrameId {
+        let symbol = model::Symbol::named(self.catalog.modules[module].name.clone());
+        let frame = Frame {
+            module,
+            address: None,
+            named: true,
+            code: None,
+            positions: [self.position(module, symbol)].into(),
+        };
+        FrameId(self.frames.intern(frame))
     }
 
     fn position(&mut self, module: ModuleId, symbol: model::Symbol) -> Position {
@@ -359,7 +394,8 @@ impl Loader {
             .flat_map(|stack| &stack.frames)
         {
             let Frame { code, module, .. } = self.frames[frame.index()];
-            if let Some(code) = code.filter(|_| !self.catalog.modules[module].kernel) {
+            if let Some(code) = code.filter(|_| !self.catalog.modules[module].language.is_kernel())
+            {
                 let set = &mut self.catalog.code[code].instruction_set;
                 *set = set.and_then(InstructionSet::of_32_bits);
             }
