@@ -37,9 +37,8 @@ pub struct Heap {
 #[repr(C)]
 pub struct Layout {
     pub heaps: [Heap; MAX_HEAPS],
-    /// All of them.
-    pub code_start: u64,
-    pub code_bytes: u64,
+    pub heaps_start: u64,
+    pub heaps_bytes: u64,
     pub interpreter_start: u64,
     pub interpreter_bytes: u64,
     pub major: u32,
@@ -79,7 +78,7 @@ enum Stage {
 impl Layout {
     #[inline(always)]
     fn is_code(&self, address: u64) -> bool {
-        address.wrapping_sub(self.code_start) < self.code_bytes
+        address.wrapping_sub(self.heaps_start) < self.heaps_bytes
     }
 
     /// Moves the window to a block of a code heap.
@@ -94,6 +93,11 @@ impl Layout {
     pub fn compile_id(&self, blob: &Window) -> u64 {
         let is_method = u32::from(blob.int(self.header_size) as u16) == self.method_bytes;
         u64::from(is_method) * (1 << 32 | u64::from(blob.int(self.compile_id)))
+    }
+
+    #[inline(always)]
+    pub fn code_start(&self, window: &Window, blob: u64) -> u64 {
+        self.address(window, blob, self.code)
     }
 
     #[inline(always)]
@@ -213,9 +217,10 @@ impl Layout {
             let saved = cursor.sp.wrapping_add(window.int(self.original_pc).into());
             pc = stack.stack_word(saved).unwrap_or(0);
         }
-        let code = self.address(window, blob, self.code);
-        let position = u32::from(compile_id != 0) * pc.wrapping_sub(code) as u32;
-        let flags = u8::from(cursor.reached == Reached::INTERRUPTED) * frame_flag::INTERRUPTED;
+        let (code, is_interrupted) = (self.code_start(window, blob), cursor.reached == Reached::INTERRUPTED);
+        // All of a stub has one name.
+        let position = u32::from(compile_id != 0 || !is_interrupted) * pc.wrapping_sub(code) as u32;
+        let flags = u8::from(is_interrupted) * frame_flag::INTERRUPTED;
         walk.frame = RuntimeFrame {
             object: blob,
             context: compile_id,

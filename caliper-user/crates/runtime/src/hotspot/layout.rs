@@ -74,8 +74,8 @@ pub fn read(tables: &Tables, major: u32, memory: Memory) -> Option<Layout> {
         lowest = lowest.min(start);
         highest = highest.max(end);
     }
-    layout.code_start = lowest;
-    layout.code_bytes = highest.checked_sub(lowest)?;
+    layout.heaps_start = lowest;
+    layout.heaps_bytes = highest.checked_sub(lowest)?;
     Some(layout)
 }
 

@@ -41,6 +41,8 @@ struct HotSpot {
 struct Started {
     walk: hotspot::Layout,
     blob_name: u32,
+    /// Where the stub by which native code calls Java is returned to. It shares its blob with others.
+    call_stub: u64,
     methods: Methods,
     scopes: Scopes,
 }
@@ -72,7 +74,7 @@ impl Runtime for HotSpot {
         runtimes.generator = walker::HOTSPOT;
         runtimes.owns_anonymous = 0;
         runtimes.hotspot = walk;
-        runtimes.ranges = [[walk.code_start, walk.code_bytes], [0, 0]];
+        runtimes.ranges = [[walk.heaps_start, walk.heaps_bytes], [0, 0]];
         Ok(())
     }
 
@@ -94,6 +96,7 @@ impl Started {
             Some(Self {
                 walk: layout::read(tables, major, memory).filter(|_| matches!(major, 8 | 11..=25))?,
                 blob_name: tables.offset(&["CodeBlob::_name"])?,
+                call_stub: memory.word(tables.address("StubRoutines::_call_stub_return_address")?, 0)?,
                 methods: Methods::new(tables, major)?,
                 scopes: Scopes::new(tables, major)?,
             })
@@ -111,7 +114,12 @@ impl Started {
             return None;
         }
         if frame.context == 0 {
-            let name = memory.c_string(memory.word(frame.object, self.blob_name)?)?;
+            let pc = (self.walk.code_start(&header, frame.object)).wrapping_add(frame.position.into());
+            let name = if pc == self.call_stub {
+                b"call_stub".to_vec()
+            } else {
+                memory.c_string(memory.word(frame.object, self.blob_name)?)?
+            };
             return Some(vec![Symbol::named(text::from_bytes(&name))]);
         }
         let is_return = frame.flags & frame_flag::INTERRUPTED == 0;
