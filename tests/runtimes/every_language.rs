@@ -9,14 +9,32 @@ use crate::support::{FAULTS, Guard, Scratch, args, assert_within};
 fn a_stack_of_900_calls_has_them_all() {
     for_each("", |runtime| {
         let samples = profile(runtime, args![], &[], "recurse", 900);
-        let (spinning, recurse) = (under(&samples, &runtime.function("spin")), runtime.function("recurse"));
+        let (spinning, recurse) = (
+            under(&samples, &runtime.function("spin")),
+            runtime.function("recurse"),
+        );
         // It takes a native frame or more for each of its own, and those are what is cut.
-        let status = if ["python-3.9", "python-3.10"].contains(&runtime.name) { "too_deep" } else { "complete" };
+        let status = if ["python-3.9", "python-3.10"].contains(&runtime.name) {
+            "too_deep"
+        } else {
+            "complete"
+        };
         let is_whole = |row: &_| {
-            runtime_stack(row).into_iter().filter(|name| *name == recurse).count() == 900
+            runtime_stack(row)
+                .into_iter()
+                .filter(|name| *name == recurse)
+                .count()
+                == 900
         };
         let share = spinning.share(|row| is_whole(row) && row.text("stack_status") == status);
-        assert_within(&format!("among {:?}, the whole share", spinning.counts("stack_status")), share, 0.98..=1.0);
+        assert_within(
+            &format!(
+                "among {:?}, the whole share",
+                spinning.counts("stack_status")
+            ),
+            share,
+            0.98..=1.0,
+        );
     });
 }
 
@@ -34,7 +52,13 @@ fn a_stack_of_more_than_1024_calls_keeps_its_leaf_and_says_so() {
 #[test]
 fn a_copied_stack_has_the_same_frames() {
     for_each("", |runtime| {
-        let samples = profile(runtime, args!["--unwind", "copy", "-s", "200Hz"], &[], "recurse", 3);
+        let samples = profile(
+            runtime,
+            args!["--unwind", "copy", "-s", "200Hz"],
+            &[],
+            "recurse",
+            3,
+        );
         let [recurse, spin] = ["recurse", "spin"].map(|name| runtime.function(name));
         super::assert_calls(&samples, &[&recurse, &recurse, &recurse, &spin]);
     });
@@ -57,7 +81,11 @@ fn page_faults_have_the_function_that_took_them() {
         let samples = profile(runtime, args!["traps", "-s", FAULTS], &[], "touch", 20);
         // The allocator may have had some pages at hand, or may take a few more for itself.
         let faults = under(&samples, &runtime.function("touch")).len();
-        assert_within("the faults of 20 strings of 100 pages", faults as f64, 1800.0..=2400.0);
+        assert_within(
+            "the faults of 20 strings of 100 pages",
+            faults as f64,
+            1800.0..=2400.0,
+        );
     });
 }
 
@@ -65,15 +93,30 @@ fn page_faults_have_the_function_that_took_them() {
 fn a_thread_that_sleeps_throughout_has_its_frames_in_cstack_and_offcpu() {
     for_each("", |runtime| {
         let scratch = Scratch::new();
-        let program = Guard::start([runtime.command(&scratch, &[], "shapes"), args!["nap", 600_000]].concat());
+        let program = Guard::start(
+            [
+                runtime.command(&scratch, &[], "shapes"),
+                args!["nap", 600_000],
+            ]
+            .concat(),
+        );
         program.wait_for("ready");
         for measurement in ["cstack", "offcpu"] {
             scratch.ok(args![measurement, "-r", "none", "-e", "0.5", program.pid()]);
             let (samples, nap) = (scratch.table("samples"), runtime.function("nap"));
             let napping = samples.filter(|row| runtime_stack(row).contains(&nap.as_str()));
-            assert!(!napping.is_empty(), "{measurement}: {:#?}", samples.counts("stack"));
+            assert!(
+                !napping.is_empty(),
+                "{measurement}: {:#?}",
+                samples.counts("stack")
+            );
             let own = samples.filter(|row| row.int("tid") == napping[0].int("tid"));
-            assert_eq!(napping.len(), own.len(), "{measurement}: {:#?}", own.counts("stack"));
+            assert_eq!(
+                napping.len(),
+                own.len(),
+                "{measurement}: {:#?}",
+                own.counts("stack")
+            );
             assert_eq!(napping.distinct("stack_status"), ["complete"]);
         }
     });
@@ -84,7 +127,11 @@ fn a_wait_that_ends_has_its_frames() {
     for_each("", |runtime| {
         let samples = profile(runtime, args!["offcpu"], &[], "nap", 700);
         let napping = samples.filter(|row| row.stack().contains(&runtime.function("nap").as_str()));
-        assert!(napping.sum("weight") >= 690_000_000, "{:#?}", samples.counts("stack"));
+        assert!(
+            napping.sum("weight") >= 690_000_000,
+            "{:#?}",
+            samples.counts("stack")
+        );
     });
 }
 
@@ -99,11 +146,21 @@ fn no_runtimes_leaves_the_native_frames() {
 
 #[test]
 fn a_runtime_is_known_under_any_name_in_a_container() {
-    for (program, workload) in [("/usr/bin/python3", "shapes.py"), ("/usr/bin/php", "shapes.php")] {
+    for (program, workload) in [
+        ("/usr/bin/python3", "shapes.py"),
+        ("/usr/bin/php", "shapes.php"),
+    ] {
         let scratch = Scratch::new();
         let program = scratch.install(&fs::canonicalize(program).unwrap(), "billing");
         let script = crate::support::workload_source("runtimes").join(workload);
-        let container = args!["unshare", "--pid", "--mount", "--fork", "--mount-proc", program];
+        let container = args![
+            "unshare",
+            "--pid",
+            "--mount",
+            "--fork",
+            "--mount-proc",
+            program
+        ];
         scratch.ok([args!["-r", "none"], container, args![script, "recurse", 2]].concat());
         super::assert_calls(&scratch.table("samples"), &["recurse", "recurse", "spin"]);
     }

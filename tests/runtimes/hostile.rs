@@ -4,11 +4,15 @@ use super::runtime_stack;
 use crate::support::{Build, FAULTS, Output, Scratch, Table, args};
 
 fn measure(minor: u32) -> (Output, Table) {
-    let impostor = Build::c("runtimes/impostor.c").flags(args![format!("-DMINOR={minor}"), "-rdynamic"]);
+    let impostor =
+        Build::c("runtimes/impostor.c").flags(args![format!("-DMINOR={minor}"), "-rdynamic"]);
     let scratch = Scratch::new();
     let output = scratch.ok(args!["-s", FAULTS, impostor.path()]);
     let samples = scratch.table("samples");
-    (output, samples.filter(|row| row.stack().contains(&"_PyEval_EvalFrameDefault")))
+    (
+        output,
+        samples.filter(|row| row.stack().contains(&"_PyEval_EvalFrameDefault")),
+    )
 }
 
 #[test]
@@ -16,12 +20,23 @@ fn an_unknown_version_keeps_its_native_stack_and_is_named_in_a_note() {
     let (output, samples) = measure(99);
     samples.assert_faults("_PyEval_EvalFrameDefault", 300);
     for row in samples.iter() {
-        assert_eq!((row.text("stack_status"), runtime_stack(row).len()), ("complete", 0));
+        assert_eq!(
+            (row.text("stack_status"), runtime_stack(row).len()),
+            ("complete", 0)
+        );
         assert_eq!(row.get("lacks_runtime_frames"), true);
     }
     let report = Vec::from_iter(output.stdout.split_whitespace()).join(" ");
     assert!(report.contains("CPython 3.99 in"), "{report}");
-    let names: f64 = report.split_once("Names ").unwrap().1.split_once('%').unwrap().0.parse().unwrap();
+    let names: f64 = report
+        .split_once("Names ")
+        .unwrap()
+        .1
+        .split_once('%')
+        .unwrap()
+        .0
+        .parse()
+        .unwrap();
     assert!(names < 50.0, "{report}");
 }
 

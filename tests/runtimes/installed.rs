@@ -22,7 +22,9 @@ pub struct Runtime {
 pub fn for_each(prefix: &str, test: impl Fn(&Runtime)) {
     let lines = include_str!("versions.txt").lines();
     let rows = lines.filter_map(|line| Vec::from_iter(line.split_whitespace()).try_into().ok());
-    let is_chosen = |[name, ci, _]: &[&str; 3]| name.starts_with(prefix) && (*ci == "ci" || env::var_os(ALL).is_some());
+    let is_chosen = |[name, ci, _]: &[&str; 3]| {
+        name.starts_with(prefix) && (*ci == "ci" || env::var_os(ALL).is_some())
+    };
     let chosen = Vec::from_iter(rows.filter(is_chosen));
     assert!(!chosen.is_empty(), "no runtime is called {prefix}");
     let mut failed = Vec::new();
@@ -45,7 +47,11 @@ impl Runtime {
             _ if source.starts_with('/') => source.into(),
             _ => tools().join(format!("runtimes/{name}/bin/{family}")),
         };
-        Self { name, family, program }
+        Self {
+            name,
+            family,
+            program,
+        }
     }
 
     pub fn named(name: &'static str) -> Self {
@@ -54,7 +60,11 @@ impl Runtime {
 
     /// The value of the `language` column.
     pub fn language(&self) -> &str {
-        if self.family == "node" { "javascript" } else { self.family }
+        if self.family == "node" {
+            "javascript"
+        } else {
+            self.family
+        }
     }
 
     /// The file of the workload `split` or `shapes`.
@@ -72,7 +82,11 @@ impl Runtime {
     /// The number of the line that ends in this comment.
     pub fn line(&self, workload: &str, comment: &str) -> i64 {
         let source = fs::read_to_string(self.source(workload)).unwrap();
-        source.lines().position(|line| line.ends_with(comment)).unwrap() as i64 + 1
+        source
+            .lines()
+            .position(|line| line.ends_with(comment))
+            .unwrap() as i64
+            + 1
     }
 
     /// The program, its `options` and the workload, which takes its arguments next.
@@ -82,11 +96,22 @@ impl Runtime {
         if self.family != "java" {
             return [words, args![self.source(workload)]].concat();
         }
-        let class = if workload == "split" { "com.acme.Work" } else { "Shapes" };
+        let class = if workload == "split" {
+            "com.acme.Work"
+        } else {
+            "Shapes"
+        };
         if !scratch.join(class.replace('.', "/") + ".class").exists() {
-            tool(self.program.with_file_name("javac"), args!["-d", scratch.path(), self.source(workload)]);
+            tool(
+                self.program.with_file_name("javac"),
+                args!["-d", scratch.path(), self.source(workload)],
+            );
         }
-        [words, args!["-XX:-UsePerfData", "-cp", scratch.path(), class]].concat()
+        [
+            words,
+            args!["-XX:-UsePerfData", "-cp", scratch.path(), class],
+        ]
+        .concat()
     }
 
     /// The name that Caliper gives a function of `shapes`.
@@ -101,7 +126,11 @@ impl Runtime {
 
     /// The options that turn its compiler on, where that is off by default and is there.
     pub fn compiler_options(&self) -> Option<Vec<&'static str>> {
-        let jit = ["-dopcache.enable_cli=1", "-dopcache.jit=tracing", "-dopcache.jit_buffer_size=16M"];
+        let jit = [
+            "-dopcache.enable_cli=1",
+            "-dopcache.jit=tracing",
+            "-dopcache.jit_buffer_size=16M",
+        ];
         match self.name {
             "php-7.4" | "ruby-3.2" => None,
             "php-8.0" | "php-8.1" => Some([&["-dzend_extension=opcache"], &jit[..]].concat()),

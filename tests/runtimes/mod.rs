@@ -47,15 +47,30 @@ fn runtime_frames(sample: &Row) -> Vec<Frame<'_>> {
 }
 
 fn runtime_stack(sample: &Row) -> Vec<&str> {
-    runtime_frames(sample).iter().map(|frame| frame.function).collect()
+    runtime_frames(sample)
+        .iter()
+        .map(|frame| frame.function)
+        .collect()
 }
 
 /// The samples of `caliper OPTIONS PROGRAM FLAGS shapes FUNCTION NUMBER`.
 #[track_caller]
-fn profile(runtime: &Runtime, options: Vec<OsString>, flags: &[&str], function: &str, number: u32) -> Table {
+fn profile(
+    runtime: &Runtime,
+    options: Vec<OsString>,
+    flags: &[&str],
+    function: &str,
+    number: u32,
+) -> Table {
     let scratch = Scratch::new();
     let command = runtime.command(&scratch, flags, "shapes");
-    scratch.ok([options, args!["-r", "none"], command, args![function, number]].concat());
+    scratch.ok([
+        options,
+        args!["-r", "none"],
+        command,
+        args![function, number],
+    ]
+    .concat());
     scratch.table("samples")
 }
 
@@ -63,7 +78,12 @@ fn profile(runtime: &Runtime, options: Vec<OsString>, flags: &[&str], function: 
 #[track_caller]
 fn under(samples: &Table, function: &str) -> Table {
     let under = samples.filter(|row| row.stack().contains(&function));
-    assert!(under.len() >= 20, "{function} is in {} samples: {:#?}", under.len(), samples.counts("function"));
+    assert!(
+        under.len() >= 20,
+        "{function} is in {} samples: {:#?}",
+        under.len(),
+        samples.counts("function")
+    );
     under
 }
 
@@ -74,7 +94,10 @@ fn assert_calls(samples: &Table, path: &[&str]) {
     let samples = under(samples, path[path.len() - 1]);
     let wrong = samples.filter(|row| {
         let mut stack = row.stack().into_iter();
-        row.text("stack_status") != "complete" || !path.iter().all(|wanted| stack.any(|function| function == *wanted))
+        row.text("stack_status") != "complete"
+            || !path
+                .iter()
+                .all(|wanted| stack.any(|function| function == *wanted))
     });
     assert!(
         wrong.len() <= samples.len().div_ceil(100),
@@ -88,8 +111,16 @@ fn assert_calls(samples: &Table, path: &[&str]) {
 /// Asserts that the functions `made_00`, `made_01`... each have samples, and only after those of the last.
 #[track_caller]
 fn assert_made_in_turn(samples: &Table, count: usize) {
-    let made = |row| runtime_stack(row).iter().find_map(|name| name.split_once("made_")?.1.parse().ok());
-    let mut timed = Vec::from_iter(samples.iter().filter_map(|row| Some((row.text("time"), made(row)?))));
+    let made = |row| {
+        runtime_stack(row)
+            .iter()
+            .find_map(|name| name.split_once("made_")?.1.parse().ok())
+    };
+    let mut timed = Vec::from_iter(
+        samples
+            .iter()
+            .filter_map(|row| Some((row.text("time"), made(row)?))),
+    );
     timed.sort();
     let mut numbers: Vec<usize> = timed.into_iter().map(|(_, number)| number).collect();
     numbers.dedup();

@@ -7,9 +7,14 @@ use crate::support::{args, assert_within};
 fn an_inlined_function_has_its_frame_and_its_line() {
     for_each("node", |runtime| {
         let samples = profile(runtime, args![], &[], "inlined", 800);
-        let expected = ["outer", "inner"].map(|name| (name, runtime.line("shapes", &format!("in {name}"))));
+        let expected =
+            ["outer", "inner"].map(|name| (name, runtime.line("shapes", &format!("in {name}"))));
         let share = under(&samples, "outer").share(|row| {
-            let lines = Vec::from_iter(runtime_frames(row).iter().map(|frame| (frame.function, frame.line)));
+            let lines = Vec::from_iter(
+                runtime_frames(row)
+                    .iter()
+                    .map(|frame| (frame.function, frame.line)),
+            );
             lines.ends_with(&expected)
         });
         // The two divisions are nearly all of the loop.
@@ -20,6 +25,9 @@ fn an_inlined_function_has_its_frame_and_its_line() {
 #[test]
 fn functions_that_the_collector_frees_have_their_own_names() {
     for_each("node", |runtime| {
-        assert_made_in_turn(&profile(runtime, args![], &["--expose-gc"], "replace", 30), 30);
+        assert_made_in_turn(
+            &profile(runtime, args![], &["--expose-gc"], "replace", 30),
+            30,
+        );
     });
 }

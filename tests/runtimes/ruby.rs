@@ -6,7 +6,13 @@ use crate::support::args;
 #[test]
 fn a_block_in_a_thread_is_under_the_c_methods_that_call_it() {
     for_each("ruby", |runtime| {
-        let path = ["block in Shapes.blocks", "Enumerable#sort_by", "rb_block_call_kw", "block (2 levels) in Shapes.blocks", "Shapes.spin"];
+        let path = [
+            "block in Shapes.blocks",
+            "Enumerable#sort_by",
+            "rb_block_call_kw",
+            "block (2 levels) in Shapes.blocks",
+            "Shapes.spin",
+        ];
         assert_calls(&profile(runtime, args![], &[], "blocks", 400), &path);
     });
 }

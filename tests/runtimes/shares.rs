@@ -10,13 +10,17 @@ fn path(runtime: &Runtime, name: &str) -> Vec<String> {
         "python-3.9" | "python-3.10" => "main NAME spin",
         _ => match runtime.family {
             "python" => "main Work.NAME spin",
-            "java" => "com.acme.Work.main(java.lang.String[]) com.acme.Work.NAME(int) com.acme.Work.spin(int)",
+            "java" => {
+                "com.acme.Work.main(java.lang.String[]) com.acme.Work.NAME(int) com.acme.Work.spin(int)"
+            }
             "node" => "main NAME spin",
             "php" => r"App\main App\Work::NAME App\spin",
             _ => "Object#main Range#each block_in_Object#main Work#NAME Work.spin",
         },
     };
-    path.split(' ').map(|function| function.replace("NAME", name).replace('_', " ")).collect()
+    path.split(' ')
+        .map(|function| function.replace("NAME", name).replace('_', " "))
+        .collect()
 }
 
 /// The shares are of all samples that are not known to be the runtime's start or its other threads'.
@@ -24,31 +28,55 @@ fn path(runtime: &Runtime, name: &str) -> Vec<String> {
 pub fn assert_split(runtime: &Runtime, samples: &Table) {
     let main = &path(runtime, "")[0];
     let in_main = samples.filter(|row| row.stack().contains(&main.as_str()));
-    let (first, last) = (in_main.distinct("time")[0], in_main.distinct("time").pop().unwrap());
+    let (first, last) = (
+        in_main.distinct("time")[0],
+        in_main.distinct("time").pop().unwrap(),
+    );
     let thread = in_main[0].int("tid");
-    let samples = samples.filter(|row| row.int("tid") == thread && (first..=last).contains(&row.text("time")));
+    let samples = samples
+        .filter(|row| row.int("tid") == thread && (first..=last).contains(&row.text("time")));
     assert!(samples.len() > 1500, "there are {} samples", samples.len());
     let source = runtime.source("split");
-    let file = if runtime.family == "java" { "com/acme/Work.java" } else { source.to_str().unwrap() };
+    let file = if runtime.family == "java" {
+        "com/acme/Work.java"
+    } else {
+        source.to_str().unwrap()
+    };
     for (name, expected) in [("six", 0.6), ("three", 0.3), ("one", 0.1)] {
-        let (path, lines) = (path(runtime, name), [name, "spin"].map(|name| runtime.line("split", &format!("in {name}"))));
+        let (path, lines) = (
+            path(runtime, name),
+            [name, "spin"].map(|name| runtime.line("split", &format!("in {name}"))),
+        );
         let share = samples.share(|row| {
             let frames = runtime_frames(row);
             let is_path = frames.windows(path.len()).any(|part| {
                 let functions = part.iter().map(|frame| frame.function);
                 let last = &part[path.len() - 2..];
                 functions.eq(&path)
-                    && last.iter().map(|frame| (frame.file, frame.line, frame.language)).eq(lines.map(|line| (file, line, runtime.language())))
+                    && last
+                        .iter()
+                        .map(|frame| (frame.file, frame.line, frame.language))
+                        .eq(lines.map(|line| (file, line, runtime.language())))
             });
             is_path && row.text("stack_status") == "complete"
         });
-        assert_near(&format!("the share of {path:?} at lines {lines:?}"), share, expected, 0.03);
+        assert_near(
+            &format!("the share of {path:?} at lines {lines:?}"),
+            share,
+            expected,
+            0.03,
+        );
     }
 }
 
 fn launched(runtime: &Runtime, options: &[&str]) {
     let scratch = Scratch::new();
-    scratch.ok([args!["-r", "none"], runtime.command(&scratch, options, "split"), args![20]].concat());
+    scratch.ok([
+        args!["-r", "none"],
+        runtime.command(&scratch, options, "split"),
+        args![20],
+    ]
+    .concat());
     assert_split(runtime, &scratch.table("samples"));
 }
 
@@ -87,14 +115,21 @@ mod accuracy {
 
     #[test]
     fn so_has_java_in_its_interpreter() {
-        for_each("java", |runtime| retry_if_stolen(|| launched(runtime, &["-Xint"])));
+        for_each("java", |runtime| {
+            retry_if_stolen(|| launched(runtime, &["-Xint"]))
+        });
     }
 
     #[test]
     fn so_has_javascript_in_each_lower_tier() {
         for_each("node", |runtime| {
             retry_if_stolen(|| launched(runtime, &["--max-opt=0"]));
-            retry_if_stolen(|| launched(runtime, &["--sparkplug", "--always-sparkplug", "--max-opt=1"]));
+            retry_if_stolen(|| {
+                launched(
+                    runtime,
+                    &["--sparkplug", "--always-sparkplug", "--max-opt=1"],
+                )
+            });
         });
     }
 }

@@ -99,7 +99,13 @@ impl Image {
 
     /// Debian's Python, with the one part of its library that it cannot start without.
     pub fn add_python(&self, arch: Arch) -> Result {
-        for path in [PYTHON, "/usr/lib/python3.11/encodings", "/usr/lib/python3.11/os.py"].map(Path::new) {
+        for path in [
+            PYTHON,
+            "/usr/lib/python3.11/encodings",
+            "/usr/lib/python3.11/os.py",
+        ]
+        .map(Path::new)
+        {
             if arch == Arch::X86_64 || path != Path::new(PYTHON) {
                 self.copy(path, path)?;
             }
@@ -110,7 +116,12 @@ impl Image {
                     let file = work.join("package").join(&path[1..]);
                     Ok(fs::copy(file, work.join("kept/file")).map(drop)?)
                 };
-                let folder = debian::fetch(&format!("{package}-arm64"), arch, &format!("^{package}$"), keep)?;
+                let folder = debian::fetch(
+                    &format!("{package}-arm64"),
+                    arch,
+                    &format!("^{package}$"),
+                    keep,
+                )?;
                 self.copy(&folder.join("file"), Path::new(path))?;
             }
         }

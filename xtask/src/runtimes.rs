@@ -21,6 +21,14 @@ pub fn run(filters: &[&str]) -> Result {
         return Err("no test matches".into());
     }
     let mut tests = built.end_to_end();
-    tests.args(["--include-ignored", "--show-output", "--test-threads=1", "--exact"]);
-    tests.env("CALIPER_TEST_ALL_RUNTIMES", "1").args(names).run()
+    tests.args([
+        "--include-ignored",
+        "--show-output",
+        "--test-threads=1",
+        "--exact",
+    ]);
+    tests
+        .env("CALIPER_TEST_ALL_RUNTIMES", "1")
+        .args(names)
+        .run()
 }

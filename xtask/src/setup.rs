@@ -146,7 +146,11 @@ fn recent_python() -> Result {
 /// Go's function table has three formats, and Debian's Go writes only one of them.
 fn other_go_versions() -> Result {
     for version in ["1.16", "1.26"] {
-        conda::install(&format!("go{version}"), "go", &format!("go-nocgo={version}"))?;
+        conda::install(
+            &format!("go{version}"),
+            "go",
+            &format!("go-nocgo={version}"),
+        )?;
     }
     Ok(())
 }

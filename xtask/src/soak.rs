@@ -11,6 +11,8 @@ pub fn run(filters: &[&str]) -> Result {
     built.caliper = bench::release_binary()?;
     let options = ["--ignored", "--nocapture", "--test-threads=1"];
     let mut tests = built.end_to_end();
-    tests.args(options).args(["--skip", engines::TEST, "--skip", runtimes::REAL_PROGRAMS]);
+    tests
+        .args(options)
+        .args(["--skip", engines::TEST, "--skip", runtimes::REAL_PROGRAMS]);
     tests.args(filters).run()
 }

@@ -134,19 +134,26 @@ impl Layout {
         if size < CALLER_SP_SLOT {
             caller_sp = register;
         }
-        if size > MAX_FRAME_BYTES || caller_sp.wrapping_sub(fp) > MAX_FRAME_BYTES || !self.is_code(pc) {
+        if size > MAX_FRAME_BYTES
+            || caller_sp.wrapping_sub(fp) > MAX_FRAME_BYTES
+            || !self.is_code(pc)
+        {
             pc = word(cursor.sp);
             if !self.is_code(pc) {
                 pc = walk.registers.java_return;
             }
-            if !is_interrupted || register.wrapping_sub(cursor.sp) > MAX_FRAME_BYTES || !self.is_code(pc) {
+            if !is_interrupted
+                || register.wrapping_sub(cursor.sp) > MAX_FRAME_BYTES
+                || !self.is_code(pc)
+            {
                 return Left::Lost;
             }
             caller_sp = register;
             caller_fp = fp;
         } else if size >= self.bytecode_slot.into() {
             let distance = register.wrapping_sub(bytecode);
-            if is_interrupted && distance.wrapping_add(MAX_BYTECODE_BYTES) < 2 * MAX_BYTECODE_BYTES {
+            if is_interrupted && distance.wrapping_add(MAX_BYTECODE_BYTES) < 2 * MAX_BYTECODE_BYTES
+            {
                 bytecode = register;
             }
             walk.frame.object = method;
@@ -164,7 +171,8 @@ impl Layout {
     pub fn find_block(&self, walk: &mut WalkState, pc: u64, reader: &impl Reader) -> bool {
         let key = walk.memo_key(pc >> (self.segment_shift % 16), walk.time_ns >> 28);
         let holds = |walk: &mut WalkState| {
-            let end = |window: &Window| u64::from(window.int(self.size)) + u64::from(self.block_bytes);
+            let end =
+                |window: &Window| u64::from(window.int(self.size)) + u64::from(self.block_bytes);
             self.load(&mut walk.functions, reader, walk.next)
                 && pc.wrapping_sub(walk.next) < end(&walk.functions)
         };
@@ -207,7 +215,10 @@ impl Layout {
     /// it has, or 0 if the blob does not say.
     #[inline(always)]
     pub fn describe(&self, walk: &mut WalkState, cursor: &Cursor, stack: &impl Memory) -> u64 {
-        let (window, blob) = (&walk.functions, walk.next.wrapping_add(self.block_bytes.into()));
+        let (window, blob) = (
+            &walk.functions,
+            walk.next.wrapping_add(self.block_bytes.into()),
+        );
         let (compile_id, mut pc) = (self.compile_id(window), cursor.pc);
         // The return address of a deoptimized frame has been replaced.
         if compile_id != 0
@@ -217,14 +228,20 @@ impl Layout {
             let saved = cursor.sp.wrapping_add(window.int(self.original_pc).into());
             pc = stack.stack_word(saved).unwrap_or(0);
         }
-        let (code, is_interrupted) = (self.code_start(window, blob), cursor.reached == Reached::INTERRUPTED);
+        let (code, is_interrupted) = (
+            self.code_start(window, blob),
+            cursor.reached == Reached::INTERRUPTED,
+        );
         // All of a stub has one name.
         let position = u32::from(compile_id != 0 || !is_interrupted) * pc.wrapping_sub(code) as u32;
         let flags = u8::from(is_interrupted) * frame_flag::INTERRUPTED;
         walk.frame = RuntimeFrame {
             object: blob,
             context: compile_id,
-            key: mix(mix(mix(0, blob), compile_id), u64::from(position) << 8 | u64::from(flags)) | 1,
+            key: mix(
+                mix(mix(0, blob), compile_id),
+                u64::from(position) << 8 | u64::from(flags),
+            ) | 1,
             position,
             depth: 0,
             walker: walker::HOTSPOT,
@@ -240,7 +257,13 @@ impl Layout {
 
     /// Leaves a frame of the size that [`Self::describe`] gave.
     #[inline(always)]
-    pub fn leave_sized(&self, walk: &WalkState, cursor: &mut Cursor, stack: &impl Memory, size: u64) -> Left {
+    pub fn leave_sized(
+        &self,
+        walk: &WalkState,
+        cursor: &mut Cursor,
+        stack: &impl Memory,
+        size: u64,
+    ) -> Left {
         let word = |address: u64| stack.stack_word(address).unwrap_or(0);
         let mut stage = Stage::Whole;
         if cursor.reached == Reached::INTERRUPTED {
@@ -282,7 +305,12 @@ impl Layout {
             return Left::Lost;
         }
         let caller_fp = word(fp);
-        arrive(cursor, word(fp.wrapping_add(8)), fp.wrapping_add(16), caller_fp)
+        arrive(
+            cursor,
+            word(fp.wrapping_add(8)),
+            fp.wrapping_add(16),
+            caller_fp,
+        )
     }
 }
 
@@ -305,7 +333,8 @@ fn stage_at(before: u64, code: u64, from_entry: u64) -> Stage {
     }
     // ret, and the polls for a safepoint that come between those two: whatever follows add $N,%rsp;
     // pop %rbp, and the second instruction of ja; ret or of test %eax,(%r10); ret
-    let follows_pop = last == 0x5d && (before >> 24 & 0xff_ffff == 0xc4_8348 || before & 0xff_ffff == 0xc4_8148);
+    let follows_pop =
+        last == 0x5d && (before >> 24 & 0xff_ffff == 0xc4_8348 || before & 0xff_ffff == 0xc4_8148);
     if first == 0xc3
         || follows_pop
         || code & 0xff_0000_0000_ffff == 0xc3_0000_0000_870f

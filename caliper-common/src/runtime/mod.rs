@@ -91,7 +91,12 @@ fn ruby_frame(of: &Runtimes, walk: &mut WalkState, reader: &impl Reader) -> Foun
 }
 
 #[inline(never)]
-fn java_interpreter(of: &Runtimes, walk: &mut WalkState, cursor: &mut Cursor, stack: &impl Memory) -> Left {
+fn java_interpreter(
+    of: &Runtimes,
+    walk: &mut WalkState,
+    cursor: &mut Cursor,
+    stack: &impl Memory,
+) -> Left {
     of.hotspot.leave_interpreter(walk, cursor, stack)
 }
 
@@ -111,12 +116,23 @@ fn java_stub(of: &Runtimes, cursor: &mut Cursor, stack: &impl Memory) -> Left {
 }
 
 #[inline(never)]
-fn java_caller(of: &Runtimes, walk: &WalkState, cursor: &mut Cursor, stack: &impl Memory, size: u64) -> Left {
+fn java_caller(
+    of: &Runtimes,
+    walk: &WalkState,
+    cursor: &mut Cursor,
+    stack: &impl Memory,
+    size: u64,
+) -> Left {
     of.hotspot.leave_sized(walk, cursor, stack, size)
 }
 
 #[inline(never)]
-fn javascript<M: Memory + Reader>(of: &Runtimes, walk: &mut WalkState, cursor: &mut Cursor, memory: &M) -> Left {
+fn javascript<M: Memory + Reader>(
+    of: &Runtimes,
+    walk: &mut WalkState,
+    cursor: &mut Cursor,
+    memory: &M,
+) -> Left {
     let is_builtin = of.is_in_ranges(cursor.code_address());
     of.v8.leave(walk, cursor, (memory, memory), is_builtin)
 }

@@ -69,7 +69,10 @@ impl Layout {
         };
         let key = mix(mix(name, version), code.int(self.code_first_line).into());
         let key = mix(key, code.word(self.code_qualified_name));
-        mix(mix(key, code.word(self.code_file)), code.word(self.code_lines)) | 1
+        mix(
+            mix(key, code.word(self.code_file)),
+            code.word(self.code_lines),
+        ) | 1
     }
 
     /// A thread's state is found by its `pthread_t`, which is its thread pointer or lies just below

@@ -45,10 +45,18 @@ impl Layout {
     /// Moves the window to a `SharedFunctionInfo`, and gives a digest of what does not change in it.
     #[inline(always)]
     pub fn identity(&self, window: &mut Window, reader: &impl Reader, shared: u64) -> u64 {
-        if !window.load(reader, shared, u64::from(self.shared_flags) + 8, Reach::NEAR) {
+        if !window.load(
+            reader,
+            shared,
+            u64::from(self.shared_flags) + 8,
+            Reach::NEAR,
+        ) {
             return 0;
         }
-        let key = mix(mix(shared, window.word(self.shared_script)), window.word(self.shared_flags - 8));
+        let key = mix(
+            mix(shared, window.word(self.shared_script)),
+            window.word(self.shared_flags - 8),
+        );
         mix(key, window.int(self.shared_flags + 4).into())
     }
 

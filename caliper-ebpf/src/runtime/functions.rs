@@ -135,7 +135,9 @@ impl Announcement {
         let bytes = bytemuck::bytes_of_mut(&mut piece.words);
         if !user.read(bytes, address) {
             let rest = black_box(address.wrapping_neg() % PAGE_SIZE) as usize;
-            let is_read = bytes.get_mut(..rest).is_some_and(|rest| user.read(rest, address));
+            let is_read = bytes
+                .get_mut(..rest)
+                .is_some_and(|rest| user.read(rest, address));
             piece.length = if is_read { rest as u64 } else { 0 };
         }
     }

@@ -134,7 +134,8 @@ impl Workspace {
     /// Call it after the native walk and any copy. It adds all runtime frames to the record.
     #[inline(always)]
     pub fn finish(&mut self, scratch: &mut Scratch, user: impl User) {
-        if read_volatile(&self.runtimes.interpreter) | read_volatile(&self.runtimes.generator) != 0 {
+        if read_volatile(&self.runtimes.interpreter) | read_volatile(&self.runtimes.generator) != 0
+        {
             self.walk_interpreter(&scratch.record.sample, user);
             (self.new_functions).announce(&self.runtimes, &scratch.record.sample, user);
             (self.parts).finish(scratch, self.runtimes.needs_stack_pointers());

@@ -68,7 +68,10 @@ impl Parts {
             self.part.stack_pointers = record.sample.user_frames;
             let count = black_box(usize::from(self.part.stack_pointers)).min(MAX_FRAMES);
             let index = black_box(usize::from(self.part.frames)).min(FRAMES_PER_PART);
-            let (from, to) = (&raw const scratch.stack_pointers, &raw mut self.frames[index]);
+            let (from, to) = (
+                &raw const scratch.stack_pointers,
+                &raw mut self.frames[index],
+            );
             // SAFETY: each has room for `MAX_FRAMES` of them.
             unsafe { helper::bpf_probe_read_kernel(to.cast(), 2 * count as u32, from.cast()) };
         }
@@ -100,7 +103,12 @@ impl Parts {
         };
         let length = black_box(offset_of!(Self, part) + self.bytes());
         if let Some(bytes) = bytemuck::bytes_of(self).get(..length) {
-            send(sample_ring(sample.header.cpu), config!(ring_bytes), bytes, false);
+            send(
+                sample_ring(sample.header.cpu),
+                config!(ring_bytes),
+                bytes,
+                false,
+            );
         }
         self.part.first += self.part.frames;
         self.part.frames = 0;

@@ -8,7 +8,6 @@ use caliper_base::error::usage;
 use caliper_profile::Profile;
 use caliper_profile::group::GroupBy;
 use caliper_profile::ids::EventId;
-use caliper_profile::runtimes::folding::Frames;
 use caliper_query::Dataset;
 use caliper_query::tables::Table;
 use caliper_query::write::csv::CsvWriter;
@@ -128,7 +127,7 @@ impl ExportArgs {
         self.check(format)?;
         output::check(&self.output_file)?;
         if format.holds_a_table() {
-            self.selection.frames.get_or_insert(Frames::All);
+            self.selection.is_for_table = true;
         }
         self.selection.depth = self.table.map(Table::depth).unwrap_or_default();
         let profile = self

@@ -3,7 +3,6 @@
 use std::path::Path;
 
 use anyhow::Result;
-use caliper_profile::runtimes::folding::Frames;
 use caliper_query::sql::Query;
 use caliper_query::write::csv::CsvWriter;
 use caliper_query::write::json::JsonWriter;
@@ -79,7 +78,7 @@ impl QueryArgs {
         }
         output::check(path)?;
         self.selection.needed_hosts = query.hosts.clone();
-        self.selection.frames.get_or_insert(Frames::All);
+        self.selection.is_for_table = true;
         self.selection.depth = query.depth();
         let profile = (self.selection).load_for_data(&self.files.databases, &self.modules)?;
         let table = query.run(&profile, self.max_memory as usize)?;

@@ -54,6 +54,10 @@ pub struct SelectionOptions {
     #[arg(long, hide = true, value_parser = Generation::read)]
     pub generation: Option<Generation>,
 
+    /// A table has every frame, and the plain names of runtimes' functions.
+    #[arg(skip)]
+    pub is_for_table: bool,
+
     /// As [`HostFilter::needed`].
     #[arg(skip)]
     pub needed_hosts: Option<Vec<String>>,
@@ -204,7 +208,8 @@ impl SelectionOptions {
             time,
             conditions: conditions.try_collect()?,
             modules: modules.filter()?,
-            frames: self.frames.unwrap_or_default(),
+            frames: (self.frames.or(self.is_for_table.then_some(Frames::All))).unwrap_or_default(),
+            plain_runtime_names: self.is_for_table,
             typed: typed.collect(),
         })
     }

@@ -48,7 +48,9 @@ impl Binary {
             else {
                 break;
             };
-            let places = prefixes.iter().flat_map(|prefix| memmem::find_iter(&bytes, prefix));
+            let places = prefixes
+                .iter()
+                .flat_map(|prefix| memmem::find_iter(&bytes, prefix));
             let named = places.filter(|&at| at < STEP as usize).filter_map(|at| {
                 let name = c_string(&bytes[..bytes.len().min(at + LONGEST_NAME as usize)], at)?;
                 Some((start + at as u64, str::from_utf8(name).ok()?.to_owned()))

@@ -302,6 +302,14 @@ impl Catalog {
             .unwrap_or(&frames[0])
     }
 
+    pub fn drop_runtime_labels(&mut self) {
+        for function in self.functions.values_mut() {
+            if self.modules[function.module].language.is_runtime() {
+                function.name.truncate(function.plain_length);
+            }
+        }
+    }
+
     pub fn name_of(&self, function: FunctionId) -> &str {
         &self.functions[function].name
     }

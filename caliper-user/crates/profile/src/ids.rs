@@ -58,6 +58,10 @@ impl<I: Id, T> Items<I, T> {
         (0..self.len()).map(I::new).zip(&self.0)
     }
 
+    pub fn values_mut(&mut self) -> impl Iterator<Item = &mut T> {
+        self.0.iter_mut()
+    }
+
     pub fn values(&self) -> std::slice::Iter<'_, T> {
         self.0.iter()
     }

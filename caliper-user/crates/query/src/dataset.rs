@@ -43,7 +43,10 @@ impl Dataset {
                 }
             }
         }
-        let catalog = loader.finish();
+        let mut catalog = loader.finish();
+        if selection.plain_runtime_names {
+            catalog.drop_runtime_labels();
+        }
         let profile = Profile {
             selection: selection.apply(&catalog),
             catalog,

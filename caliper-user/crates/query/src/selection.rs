@@ -25,6 +25,8 @@ pub struct Selection {
     pub conditions: Vec<Condition>,
     pub modules: ModuleFilter,
     pub frames: Frames,
+    /// A runtime's functions get no labels, where other columns tell namesakes apart.
+    pub plain_runtime_names: bool,
     /// The options that narrow the samples, each as it was typed.
     pub typed: Vec<String>,
     /// The tables that the answer is made of. No other is read.

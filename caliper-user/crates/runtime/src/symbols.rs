@@ -13,7 +13,10 @@ pub struct Symbols<'a> {
 impl<'a> Symbols<'a> {
     /// A name that ends in `*` stands for all that begin with the rest.
     pub fn named(binary: &'a Binary, names: &[&str]) -> Self {
-        let prefix = |name: &&str| name.strip_suffix('*').map_or(format!("{name}\0"), str::to_owned);
+        let prefix = |name: &&str| {
+            name.strip_suffix('*')
+                .map_or(format!("{name}\0"), str::to_owned)
+        };
         let prefixes = Vec::from_iter(names.iter().map(prefix));
         let found = binary.find_symbols(&Vec::from_iter(prefixes.iter().map(String::as_str)));
         Self { binary, found }
@@ -36,7 +39,11 @@ impl<'a> Symbols<'a> {
     /// bytes in the file.
     pub fn value(&self, name: &str) -> Option<u64> {
         let symbol = self.found.get(name)?;
-        let width = if symbol.size == 0 { 4 } else { symbol.size.min(8) };
+        let width = if symbol.size == 0 {
+            4
+        } else {
+            symbol.size.min(8)
+        };
         let bytes = self.binary.read(symbol.address, width);
         bytes.map_or(Some(0), |bytes| number(&bytes, 0, width as usize))
     }

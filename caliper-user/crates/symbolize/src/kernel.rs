@@ -14,7 +14,7 @@ use blazesym::symbolize::source::{self, Source};
 use blazesym::symbolize::{Input, Sym, Symbolizer};
 use caliper_base::text::hex;
 use caliper_binary::number;
-use caliper_model::{Language, FrameId, Note, UNSURE};
+use caliper_model::{FrameId, Language, Note, UNSURE};
 use caliper_sys::{bpf_code, files};
 
 use super::demangle::{demangle, plain, without_clone_suffix};
@@ -230,7 +230,8 @@ impl Kernel {
                 outer.function = std::mem::take(&mut frame.symbols[0].function);
                 frame.symbols = calls;
             }
-            let module = (context.output).special(name, Language::Kernel, build_id.filter(|_| name == CORE));
+            let module =
+                (context.output).special(name, Language::Kernel, build_id.filter(|_| name == CORE));
             context.output.frame(id, module, frame);
         }
     }

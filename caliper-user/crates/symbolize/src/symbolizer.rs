@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use caliper_binary::Root;
-use caliper_model::{Language, FrameId, ModuleId, Note, Segment};
+use caliper_model::{FrameId, Language, ModuleId, Note, Segment};
 use rustc_hash::FxHashMap;
 
 use super::FrameAddress;
@@ -122,10 +122,15 @@ impl Symbolizer {
         let mut in_files: BTreeMap<u64, Vec<(FrameId, u64)>> = BTreeMap::new();
         for (id, place) in frames {
             match place {
-                FrameAddress::File { file, offset, runtime } => {
+                FrameAddress::File {
+                    file,
+                    offset,
+                    runtime,
+                } => {
                     in_files.entry(file.id()).or_default().push((id, offset));
                     let state = self.files.entry(file.id());
-                    state.or_insert_with(|| FileState::new(file, runtime, &mut self.context.output));
+                    state
+                        .or_insert_with(|| FileState::new(file, runtime, &mut self.context.output));
                 }
                 FrameAddress::Kernel { address } => self.kernel.add(id, address),
                 FrameAddress::Jit {

@@ -123,8 +123,8 @@ impl Warning {
                 "perf_map_missing",
                 false,
                 "generated code has no names without",
-                "run node with --perf-basic-prof, python with -X perf, or java with \
-                 -XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit",
+                "many runtimes write that file on request; compiled regular expressions and \
+                 WebAssembly are not named otherwise",
             ),
         }
     }

@@ -128,7 +128,8 @@ impl Part {
 
     /// What the call frame information says of an address.
     pub fn stated_rule(&self, address: u64) -> Option<Rule> {
-        let rule = |row: &super::cfi::Row| row.rules.contains(address).then(|| arch::compact_rule(row));
+        let rule =
+            |row: &super::cfi::Row| row.rules.contains(address).then(|| arch::compact_rule(row));
         (self.function_at(address)?).find_in_rows(&mut Context::new(), rule)
     }
 

@@ -44,9 +44,23 @@ impl Collector {
         let mut table = ProcessTable::new(plan.clone(), launched, procfs, epoch);
         let mut cgroups = Cgroups::new(plan.cgroups.hierarchy.clone(), plan.limits().cgroups);
         let mut runtimes = ProcessRuntimes::new(&plan);
-        let started = ebpf::start(&plan, launched, &mut table, &mut cgroups, (&opener, &rules), &mut runtimes)?;
+        let started = ebpf::start(
+            &plan,
+            launched,
+            &mut table,
+            &mut cgroups,
+            (&opener, &rules),
+            &mut runtimes,
+        )?;
         let start = epoch.micros(started.start_ns);
-        let processor = EventProcessor::new(plan, started.source, table, cgroups, (opener, rules), runtimes);
+        let processor = EventProcessor::new(
+            plan,
+            started.source,
+            table,
+            cgroups,
+            (opener, rules),
+            runtimes,
+        );
         Ok(Self {
             start,
             epoch,

@@ -166,7 +166,8 @@ impl Dispatcher {
         let images = self.table.images();
         if let Some(runtimes) = self.runtimes.update(&images[id], tid, frames, time_ns) {
             let pid = images[id].row().pid;
-            self.source.feed_back(Feedback::Runtimes { pid, runtimes }, images);
+            self.source
+                .feed_back(Feedback::Runtimes { pid, runtimes }, images);
         }
     }
 
@@ -217,7 +218,8 @@ impl Dispatcher {
             (ThreadEvent::Sample(mut sample), Some(thread)) => {
                 self.table.require_row(id);
                 let user = self.unwind(&mut sample.user_stack, id, &task, time_ns);
-                self.gathered_bytes += size_of::<FrameId>() * (user.frames.len() + user.runtime.len());
+                self.gathered_bytes +=
+                    size_of::<FrameId>() * (user.frames.len() + user.runtime.len());
                 let attribution = Attribution {
                     image: &self.table.images()[id],
                     thread,

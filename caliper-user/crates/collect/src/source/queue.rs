@@ -96,7 +96,9 @@ impl Sender {
             {
                 EVENT_BYTES + copy.size()
             }
-            UserStack::Copied { context, runtime, .. } => {
+            UserStack::Copied {
+                context, runtime, ..
+            } => {
                 *stack = UserStack::Walked {
                     frames: vec![context.registers.pc],
                     status: StackStatus::CopyTruncated,

@@ -72,7 +72,12 @@ impl FrameInterner {
         (self.ids).of(Base::Nothing, address, || FrameAddress::Unknown { address })
     }
 
-    pub fn in_file(&mut self, file: &Arc<MappedFile>, offset: u64, runtime: Option<Language>) -> FrameId {
+    pub fn in_file(
+        &mut self,
+        file: &Arc<MappedFile>,
+        offset: u64,
+        runtime: Option<Language>,
+    ) -> FrameId {
         let describe = || FrameAddress::File {
             file: file.clone(),
             offset,
@@ -85,14 +90,21 @@ impl FrameInterner {
         let language = frame.language;
         let Some(named) = &frame.named else {
             let symbols = Vec::new();
-            return (self.ids).of(Base::Unnamed(language), 0, || FrameAddress::Runtime { language, symbols });
+            return (self.ids).of(Base::Unnamed(language), 0, || FrameAddress::Runtime {
+                language,
+                symbols,
+            });
         };
         let line = named.function.line(frame.position);
-        (self.ids).of(Base::Runtime(named.digest), line.unwrap_or(0).into(), || {
-            let mut symbols = named.function.symbols.clone();
-            symbols[0].line = line;
-            FrameAddress::Runtime { language, symbols }
-        })
+        (self.ids).of(
+            Base::Runtime(named.digest),
+            line.unwrap_or(0).into(),
+            || {
+                let mut symbols = named.function.symbols.clone();
+                symbols[0].line = line;
+                FrameAddress::Runtime { language, symbols }
+            },
+        )
     }
 
     pub fn user(&mut self, image: &Image, address: u64, time_ns: u64) -> FrameId {

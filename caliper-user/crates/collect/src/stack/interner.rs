@@ -71,7 +71,9 @@ impl StackInterner {
         if self.ids.len() >= MAX_ENTRIES {
             self.ids.clear();
         }
-        let seed = self.seed.wrapping_add(2 * status as u64 + u64::from(user.lacks_runtime_frames));
+        let seed = self
+            .seed
+            .wrapping_add(2 * status as u64 + u64::from(user.lacks_runtime_frames));
         let digest = xxhash_rust::xxh3::xxh3_128_with_seed(bytemuck::cast_slice(stack), seed);
         *self.ids.entry(digest).or_insert_with(|| {
             self.last_id += 1;

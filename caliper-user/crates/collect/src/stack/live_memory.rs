@@ -56,7 +56,10 @@ impl LiveMemory {
         job: impl FnOnce(&Direct) -> T + Send + 'static,
     ) -> Option<T> {
         let (pid, start) = (target.image.pid, Instant::now());
-        if lock(&self.slow).peek(&pid).is_some_and(|until| start < *until) {
+        if lock(&self.slow)
+            .peek(&pid)
+            .is_some_and(|until| start < *until)
+        {
             return None;
         }
         let (result, waited) = deadline::run_awaiting(Awaited::Process(pid), TIMEOUT, move || {
@@ -107,9 +110,11 @@ impl Direct {
             process_vm_readv(Pid::from_raw(id.cast_signed()), to, &from)
         };
         let Target { image, tid } = self.target;
-        let or_by_thread = |error| (error == nix::Error::ESRCH && tid != image.pid && tid != 0).then_some(tid);
+        let or_by_thread =
+            |error| (error == nix::Error::ESRCH && tid != image.pid && tid != 0).then_some(tid);
         Instant::now() < self.deadline
-            && read(image.pid).or_else(|error| or_by_thread(error).map_or(Err(error), read)) == Ok(len)
+            && read(image.pid).or_else(|error| or_by_thread(error).map_or(Err(error), read))
+                == Ok(len)
     }
 
     fn page(&self, start: u64) -> Option<Page> {

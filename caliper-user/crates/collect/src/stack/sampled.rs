@@ -55,7 +55,9 @@ impl copied::AddressSpace for SampledProcess<'_> {
         match mapping.compiled_file() {
             Some(file) => {
                 let binary = file.walkable()?;
-                word = (binary.read(binary.address_of(mapping.offset_of(address))?, 8)?).try_into().ok()?;
+                word = (binary.read(binary.address_of(mapping.offset_of(address))?, 8)?)
+                    .try_into()
+                    .ok()?;
             }
             None => self.read(&mut word, address).then_some(())?,
         }

@@ -45,7 +45,11 @@ impl Unwinder {
             task,
             time_ns,
         };
-        let mut found = stack.runtime().and_then(Option::take).map(|found| *found).unwrap_or_default();
+        let mut found = stack
+            .runtime()
+            .and_then(Option::take)
+            .map(|found| *found)
+            .unwrap_or_default();
         let mut frames;
         let mut status = match stack {
             UserStack::Copied {
@@ -65,8 +69,14 @@ impl Unwinder {
                 let open = StackStatus::UnreadableStack;
                 match check(&frames, open, Some(*generation), space) {
                     (_, status) if status == open => {
-                        let mut guide = runtimes.guide(image.id(), &process, context, (&mut found, frames.len()));
-                        self.walker.walk_with(&snapshot, &process, &mut guide, &mut frames)
+                        let mut guide = runtimes.guide(
+                            image.id(),
+                            &process,
+                            context,
+                            (&mut found, frames.len()),
+                        );
+                        self.walker
+                            .walk_with(&snapshot, &process, &mut guide, &mut frames)
                     }
                     (length, status) => {
                         frames.truncate(length);
@@ -98,7 +108,11 @@ impl Unwinder {
         Unwound {
             frames,
             runtime: merged.frames,
-            status: if status == StackStatus::Complete { found.status } else { status },
+            status: if status == StackStatus::Complete {
+                found.status
+            } else {
+                status
+            },
             was_copied: matches!(stack, UserStack::Copied { .. }),
             lacks_runtime_frames: merged.is_lacking,
         }

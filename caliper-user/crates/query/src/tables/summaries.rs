@@ -71,6 +71,10 @@ pub fn functions(view: &Summarized, counts: &HitCounts) -> Result<DataFrame> {
         line: None,
     });
     let key = |name| position_column(view.catalog, name, positions.clone());
+    let defined_in = |id| {
+        let is_runtime = view.catalog.module_of(id).language.is_runtime();
+        Some(&view.catalog.functions[id].definition).filter(|place| is_runtime && !place.is_empty())
+    };
     let columns = chain!(
         ["module", "build_id", "function"].map(key),
         event(view, rows.len()),
@@ -78,6 +82,10 @@ pub fn functions(view: &Summarized, counts: &HitCounts) -> Result<DataFrame> {
         tallies("total_", rows.iter().map(|row| row.total)),
         [integers("calls", counted.clone().map(|row| Some(row?.1)))],
         [caveats(counted.map(|row| row?.2)), key("language")],
+        [maybe_texts(
+            "defined_in",
+            rows.iter().map(|row| defined_in(row.function))
+        )],
     );
     Ok(DataFrame::new_infer_height(columns.collect())?)
 }

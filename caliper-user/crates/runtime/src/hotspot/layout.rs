@@ -55,16 +55,25 @@ pub fn read(tables: &Tables, major: u32, memory: Memory) -> Option<Layout> {
             "nmethod::_deopt_mh_handler_offset",
         ])
         .unwrap_or(deoptimize),
-        verified_entry: blob(&["nmethod::_verified_entry_point", "nmethod::_verified_entry_offset"])?,
+        verified_entry: blob(&[
+            "nmethod::_verified_entry_point",
+            "nmethod::_verified_entry_offset",
+        ])?,
         original_pc: blob(&["nmethod::_orig_pc_offset"])?,
         compile_id: blob(&["nmethod::_compile_id"])?,
         ..Layout::default()
     };
     let (space, map) = (offset("CodeHeap::_memory")?, offset("CodeHeap::_segmap")?);
-    let (low, high) = (offset("VirtualSpace::_low_boundary")?, offset("VirtualSpace::_high_boundary")?);
+    let (low, high) = (
+        offset("VirtualSpace::_low_boundary")?,
+        offset("VirtualSpace::_high_boundary")?,
+    );
     let (mut lowest, mut highest) = (u64::MAX, 0);
     for (slot, heap) in layout.heaps.iter_mut().zip(heaps(tables, memory)?) {
-        let (start, end) = (memory.word(heap, space + low)?, memory.word(heap, space + high)?);
+        let (start, end) = (
+            memory.word(heap, space + low)?,
+            memory.word(heap, space + high)?,
+        );
         *slot = Heap {
             start,
             bytes: end.checked_sub(start)?,
@@ -85,7 +94,11 @@ fn heaps(tables: &Tables, memory: Memory) -> Option<Vec<u64>> {
     }
     let array = memory.word(tables.address("CodeCache::_heaps")?, 0)?;
     let length = tables.offset(&["GrowableArrayBase::_len", "GenericGrowableArray::_len"])?;
-    let length = memory.int(array, length).filter(|&length| length <= MAX_HEAPS as u32)?;
+    let length = memory
+        .int(array, length)
+        .filter(|&length| length <= MAX_HEAPS as u32)?;
     let heaps = memory.word(array, tables.offset(&["GrowableArray<int>::_data"])?)?;
-    (0..length).map(|index| memory.word(heaps, 8 * index)).collect()
+    (0..length)
+        .map(|index| memory.word(heaps, 8 * index))
+        .collect()
 }

@@ -33,7 +33,10 @@ impl Method {
         let after = (self.lines).partition_point(|&(from, _)| from <= index.unwrap_or(0));
         Symbol {
             file: self.file.clone(),
-            line: self.lines.get(after.saturating_sub(1)).map(|&(_, line)| line),
+            line: self
+                .lines
+                .get(after.saturating_sub(1))
+                .map(|&(_, line)| line),
             ..Symbol::named(self.name.clone())
         }
     }
@@ -107,7 +110,10 @@ impl Methods {
         let class = memory.word(pool, self.pool_class)?;
         let constant = |object, field| {
             let index = memory.short(object, field).filter(|&index| index != 0)?;
-            self.symbol(memory, memory.word(pool, self.pool_bytes + 8 * u32::from(index))?)
+            self.symbol(
+                memory,
+                memory.word(pool, self.pool_bytes + 8 * u32::from(index))?,
+            )
         };
         let class_name = self.symbol(memory, memory.word(class, self.class_name)?)?;
         let file = constant(if self.file.1 { pool } else { class }, self.file.0);
@@ -120,7 +126,11 @@ impl Methods {
             lines = decode_lines(&memory.bytes(end, bytes, bytes)?, self.major)?;
         }
         Some(Method {
-            name: names::method(&class_name, &constant(part, self.name)?, &constant(part, self.signature)?)?,
+            name: names::method(
+                &class_name,
+                &constant(part, self.name)?,
+                &constant(part, self.signature)?,
+            )?,
             file: file.map(|file| names::path(&class_name, &file)),
             bytecode: start..end,
             lines,
@@ -132,7 +142,11 @@ impl Methods {
         let symbol = symbol & !1;
         let length = memory.short(symbol, self.symbol_length)?;
         let start = symbol.wrapping_add(self.symbol_bytes.into());
-        Some(names::text(&memory.bytes(start, length.into(), u16::MAX.into())?))
+        Some(names::text(&memory.bytes(
+            start,
+            length.into(),
+            u16::MAX.into(),
+        )?))
     }
 }
 

@@ -62,7 +62,12 @@ impl Runtime for HotSpot {
         Self::boxed(self.exports.clone())
     }
 
-    fn describe(&mut self, place: &Place, memory: Memory, runtimes: &mut Runtimes) -> Result<(), Unready> {
+    fn describe(
+        &mut self,
+        place: &Place,
+        memory: Memory,
+        runtimes: &mut Runtimes,
+    ) -> Result<(), Unready> {
         if self.started.is_none() {
             let read = || Tables::read(&self.exports, place.bias, memory);
             self.tables = self.tables.take().or_else(read);
@@ -79,7 +84,10 @@ impl Runtime for HotSpot {
     }
 
     fn function(&mut self, frame: &RuntimeFrame, memory: Memory) -> Option<Function> {
-        self.started.as_mut()?.symbols(frame, memory).map(Function::of)
+        self.started
+            .as_mut()?
+            .symbols(frame, memory)
+            .map(Function::of)
     }
 
     fn forget(&mut self) {
@@ -94,9 +102,13 @@ impl Started {
         let major = layout::started_version(tables, memory).ok_or(Unready::Starting)?;
         let read = || {
             Some(Self {
-                walk: layout::read(tables, major, memory).filter(|_| matches!(major, 8 | 11..=25))?,
+                walk: layout::read(tables, major, memory)
+                    .filter(|_| matches!(major, 8 | 11..=25))?,
                 blob_name: tables.offset(&["CodeBlob::_name"])?,
-                call_stub: memory.word(tables.address("StubRoutines::_call_stub_return_address")?, 0)?,
+                call_stub: memory.word(
+                    tables.address("StubRoutines::_call_stub_return_address")?,
+                    0,
+                )?,
                 methods: Methods::new(tables, major)?,
                 scopes: Scopes::new(tables, major)?,
             })
@@ -109,12 +121,18 @@ impl Started {
             let method = self.methods.get(memory, frame.object)?;
             return Some(vec![method.symbol(method.index_of(frame.context))]);
         }
-        let (block, mut header) = (frame.object.wrapping_sub(self.walk.block_bytes.into()), window());
-        if !self.walk.load(&mut header, &memory, block) || self.walk.compile_id(&header) != frame.context {
+        let (block, mut header) = (
+            frame.object.wrapping_sub(self.walk.block_bytes.into()),
+            window(),
+        );
+        if !self.walk.load(&mut header, &memory, block)
+            || self.walk.compile_id(&header) != frame.context
+        {
             return None;
         }
         if frame.context == 0 {
-            let pc = (self.walk.code_start(&header, frame.object)).wrapping_add(frame.position.into());
+            let pc =
+                (self.walk.code_start(&header, frame.object)).wrapping_add(frame.position.into());
             let name = if pc == self.call_stub {
                 b"call_stub".to_vec()
             } else {
@@ -123,7 +141,9 @@ impl Started {
             return Some(vec![Symbol::named(text::from_bytes(&name))]);
         }
         let is_return = frame.flags & frame_flag::INTERRUPTED == 0;
-        let scopes = self.scopes.at(memory, frame.object, frame.position, is_return)?;
+        let scopes = self
+            .scopes
+            .at(memory, frame.object, frame.position, is_return)?;
         let symbol = |(method, index)| Some(self.methods.get(memory, method)?.symbol(index));
         scopes.into_iter().map(symbol).collect()
     }

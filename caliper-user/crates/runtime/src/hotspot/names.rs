@@ -10,7 +10,9 @@ pub fn text(bytes: &[u8]) -> String {
     let units = bytes.chunk_by(|_, next| next & 0xc0 == 0x80).map(|unit| {
         let first = unit[0] & if unit.len() == 1 { 0xff } else { 0x1f };
         let rest = unit[1..].iter();
-        rest.fold(u16::from(first), |sum, byte| sum << 6 | u16::from(byte & 0x3f))
+        rest.fold(u16::from(first), |sum, byte| {
+            sum << 6 | u16::from(byte & 0x3f)
+        })
     });
     String::from_utf16(&Vec::from_iter(units)).unwrap_or_else(|_| text::from_bytes(bytes))
 }
@@ -49,7 +51,9 @@ pub fn method(class: &str, name: &str, descriptor: &str) -> Option<String> {
 fn stable(class: &str) -> &str {
     const LAMBDA: &str = "$$Lambda";
     let end = class.find(LAMBDA).map(|at| at + LAMBDA.len());
-    let end = end.or_else(|| class.rfind("+0x")).or_else(|| class.rfind("/0x"));
+    let end = end
+        .or_else(|| class.rfind("+0x"))
+        .or_else(|| class.rfind("/0x"));
     &class[..end.unwrap_or(class.len())]
 }
 

@@ -17,7 +17,9 @@ struct Located {
 
 impl Located {
     fn read(&self, memory: Memory, blob: u64) -> Option<u64> {
-        let base = self.base.map_or(Some(blob), |field| memory.word(blob, field))?;
+        let base = self
+            .base
+            .map_or(Some(blob), |field| memory.word(blob, field))?;
         let add = |sum: u64, field: &u32| Some(sum.wrapping_add(memory.int(blob, *field)?.into()));
         self.distances.iter().try_fold(base, add)
     }
@@ -40,7 +42,11 @@ impl Scopes {
             let offset = |name: &str| tables.offset(&[name]);
             Some(Located {
                 base: base.map_or(Some(None), |name| offset(name).map(Some))?,
-                distances: distances.iter().copied().map(offset).collect::<Option<_>>()?,
+                distances: distances
+                    .iter()
+                    .copied()
+                    .map(offset)
+                    .collect::<Option<_>>()?,
             })
         };
         let data = (major >= 23).then_some("nmethod::_immutable_data");
@@ -60,7 +66,10 @@ impl Scopes {
             },
             metadata: match major {
                 ..=22 => located(None, &["nmethod::_metadata_offset"])?,
-                25.. => located(Some("CodeBlob::_mutable_data"), &["CodeBlob::_relocation_size"])?,
+                25.. => located(
+                    Some("CodeBlob::_mutable_data"),
+                    &["CodeBlob::_relocation_size"],
+                )?,
                 _ => return None,
             },
         })
@@ -79,13 +88,21 @@ impl Scopes {
         if place == 0 {
             return Some(vec![(memory.word(blob, self.method)?, None)]);
         }
-        let (scopes, metadata) = (self.scopes.read(memory, blob)?, self.metadata.read(memory, blob)?);
+        let (scopes, metadata) = (
+            self.scopes.read(memory, blob)?,
+            self.metadata.read(memory, blob)?,
+        );
         let mut found = Vec::new();
         while place != 0 && found.len() < DEEPEST {
-            let bytes = memory.bytes(scopes.wrapping_add(place.into()), SCOPE_BYTES, SCOPE_BYTES)?;
+            let bytes =
+                memory.bytes(scopes.wrapping_add(place.into()), SCOPE_BYTES, SCOPE_BYTES)?;
             let mut stream = Stream::new(&bytes, self.major);
             place = stream.unsigned()?;
-            let method = memory.number(metadata, 8 * u64::from(stream.unsigned()?.checked_sub(1)?), 8)?;
+            let method = memory.number(
+                metadata,
+                8 * u64::from(stream.unsigned()?.checked_sub(1)?),
+                8,
+            )?;
             found.push((method, Some(stream.unsigned()?.saturating_sub(1))));
         }
         (found.last()?.0 == memory.word(blob, self.method)?).then_some(found)

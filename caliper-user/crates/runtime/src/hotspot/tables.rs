@@ -58,7 +58,8 @@ impl Tables {
             let rows = (0..MOST_ROWS).map(move |row| first.wrapping_add(row.wrapping_mul(stride)));
             rows.map_while(move |row| Some((row, memory.c_string(word(row, name)?)?)))
         };
-        let [fields, stride, of_type, field, is_static, offset, address] = all(exports.fields.map(value))?;
+        let [fields, stride, of_type, field, is_static, offset, address] =
+            all(exports.fields.map(value))?;
         let [types, type_stride, type_name, size] = all(exports.types.map(value))?;
         if stride == 0 || type_stride == 0 {
             return None;
@@ -67,7 +68,9 @@ impl Tables {
         for (row, name) in rows(fields, stride, of_type) {
             let name = [name, b"::".to_vec(), memory.c_string(word(row, field)?)?].concat();
             let is_static = memory.number(row, is_static, 4)? != 0;
-            tables.0.insert(name, word(row, if is_static { address } else { offset })?);
+            tables
+                .0
+                .insert(name, word(row, if is_static { address } else { offset })?);
         }
         for (row, name) in rows(types, type_stride, type_name) {
             tables.0.insert(name, word(row, size)?);

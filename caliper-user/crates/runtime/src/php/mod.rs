@@ -20,7 +20,10 @@ const STRING_LENGTH: u32 = 16;
 const STRING_BYTES: u64 = 24;
 
 pub fn recognize(binary: &Binary) -> Option<Build> {
-    let symbols = Symbols::named(binary, &["execute_ex", "executor_globals", "zend_execute_ex"]);
+    let symbols = Symbols::named(
+        binary,
+        &["execute_ex", "executor_globals", "zend_execute_ex"],
+    );
     let dispatch = (symbols.range("execute_ex")).filter(|_| symbols.has("zend_execute_ex"))?;
     let version = version(binary).unwrap_or_default();
     let runtime = check_processor(binary, Language::Php).and_then(|()| {
@@ -44,7 +47,9 @@ pub fn recognize(binary: &Binary) -> Option<Build> {
 fn version(binary: &Binary) -> Option<String> {
     const HEADER: &[u8] = b"X-Powered-By: PHP/";
     const STEP: u64 = 256 << 10;
-    let constants = binary.section_header(".rodata").map(|section| section.range());
+    let constants = binary
+        .section_header(".rodata")
+        .map(|section| section.range());
     let constants = constants.unwrap_or(0..binary.file_size());
     let mut starts = constants.step_by(STEP as usize).take(256);
     starts.find_map(|start| {
@@ -89,7 +94,12 @@ impl Runtime for Php {
         Box::new(self.clone())
     }
 
-    fn describe(&mut self, place: &Place, _: Memory, runtimes: &mut Runtimes) -> Result<(), Unready> {
+    fn describe(
+        &mut self,
+        place: &Place,
+        _: Memory,
+        runtimes: &mut Runtimes,
+    ) -> Result<(), Unready> {
         runtimes.interpreter = walker::PHP;
         runtimes.php = self.walk;
         runtimes.php.current_frame = self.walk.current_frame.wrapping_add(place.bias);
@@ -135,7 +145,10 @@ impl Runtime for Php {
         if Layout::is_internal(&function) {
             return Some(Function::of(vec![Symbol::named(name)]));
         }
-        let (name, file) = (closure_or(name), string(memory, function.word(self.walk.file))?);
+        let (name, file) = (
+            closure_or(name),
+            string(memory, function.word(self.walk.file))?,
+        );
         let is_unique = !name.ends_with("{closure}") && !name.contains('@');
         let first_line = function.int(self.walk.lines);
         Some(Function {
@@ -158,5 +171,7 @@ fn closure_or(name: String) -> String {
 fn string(memory: Memory, string: u64) -> Option<String> {
     let length = memory.word(string, STRING_LENGTH)?.checked_add(1)?;
     let bytes = memory.bytes(string.wrapping_add(STRING_BYTES), length, LONGEST_NAME)?;
-    c_string(&bytes, 0).filter(|_| bytes.ends_with(&[0])).map(text::from_bytes)
+    c_string(&bytes, 0)
+        .filter(|_| bytes.ends_with(&[0]))
+        .map(text::from_bytes)
 }

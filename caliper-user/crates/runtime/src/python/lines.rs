@@ -38,8 +38,17 @@ pub fn decode(minor: u32, first_line: u32, table: &[u8]) -> Lines {
 
 /// Six bits in each byte, the lowest first, and the sign in the lowest bit of all.
 fn signed(bytes: &[u8]) -> i64 {
-    let length = bytes.iter().take(5).take_while(|&byte| byte & 64 != 0).count() + 1;
+    let length = bytes
+        .iter()
+        .take(5)
+        .take_while(|&byte| byte & 64 != 0)
+        .count()
+        + 1;
     let digits = bytes.iter().take(length).rev();
     let value = digits.fold(0, |value, byte| value << 6 | i64::from(byte & 63));
-    if value & 1 == 1 { -(value >> 1) } else { value >> 1 }
+    if value & 1 == 1 {
+        -(value >> 1)
+    } else {
+        value >> 1
+    }
 }

@@ -59,7 +59,12 @@ impl Runtime for Python {
         Box::new(self.clone())
     }
 
-    fn describe(&mut self, place: &Place, _: Memory, runtimes: &mut Runtimes) -> Result<(), Unready> {
+    fn describe(
+        &mut self,
+        place: &Place,
+        _: Memory,
+        runtimes: &mut Runtimes,
+    ) -> Result<(), Unready> {
         let walk = self.0.walk;
         runtimes.interpreter = walker::PYTHON;
         runtimes.python = walk;
@@ -131,8 +136,10 @@ impl Python {
         let header = if is_ascii { ascii_bytes } else { compact_bytes };
         let start = object.wrapping_add(header.into());
         let bytes = memory.bytes(start, length * u64::from(width), 4 * LONGEST_NAME)?;
-        let mut characters = (bytes.chunks(width as usize))
-            .map(|unit| unit.iter().rfold(0, |sum, &byte| sum << 8 | u32::from(byte)));
+        let mut characters = (bytes.chunks(width as usize)).map(|unit| {
+            unit.iter()
+                .rfold(0, |sum, &byte| sum << 8 | u32::from(byte))
+        });
         characters.next_back().filter(|&last| last == 0)?;
         let mut utf8 = Vec::new();
         for character in characters {

@@ -18,7 +18,11 @@ pub struct Offsets {
 }
 
 /// `runtime` is the address of `_PyRuntime`.
-pub fn offsets(binary: &Binary, version: (u8, u8), runtime: Option<u64>) -> Result<Offsets, String> {
+pub fn offsets(
+    binary: &Binary,
+    version: (u8, u8),
+    runtime: Option<u64>,
+) -> Result<Offsets, String> {
     let runtime = runtime.ok_or(UNKNOWN_VERSION)?;
     let mut offsets = match version {
         (3, minor @ 9..=12) => fixed(minor),

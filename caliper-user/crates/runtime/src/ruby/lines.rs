@@ -18,15 +18,23 @@ const BLOCK_POSITIONS: usize = 512;
 /// A frame's position is that of its next instruction, so each line starts one later than its entry.
 pub fn read(memory: Memory, body: u64, version: Version) -> Option<Lines> {
     let info = if version == Version::V3_1 { 120 } else { 112 };
-    let (size, count) = (memory.int(body, offset::BODY_SIZE)?, memory.int(body, info + 16)?);
+    let (size, count) = (
+        memory.int(body, offset::BODY_SIZE)?,
+        memory.int(body, info + 16)?,
+    );
     let bytes = u64::from(count) * ENTRY_BYTES as u64;
     let entries = memory.bytes(memory.word(body, info)?, bytes, LARGEST_TABLE)?;
     let mut starts = vec![0];
     if count > 1 {
-        let (counted, rest) = ((size as usize).min(COUNTED), (size as usize).saturating_sub(COUNTED));
+        let (counted, rest) = (
+            (size as usize).min(COUNTED),
+            (size as usize).saturating_sub(COUNTED),
+        );
         let bytes = counted.div_ceil(9) * 8 + rest.div_ceil(BLOCK_POSITIONS) * BLOCK_BYTES;
         let index = memory.bytes(memory.word(body, info + 24)?, bytes as u64, LARGEST_TABLE)?;
-        starts = entry_starts(&index, size as usize).take(count as usize).collect();
+        starts = entry_starts(&index, size as usize)
+            .take(count as usize)
+            .collect();
     }
     let mut table = LineTable::default();
     for (start, entry) in starts.into_iter().zip(entries.chunks(ENTRY_BYTES)) {
@@ -37,7 +45,8 @@ pub fn read(memory: Memory, body: u64, version: Version) -> Option<Lines> {
 }
 
 fn entry_starts(index: &[u8], size: usize) -> impl Iterator<Item = u32> {
-    let count = |position: usize| Some(number(index, position / 9 * 8, 8)? >> (position % 9 * 7) & 127);
+    let count =
+        |position: usize| Some(number(index, position / 9 * 8, 8)? >> (position % 9 * 7) & 127);
     let is_start = move |&position: &usize| match position.checked_sub(COUNTED) {
         None => position == 0 || count(position) != count(position - 1),
         Some(bit) => {

@@ -18,8 +18,16 @@ const MOST_TLS_BYTES: u64 = 1024;
 /// Where a thread's execution context is. `offset` is that of `ruby_current_ec`, if it has a symbol.
 pub fn context(binary: &Binary, offset: Option<u64>) -> Option<Layout> {
     let sections = [".tdata", ".tbss"].map(|name| binary.section_header(name));
-    let start = sections.iter().flatten().map(|section| section.range().start).min()?;
-    let end = sections.iter().flatten().map(|section| section.range().end).max()?;
+    let start = sections
+        .iter()
+        .flatten()
+        .map(|section| section.range().start)
+        .min()?;
+    let end = sections
+        .iter()
+        .flatten()
+        .map(|section| section.range().end)
+        .max()?;
     let mut layout = Layout {
         vector_entry_bytes: 16,
         tls_offset: offset.unwrap_or(0) as u32,
@@ -34,9 +42,15 @@ pub fn context(binary: &Binary, offset: Option<u64>) -> Option<Layout> {
                 || binary.dynamic_symbol_name(entry.symbol).as_deref() == Some(b"ruby_current_ec")
         });
     if let Some(entry) = own.min_by_key(|entry| entry.kind) {
-        layout.tls_slot = entry.address.wrapping_add(8 * u64::from(entry.kind == R_TLSDESC));
+        layout.tls_slot = entry
+            .address
+            .wrapping_add(8 * u64::from(entry.kind == R_TLSDESC));
         if entry.kind != R_DTPMOD64 {
-            let variable = if entry.symbol == 0 { entry.addend? } else { offset? };
+            let variable = if entry.symbol == 0 {
+                entry.addend?
+            } else {
+                offset?
+            };
             layout.vector_entry_bytes = 0;
             layout.tls_offset = layout.tls_offset.wrapping_sub(variable as u32);
         }
@@ -53,7 +67,9 @@ pub fn global_symbols(binary: &Binary, symbols: &Symbols) -> Option<u64> {
     }
     let find = |code: &[Instruction]| {
         let accesses = |width| {
-            let accesses = code.iter().filter(|access| access.is_ip_rel_memory_operand());
+            let accesses = code
+                .iter()
+                .filter(|access| access.is_ip_rel_memory_operand());
             let sized = accesses.filter(move |access| access.memory_size().size() == width);
             sized.map(Instruction::ip_rel_memory_address)
         };
@@ -61,10 +77,22 @@ pub fn global_symbols(binary: &Binary, symbols: &Symbols) -> Option<u64> {
     };
     let own = instructions(binary, &symbols.range("rb_id2str")?);
     let is_handover = |jump: &&Instruction| {
-        matches!(jump.flow_control(), FlowControl::UnconditionalBranch | FlowControl::Call)
+        matches!(
+            jump.flow_control(),
+            FlowControl::UnconditionalBranch | FlowControl::Call
+        )
     };
-    let mut targets = own.iter().filter(is_handover).take(4).map(Instruction::near_branch_target);
+    let mut targets = own
+        .iter()
+        .filter(is_handover)
+        .take(4)
+        .map(Instruction::near_branch_target);
     find(&own).or_else(|| {
-        targets.find_map(|at| find(&instructions(binary, &(at..at.saturating_add(SEARCHED_BYTES)))))
+        targets.find_map(|at| {
+            find(&instructions(
+                binary,
+                &(at..at.saturating_add(SEARCHED_BYTES)),
+            ))
+        })
     })
 }

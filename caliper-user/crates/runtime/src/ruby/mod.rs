@@ -83,7 +83,12 @@ impl Runtime for Ruby {
         Box::new(self.clone())
     }
 
-    fn describe(&mut self, place: &Place, _: Memory, runtimes: &mut Runtimes) -> Result<(), Unready> {
+    fn describe(
+        &mut self,
+        place: &Place,
+        _: Memory,
+        runtimes: &mut Runtimes,
+    ) -> Result<(), Unready> {
         self.objects.bias = place.bias;
         runtimes.interpreter = walker::RUBY;
         runtimes.ruby = self.walk;

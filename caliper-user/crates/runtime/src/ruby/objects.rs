@@ -64,7 +64,11 @@ fn element(memory: Memory, array: u64, index: u64) -> Option<u64> {
     } else {
         (memory.word(array, 32)?, memory.word(array, 16)?)
     };
-    memory.number(elements, index.checked_mul(8).filter(|_| index < length)?, 8)
+    memory.number(
+        elements,
+        index.checked_mul(8).filter(|_| index < length)?,
+        8,
+    )
 }
 
 impl Objects {
@@ -77,17 +81,27 @@ impl Objects {
         } else {
             (string.wrapping_add(24), memory.word(string, 16)?)
         };
-        Some(text::from_bytes(&memory.bytes(start, length, LONGEST_NAME)?))
+        Some(text::from_bytes(&memory.bytes(
+            start,
+            length,
+            LONGEST_NAME,
+        )?))
     }
 
     /// It is a string, or else the path as it was given and the real one.
     pub fn path(&self, memory: Memory, path: u64) -> Option<String> {
         let at = |index| self.string(memory, element(memory, path, index)?);
-        (self.string(memory, path)).or_else(|| at(1)).or_else(|| at(0))
+        (self.string(memory, path))
+            .or_else(|| at(1))
+            .or_else(|| at(0))
     }
 
     fn symbol(&self, memory: Memory, id: u64) -> Option<String> {
-        let last_operator = if self.version < Version::V4_0 { 0xa9 } else { 0xab };
+        let last_operator = if self.version < Version::V4_0 {
+            0xa9
+        } else {
+            0xab
+        };
         let serial = if id > last_operator { id >> 4 } else { id };
         let pages = memory.word(self.symbols.wrapping_add(self.bias), 16)?;
         let page = element(memory, pages, serial / IDS_PER_PAGE)?;
@@ -105,17 +119,22 @@ impl Objects {
             return None;
         }
         let owner = memory.word(method, offset::METHOD_OWNER)?;
-        let singleton = if self.version < Version::V3_4 { 1 << 12 } else { 1 << 13 };
-        let qualifier = if flags(memory, owner, kind::CLASS).is_some_and(|flags| flags & singleton != 0) {
-            let attached = match self.version {
-                Version::V3_1 | Version::V3_2 => self.variable(memory, owner, "__attached__"),
-                Version::V3_3 | Version::V3_4 => memory.word(owner, 128),
-                Version::V4_0 => memory.word(owner, 136),
-            };
-            attached.and_then(|class| Some(self.class_name(memory, class)? + "."))
+        let singleton = if self.version < Version::V3_4 {
+            1 << 12
         } else {
-            self.class_name(memory, owner).map(|name| name + "#")
+            1 << 13
         };
+        let qualifier =
+            if flags(memory, owner, kind::CLASS).is_some_and(|flags| flags & singleton != 0) {
+                let attached = match self.version {
+                    Version::V3_1 | Version::V3_2 => self.variable(memory, owner, "__attached__"),
+                    Version::V3_3 | Version::V3_4 => memory.word(owner, 128),
+                    Version::V4_0 => memory.word(owner, 136),
+                };
+                attached.and_then(|class| Some(self.class_name(memory, class)? + "."))
+            } else {
+                self.class_name(memory, owner).map(|name| name + "#")
+            };
         // A process that has just ended would seem to have no class names.
         memory.word(owner, 0).map(|_| qualifier.unwrap_or_default())
     }
@@ -128,7 +147,8 @@ impl Objects {
         } else {
             memory.word(class, 152)?
         };
-        self.string(memory, path).filter(|name| !name.starts_with('#'))
+        self.string(memory, path)
+            .filter(|name| !name.starts_with('#'))
     }
 
     /// An instance variable of a class: in a hash table in 3.1, and found by the class's shape in 3.2.
@@ -137,7 +157,8 @@ impl Objects {
         if self.version == Version::V3_1 {
             let table = memory.word(memory.word(class, 24)?, 8)?;
             let (entries, count) = (memory.word(table, 48)?, memory.word(table, 40)?);
-            let mut entries = (0..count.min(MOST_VARIABLES)).map(|at| entries.wrapping_add(24 * at));
+            let mut entries =
+                (0..count.min(MOST_VARIABLES)).map(|at| entries.wrapping_add(24 * at));
             let entry = entries.find(|&entry| memory.word(entry, 8).is_some_and(is_it))?;
             return memory.word(entry, 16);
         }

@@ -40,11 +40,14 @@ pub struct Heap<'a> {
 
 impl Heap<'_> {
     pub fn field(self, object: u64, offset: u32) -> Option<u64> {
-        self.memory.word(is_pointer(object).then(|| object - 1)?, offset)
+        self.memory
+            .word(is_pointer(object).then(|| object - 1)?, offset)
     }
 
     pub fn integer(self, object: u64, offset: u32) -> Option<u32> {
-        let word = self.field(object, offset).filter(|&word| word as u32 == 0)?;
+        let word = self
+            .field(object, offset)
+            .filter(|&word| word as u32 == 0)?;
         Some((word >> 32) as u32)
     }
 
@@ -73,9 +76,11 @@ impl Heap<'_> {
     }
 
     pub fn byte_array(self, array: u64) -> Option<Vec<u8>> {
-        self.kind(array).filter(|kind| self.offsets.types.byte_arrays.contains(kind))?;
+        self.kind(array)
+            .filter(|kind| self.offsets.types.byte_arrays.contains(kind))?;
         let start = array.wrapping_add(u64::from(ARRAY_START) - 1);
-        self.memory.bytes(start, self.length(array)?.into(), LARGEST_TABLE)
+        self.memory
+            .bytes(start, self.length(array)?.into(), LARGEST_TABLE)
     }
 
     /// A function that has been compiled for the baseline keeps its bytecode in that code.
@@ -83,9 +88,6 @@ impl Heap<'_> {
         let (offsets, types) = (self.offsets, &self.offsets.types);
         let mut data = self.field(shared, offsets.walk.shared_data)?;
         if self.kind(data)? == types.code {
-            if offsets.instructions_code.is_none() && types.instructions != types.code {
-                data = self.field(data, 8)?;
-            }
             data = self.field(data, offsets.code_data)?;
         }
         self.bytecode_in(data)
@@ -145,8 +147,13 @@ impl Heap<'_> {
         let mut units = Vec::new();
         for stretch in self.stretches(string)? {
             let room = 2 * (crate::memory::LONGEST_NAME.checked_sub(units.len() as u64)?);
-            let bytes = (self.memory).bytes(stretch.address, stretch.length * stretch.width, room)?;
-            let unit = |bytes: &[u8]| bytes.iter().rfold(0, |sum, &byte| sum << 8 | u16::from(byte));
+            let bytes =
+                (self.memory).bytes(stretch.address, stretch.length * stretch.width, room)?;
+            let unit = |bytes: &[u8]| {
+                bytes
+                    .iter()
+                    .rfold(0, |sum, &byte| sum << 8 | u16::from(byte))
+            };
             units.extend(bytes.chunks(stretch.width as usize).map(unit));
         }
         Some(String::from_utf16_lossy(&units))

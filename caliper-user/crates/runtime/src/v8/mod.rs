@@ -28,7 +28,13 @@ const MINOR: &str = "_ZN2v88internal7Version6minor_E";
 const BUILTINS: &str = "v8_Default_embedded_blob_code_";
 
 pub fn recognize(binary: &Binary) -> Option<Build> {
-    let names = ["v8dbg_*", MAJOR, MINOR, &format!("{BUILTINS}*"), offsets::BYTECODE_SIZES];
+    let names = [
+        "v8dbg_*",
+        MAJOR,
+        MINOR,
+        &format!("{BUILTINS}*"),
+        offsets::BYTECODE_SIZES,
+    ];
     let symbols = Symbols::named(binary, &names);
     let version = (symbols.value(MAJOR)? as u32, symbols.value(MINOR)? as u32);
     let runtime = check_processor(binary, Language::JavaScript).and_then(|()| {
@@ -54,7 +60,9 @@ fn builtins(binary: &Binary, symbols: &Symbols) -> Option<Range<u64>> {
         return Some(start..start.checked_add(size)?);
     }
     let functions = binary.frame_ranges();
-    let gaps = functions.array_windows().map(|[one, next]| one.end..next.start);
+    let gaps = functions
+        .array_windows()
+        .map(|[one, next]| one.end..next.start);
     gaps.max_by_key(|gap| gap.end.saturating_sub(gap.start))
 }
 
@@ -79,7 +87,12 @@ impl Runtime for V8 {
         Self::boxed(self.offsets.clone())
     }
 
-    fn describe(&mut self, place: &Place, _: Memory, runtimes: &mut Runtimes) -> Result<(), Unready> {
+    fn describe(
+        &mut self,
+        place: &Place,
+        _: Memory,
+        runtimes: &mut Runtimes,
+    ) -> Result<(), Unready> {
         for (range, builtins) in runtimes.ranges.iter_mut().zip(&place.handlers) {
             *range = [builtins.start, builtins.end.wrapping_sub(builtins.start)];
         }
@@ -115,7 +128,11 @@ impl Runtime for V8 {
 ///
 /// The collector moves closures within milliseconds. So the function of a frame that was found late
 /// counts only if the code that it runs agrees.
-fn calls(heap: Heap, finder: &mut CodeFinder, frame: &RuntimeFrame) -> Option<Vec<(u64, Option<u32>)>> {
+fn calls(
+    heap: Heap,
+    finder: &mut CodeFinder,
+    frame: &RuntimeFrame,
+) -> Option<Vec<(u64, Option<u32>)>> {
     let (shared, has) = (frame.object, |flag: u8| frame.flags & flag != 0);
     let unplaced = || match shared {
         0 => Some(Vec::new()),
@@ -128,12 +145,16 @@ fn calls(heap: Heap, finder: &mut CodeFinder, frame: &RuntimeFrame) -> Option<Ve
     };
     if has(frame_flag::INTERPRETED) {
         // The frame counts from the tagged pointer.
-        let offset = frame.position.saturating_sub(heap.offsets.bytecode_start - 1);
+        let offset = frame
+            .position
+            .saturating_sub(heap.offsets.bytecode_start - 1);
         return in_bytecode(frame.context, offset).or_else(unplaced);
     }
     let is_return = !has(frame_flag::INTERRUPTED);
     match finder.find(heap, frame.context, is_return) {
-        Some(Compiled::Baseline(bytecode, Some(offset))) => in_bytecode(bytecode, offset).or_else(unplaced),
+        Some(Compiled::Baseline(bytecode, Some(offset))) => {
+            in_bytecode(bytecode, offset).or_else(unplaced)
+        }
         Some(Compiled::Baseline(bytecode, None)) if heap.bytecode_of(shared) == Some(bytecode) => {
             Some(vec![(shared, None)])
         }

@@ -59,8 +59,12 @@ impl Offsets {
         let field = |prefix: &str| stated(&format!("class_{prefix}")).map(u32::from);
         let kind = |name: &str| stated(&format!("type_{name}__"));
         let index = |name: &str| stated(&format!("DeoptimizationData{name}Index")).map(u32::from);
-        let is_split = version >= (11, 8);
-        let sizes = symbols.range(BYTECODE_SIZES).filter(|sizes| sizes.end - sizes.start <= 1024);
+        let instructions_start = field("InstructionStream__instruction_start__");
+        // Until then, code had its relocations first.
+        let code_data = if version < (11, 8) { 16 } else { 8 };
+        let sizes = symbols
+            .range(BYTECODE_SIZES)
+            .filter(|sizes| sizes.end - sizes.start <= 1024);
         let sizes = sizes.and_then(|sizes| binary.read(sizes.start, sizes.end - sizes.start));
         Some(Self {
             version,
@@ -77,19 +81,24 @@ impl Offsets {
                 bytecode: kind("BytecodeArray")?,
                 code: kind("Code")?,
                 instructions: kind("InstructionStream").or(kind("Code"))?,
-                byte_arrays: [kind("ByteArray")?, kind("TrustedByteArray").or(kind("ByteArray"))?],
+                byte_arrays: [
+                    kind("ByteArray")?,
+                    kind("TrustedByteArray").or(kind("ByteArray"))?,
+                ],
             },
             shared_name: field("SharedFunctionInfo__name_or_scope_info__")?,
             scope_variables: stated("scopeinfo_idx_first_vars")?.into(),
             bytecode_start: field("BytecodeArray__data__").filter(|&start| start > 0)?,
             bytecode_positions: if version >= (12, 4) { 24 } else { 32 },
-            instructions_start: if is_split { 32 } else { 128 },
-            instructions_code: is_split.then_some(8),
-            code_size: field("Code__instruction_size__").unwrap_or(40),
-            code_data: if is_split { 8 } else { 16 },
-            code_positions: if is_split { 16 } else { 24 },
+            instructions_start: instructions_start.or(field("Code__instruction_start__"))?,
+            instructions_code: instructions_start.map(|_| 8),
+            code_size: field("Code__instruction_size__").unwrap_or(56),
+            code_data,
+            code_positions: code_data + 8,
             data_literals: index("LiteralArray").unwrap_or(2),
-            data_shared: index("WrappedSharedFunctionInfo").or(index("SharedFunctionInfo")).unwrap_or(6),
+            data_shared: index("WrappedSharedFunctionInfo")
+                .or(index("SharedFunctionInfo"))
+                .unwrap_or(6),
             data_inlining: index("InliningPositions").unwrap_or(7),
             bytecode_sizes: sizes.unwrap_or_default(),
         })

@@ -8,7 +8,9 @@ impl Position {
     /// In characters from the start of the script.
     pub fn offset(self) -> Option<u32> {
         let is_external = self.0 & 1 == 1;
-        ((self.0 >> 1) as u32 & 0x3fff_ffff).checked_sub(1).filter(|_| !is_external)
+        ((self.0 >> 1) as u32 & 0x3fff_ffff)
+            .checked_sub(1)
+            .filter(|_| !is_external)
     }
 
     /// The number of the inlined call.

@@ -31,7 +31,10 @@ struct Script {
 
 impl Script {
     fn line(&self, offset: u32) -> Option<u32> {
-        let before = self.line_ends.as_ref()?.partition_point(|&end| end < offset);
+        let before = self
+            .line_ends
+            .as_ref()?
+            .partition_point(|&end| end < offset);
         Some(self.first_line.wrapping_add(before as u32).wrapping_add(1))
     }
 }
@@ -47,12 +50,19 @@ impl Sources {
     /// With no position, the line is that of the function's start.
     pub fn symbol(&mut self, heap: Heap, shared: u64, position: Option<u32>) -> Option<Symbol> {
         let offsets = heap.offsets;
-        let named = heap.field(heap.of_kind(shared, offsets.types.shared)?, offsets.shared_name)?;
+        let named = heap.field(
+            heap.of_kind(shared, offsets.types.shared)?,
+            offsets.shared_name,
+        )?;
         let (name, start) = match heap.of_kind(named, offsets.types.scope) {
             Some(scope) => name_and_start(heap, scope)?,
             None => (heap.string(named).unwrap_or_default(), None),
         };
-        let name = if name.is_empty() { "(anonymous)".into() } else { name };
+        let name = if name.is_empty() {
+            "(anonymous)".into()
+        } else {
+            name
+        };
         let script = heap.field(shared, offsets.walk.shared_script)?;
         if heap.kind(script)? != offsets.types.script {
             return Some(Symbol::named(name));
@@ -61,7 +71,9 @@ impl Sources {
         let first_line = start.and_then(|start| script.line(start));
         let symbol = Function::symbol(name, script.path.clone(), first_line.unwrap_or(0), false);
         Some(Symbol {
-            line: position.and_then(|offset| script.line(offset)).or(first_line),
+            line: position
+                .and_then(|offset| script.line(offset))
+                .or(first_line),
             ..symbol
         })
     }
@@ -71,7 +83,9 @@ impl Sources {
         if !self.scripts.contains_key(&key) {
             let name = heap.string(heap.field(script, script::NAME)?);
             let read = Script {
-                path: name.filter(|name| !name.is_empty()).map_or("(eval)".into(), path),
+                path: name
+                    .filter(|name| !name.is_empty())
+                    .map_or("(eval)".into(), path),
                 first_line: heap.integer(script, script::FIRST_LINE)?,
                 line_ends: line_ends(heap, heap.field(script, script::SOURCE)?),
             };
@@ -95,7 +109,10 @@ fn path(name: String) -> String {
     let mut pieces = path.split('%');
     let mut bytes = Vec::from(pieces.next().unwrap_or_default());
     for piece in pieces {
-        match piece.get(..2).and_then(|digits| u8::from_str_radix(digits, 16).ok()) {
+        match piece
+            .get(..2)
+            .and_then(|digits| u8::from_str_radix(digits, 16).ok())
+        {
             Some(byte) => bytes.extend([&[byte], &piece.as_bytes()[2..]].concat()),
             None => bytes.extend([b"%", piece.as_bytes()].concat()),
         }
@@ -107,7 +124,10 @@ fn path(name: String) -> String {
 /// function that has none, and in older versions the start.
 fn name_and_start(heap: Heap, scope: u64) -> Option<(String, Option<u32>)> {
     let offset = |index: u32| index.checked_add(1)?.checked_mul(8);
-    let (first, count) = (heap.offsets.scope_variables, heap.integer(scope, offset(2)?)?);
+    let (first, count) = (
+        heap.offsets.scope_variables,
+        heap.integer(scope, offset(2)?)?,
+    );
     let names = if count < MOST_LISTED_NAMES { count } else { 1 };
     let index = first.checked_add(count)?.checked_add(names)?;
     let string = |index| heap.string(heap.field(scope, offset(index)?)?);
@@ -117,7 +137,10 @@ fn name_and_start(heap: Heap, scope: u64) -> Option<(String, Option<u32>)> {
         _ => 3,
     };
     let name = string(index).filter(|name| !name.is_empty()).or(inferred);
-    Some((name.unwrap_or_default(), heap.integer(scope, offset(start)?)))
+    Some((
+        name.unwrap_or_default(),
+        heap.integer(scope, offset(start)?),
+    ))
 }
 
 fn line_ends(heap: Heap, source: u64) -> Option<Vec<u32>> {
@@ -128,7 +151,11 @@ fn line_ends(heap: Heap, source: u64) -> Option<Vec<u32>> {
         }
         let size = stretch.length * stretch.width;
         for done in (0..size).step_by(STEP as usize) {
-            let bytes = (heap.memory).bytes(stretch.address.wrapping_add(done), STEP.min(size - done), STEP)?;
+            let bytes = (heap.memory).bytes(
+                stretch.address.wrapping_add(done),
+                STEP.min(size - done),
+                STEP,
+            )?;
             let is_unit = |&at: &usize| stretch.width == 1 || (at % 2 == 0 && bytes[at + 1] == 0);
             let found = memchr::memchr_iter(b'\n', &bytes).filter(is_unit);
             ends.extend(found.map(|at| (before + (done + at as u64) / stretch.width) as u32));

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use caliper_binary::{Stamp, read_range};
-use caliper_model::{Language, FrameId};
+use caliper_model::{FrameId, Language};
 use caliper_sys::clock;
 
 use super::code_map::{Entry, Room};

@@ -15,8 +15,8 @@ use super::ahead::Ahead;
 use super::runtime_parts::{RuntimeParts, pieces};
 use super::split::split;
 use crate::event::{
-    Arguments, Event, Exec, Kind, NewFunction, Past, RuntimeStack, ProcessEvent, Sample, Task, ThreadEvent, Usage, UserStack,
-    Wait, until_zero,
+    Arguments, Event, Exec, Kind, NewFunction, Past, ProcessEvent, RuntimeStack, Sample, Task,
+    ThreadEvent, Usage, UserStack, Wait, until_zero,
 };
 
 pub struct Decoder {
@@ -53,7 +53,11 @@ impl Decoder {
             kind::NEW_FUNCTION => {
                 let (runtime::NewFunction { image, frame, .. }, rest) = split(record)?;
                 let pieces = pieces(rest);
-                Kind::NewFunctions(vec![NewFunction { image, frame, pieces }])
+                Kind::NewFunctions(vec![NewFunction {
+                    image,
+                    frame,
+                    pieces,
+                }])
             }
             kind::SAMPLE => self.thread_event(record)?,
             kind::CGROUP_MADE => {
@@ -141,7 +145,9 @@ impl Decoder {
     }
 
     fn user_stack(&mut self, head: &record::Sample, bytes: &[u8]) -> Option<UserStack> {
-        let native_bytes = bytes.len().checked_sub(8 * usize::from(head.runtime_words))?;
+        let native_bytes = bytes
+            .len()
+            .checked_sub(8 * usize::from(head.runtime_words))?;
         let (bytes, last_part) = bytes.split_at(native_bytes);
         let runtime = self.runtime_stack(head, last_part);
         if head.flags & flag::COPIED != 0 {
@@ -165,7 +171,11 @@ impl Decoder {
         })
     }
 
-    fn runtime_stack(&mut self, head: &record::Sample, last_part: &[u8]) -> Option<Box<RuntimeStack>> {
+    fn runtime_stack(
+        &mut self,
+        head: &record::Sample,
+        last_part: &[u8],
+    ) -> Option<Box<RuntimeStack>> {
         let mut parts = if head.flags & flag::RUNTIME_AHEAD != 0 {
             self.runtime_parts.take(&head.header)
         } else {

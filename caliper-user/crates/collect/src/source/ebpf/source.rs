@@ -90,7 +90,9 @@ pub fn start(
     let mut runtime_uploader = RuntimeUploader::new(&mut ebpf)?;
     // The agent waits for a process's first sample, which most never get.
     if plan.continuous.is_none() {
-        runtimes.find_running(table.images(), |pid, found| runtime_uploader.add(pid, found));
+        runtimes.find_running(table.images(), |pid, found| {
+            runtime_uploader.add(pid, found)
+        });
     }
     let probes = program
         .map(|program| Probes::start(&mut ebpf, program, errors, plan, table.images(), opener));
@@ -177,7 +179,9 @@ impl EventSource for EbpfSource {
                 self.command(Command::Widen { since_ns: time_ns });
             }
             (Feedback::Runtimes { pid, runtimes }, _) => self.runtimes.add(pid, runtimes),
-            (Feedback::RuntimesEnded { pid, main_stack }, _) => self.runtimes.remove(pid, main_stack),
+            (Feedback::RuntimesEnded { pid, main_stack }, _) => {
+                self.runtimes.remove(pid, main_stack)
+            }
             (Feedback::FlushAt(time_ns), _) => self.command(Command::FlushAt(time_ns)),
             (Feedback::Mapped(file), Some(probes)) => probes.on_mapping(file),
             (Feedback::FirstHit(key, owner), Some(probes)) => probes.on_first_hit(key, owner),

@@ -1,6 +1,8 @@
 //! Takes the walk of a copied stack through a runtime's generated code, by the steps that the kernel uses.
 
-use caliper_common::runtime::{Left, Reader, RuntimeFrame, Runtimes, WalkState, frame_flag, short_address};
+use caliper_common::runtime::{
+    Left, Reader, RuntimeFrame, Runtimes, WalkState, frame_flag, short_address,
+};
 use caliper_common::walk::{Cursor, Memory};
 use caliper_unwind::copied::{AddressSpace, Guide, StackCopy};
 
@@ -45,14 +47,20 @@ impl Guide for RuntimeGuide<'_> {
             return Left::Declined;
         }
         let left = runtimes.leave_generated(self.walk, cursor, &View(stack, self.process));
-        let late = (left != Left::Declined && self.walk.frame.walker != 0).then_some(RuntimeFrame {
-            depth: depth as u16,
-            flags: self.walk.frame.flags | frame_flag::LATE,
-            ..self.walk.frame
-        });
-        let earlier = (self.earlier.binary_search_by_key(&depth, |frame| frame.depth.into())).ok();
+        let late =
+            (left != Left::Declined && self.walk.frame.walker != 0).then_some(RuntimeFrame {
+                depth: depth as u16,
+                flags: self.walk.frame.flags | frame_flag::LATE,
+                ..self.walk.frame
+            });
+        let earlier = (self
+            .earlier
+            .binary_search_by_key(&depth, |frame| frame.depth.into()))
+        .ok();
         let earlier = earlier.filter(|_| left != Left::Declined);
-        self.found.generated.extend(earlier.map(|at| self.earlier[at]).or(late));
+        self.found
+            .generated
+            .extend(earlier.map(|at| self.earlier[at]).or(late));
         left
     }
 }

@@ -20,7 +20,10 @@ const FIRST_PAUSE_NS: u64 = 500_000;
 const LONGEST_PAUSE_NS: u64 = 1_000_000_000;
 
 pub enum State {
-    Starting { due_ns: u64, pause_ns: u64 },
+    Starting {
+        due_ns: u64,
+        pause_ns: u64,
+    },
     Ready,
     /// Its name, and why its frames cannot be read.
     Unknown(String, String),
@@ -40,7 +43,9 @@ impl Loaded {
     fn new(build: Arc<Build>, file: &CodeFile, place: Place, code: Vec<Range<u64>>) -> Self {
         let runtime = build.runtime.as_ref();
         Self {
-            runtime: runtime.ok().map(|runtime| Arc::new(Mutex::new(runtime.duplicate()))),
+            runtime: runtime
+                .ok()
+                .map(|runtime| Arc::new(Mutex::new(runtime.duplicate()))),
             state: runtime.map_or_else(
                 |why| State::Unknown(build.name.clone(), why.clone()),
                 |_| State::STARTING,
@@ -102,36 +107,56 @@ impl ImageRuntimes {
     }
 
     /// Brings the list up to date. `recognize` says which runtime a file is.
-    pub fn scan(&mut self, space: &AddressSpace, recognize: impl Fn(&CodeFile) -> Option<Arc<Build>>) {
+    pub fn scan(
+        &mut self,
+        space: &AddressSpace,
+        recognize: impl Fn(&CodeFile) -> Option<Arc<Build>>,
+    ) {
         let mut found: Vec<(Arc<Build>, Vec<&Mapping>)> = Vec::new();
         for mapping in space.iter() {
             let Some(build) = mapping.file.as_deref().and_then(&recognize) else {
                 continue;
             };
-            match found.iter_mut().find(|(known, _)| Arc::ptr_eq(known, &build)) {
+            match found
+                .iter_mut()
+                .find(|(known, _)| Arc::ptr_eq(known, &build))
+            {
                 Some((_, mappings)) => mappings.push(mapping),
                 None => found.push((build, vec![mapping])),
             }
         }
         let has_musl = !found.is_empty() && space.files().any(|file| is_musl(file));
         let loaded = found.into_iter().filter_map(|(build, mappings)| {
-            let largest = mappings.iter().max_by_key(|mapping| mapping.range.end - mapping.range.start)?;
+            let largest = mappings
+                .iter()
+                .max_by_key(|mapping| mapping.range.end - mapping.range.start)?;
             let place = Place {
                 bias: bias(largest)?,
                 has_musl,
-                handlers: mappings.iter().flat_map(|mapping| mapped(&build.handlers, mapping)).collect(),
+                handlers: mappings
+                    .iter()
+                    .flat_map(|mapping| mapped(&build.handlers, mapping))
+                    .collect(),
             };
-            let code = mappings.iter().map(|mapping| mapping.range.clone()).collect();
+            let code = mappings
+                .iter()
+                .map(|mapping| mapping.range.clone())
+                .collect();
             Some(Loaded::new(build, largest.file.as_ref()?, place, code))
         });
         let mut loaded = Vec::from_iter(loaded);
-        let is_same = |(old, new): (&Loaded, &Loaded)| Arc::ptr_eq(&old.build, &new.build) && old.place == new.place;
+        let is_same = |(old, new): (&Loaded, &Loaded)| {
+            Arc::ptr_eq(&old.build, &new.build) && old.place == new.place
+        };
         if loaded.len() == self.loaded.len() && self.loaded.iter().zip(&loaded).all(is_same) {
             return;
         }
         for is_generator in [false, true] {
             let usable = loaded.iter_mut().filter(|one| one.runtime.is_some());
-            for other in usable.filter(|one| one.is_generator() == is_generator).skip(1) {
+            for other in usable
+                .filter(|one| one.is_generator() == is_generator)
+                .skip(1)
+            {
                 let why = "its process has another runtime of that kind, and only one is read";
                 other.state = State::Unknown(other.build.name.clone(), why.into());
             }
@@ -144,14 +169,16 @@ impl ImageRuntimes {
     pub fn start(&mut self, memory: &LiveMemory, target: Target, time_ns: u64) -> bool {
         let mut has_grown = false;
         for loaded in &mut self.loaded {
-            let (&State::Starting { due_ns, pause_ns }, Some(runtime)) = (&loaded.state, &loaded.runtime)
+            let (&State::Starting { due_ns, pause_ns }, Some(runtime)) =
+                (&loaded.state, &loaded.runtime)
             else {
                 continue;
             };
             if time_ns < due_ns {
                 continue;
             }
-            let (runtime, place, mut description) = (runtime.clone(), loaded.place.clone(), *self.description);
+            let (runtime, place, mut description) =
+                (runtime.clone(), loaded.place.clone(), *self.description);
             let described = memory.run(target, move |reader| {
                 let mut runtime = runtime.try_lock().or(Err(Unready::Starting))?;
                 runtime.describe(&place, Memory(reader), &mut description)?;
@@ -182,14 +209,22 @@ fn is_musl(file: &CodeFile) -> bool {
 /// What the process adds to the file's addresses in this mapping.
 fn bias(mapping: &Mapping) -> Option<u64> {
     let binary = mapping.file.as_ref()?.mapped.binary().ok()?;
-    Some(mapping.range.start.wrapping_sub(binary.address_of(mapping.offset)?))
+    Some(
+        mapping
+            .range
+            .start
+            .wrapping_sub(binary.address_of(mapping.offset)?),
+    )
 }
 
 /// Where a mapping shows these ranges of its file.
 fn mapped(ranges: &[Range<u64>], mapping: &Mapping) -> Vec<Range<u64>> {
     let shown = ranges.iter().filter_map(|range| {
         let bias = bias(mapping)?;
-        let (first, end) = (mapping.range.start.wrapping_sub(bias), mapping.range.end.wrapping_sub(bias));
+        let (first, end) = (
+            mapping.range.start.wrapping_sub(bias),
+            mapping.range.end.wrapping_sub(bias),
+        );
         let (start, end) = (range.start.max(first), range.end.min(end));
         (start < end).then(|| start.wrapping_add(bias)..end.wrapping_add(bias))
     });

@@ -48,9 +48,17 @@ impl NativeStack<'_> {
     }
 
     fn holding(&self, from: usize, address: u64) -> Option<usize> {
-        let frames = self.stack_pointers.array_windows().zip(self.roles).enumerate();
-        let mut own = frames.skip(from).filter(|(_, (_, role))| **role != Role::Foreign);
-        let holds = |[low, high]: [u16; 2]| short_address(address).wrapping_sub(low) < high.wrapping_sub(low);
+        let frames = self
+            .stack_pointers
+            .array_windows()
+            .zip(self.roles)
+            .enumerate();
+        let mut own = frames
+            .skip(from)
+            .filter(|(_, (_, role))| **role != Role::Foreign);
+        let holds = |[low, high]: [u16; 2]| {
+            short_address(address).wrapping_sub(low) < high.wrapping_sub(low)
+        };
         Some(own.find(|(_, (bounds, _))| holds(**bounds))?.0)
     }
 }
@@ -68,11 +76,16 @@ pub fn place<'a>(
     if native.is_complete && !is_anchored {
         let calls = native.roles.iter().filter(|&&role| is_dispatch(role));
         for _ in runs.clone().count()..calls.count() {
-            from = native.next(from, is_dispatch).map_or(from, |index| index + 1);
+            from = native
+                .next(from, is_dispatch)
+                .map_or(from, |index| index + 1);
         }
     }
     runs.map(move |run| {
-        let anchor = run.last().filter(|_| is_anchored).map(|entry| entry.context);
+        let anchor = run
+            .last()
+            .filter(|_| is_anchored)
+            .map(|entry| entry.context);
         let call = anchor.and_then(|address| native.holding(from, address));
         let depth = match call.or_else(|| native.next(from, is_dispatch)) {
             Some(call) => {
@@ -81,8 +94,9 @@ pub fn place<'a>(
                 from = call + 1;
                 depth
             }
-            None if native.is_complete => (previous.or_else(|| native.next(0, |role| role != Role::Foreign)))
-                .unwrap_or(native.roles.len()),
+            None if native.is_complete => (previous
+                .or_else(|| native.next(0, |role| role != Role::Foreign)))
+            .unwrap_or(native.roles.len()),
             None => native.roles.len(),
         };
         previous = Some(depth);
@@ -116,7 +130,10 @@ mod tests {
 
     #[test]
     fn an_address_on_the_stack_finds_a_dispatch_loop_that_has_no_symbol() {
-        assert_eq!(depths(&[0xf_ff80, 0x10_0100], &[F, O, O, F, O, O], true), [2, 4]);
+        assert_eq!(
+            depths(&[0xf_ff80, 0x10_0100], &[F, O, O, F, O, O], true),
+            [2, 4]
+        );
     }
 
     #[test]

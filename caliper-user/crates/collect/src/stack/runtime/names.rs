@@ -33,7 +33,11 @@ struct Entry {
 
 impl Entry {
     fn memory(&self) -> usize {
-        ENTRY_BYTES + self.named.as_ref().map_or(0, |named| named.function.memory())
+        ENTRY_BYTES
+            + self
+                .named
+                .as_ref()
+                .map_or(0, |named| named.function.memory())
     }
 }
 
@@ -84,7 +88,8 @@ impl Names {
         for (frame, pieces) in frames {
             let memory = Layers::new(&pieces, None);
             let runtime = asked.runtime.try_lock().ok().filter(|_| !pieces.is_empty());
-            let function = runtime.and_then(|mut runtime| runtime.function(&frame, Memory(&memory)));
+            let function =
+                runtime.and_then(|mut runtime| runtime.function(&frame, Memory(&memory)));
             let is_whole = !pieces.is_empty() && !memory.missed.get();
             self.keep(asked, &frame, function);
             if !is_whole {
@@ -159,7 +164,9 @@ impl<'a> Layers<'a> {
 impl Reader for Layers<'_> {
     fn read(&self, bytes: &mut [u8], address: u64) -> bool {
         let copied = self.pieces.iter().find_map(|(start, piece)| {
-            piece.get(usize::try_from(address.checked_sub(*start)?).ok()?..)?.get(..bytes.len())
+            piece
+                .get(usize::try_from(address.checked_sub(*start)?).ok()?..)?
+                .get(..bytes.len())
         });
         if let Some(copied) = copied {
             bytes.copy_from_slice(copied);

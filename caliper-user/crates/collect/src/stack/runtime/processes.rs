@@ -78,7 +78,8 @@ impl ProcessRuntimes {
     pub fn find_running(&mut self, images: &Images, mut found: impl FnMut(u32, &Runtimes)) {
         for image in images.live().filter(|image| image.is_measured()) {
             let pid = image.row().pid;
-            self.update(image, pid, &[], clock::now_ns()).inspect(|runtimes| found(pid, runtimes));
+            self.update(image, pid, &[], clock::now_ns())
+                .inspect(|runtimes| found(pid, runtimes));
         }
     }
 
@@ -110,9 +111,18 @@ impl ProcessRuntimes {
         time_ns: u64,
     ) -> Option<&Runtimes> {
         let (id, space) = self.is_enabled.then(|| (image.id(), image.space()))?;
-        let files = frames.iter().filter_map(|&address| space.at(address)?.file.as_ref());
-        let is_new = files.filter(|file| !file.is_examined()).any(|file| file.runtime().is_some());
-        if is_new || self.rescans.get(&id).is_none_or(|&due_ns| time_ns >= due_ns) {
+        let files = frames
+            .iter()
+            .filter_map(|&address| space.at(address)?.file.as_ref());
+        let is_new = files
+            .filter(|file| !file.is_examined())
+            .any(|file| file.runtime().is_some());
+        if is_new
+            || self
+                .rescans
+                .get(&id)
+                .is_none_or(|&due_ns| time_ns >= due_ns)
+        {
             // An image whose mappings have been evicted keeps what it had.
             space.iter().next()?;
             self.rescans.insert(id, u64::MAX);
@@ -131,7 +141,8 @@ impl ProcessRuntimes {
             ..ImageKey::default()
         });
         let has_grown = runtimes.start(&self.live, Target { image: key, tid }, time_ns);
-        let is_stale = runtimes.told.is_some() && runtimes.description.main_stack != image.main_stack();
+        let is_stale =
+            runtimes.told.is_some() && runtimes.description.main_stack != image.main_stack();
         if !has_grown && !is_stale {
             return None;
         }
@@ -185,8 +196,13 @@ impl ProcessRuntimes {
         time_ns: u64,
     ) {
         while let Some(language) = frames.first().map(|(frame, _)| language_of(frame)) {
-            let own = frames.extract_if(.., |(frame, _)| language_of(frame) == language).collect();
-            let loaded = self.images.get(&image).and_then(|runtimes| runtimes.of_language(language));
+            let own = frames
+                .extract_if(.., |(frame, _)| language_of(frame) == language)
+                .collect();
+            let loaded = self
+                .images
+                .get(&image)
+                .and_then(|runtimes| runtimes.of_language(language));
             if let Some(runtime) = loaded.and_then(|loaded| loaded.runtime.as_ref()) {
                 let asked = Asked {
                     image,
@@ -201,14 +217,22 @@ impl ProcessRuntimes {
     }
 
     /// Names the frames that were `found`, and puts them among the native ones.
-    pub fn merge(&mut self, image: ProcessId, found: &RuntimeStack, process: &SampledProcess, (native, status): (&[u64], StackStatus)) -> Merged {
+    pub fn merge(
+        &mut self,
+        image: ProcessId,
+        found: &RuntimeStack,
+        process: &SampledProcess,
+        (native, status): (&[u64], StackStatus),
+    ) -> Merged {
         let mut merged = Merged::default();
         if !self.images.contains_key(&image) {
             return merged;
         }
-        let generated = (found.generated.iter()).filter(|frame| usize::from(frame.depth) < native.len());
+        let generated =
+            (found.generated.iter()).filter(|frame| usize::from(frame.depth) < native.len());
         let all = generated.clone().chain(&found.interpreted);
-        let due = all.filter(|frame| frame.key != 0 && self.names.is_due(image, frame, process.time_ns));
+        let due =
+            all.filter(|frame| frame.key != 0 && self.names.is_due(image, frame, process.time_ns));
         let mut due = Vec::from_iter(due.map(|frame| (*frame, Pieces::new())));
         due.sort_by_key(|(frame, _)| frame.key);
         due.dedup_by_key(|(frame, _)| frame.key);
@@ -216,10 +240,14 @@ impl ProcessRuntimes {
 
         let runtimes = &self.images[&image];
         let mut located = Vec::from_iter(generated.map(|frame| (usize::from(frame.depth), frame)));
-        let interpreter = found.interpreted.first().and_then(|frame| runtimes.of_language(language_of(frame)));
+        let interpreter = found
+            .interpreted
+            .first()
+            .and_then(|frame| runtimes.of_language(language_of(frame)));
         if let Some(interpreter) = interpreter {
             let runs_generated = runtimes.description.generator == walker::FIXED_FRAME;
-            let role = |&address: &u64| role(interpreter, address, runs_generated.then_some(process));
+            let role =
+                |&address: &u64| role(interpreter, address, runs_generated.then_some(process));
             let stack = NativeStack {
                 roles: &Vec::from_iter(native.iter().map(role)),
                 stack_pointers: &found.stack_pointers,
@@ -227,13 +255,20 @@ impl ProcessRuntimes {
             };
             let is_anchored = runtimes.description.needs_stack_pointers();
             for (depth, run) in merge::place(&found.interpreted, is_anchored, &stack) {
-                located.extend(run.iter().filter(|frame| frame.key != 0).map(|frame| (depth, frame)));
+                located.extend(
+                    run.iter()
+                        .filter(|frame| frame.key != 0)
+                        .map(|frame| (depth, frame)),
+                );
             }
             located.sort_by_key(|(depth, _)| *depth);
         }
         for (depth, frame) in located {
             let named = self.names.get(image, frame);
-            if named.as_ref().is_some_and(|named| named.function.symbols.is_empty()) {
+            if named
+                .as_ref()
+                .is_some_and(|named| named.function.symbols.is_empty())
+            {
                 continue;
             }
             if named.is_none() {
@@ -241,7 +276,9 @@ impl ProcessRuntimes {
             }
             merged.frames.push(Placed {
                 depth,
-                replaces: native.get(depth).is_some_and(|&address| process.is_generated(address)),
+                replaces: native
+                    .get(depth)
+                    .is_some_and(|&address| process.is_generated(address)),
                 language: language_of(frame),
                 named,
                 position: frame.position,

@@ -19,7 +19,8 @@ impl Shortfall {
     pub fn count_lack(&mut self, loaded: &Loaded) {
         match &loaded.state {
             State::Unknown(name, why) if self.unknown.len() < MOST_LISTED => {
-                self.unknown.insert(format!("{name} in {}: {why}", loaded.path));
+                self.unknown
+                    .insert(format!("{name} in {}: {why}", loaded.path));
             }
             State::Unknown(..) => {}
             State::Starting { .. } | State::Ready => self.missed_stacks += 1,
@@ -34,7 +35,8 @@ impl Shortfall {
         let mut notes = Vec::new();
         if !self.unknown.is_empty() {
             let list = Vec::from_iter(self.unknown.iter().map(String::as_str)).join("; ");
-            let message = format!("the stacks of these runtimes have only their native frames: {list}");
+            let message =
+                format!("the stacks of these runtimes have only their native frames: {list}");
             notes.push(Note::warning("runtime_unknown", message));
         }
         if let stacks @ 1.. = self.missed_stacks {
