@@ -8,6 +8,7 @@ mod overhead;
 mod probes;
 mod rate;
 mod replay;
+mod runtimes;
 mod start;
 mod tools;
 mod walk;
@@ -25,13 +26,14 @@ use cgroup::Cgroup;
 
 type Part = fn(&Bench) -> Result<()>;
 
-const PARTS: [(&str, Part); 6] = [
+const PARTS: [(&str, Part); 7] = [
     ("overhead", overhead::run),
     ("walk", walk::run),
     ("start", start::run),
     ("rate", rate::run),
     ("replay", replay::run),
     ("probes", probes::run),
+    ("runtimes", runtimes::run),
 ];
 
 fn main() -> Result<()> {

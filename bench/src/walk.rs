@@ -13,7 +13,7 @@ use crate::figures::{Figure, head, row};
 use crate::watch::{interrupt, start_sampling};
 
 const PERIOD_NS: u64 = 250_000;
-const FOREVER: u64 = 1 << 50;
+pub const FOREVER: u64 = 1 << 50;
 
 /// `bpf_get_stack(context, buffer, 512, BPF_F_USER_STACK)`
 const FRAME_POINTER_WALK: [u64; 5] = [
@@ -29,20 +29,21 @@ pub fn run(bench: &Bench) -> Result<()> {
     let mut figures: [Figure; 3] = Default::default();
     for _ in 0..bench.rounds {
         for (figure, body) in figures.iter_mut().zip([&[][..], &FRAME_POINTER_WALK]) {
-            figure.add(with_spinner(bench, "./framed-spinner", |spinner| {
-                let program = bpf::load(bpf::PERF_EVENT, body)?;
-                let _timer = bpf::on_timer(&program, spinner.id(), PERIOD_NS)?;
-                Ok(warm_microseconds(&program))
-            })?);
+            figure.add(while_running(
+                bench,
+                &format!("./framed-spinner {FOREVER}"),
+                |spinner| {
+                    let program = bpf::load(bpf::PERF_EVENT, body)?;
+                    let _timer = bpf::on_timer(&program, spinner.id(), PERIOD_NS)?;
+                    Ok(warm_microseconds(&program))
+                },
+            )?);
         }
-        figures[2].add(with_spinner(bench, "./spinner", |spinner| {
-            let caliper = start_sampling(bench, &format!("-s {PERIOD_NS}ns {}", spinner.id()))?;
-            let microseconds = bpf::sampler_of(caliper.id())
-                .as_ref()
-                .map(warm_microseconds);
-            interrupt(caliper)?;
-            microseconds.context("Caliper has no sampling program")
-        })?);
+        figures[2].add(sample_microseconds(
+            bench,
+            "",
+            &format!("./spinner {FOREVER}"),
+        )?);
     }
     head(&["Program, at 4 kHz", "eBPF time of one sample, µs"]);
     let names = [
@@ -57,12 +58,27 @@ pub fn run(bench: &Bench) -> Result<()> {
     Ok(())
 }
 
-fn with_spinner(
+/// Caliper's time for a sample of a program that never ends. Each of the `options` ends in a space.
+pub fn sample_microseconds(bench: &Bench, options: &str, line: &str) -> Result<f64> {
+    while_running(bench, line, |program| {
+        let caliper = start_sampling(
+            bench,
+            &format!("{options}-s {PERIOD_NS}ns {}", program.id()),
+        )?;
+        let microseconds = bpf::sampler_of(caliper.id())
+            .as_ref()
+            .map(warm_microseconds);
+        interrupt(caliper)?;
+        microseconds.context("Caliper has no sampling program")
+    })
+}
+
+fn while_running(
     bench: &Bench,
-    program: &str,
+    line: &str,
     measure: impl FnOnce(&Child) -> Result<f64>,
 ) -> Result<f64> {
-    let mut spinner = bench.command(&format!("{program} {FOREVER}")).spawn()?;
+    let mut spinner = bench.command(line).spawn()?;
     let result = measure(&spinner);
     spinner.kill()?;
     spinner.wait()?;

@@ -15,7 +15,7 @@ type Parser = fn(&[u8]);
 
 /// A target starts from the files in `fuzz/seeds/NAME`, and hands each input to all of its parsers.
 const TARGETS: &[(&str, &[Parser])] = &[
-    ("elf", &[exercise::elf]),
+    ("elf", &[exercise::elf, recognize]),
     ("go-table", &[exercise::go_table]),
     (
         "kernel",
@@ -36,9 +36,16 @@ const TARGETS: &[(&str, &[Parser])] = &[
     ),
     ("jitdump", &[exercise::jitdump]),
     ("perf-map", &[exercise::perf_map, exercise::symbol]),
+    ("runtime", &[caliper_runtime::exercise]),
     ("store", &[caliper_database::store::exercise]),
     ("unwind", &[caliper_unwind::exercise]),
 ];
+
+fn recognize(bytes: &[u8]) {
+    if let Ok(binary) = caliper_binary::Binary::from_bytes(bytes.to_vec()) {
+        caliper_runtime::recognize(&binary);
+    }
+}
 
 static CHOSEN: LazyLock<&[Parser]> = LazyLock::new(|| {
     let wanted = std::env::var("CALIPER_FUZZ_TARGET").unwrap_or_default();

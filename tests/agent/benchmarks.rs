@@ -9,6 +9,7 @@ use caliper_sys::clock::process_cpu_ns;
 
 use super::faults::kill_at_random;
 use super::{Agent, STORE, files, gaps, notes, query, table};
+use crate::runtimes::Runtime;
 use crate::support::{Cgroup, Guard, Scratch, args, spinner};
 
 const MB: f64 = 1e6;
@@ -105,7 +106,7 @@ fn with_defaults(scratch: &Scratch, cgroup: &Cgroup, more: &str) -> Agent {
 
 /// Runs a load on every CPU under an agent with its defaults. After the first whole interval, it
 /// measures those of `CALIPER_MINUTES`, or two. Gives the percentage of one core.
-fn cost(load: impl Fn(&Scratch, &Cgroup, usize) -> Guard) -> f64 {
+fn cost<T>(load: impl Fn(&Scratch, &Cgroup, usize) -> T) -> f64 {
     let minutes = std::env::var("CALIPER_MINUTES").map_or(2, |text| text.parse().unwrap());
     let (scratch, cgroup) = (Scratch::new(), Cgroup::new());
     let _counting = aya::sys::enable_stats(aya::sys::Stats::RunTime).unwrap();
@@ -132,6 +133,12 @@ fn cost(load: impl Fn(&Scratch, &Cgroup, usize) -> Guard) -> f64 {
     let samples = measured.sum("samples") as f64;
     let stored = crate::support::Table(agent.events("interval_stored")[2..2 + minutes].to_vec());
     let whole = table(&scratch, "samples").share(|row| row.text("stack_status") == "complete");
+    let lacking = table(&scratch, "samples").share(|row| row.get("lacks_runtime_frames") == true);
+    println!(
+        "{:.2}% lack their runtime frames; notes: {:?}",
+        100.0 * lacking,
+        notes(&runs)
+    );
     println!(
         "CPU: {:.3}% = {user:.3}% in user space + {ebpf:.3}% in eBPF",
         user + ebpf
@@ -182,6 +189,20 @@ fn cost_under_a_continuous_build() {
         cgroup.start(args!["sh", "-c", BUILD, scratch.join(cpu.to_string())])
     });
     assert!(percent <= 2.0);
+}
+
+#[test]
+#[ignore = "a benchmark of four minutes"]
+fn cost_under_five_runtimes() {
+    let names = ["python-3.15", "java-25", "node-26", "php-8.5", "ruby-4.0"];
+    let percent = cost(|scratch, cgroup, cpu| {
+        let command = |name| Runtime::named(name).command(scratch, &[], "split");
+        let programs = names.iter().filter(|_| cpu == 0);
+        programs
+            .map(|name| cgroup.start([command(name), args![1_000_000]].concat()))
+            .collect::<Vec<_>>()
+    });
+    assert!(percent <= 1.0);
 }
 
 #[test]

@@ -13,6 +13,7 @@ use crate::support::{
 fn profile_in_container(spec: &str, scratch: &Scratch, command: Vec<OsString>) -> (Output, Table) {
     let enter = r#"mount -t tmpfs none /tmp; "$@"; true"#;
     let container = args![
+        "--no-runtimes",
         "-s",
         spec,
         "unshare",

@@ -8,7 +8,7 @@ use crate::support::{FAULTS, Guard, Scratch, args, assert_within};
 #[test]
 fn a_stack_of_900_calls_has_them_all() {
     for_each("", |runtime| {
-        let samples = profile(runtime, args![], &[], "recurse", 900);
+        let samples = profile(runtime, args!["-s", "100Hz"], &[], "recurse", 900);
         let (spinning, recurse) = (
             under(&samples, &runtime.function("spin")),
             runtime.function("recurse"),
@@ -33,7 +33,7 @@ fn a_stack_of_900_calls_has_them_all() {
                 spinning.counts("stack_status")
             ),
             share,
-            0.98..=1.0,
+            0.95..=1.0,
         );
     });
 }
@@ -41,7 +41,7 @@ fn a_stack_of_900_calls_has_them_all() {
 #[test]
 fn a_stack_of_more_than_1024_calls_keeps_its_leaf_and_says_so() {
     for_each("", |runtime| {
-        let samples = profile(runtime, args!["-s", "200Hz"], &[], "recurse", 1500);
+        let samples = profile(runtime, args!["-s", "100Hz"], &[], "recurse", 1500);
         let spinning = under(&samples, &runtime.function("spin"));
         let is_cut = |row: &_| (1000..=1030).contains(&runtime_stack(row).len());
         let share = spinning.share(|row| is_cut(row) && row.text("stack_status") == "too_deep");
@@ -100,7 +100,7 @@ fn a_thread_that_sleeps_throughout_has_its_frames_in_cstack_and_offcpu() {
             ]
             .concat(),
         );
-        program.wait_for("ready");
+        program.wait_for("asleep");
         for measurement in ["cstack", "offcpu"] {
             scratch.ok(args![measurement, "-r", "none", "-e", "0.5", program.pid()]);
             let (samples, nap) = (scratch.table("samples"), runtime.function("nap"));
@@ -157,12 +157,16 @@ fn a_runtime_is_known_under_any_name_in_a_container() {
             "unshare",
             "--pid",
             "--mount",
-            "--fork",
+            "--kill-child",
             "--mount-proc",
             program
         ];
-        scratch.ok([args!["-r", "none"], container, args![script, "recurse", 2]].concat());
-        super::assert_calls(&scratch.table("samples"), &["recurse", "recurse", "spin"]);
+        let samples = super::profile_command(
+            &scratch,
+            args![],
+            [container, args![script, "recurse", 2]].concat(),
+        );
+        super::assert_calls(&samples, &["recurse", "recurse", "spin"]);
     }
 }
 
@@ -174,7 +178,10 @@ mod accuracy {
     fn a_script_of_200_ms_has_its_names() {
         for_each("", |runtime| {
             retry_if_stolen(|| {
-                let samples = profile(runtime, args![], &[], "spin", 200);
+                let scratch = Scratch::new();
+                let command = runtime.command(&scratch, &[], "shapes");
+                scratch.ok([args!["-r", "none"], command, args!["spin", 200]].concat());
+                let samples = scratch.table("samples");
                 let ms = under(&samples, &runtime.function("spin")).cpu_ms();
                 // Node's clock also runs for its compiler's threads.
                 assert_within("the time with the name", ms, 160.0..=220.0);

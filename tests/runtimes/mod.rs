@@ -12,11 +12,12 @@ mod ruby;
 mod shares;
 
 use std::ffi::OsString;
+use std::io::Write;
 
 pub use installed::Runtime;
 use installed::for_each;
 
-use crate::support::{Row, Scratch, Table, args};
+use crate::support::{Guard, Row, Scratch, Table, args};
 
 /// A frame of a sample.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -53,7 +54,8 @@ fn runtime_stack(sample: &Row) -> Vec<&str> {
         .collect()
 }
 
-/// The samples of `caliper OPTIONS PROGRAM FLAGS shapes FUNCTION NUMBER`.
+/// The samples of one call in `shapes`. However busy the machine is, Caliper knows the runtime before
+/// the call, and is done before the process ends.
 #[track_caller]
 fn profile(
     runtime: &Runtime,
@@ -63,14 +65,22 @@ fn profile(
     number: u32,
 ) -> Table {
     let scratch = Scratch::new();
-    let command = runtime.command(&scratch, flags, "shapes");
-    scratch.ok([
-        options,
-        args!["-r", "none"],
-        command,
+    let command = [
+        runtime.command(&scratch, flags, "shapes"),
         args![function, number],
     ]
-    .concat());
+    .concat();
+    profile_command(&scratch, options, command)
+}
+
+#[track_caller]
+fn profile_command(scratch: &Scratch, options: Vec<OsString>, command: Vec<OsString>) -> Table {
+    let mut program = Guard::start([command, args!["pause"]].concat());
+    program.wait_for("ready");
+    let mut caliper = scratch.start([options, args!["-r", "none", program.pid()]].concat());
+    program.stdin().write_all(b"\n").unwrap();
+    program.wait_for("done");
+    caliper.interrupt().exits(0);
     scratch.table("samples")
 }
 

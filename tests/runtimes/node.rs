@@ -22,12 +22,17 @@ fn an_inlined_function_has_its_frame_and_its_line() {
     });
 }
 
-#[test]
-fn functions_that_the_collector_frees_have_their_own_names() {
-    for_each("node", |runtime| {
-        assert_made_in_turn(
-            &profile(runtime, args![], &["--expose-gc"], "replace", 30),
-            30,
-        );
-    });
+/// Their names are read from the process, which takes a CPU to spare.
+mod accuracy {
+    use super::*;
+
+    #[test]
+    fn functions_that_the_collector_frees_have_their_own_names() {
+        for_each("node", |runtime| {
+            assert_made_in_turn(
+                &profile(runtime, args![], &["--expose-gc"], "replace", 30),
+                30,
+            );
+        });
+    }
 }

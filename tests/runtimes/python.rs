@@ -1,6 +1,8 @@
 //! What is particular to CPython.
 
-use super::{Runtime, assert_calls, assert_made_in_turn, for_each, frames, profile, under};
+use super::{
+    Runtime, assert_calls, assert_made_in_turn, for_each, frames, profile, profile_command, under,
+};
 use crate::support::{Build, Scratch, args, tool};
 
 #[test]
@@ -47,9 +49,7 @@ fn a_forked_worker_has_its_frames_from_its_first_sample() {
     for_each("python", |runtime| {
         let samples = profile(runtime, args![], &[], "forks", 10);
         assert_calls(&samples, &["forks", "worker", "spin"]);
-        let parent = samples[0].int("pid");
-        let lacking = samples
-            .filter(|row| row.int("pid") != parent && row.get("lacks_runtime_frames") == true);
+        let lacking = samples.filter(|row| row.get("lacks_runtime_frames") == true);
         assert!(lacking.is_empty(), "{:#?}", lacking.counts("stack"));
     });
 }
@@ -77,17 +77,17 @@ fn a_stripped_library_in_another_program_has_its_frames() {
         args!["-o", scratch.join("libpython3.9.so.1.0"), library],
     );
     let embedder = Build::c("runtimes/embedder.c").flag(&library).path();
-    let script = "import time\ndef work():\n  while time.process_time() < 0.5: sorted(range(99), key=lambda n: -n)\nwork()";
-    let mut command = scratch.command(args![
-        "-r",
-        "none",
-        "env",
-        "LD_LIBRARY_PATH=.",
-        embedder,
-        script
-    ]);
-    crate::support::run(command.env("PYTHONHOME", home)).exits(0);
-    let samples = scratch.table("samples");
+    let script = "import time
+def work():
+    while time.process_time() < 0.5: sorted(range(99), key=lambda n: -n)
+print('ready', flush=True), input(), work(), print('done', flush=True), input()";
+    let variables = [("PYTHONHOME", &*home), ("LD_LIBRARY_PATH", scratch.path())];
+    let variables = variables.map(|(name, value)| format!("{name}={}", value.display()));
+    let samples = profile_command(
+        &scratch,
+        args![],
+        args!["env", variables[0], variables[1], embedder, script],
+    );
     assert_calls(&samples, &["host_program", "<module>", "work", "<lambda>"]);
     for row in under(&samples, "<lambda>").iter() {
         let is_python = Vec::from_iter(frames(row).iter().map(|frame| frame.language == "python"));
@@ -103,42 +103,38 @@ fn a_stripped_library_in_another_program_has_its_frames() {
 }
 
 mod smoke {
-    use crate::runtimes::runtime_frames;
-    use crate::support::{FAULTS, Scratch, args, assert_within, workload_source};
+    use crate::runtimes::{Runtime, profile_command, runtime_frames};
+    use crate::support::{FAULTS, Scratch, args, assert_within};
 
     /// A guest has Debian's Python too, with none of its library but the encodings.
     #[test]
     fn python_has_its_frames_among_the_native_ones() {
-        let (scratch, script) = (Scratch::new(), workload_source("runtimes/shapes.py"));
-        let python = args!["/usr/bin/python3.11", "-S", "-B", script];
-        let program = crate::support::Guard::start([python, args!["on_request", 10]].concat());
-        program.wait_for("ready");
-        let mut caliper = scratch.start(args!["traps", "-r", "none", "-s", FAULTS, program.pid()]);
-        program.signal(nix::sys::signal::Signal::SIGUSR1);
-        caliper.wait().exits(0);
-        let samples = scratch.table("samples").filter(|row| {
-            let frames = Vec::from_iter(
-                runtime_frames(row)
-                    .iter()
-                    .map(|frame| (frame.function, frame.line)),
-            );
-            let order = [
-                "_PyEval_EvalFrameDefault",
-                "<module>",
-                "touch",
-                "PyNumber_Multiply",
-            ];
+        let (scratch, python) = (Scratch::new(), Runtime::named("python-debian"));
+        let command = args![
+            "/usr/bin/python3.11",
+            "-S",
+            "-B",
+            python.source("shapes"),
+            "touch",
+            10
+        ];
+        let samples = profile_command(&scratch, args!["traps", "-s", FAULTS], command);
+        let touching = samples.filter(|row| {
+            let innermost = runtime_frames(row)
+                .pop()
+                .map(|frame| (frame.function, frame.line));
             let mut stack = row.stack().into_iter();
-            frames.ends_with(&[("touch", 27)])
+            let order = ["Py_BytesMain", "<module>", "touch", "PyNumber_Multiply"];
+            innermost == Some(("touch", python.line("shapes", "in touch")))
                 && order
                     .iter()
                     .all(|wanted| stack.any(|function| function == *wanted))
                 && row.text("stack_status") == "complete"
         });
-        assert_within(
-            "the faults of 10 strings of 101 pages",
-            samples.len() as f64,
-            1000.0..=1015.0,
+        let what = format!(
+            "among {:#?}, the faults of 10 strings of 101 pages",
+            samples.counts("stack")
         );
+        assert_within(&what, touching.len() as f64, 1000.0..=1015.0);
     }
 }

@@ -123,11 +123,16 @@ mod accuracy {
     #[test]
     fn so_has_javascript_in_each_lower_tier() {
         for_each("node", |runtime| {
-            retry_if_stolen(|| launched(runtime, &["--max-opt=0"]));
+            retry_if_stolen(|| launched(runtime, &["--no-opt", "--no-maglev", "--no-sparkplug"]));
             retry_if_stolen(|| {
                 launched(
                     runtime,
-                    &["--sparkplug", "--always-sparkplug", "--max-opt=1"],
+                    &[
+                        "--sparkplug",
+                        "--always-sparkplug",
+                        "--no-opt",
+                        "--no-maglev",
+                    ],
                 )
             });
         });

@@ -17,7 +17,7 @@ pub fn release_binary() -> Result<PathBuf> {
 
 pub fn run(options: &[&str]) -> Result {
     setup::packages("bpftrace gcc libc6-dbg linux-perf postgresql python3 util-linux zlib1g-dev")?;
-    conda::install_runtimes(false)?;
+    conda::install_runtimes(true)?;
     conda::install_peers()?;
     let caliper = release_binary()?;
     command("cargo build --locked --release --package caliper-bench").run()?;

@@ -10,7 +10,7 @@ pub const REAL_PROGRAMS: &str = "runtimes::real_programs::";
 
 pub fn run(filters: &[&str]) -> Result {
     setup::for_tests()?;
-    setup::packages("composer php-codesniffer python3-django rubocop")?;
+    setup::packages("php-codesniffer python3-django rubocop")?;
     conda::install_runtimes(true)?;
     conda::install_peers()?;
     let mut built = Binaries::build(Arch::X86_64, END_TO_END)?;

@@ -13,6 +13,12 @@ const MEMO_ENTRIES: usize = 512;
 pub trait Reader {
     fn read(&self, bytes: &mut [u8], address: u64) -> bool;
 
+    /// Whether it is worth reading more than an object.
+    #[inline(always)]
+    fn reads_ahead(&self) -> bool {
+        true
+    }
+
     /// 0 if it cannot be read.
     #[inline(always)]
     fn word_or_zero(&self, address: u64) -> u64 {
@@ -61,6 +67,11 @@ impl Window {
     pub fn load(&mut self, reader: &impl Reader, address: u64, bytes: u64, reach: Reach) -> bool {
         let (address, end) = (address & !7, (address & !7).wrapping_add(bytes));
         if address < self.start || end > self.end || end < address {
+            let reach = if reader.reads_ahead() {
+                reach
+            } else {
+                Reach::NONE
+            };
             let before = reach.0.min(address & (PAGE_SIZE - 1));
             let after = reach.1.min(end.wrapping_neg() & (PAGE_SIZE - 1));
             let length = core::hint::black_box(before + bytes + after);

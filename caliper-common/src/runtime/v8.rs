@@ -97,7 +97,7 @@ impl Layout {
         if size > MAX_FRAME_BYTES || fp & 7 != 0 {
             return Left::Declined;
         }
-        if size >= slot::FUNCTION && is_pointer(word(fp - slot::CONTEXT)) {
+        if size >= slot::FUNCTION && is_pointer(word(fp.wrapping_sub(slot::CONTEXT))) {
             self.describe(walk, reader, |slot| word(fp.wrapping_sub(slot)), size);
         } else if !is_builtin && size < slot::FUNCTION {
             walk.frame.walker = walker::V8;

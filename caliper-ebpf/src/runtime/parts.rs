@@ -10,19 +10,20 @@ use caliper_common::runtime::{FRAMES_PER_PART, Part, RuntimeFrame};
 use caliper_common::status::StackStatus;
 use caliper_common::walk::MAX_FRAMES;
 
-use crate::kernel::config;
+use crate::kernel::{config, read_volatile};
 use crate::maps::{sample_ring, send};
 use crate::scratch::Scratch;
 
 const FRAME_BYTES: usize = size_of::<RuntimeFrame>();
+const FRAME_SLOTS: usize = FRAMES_PER_PART.next_power_of_two();
 /// The frames of one part, and the stack pointers after them.
-const ROOM: usize = FRAMES_PER_PART + (2 * MAX_FRAMES).div_ceil(FRAME_BYTES) + 1;
-const MAX_BYTES: usize = size_of::<Part>() + ROOM * FRAME_BYTES;
+const ROOM: usize = FRAME_SLOTS + 2 * MAX_FRAMES / FRAME_BYTES;
+/// Each is above any place in a record, and any size of a part.
+const PLACES: usize = (MAX_KERNEL_FRAMES + MAX_FRAMES + 1).next_power_of_two();
+const SIZES: usize = (size_of::<Part>() + ROOM * FRAME_BYTES).next_power_of_two();
 
 // The verifier adds the largest place to the largest size, though they never come together.
-const _: () = assert!(
-    size_of::<Sample>() + 8 * (MAX_KERNEL_FRAMES + MAX_FRAMES) + MAX_BYTES <= size_of::<Scratch>()
-);
+const _: () = assert!(size_of::<Sample>() + 8 * PLACES + SIZES <= size_of::<Scratch>());
 
 /// Laid out as the record of a part that goes ahead.
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -65,9 +66,11 @@ impl Parts {
         }
         self.part.is_last = 1;
         if with_stack_pointers {
-            self.part.stack_pointers = record.sample.user_frames;
-            let count = black_box(usize::from(self.part.stack_pointers)).min(MAX_FRAMES);
-            let index = black_box(usize::from(self.part.frames)).min(FRAMES_PER_PART);
+            // The last frame of a full stack has no caller, and so no use for its own.
+            self.part.stack_pointers = record.sample.user_frames.min(MAX_FRAMES as u16 - 1);
+            // Linux 6.1 forgets a comparison once a value is spilled, and never a mask.
+            let count = usize::from(read_volatile(&self.part.stack_pointers)) % MAX_FRAMES;
+            let index = usize::from(read_volatile(&self.part.frames)) % FRAME_SLOTS;
             let (from, to) = (
                 &raw const scratch.stack_pointers,
                 &raw mut self.frames[index],
@@ -75,13 +78,16 @@ impl Parts {
             // SAFETY: each has room for `MAX_FRAMES` of them.
             unsafe { helper::bpf_probe_read_kernel(to.cast(), 2 * count as u32, from.cast()) };
         }
-        let (index, bytes) = black_box((record.stack_words(), self.bytes()));
-        let room = MAX_FRAMES + usize::from(record.sample.kernel_frames);
-        if index > MAX_KERNEL_FRAMES + MAX_FRAMES || bytes > MAX_BYTES || index + bytes / 8 > room {
+        let (index, bytes) = (record.stack_words(), self.bytes());
+        if index + bytes / 8 > MAX_FRAMES + usize::from(record.sample.kernel_frames) {
             record.sample.flags |= flag::RUNTIME_AHEAD;
             return self.send_ahead(&record.sample);
         }
-        let (from, to) = (&raw const self.part, &raw mut record.frames[index]);
+        let (index, bytes) = (black_box(index) % PLACES, black_box(bytes) % SIZES);
+        let (from, to) = (
+            &raw const self.part,
+            record.frames.as_mut_ptr().wrapping_add(index),
+        );
         // SAFETY: the record has room for that many bytes there.
         unsafe { helper::bpf_probe_read_kernel(to.cast(), bytes as u32, from.cast()) };
         record.sample.runtime_words = (bytes / 8) as u16;

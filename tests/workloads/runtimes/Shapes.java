@@ -1,4 +1,5 @@
 // Calls the method that the first argument names, with the number that the second gives.
+// With a third argument it waits for a line of input before that, and for another after it.
 
 import java.lang.management.ManagementFactory;
 import java.lang.management.ThreadMXBean;
@@ -25,7 +26,7 @@ public class Shapes {
     }
 
     static void nap(int ms) throws Exception {
-        System.out.println("ready");
+        System.out.println("asleep");
         Thread.sleep(ms);
     }
 
@@ -79,8 +80,16 @@ public class Shapes {
         outer(new Step(), ms);
     }
 
+    static void pause(String[] args, String word) throws Exception {
+        if (args.length > 2) {
+            System.out.println(word);
+            System.in.read();
+        }
+    }
+
     public static void main(String[] args) throws Exception {
         int number = Integer.parseInt(args[1]);
+        pause(args, "ready");
         switch (args[0]) {
             case "spin": spin(number); break;
             case "recurse": recurse(number); break;
@@ -90,5 +99,6 @@ public class Shapes {
             case "squeeze": squeeze(number); break;
             default: deoptimized(number);
         }
+        pause(args, "done");
     }
 }

@@ -1,4 +1,4 @@
-/* Runs the Python in its argument, from a function of its own. */
+/* Runs the Python in its first argument, from a function of its own. */
 
 void Py_Initialize(void);
 int PyRun_SimpleStringFlags(const char *, void *);
@@ -9,5 +9,5 @@ __attribute__((noinline)) int host_program(const char *script) {
 
 int main(int argc, char **argv) {
     Py_Initialize();
-    return host_program(argv[argc - 1]) * 2;
+    return host_program(argv[1]) * 2;
 }

@@ -1,4 +1,5 @@
 // Calls the function that the first argument names, with the number that the second gives.
+// With a third argument it waits for a line of input before that, and for another after it.
 
 function now() {
   const used = process.cpuUsage();
@@ -18,7 +19,7 @@ function recurse(depth) {
 }
 
 function nap(ms) {
-  console.log("ready");
+  console.log("asleep");
   Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, ms);
 }
 
@@ -47,4 +48,13 @@ function inlined(ms) {
   for (const end = now() + ms; now() < end; ) process.exitCode = outer(1) >> 20;
 }
 
+function pause(word) {
+  if (process.argv.length > 4) {
+    console.log(word);
+    require("fs").readSync(0, Buffer.alloc(1));
+  }
+}
+
+pause("ready");
 ({ spin, recurse, nap, touch, replace, inlined })[process.argv[2]](Number(process.argv[3]));
+pause("done");

@@ -1,5 +1,6 @@
 <?php
 // Calls the function that the first argument names, with the number that the second gives.
+// With a third argument it waits for a line of input before that, and for another after it.
 
 function now() {
     $used = getrusage();
@@ -17,7 +18,7 @@ function recurse($depth) {
 }
 
 function nap($ms) {
-    echo "ready\n";
+    echo "asleep\n";
     usleep($ms * 1000);
 }
 
@@ -29,4 +30,13 @@ function callback($ms) {
     array_map(function () use ($ms) { spin($ms); }, [1]);
 }
 
+function pause($word) {
+    if ($GLOBALS["argc"] > 3) {
+        echo "$word\n";
+        fgets(STDIN);
+    }
+}
+
+pause("ready");
 ($argv[1] == "touch" ? "touch_pages" : $argv[1])((int) $argv[2]);
+pause("done");

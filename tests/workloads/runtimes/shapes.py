@@ -1,4 +1,5 @@
-"""Calls the function that the first argument names, with the number that the second gives."""
+"""Calls the function that the first argument names, with the number that the second gives.
+With a third argument it waits for a line of input before that, and for another after it."""
 
 import sys
 import time
@@ -16,7 +17,7 @@ def recurse(depth):
 
 
 def nap(ms):
-    print("ready", flush=True)
+    print("asleep", flush=True)
     time.sleep(ms / 1000)
 
 
@@ -24,21 +25,11 @@ def touch(times):
     """Each string takes 101 fresh pages."""
     kept = [None] * times
     for index in range(times):
-        kept[index] = b"x" * (100 * 4096)
-
-
-def on_request(times):
-    import _signal
-
-    _signal.pthread_sigmask(_signal.SIG_BLOCK, [_signal.SIGUSR1])
-    print("ready", flush=True)
-    _signal.sigwait([_signal.SIGUSR1])
-    touch(times)
+        kept[index] = b"x" * (100 * 4096)  # in touch
 
 
 def replace(times):
     """Each function is freed before the next is made, at the same address as a rule."""
-    spin(200)
     for number in range(times):
         names = {"spin": spin}
         exec(f"def made_{number:02}(): spin(20)\nmade_{number:02}()", names)
@@ -112,5 +103,13 @@ def forks(count):
         os.wait()
 
 
+def pause(word):
+    if len(sys.argv) > 3:
+        print(word, flush=True)
+        sys.stdin.readline()
+
+
 sys.setrecursionlimit(5000)
+pause("ready")
 globals()[sys.argv[1]](int(sys.argv[2]))
+pause("done")

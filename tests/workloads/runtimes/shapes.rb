@@ -1,4 +1,5 @@
 # Calls the method that the first argument names, with the number that the second gives.
+# With a third argument it waits for a line of input before that, and for another after it.
 
 def now = Process.clock_gettime(Process::CLOCK_THREAD_CPUTIME_ID)
 
@@ -14,8 +15,7 @@ module Shapes
   def self.recurse(depth) = depth == 1 ? spin(500) : recurse(depth - 1)
 
   def self.nap(ms)
-    puts "ready"
-    $stdout.flush
+    puts "asleep"
     sleep(ms / 1000.0)
   end
 
@@ -35,4 +35,14 @@ module Shapes
   def self.blocks(ms) = Thread.new { [1, 2].sort_by { spin(ms / 2); 0 } }.join
 end
 
+def pause(word)
+  return unless ARGV[2]
+
+  puts word
+  $stdin.gets
+end
+
+$stdout.sync = true
+pause("ready")
 Shapes.send(ARGV[0], ARGV[1].to_i)
+pause("done")

@@ -5,27 +5,20 @@ function now() {
   return (used.user + used.system) / 1000;
 }
 
-// prettier-ignore
 function spin(x) { for (let i = 0; i < 200000; i++) x = (Math.imul(x, 31) + i) & 0xffff; return x; } // in spin
 
 function six(x) {
-  for (const end = now() + 60; now() < end; ) {
-    x = spin(x); // in six
-  }
+  for (const end = now() + 60; now() < end; ) x = spin(x); // in six
   return x;
 }
 
 function three(x) {
-  for (const end = now() + 30; now() < end; ) {
-    x = spin(x); // in three
-  }
+  for (const end = now() + 30; now() < end; ) x = spin(x); // in three
   return x;
 }
 
 function one(x) {
-  for (const end = now() + 10; now() < end; ) {
-    x = spin(x); // in one
-  }
+  for (const end = now() + 10; now() < end; ) x = spin(x); // in one
   return x;
 }
 

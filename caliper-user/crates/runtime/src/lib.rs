@@ -5,6 +5,7 @@
 
 mod code;
 mod function;
+mod fuzzing;
 mod hotspot;
 mod interface;
 mod memory;
@@ -17,6 +18,7 @@ mod v8;
 use caliper_binary::Binary;
 
 pub use function::Function;
+pub use fuzzing::exercise;
 pub use interface::{Build, Place, Runtime, Unready};
 pub use memory::Memory;
 use symbols::Symbols;

@@ -15,6 +15,11 @@ impl Reader for Memory<'_> {
     fn read(&self, bytes: &mut [u8], address: u64) -> bool {
         self.0.read(bytes, address)
     }
+
+    /// It may have little more than the object.
+    fn reads_ahead(&self) -> bool {
+        false
+    }
 }
 
 impl Memory<'_> {

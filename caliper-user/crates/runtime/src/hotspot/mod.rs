@@ -31,6 +31,17 @@ pub fn recognize(binary: &Binary) -> Option<Build> {
     })
 }
 
+/// For the fuzzer: one whose tables have these values.
+pub fn with_tables(
+    tables: impl Fn(&str) -> Option<u64> + Send + Sync + 'static,
+) -> Box<dyn Runtime> {
+    Box::new(HotSpot {
+        exports: Exports::default(),
+        tables: Some(Tables(Box::new(tables))),
+        started: None,
+    })
+}
+
 struct HotSpot {
     exports: Exports,
     /// Until it has started.

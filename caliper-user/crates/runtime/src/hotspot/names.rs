@@ -64,3 +64,39 @@ pub fn path(class: &str, file: &str) -> String {
         None => file.to_owned(),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_method_has_its_class_and_the_types_of_its_parameters() {
+        let name = method("com/acme/Work$Part", "six", "(I[[JLjava/lang/String;[Z)V");
+        let expected = "com.acme.Work$Part.six(int, long[][], java.lang.String, boolean[])";
+        assert_eq!(name.as_deref(), Some(expected));
+        for damaged in ["", "(", "(Ljava", "(Q)V", "([", "(é)V"] {
+            assert_eq!(method("A", "b", damaged), None, "{damaged}");
+        }
+    }
+
+    #[test]
+    fn a_hidden_class_has_the_same_name_in_each_run() {
+        for class in [
+            "a/B$$Lambda$14",
+            "a/B$$Lambda$3+0x0000000800c01234",
+            "a/B$$Lambda/0x00007f",
+        ] {
+            assert_eq!(method(class, "run", "()V").unwrap(), "a.B$$Lambda.run()");
+        }
+        assert_eq!(
+            stable("java/lang/invoke/LambdaForm$MH+0x0008"),
+            "java/lang/invoke/LambdaForm$MH"
+        );
+        assert_eq!(path("a/B/0x00007f", "B.java"), "a/B.java");
+    }
+
+    #[test]
+    fn a_surrogate_pair_is_one_character() {
+        assert_eq!(text(b"\xc3\xa9a\xed\xa0\xb5\xed\xb1\xa5"), "éa\u{1d465}");
+    }
+}

@@ -37,3 +37,20 @@ impl<'a> Stream<'a> {
         Some((value >> 1).cast_signed() ^ -(value & 1).cast_signed())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_number_is_coded_one_higher_from_java_20_on() {
+        let bytes = [5, 191, 192, 1, 200, 255, 3];
+        let all = |major| {
+            let mut stream = Stream::new(&bytes, major);
+            Vec::from_iter(std::iter::from_fn(|| stream.unsigned()))
+        };
+        assert_eq!(all(17), [5, 191, 192 + 64, 200 + 255 * 64 + 3 * 4096]);
+        assert_eq!(all(21), [4, 190, 191, 199 + 254 * 64 + 2 * 4096]);
+        assert_eq!(Stream::new(&[5], 17).signed(), Some(-3));
+    }
+}

@@ -24,7 +24,7 @@ const TYPE_EXPORTS: [&str; 4] = [
 ];
 
 /// The addresses in the file of the variables that say where the tables are, and what their rows hold.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct Exports {
     pub fields: [u64; FIELD_EXPORTS.len()],
     pub types: [u64; TYPE_EXPORTS.len()],
@@ -46,8 +46,7 @@ fn all<const N: usize>(values: [Option<u64>; N]) -> Option<[u64; N]> {
 }
 
 /// By `Type::field`: an offset, or the address of a static field. By `Type`: a size.
-#[derive(Default)]
-pub struct Tables(pub FxHashMap<Vec<u8>, u64>);
+pub struct Tables(pub Box<dyn Fn(&str) -> Option<u64> + Send + Sync>);
 
 impl Tables {
     /// `None` until the library's constructors have run.
@@ -64,27 +63,26 @@ impl Tables {
         if stride == 0 || type_stride == 0 {
             return None;
         }
-        let mut tables = Self::default();
+        let mut found = FxHashMap::default();
         for (row, name) in rows(fields, stride, of_type) {
             let name = [name, b"::".to_vec(), memory.c_string(word(row, field)?)?].concat();
             let is_static = memory.number(row, is_static, 4)? != 0;
-            tables
-                .0
-                .insert(name, word(row, if is_static { address } else { offset })?);
+            found.insert(name, word(row, if is_static { address } else { offset })?);
         }
         for (row, name) in rows(types, type_stride, type_name) {
-            tables.0.insert(name, word(row, size)?);
+            found.insert(name, word(row, size)?);
         }
+        let tables = Self(Box::new(move |name| found.get(name.as_bytes()).copied()));
         tables.offset(&["nmethod"]).map(|_| tables)
     }
 
     /// The first of these that it has. Fields move between types from one version to the next.
     pub fn offset(&self, names: &[&str]) -> Option<u32> {
-        let found = names.iter().find_map(|name| self.0.get(name.as_bytes()))?;
-        (*found < 1 << 16).then_some(*found as u32)
+        let found = names.iter().find_map(|name| self.0(name))?;
+        u16::try_from(found).ok().map(u32::from)
     }
 
     pub fn address(&self, name: &str) -> Option<u64> {
-        self.0.get(name.as_bytes()).copied()
+        self.0(name)
     }
 }

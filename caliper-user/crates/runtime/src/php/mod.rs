@@ -81,6 +81,14 @@ fn layout(version: &str, globals: u64) -> Option<Layout> {
     })
 }
 
+/// For the fuzzer.
+pub fn of_version(version: &str) -> Option<Box<dyn Runtime>> {
+    Some(Box::new(Php {
+        walk: layout(version, 0)?,
+        compiled: Some((Rule::on_sp(4, 2), 0..1 << 16)),
+    }))
+}
+
 #[derive(Clone)]
 struct Php {
     /// Its address is one in the file.

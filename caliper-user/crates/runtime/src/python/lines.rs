@@ -52,3 +52,38 @@ fn signed(bytes: &[u8]) -> i64 {
         value >> 1
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::function::Function;
+
+    /// The line of each instruction.
+    fn lines(minor: u32, table: &[u8], count: u32) -> Vec<u32> {
+        let function = Function {
+            lines: decode(minor, 10, table),
+            ..Function::default()
+        };
+        Vec::from_iter((0..count).map(|index| function.line(2 * index).unwrap_or(0)))
+    }
+
+    #[test]
+    fn in_3_9_a_pair_leads_to_the_start_of_a_line() {
+        let table = [0, 1, 4, 127, 0, 3, 2, 0xff];
+        assert_eq!(lines(9, &table, 5), [11, 11, 141, 140, 140]);
+    }
+
+    #[test]
+    fn in_3_10_a_pair_is_a_stretch_that_may_have_no_line() {
+        let table = [4, 1, 2, 0x80, 0, 127, 2, 3, 2, 0xff];
+        assert_eq!(lines(10, &table, 5), [11, 11, 0, 141, 140]);
+    }
+
+    #[test]
+    fn from_3_11_an_entry_has_one_of_five_forms() {
+        let (short, next, none) = ([0x80, 0], [0xd9, 4, 8], [0xf8]);
+        let (far, back) = ([0xe8, 0x48, 3], [0xf0, 5, 0, 1, 1]);
+        let table = [&short[..], &next, &none, &far, &back].concat();
+        assert_eq!(lines(11, &table, 6), [10, 11, 11, 0, 111, 109]);
+    }
+}

@@ -51,6 +51,11 @@ pub fn recognize(binary: &Binary) -> Option<Build> {
     })
 }
 
+/// For the fuzzer.
+pub fn of_version(minor: u8) -> Box<dyn Runtime> {
+    Box::new(Python(versions::complete(versions::fixed(minor), minor, 0)))
+}
+
 #[derive(Clone)]
 struct Python(Offsets);
 

@@ -24,21 +24,26 @@ pub fn offsets(
     runtime: Option<u64>,
 ) -> Result<Offsets, String> {
     let runtime = runtime.ok_or(UNKNOWN_VERSION)?;
-    let mut offsets = match version {
+    let offsets = match version {
         (3, minor @ 9..=12) => fixed(minor),
         (3, minor @ 13..=15) => (binary.read(runtime, 1024))
             .and_then(|table| stated(minor, &table))
             .ok_or("its table of offsets is not that of its version")?,
         _ => return Err(UNKNOWN_VERSION.into()),
     };
+    Ok(complete(offsets, version.1, runtime))
+}
+
+/// Adds what follows from the others.
+pub fn complete(mut offsets: Offsets, minor: u8, runtime: u64) -> Offsets {
     let walk = &mut offsets.walk;
-    walk.minor = version.1.into();
+    walk.minor = minor.into();
     walk.interpreters = walk.interpreters.wrapping_add(runtime);
     walk.string_hash = offsets.object_bytes + 8;
     let frame = [walk.frame_position, walk.frame_owner, walk.frame_copy];
     walk.frame_bytes = frame.into_iter().fold(0, u32::max) / 8 * 8 + 8;
     walk.code_bytes = walk.code_lines.max(walk.code_copies) + 8;
-    Ok(offsets)
+    offsets
 }
 
 pub fn fixed(minor: u8) -> Offsets {

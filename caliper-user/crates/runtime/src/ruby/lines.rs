@@ -57,3 +57,24 @@ fn entry_starts(index: &[u8], size: usize) -> impl Iterator<Item = u32> {
     };
     (0..size).filter(is_start).map(|position| position as u32)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn entries_start_where_a_count_rises_or_a_bit_is_set() {
+        let mut index = vec![0; COUNT_BYTES + 2 * BLOCK_BYTES];
+        for position in 0..COUNTED {
+            let count: u64 = 1 + u64::from(position >= 3) + u64::from(position >= 18);
+            let word = number(&index, position / 9 * 8, 8).unwrap() | count << (position % 9 * 7);
+            index[position / 9 * 8..][..8].copy_from_slice(&word.to_le_bytes());
+        }
+        index[COUNT_BYTES + 16] = 0b101;
+        index[COUNT_BYTES + BLOCK_BYTES + 17] = 1;
+        assert_eq!(
+            Vec::from_iter(entry_starts(&index, 600)),
+            [0, 3, 18, 54, 56, 574]
+        );
+    }
+}

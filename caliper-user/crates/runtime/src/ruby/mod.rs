@@ -42,20 +42,18 @@ pub fn recognize(binary: &Binary) -> Option<Build> {
     let runtime = check_processor(binary, Language::Ruby).and_then(|()| {
         let version = Version::of(&version).ok_or(UNKNOWN_VERSION)?;
         let walk = locate::context(binary, symbols.address("ruby_current_ec"));
-        let ruby = Ruby {
-            walk: Layout {
-                frame_bytes: if version < Version::V3_3 { 64 } else { 56 },
-                ..walk.ok_or("it has no thread-local variables")?
-            },
-            code: code::extent(binary).unwrap_or_default(),
-            objects: Objects {
-                version,
-                symbols: locate::global_symbols(binary, &symbols).unwrap_or(0),
-                machine: symbols.address("ruby_current_vm_ptr").unwrap_or(0),
-                bias: 0,
-            },
+        let walk = walk.ok_or("it has no thread-local variables")?;
+        let objects = Objects {
+            version,
+            symbols: locate::global_symbols(binary, &symbols).unwrap_or(0),
+            machine: symbols.address("ruby_current_vm_ptr").unwrap_or(0),
+            bias: 0,
         };
-        Ok(Box::new(ruby) as _)
+        Ok(Ruby::boxed(
+            walk,
+            code::extent(binary).unwrap_or_default(),
+            objects,
+        ))
     });
     let parts = |name| {
         let function = symbols.range(name);
@@ -70,12 +68,43 @@ pub fn recognize(binary: &Binary) -> Option<Build> {
     })
 }
 
+/// For the fuzzer.
+pub fn of_version(version: &str) -> Option<Box<dyn Runtime>> {
+    let walk = Layout {
+        vector_entry_bytes: 16,
+        tls_bytes: 64,
+        ..Layout::default()
+    };
+    let objects = Objects {
+        version: Version::of(version)?,
+        symbols: 0,
+        machine: 0,
+        bias: 0,
+    };
+    Some(Ruby::boxed(walk, 0..1 << 16, objects))
+}
+
 /// Its addresses are those in the file.
 #[derive(Clone)]
 struct Ruby {
     walk: Layout,
     code: Range<u64>,
     objects: Objects,
+}
+
+impl Ruby {
+    fn boxed(mut walk: Layout, code: Range<u64>, objects: Objects) -> Box<dyn Runtime> {
+        walk.frame_bytes = if objects.version < Version::V3_3 {
+            64
+        } else {
+            56
+        };
+        Box::new(Self {
+            walk,
+            code,
+            objects,
+        })
+    }
 }
 
 impl Runtime for Ruby {

@@ -66,6 +66,15 @@ fn builtins(binary: &Binary, symbols: &Symbols) -> Option<Range<u64>> {
     gaps.max_by_key(|gap| gap.end.saturating_sub(gap.start))
 }
 
+/// For the fuzzer: one whose symbols have these values.
+pub fn with_constants(
+    version: (u32, u32),
+    stated: impl Fn(&str) -> Option<u16>,
+) -> Option<Box<dyn Runtime>> {
+    let offsets = Offsets::new(version, stated, vec![2; 600])?;
+    Some(V8::boxed(Arc::new(offsets)))
+}
+
 struct V8 {
     offsets: Arc<Offsets>,
     finder: CodeFinder,

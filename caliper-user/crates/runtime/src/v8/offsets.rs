@@ -48,24 +48,33 @@ pub struct Offsets {
 
 impl Offsets {
     pub fn read(binary: &Binary, symbols: &Symbols, version: (u32, u32)) -> Option<Self> {
-        if !(OLDEST..=NEWEST).contains(&version) {
-            return None;
-        }
         // The name of a field's symbol ends in its type, which is often renamed.
         let stated = |prefix: &str| {
             let value = symbols.value(symbols.beginning(&format!("v8dbg_{prefix}"))?)?;
             u16::try_from(value).ok()
         };
+        let sizes = symbols
+            .range(BYTECODE_SIZES)
+            .filter(|sizes| sizes.end - sizes.start <= 1024);
+        let sizes = sizes.and_then(|sizes| binary.read(sizes.start, sizes.end - sizes.start));
+        Self::new(version, stated, sizes.unwrap_or_default())
+    }
+
+    /// `stated` gives the constant whose name begins so.
+    pub fn new(
+        version: (u32, u32),
+        stated: impl Fn(&str) -> Option<u16>,
+        bytecode_sizes: Vec<u8>,
+    ) -> Option<Self> {
+        if !(OLDEST..=NEWEST).contains(&version) {
+            return None;
+        }
         let field = |prefix: &str| stated(&format!("class_{prefix}")).map(u32::from);
         let kind = |name: &str| stated(&format!("type_{name}__"));
         let index = |name: &str| stated(&format!("DeoptimizationData{name}Index")).map(u32::from);
         let instructions_start = field("InstructionStream__instruction_start__");
         // Until then, code had its relocations first.
         let code_data = if version < (11, 8) { 16 } else { 8 };
-        let sizes = symbols
-            .range(BYTECODE_SIZES)
-            .filter(|sizes| sizes.end - sizes.start <= 1024);
-        let sizes = sizes.and_then(|sizes| binary.read(sizes.start, sizes.end - sizes.start));
         Some(Self {
             version,
             walk: Layout {
@@ -100,7 +109,7 @@ impl Offsets {
                 .or(index("SharedFunctionInfo"))
                 .unwrap_or(6),
             data_inlining: index("InliningPositions").unwrap_or(7),
-            bytecode_sizes: sizes.unwrap_or_default(),
+            bytecode_sizes,
         })
     }
 }

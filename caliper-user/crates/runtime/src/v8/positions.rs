@@ -72,3 +72,37 @@ pub fn bytecode_offset(table: &[u8], bytecode: &[u8], sizes: &[u8], wanted: u32)
     }
     u32::try_from(offset).ok()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn code_has_the_last_position_at_or_before_it() {
+        // At 12 the offset 53, at 26 the offset 91, and at 48 the offset 28 of the first inlined call.
+        let rest = [0x84, 0xfe, 0xff, 0xff, 0x0f];
+        for (version, steps) in [((13, 6), [0x19, 0x1d, 0x2d]), ((14, 1), [0x32, 0x3a, 0x5a])] {
+            let table = [&[steps[0], 0xd8, 1, steps[1], 0x98, 1, steps[2]], &rest[..]].concat();
+            let at = |offset| {
+                find(&table, version, offset).map(|at| (at.offset().unwrap(), at.inlining()))
+            };
+            let expected = [
+                None,
+                Some((53, None)),
+                Some((91, None)),
+                Some((28, Some(0))),
+            ];
+            assert_eq!([11, 12, 47, 48].map(at), expected);
+        }
+    }
+
+    #[test]
+    fn baseline_code_is_counted_off_by_the_sizes_of_its_bytecodes() {
+        let (sizes, bytecode) = ([1, 1, 2, 1, 1, 3, 1, 1, 5], [2, 9, 0, 2, 9, 9, 2, 9]);
+        let at = |offset| bytecode_offset(&[10, 4, 6, 3], &bytecode, &sizes, offset);
+        assert_eq!(
+            [9, 13, 14, 20, 23].map(at),
+            [Some(0), Some(0), Some(2), Some(6), None]
+        );
+    }
+}

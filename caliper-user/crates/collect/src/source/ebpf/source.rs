@@ -94,6 +94,11 @@ pub fn start(
             runtime_uploader.add(pid, found)
         });
     }
+    // Recognizing an interpreter can take longer than it does to start.
+    let launched_file = plan.target.program.as_ref().filter(|_| plan.runtimes);
+    if let Some(file) = launched_file.and_then(|program| opener.program(&program.path)) {
+        file.runtime();
+    }
     let probes = program
         .map(|program| Probes::start(&mut ebpf, program, errors, plan, table.images(), opener));
     let probes = probes.transpose()?;

@@ -35,6 +35,10 @@ impl Reader for View<'_> {
     fn read(&self, bytes: &mut [u8], address: u64) -> bool {
         self.1.read(bytes, address)
     }
+
+    fn reads_ahead(&self) -> bool {
+        false
+    }
 }
 
 impl Guide for RuntimeGuide<'_> {
