@@ -77,9 +77,7 @@ extern "C" fn iterate_threads(context: &IteratorContext) -> u32 {
     if task.has_run_since(switches) {
         scratch.keep_leaf(StackStatus::ThreadMoved);
     }
-    let mut detail = OffCpu::zeroed();
-    detail.cpu = task.cpu().into();
-    scratch.record.attach(&detail);
+    attach_cpu(scratch, task);
     let outcome = if submit(scratch) {
         Outcome::Sent
     } else {
@@ -88,6 +86,14 @@ extern "C" fn iterate_threads(context: &IteratorContext) -> u32 {
     statistics.count(outcome, window.weight);
     context.acknowledge(scratch);
     0
+}
+
+/// Inlined, the detail would take a third of the stack, which the walk needs.
+#[inline(never)]
+fn attach_cpu(scratch: &mut Scratch, task: Task) {
+    let mut detail = OffCpu::zeroed();
+    detail.cpu = task.cpu().into();
+    scratch.record.attach(&detail);
 }
 
 /// Whether the thread lost its CPU to this very iterator, without which it would be running.

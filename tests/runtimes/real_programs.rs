@@ -52,7 +52,7 @@ impl Counts {
 }
 
 fn measure(scratch: &Scratch, command: &[OsString]) -> Table {
-    scratch.caliper([&args!["-r", "none", "-s", "500Hz"], command].concat());
+    scratch.caliper([&args!["-r", "none", "-s", "1000Hz"], command].concat());
     scratch
         .table("samples")
         .filter(|row| !row.user_stack().is_empty())
@@ -105,7 +105,7 @@ fn judge(program: &str, samples: &Table, peer: Option<(&str, Counts, Counts)>) {
             );
         }
     }
-    println!("{:?}", samples.counts("stack_status"));
+    println!("\n{:?}", samples.counts("stack_status"));
     assert_within("the percentage of whole stacks", whole, 99.0..=100.0);
     assert_within("the percentage of named frames", named, 99.0..=100.0);
     assert_within("the points between the two profilers", apart, 0.0..=3.0);
@@ -224,14 +224,19 @@ fn javac_agrees_with_flight_recorder() {
 fn tsc_agrees_with_nodes_own_profiler() {
     let (scratch, node) = (Scratch::new(), Runtime::named("node-24").program);
     let compiler = repository("node_modules/typescript/lib/_tsc.js");
+    let declarations = [
+        "typescript/lib/typescript.d.ts",
+        "playwright-core/types/types.d.ts",
+    ];
+    let [own, other] = declarations.map(|file| repository("node_modules").join(file));
     let check = args![
         compiler,
         "--noEmit",
-        "--allowJs",
-        "--checkJs",
-        "--target",
-        "es2022",
-        compiler
+        "--strict",
+        "--lib",
+        "esnext,dom,webworker",
+        own,
+        other
     ];
     let samples = measure(&scratch, &[args![node], check.clone()].concat());
     // That profiler keeps the collector apart, and gives a builtin's time to its caller.
@@ -258,7 +263,7 @@ fn tsc_agrees_with_nodes_own_profiler() {
         }
     }
     judge(
-        "tsc on its own source, Node 24",
+        "tsc on its declarations and Playwright's, Node 24",
         &samples,
         Some(("`--cpu-prof`", ours, theirs)),
     );
@@ -275,7 +280,7 @@ fn rubocop_agrees_with_rbspy() {
         "false",
         "--format",
         "quiet",
-        "/usr/lib/ruby/3.1.0/net"
+        "/usr/lib/ruby/3.1.0/rubygems"
     ];
     let samples = measure(&scratch, &command);
     // That profiler has no classes, and cannot name the C functions of a stripped Ruby.
@@ -323,7 +328,7 @@ fn rubocop_agrees_with_rbspy() {
         ))
     });
     judge(
-        "RuboCop on Ruby's `net` library, Ruby 3.1",
+        "RuboCop on RubyGems, Ruby 3.1",
         &samples,
         Some(("rbspy", ours, theirs)),
     );

@@ -3,6 +3,8 @@
 use super::{Runtime, runtime_frames};
 use crate::support::{Guard, Scratch, Table, args, assert_near};
 
+const SHARES: [(&str, f64); 3] = [("six", 0.6), ("three", 0.3), ("one", 0.1)];
+
 /// The names of `main`, of a function of the split, and of `spin`.
 fn path(runtime: &Runtime, name: &str) -> Vec<String> {
     let path = match runtime.name {
@@ -25,7 +27,7 @@ fn path(runtime: &Runtime, name: &str) -> Vec<String> {
 
 /// The shares are of all samples that are not known to be the runtime's start or its other threads'.
 #[track_caller]
-pub fn assert_split(runtime: &Runtime, samples: &Table) {
+fn assert_split(runtime: &Runtime, samples: &Table) {
     let main = &path(runtime, "")[0];
     let in_main = samples.filter(|row| row.stack().contains(&main.as_str()));
     let (first, last) = (
@@ -42,7 +44,7 @@ pub fn assert_split(runtime: &Runtime, samples: &Table) {
     } else {
         source.to_str().unwrap()
     };
-    for (name, expected) in [("six", 0.6), ("three", 0.3), ("one", 0.1)] {
+    for (name, expected) in SHARES {
         let (path, lines) = (
             path(runtime, name),
             [name, "spin"].map(|name| runtime.line("split", &format!("in {name}"))),
@@ -69,7 +71,20 @@ pub fn assert_split(runtime: &Runtime, samples: &Table) {
     }
 }
 
+/// V8 13 keeps no positions for the code of its middle tier, so those frames lack `spin` and their lines.
+fn options(runtime: &Runtime) -> &[&str] {
+    if runtime.name == "node-24" {
+        &["--no-maglev"]
+    } else {
+        &[]
+    }
+}
+
 fn launched(runtime: &Runtime, options: &[&str]) {
+    assert_split(runtime, &profile(runtime, options));
+}
+
+fn profile(runtime: &Runtime, options: &[&str]) -> Table {
     let scratch = Scratch::new();
     scratch.ok([
         args!["-r", "none"],
@@ -77,12 +92,18 @@ fn launched(runtime: &Runtime, options: &[&str]) {
         args![20],
     ]
     .concat());
-    assert_split(runtime, &scratch.table("samples"));
+    scratch.table("samples")
 }
 
 fn attached(runtime: &Runtime) {
     let scratch = Scratch::new();
-    let program = Guard::start([runtime.command(&scratch, &[], "split"), args![1000]].concat());
+    let program = Guard::start(
+        [
+            runtime.command(&scratch, options(runtime), "split"),
+            args![1000],
+        ]
+        .concat(),
+    );
     program.wait_for("ready");
     scratch.ok(args!["-r", "none", "-e", "2", program.pid()]);
     drop(program);
@@ -90,22 +111,24 @@ fn attached(runtime: &Runtime) {
 }
 
 mod accuracy {
-    use super::{attached, launched};
-    use crate::runtimes::for_each;
-    use crate::support::retry_if_stolen;
+    use super::{attached, launched, options};
+    use crate::runtimes::{for_each, runtime_stack};
+    use crate::support::{assert_near, retry_if_stolen};
 
     #[test]
     fn a_launched_program_has_its_shares_callers_and_lines() {
-        for_each("", |runtime| retry_if_stolen(|| launched(runtime, &[])));
+        for_each("", |runtime| {
+            retry_if_stolen(|| launched(runtime, options(runtime)))
+        });
     }
 
     #[test]
-    fn so_has_one_that_is_attached_to() {
+    fn an_attached_program_has_its_shares_callers_and_lines() {
         for_each("", |runtime| retry_if_stolen(|| attached(runtime)));
     }
 
     #[test]
-    fn so_have_php_and_ruby_with_their_compilers_on() {
+    fn php_and_ruby_have_them_with_their_compilers_on() {
         for_each("", |runtime| {
             if let Some(options) = runtime.compiler_options() {
                 retry_if_stolen(|| launched(runtime, &options));
@@ -114,14 +137,32 @@ mod accuracy {
     }
 
     #[test]
-    fn so_has_java_in_its_interpreter() {
+    fn node_has_its_shares_and_callers_in_any_tier() {
+        for_each("node", |runtime| {
+            retry_if_stolen(|| {
+                let samples = super::profile(runtime, &[]);
+                let samples = samples.filter(|row| row.stack().contains(&"main"));
+                for (name, expected) in super::SHARES {
+                    let share = samples.share(|row| {
+                        runtime_stack(row)
+                            .windows(2)
+                            .any(|pair| pair == ["main", name])
+                    });
+                    assert_near(name, share, expected, 0.03);
+                }
+            });
+        });
+    }
+
+    #[test]
+    fn java_has_them_in_its_interpreter() {
         for_each("java", |runtime| {
             retry_if_stolen(|| launched(runtime, &["-Xint"]))
         });
     }
 
     #[test]
-    fn so_has_javascript_in_each_lower_tier() {
+    fn javascript_has_them_in_each_lower_tier() {
         for_each("node", |runtime| {
             retry_if_stolen(|| launched(runtime, &["--no-opt", "--no-maglev", "--no-sparkplug"]));
             retry_if_stolen(|| {

@@ -1,5 +1,6 @@
-//! HotSpot on x86-64. In an interpreted frame, `object` is the `Method` and `context` the address of its
-//! bytecode. In any other, `object` is the blob of code, `position` the distance from its code's start
+//! HotSpot on x86-64. In an interpreted frame, `object` is the `Method`, or 0 while the frame is being
+//! made, and `context` the address of its bytecode.
+//! In any other, `object` is the blob of code, `position` the distance from its code's start
 //! to the program counter, and `context` the number of the compilation, or 0 for a stub.
 
 use bytemuck::{Pod, Zeroable};
@@ -16,6 +17,8 @@ const FREE_SEGMENT: u8 = 0xff;
 /// How many words code may have pushed beyond the size of its frame.
 const MAX_PUSHED: u64 = 6;
 const MAX_FRAME_BYTES: u64 = 1 << 20;
+/// A frame pointer further up than this is not that of a stub that runs.
+const MAX_STUB_FRAME_BYTES: u64 = 512;
 /// A method has made its frame within this much of its entry.
 const PROLOGUE_BYTES: u64 = 24;
 /// How far below the frame pointer an interpreted frame has its caller's stack pointer and its method.
@@ -124,7 +127,12 @@ impl Layout {
         let word = |address: u64| stack.stack_word(address).unwrap_or(0);
         let is_interrupted = cursor.reached == Reached::INTERRUPTED;
         let (fp, size) = (cursor.fp, cursor.fp.wrapping_sub(cursor.sp));
-        walk.frame = RuntimeFrame::default();
+        walk.frame = RuntimeFrame {
+            key: 1,
+            walker: walker::HOTSPOT,
+            flags: frame_flag::INTERPRETED | frame_flag::UNVERSIONED,
+            ..RuntimeFrame::default()
+        };
         let mut bytecode = word(fp.wrapping_sub(self.bytecode_slot.into()));
         let method = word(fp.wrapping_sub(METHOD_SLOT));
         let mut caller_sp = word(fp.wrapping_sub(CALLER_SP_SLOT));
@@ -159,8 +167,6 @@ impl Layout {
             walk.frame.object = method;
             walk.frame.context = bytecode;
             walk.frame.key = mix(mix(0, method), bytecode) | 1;
-            walk.frame.walker = walker::HOTSPOT;
-            walk.frame.flags = frame_flag::INTERPRETED | frame_flag::UNVERSIONED;
         }
         arrive(cursor, pc, caller_sp, caller_fp)
     }
@@ -292,25 +298,36 @@ impl Layout {
         self.leave_stub(cursor, stack)
     }
 
-    /// A stub keeps a frame pointer, or else it pushes nothing. The one by which native code calls Java
+    /// A stub keeps a frame pointer, or else it pushes little. The one by which native code calls Java
     /// returns to that code.
     #[inline(always)]
     pub fn leave_stub(&self, cursor: &mut Cursor, stack: &impl Memory) -> Left {
         let word = |address: u64| stack.stack_word(address).unwrap_or(0);
-        let (top, fp) = (word(cursor.sp), cursor.fp);
-        if cursor.reached == Reached::INTERRUPTED && self.is_code(top) {
-            return arrive(cursor, top, cursor.sp.wrapping_add(8), fp);
+        let (sp, fp) = (cursor.sp, cursor.fp);
+        let has_frame = fp.wrapping_sub(sp) <= MAX_FRAME_BYTES;
+        if cursor.reached == Reached::INTERRUPTED {
+            for pushed in 0..=MAX_PUSHED {
+                let place = sp.wrapping_add(8 * pushed);
+                let pc = word(place);
+                if self.is_code(pc) {
+                    return arrive(cursor, pc, place.wrapping_add(8), fp);
+                }
+                if fp.wrapping_sub(sp) < MAX_STUB_FRAME_BYTES {
+                    break;
+                }
+            }
         }
-        if fp.wrapping_sub(cursor.sp) > MAX_FRAME_BYTES {
+        if !has_frame {
             return Left::Lost;
         }
+        // The barrier at a method's entry pushes -1 before its frame pointer.
+        let place = fp.wrapping_add(if word(fp.wrapping_add(8)) == u64::MAX {
+            16
+        } else {
+            8
+        });
         let caller_fp = word(fp);
-        arrive(
-            cursor,
-            word(fp.wrapping_add(8)),
-            fp.wrapping_add(16),
-            caller_fp,
-        )
+        arrive(cursor, word(place), place.wrapping_add(8), caller_fp)
     }
 }
 

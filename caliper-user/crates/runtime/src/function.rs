@@ -15,6 +15,8 @@ pub struct Function {
 pub(crate) enum Lines {
     #[default]
     InSymbol,
+    /// The code has no positions, so the symbol has the line at which its function starts.
+    Start,
     Position,
     /// Each line holds from its position until the next. Line 0 is none.
     Table(Vec<(u32, u32)>),
@@ -53,6 +55,15 @@ impl Function {
             _ => self.symbols.first()?.line?,
         };
         (line != 0).then_some(line)
+    }
+
+    /// Whether [`Self::line`] can give only the function's start.
+    pub fn lacks_position(&self, position: u32) -> bool {
+        match self.lines {
+            Lines::InSymbol => false,
+            Lines::Start => true,
+            Lines::Position | Lines::Table(_) => position == NO_POSITION,
+        }
     }
 
     /// About how many bytes it holds.

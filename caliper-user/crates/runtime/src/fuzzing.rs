@@ -145,7 +145,9 @@ mod tests {
         let memories = prop::collection::vec(word(), 1..96);
         let tried = TestRunner::new(caliper_base::testing::seeded()).run(&memories, |words| {
             let named = named_frames(bytemuck::cast_slice(&words));
-            totals.set(std::array::from_fn(|runtime| totals.get()[runtime] + named[runtime]));
+            totals.set(std::array::from_fn(|runtime| {
+                totals.get()[runtime] + named[runtime]
+            }));
             Ok(())
         });
         tried.unwrap();

@@ -129,6 +129,9 @@ impl Started {
 
     fn symbols(&mut self, frame: &RuntimeFrame, memory: Memory) -> Option<Vec<Symbol>> {
         if frame.flags & frame_flag::INTERPRETED != 0 {
+            if frame.object == 0 {
+                return Some(vec![Symbol::named("Interpreter".into())]);
+            }
             let method = self.methods.get(memory, frame.object)?;
             return Some(vec![method.symbol(method.index_of(frame.context))]);
         }

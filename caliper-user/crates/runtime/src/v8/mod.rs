@@ -18,7 +18,7 @@ use self::compiled::{CodeFinder, Compiled};
 use self::heap::Heap;
 use self::offsets::Offsets;
 use self::source::Sources;
-use crate::function::Function;
+use crate::function::{Function, Lines};
 use crate::interface::{Build, Place, Runtime, UNKNOWN_VERSION, Unready, check_processor};
 use crate::memory::{Memory, window};
 use crate::symbols::Symbols;
@@ -123,9 +123,17 @@ impl Runtime for V8 {
         if Layout::key(identity, frame) != frame.key {
             return None;
         }
-        let calls = calls(heap, &mut self.finder, frame)?.into_iter();
-        let symbols = calls.map(|(shared, position)| self.sources.symbol(heap, shared, position));
-        symbols.collect::<Option<Vec<Symbol>>>().map(Function::of)
+        let calls = calls(heap, &mut self.finder, frame)?;
+        let symbol = |&(shared, position): &_| self.sources.symbol(heap, shared, position);
+        let symbols: Vec<Symbol> = calls.iter().map(symbol).collect::<Option<_>>()?;
+        let lacks_position = (calls.first().zip(symbols.first()))
+            .is_some_and(|((_, position), symbol)| position.is_none() && symbol.file.is_some());
+        let lines = if lacks_position {
+            Lines::Start
+        } else {
+            Lines::InSymbol
+        };
+        Some(Function { symbols, lines })
     }
 
     fn forget(&mut self) {

@@ -271,9 +271,6 @@ impl ProcessRuntimes {
             {
                 continue;
             }
-            if named.is_none() {
-                self.shortfall.count_unnamed();
-            }
             merged.frames.push(Placed {
                 depth,
                 replaces: native
@@ -284,6 +281,7 @@ impl ProcessRuntimes {
                 position: frame.position,
             });
         }
+        (merged.frames.iter()).for_each(|frame| self.shortfall.count_frame(frame));
         for loaded in &runtimes.loaded {
             let is_its = |placed: &Placed| placed.language == loaded.build.language;
             if !merged.frames.iter().any(is_its) && runs_its_language(loaded, native, process) {

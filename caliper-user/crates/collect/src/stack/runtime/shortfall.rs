@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use caliper_model::Note;
 
 use super::loaded::{Loaded, State};
+use super::merge::Placed;
 
 const MOST_LISTED: usize = 8;
 
@@ -13,6 +14,8 @@ pub struct Shortfall {
     unknown: BTreeSet<String>,
     missed_stacks: u64,
     unnamed_frames: u64,
+    frames: u64,
+    unplaced_frames: u64,
 }
 
 impl Shortfall {
@@ -27,8 +30,14 @@ impl Shortfall {
         }
     }
 
-    pub fn count_unnamed(&mut self) {
-        self.unnamed_frames += 1;
+    pub fn count_frame(&mut self, frame: &Placed) {
+        self.frames += 1;
+        match &frame.named {
+            Some(named) => {
+                self.unplaced_frames += u64::from(named.function.lacks_position(frame.position))
+            }
+            None => self.unnamed_frames += 1,
+        }
     }
 
     pub fn notes(&self) -> Vec<Note> {
@@ -52,6 +61,14 @@ impl Shortfall {
                  Caliper could read it, or Caliper may not read that process (CAP_SYS_PTRACE)"
             );
             notes.push(Note::info("runtime_names_missed", message));
+        }
+        if let frames @ 1.. = self.unplaced_frames {
+            let message = format!(
+                "{frames} of {} runtime frames have the first line of their function, and no inlined \
+                 calls: the runtime had not stored their position",
+                self.frames
+            );
+            notes.push(Note::info("runtime_lines_missed", message));
         }
         notes
     }
