@@ -52,6 +52,22 @@ impl RuleCache {
         (entry[0] == key).then(|| Rule::from_bits(entry[1] as u32))
     }
 
+    /// Makes [`Self::cached`] stay on the address's side of these ranges, which a runtime walks through.
+    #[inline(never)]
+    pub fn keep_clear(&mut self, ranges: &[[u64; 2]; 2], address: u64) {
+        for &[start, bytes] in ranges {
+            let (mapping, end) = (&mut self.mapping, start.wrapping_add(bytes));
+            if address < start {
+                mapping.end = mapping.end.min(start);
+            } else if end > mapping.start {
+                mapping.code_offset = mapping
+                    .code_offset
+                    .wrapping_add((end - mapping.start) as u32);
+                mapping.start = end;
+            }
+        }
+    }
+
     /// Whether [`Self::rule_at`] has found the address in code that has no file.
     #[inline(always)]
     pub fn is_anonymous(&self, address: u64) -> bool {

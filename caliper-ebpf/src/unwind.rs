@@ -31,8 +31,13 @@ pub fn with_tables(scratch: &mut Scratch, work: &mut Workspace, user: impl User)
         #[inline(always)]
         fn round(&mut self, _: u32) -> bool {
             let address = self.scratch.user.cursor.code_address();
-            let rule = self.scratch.rules.rule_at(self.mappings, address);
-            if self.work.claims(address)
+            let is_claimed = self.work.claims(address);
+            let rule = if is_claimed {
+                Rule::UNKNOWN
+            } else {
+                self.scratch.rules.rule_at(self.mappings, address)
+            };
+            if is_claimed
                 || (self.work.claims_anonymous() && self.scratch.rules.is_anonymous(address))
             {
                 match advance_generated(self.scratch, self.work, self.user) {
@@ -41,7 +46,10 @@ pub fn with_tables(scratch: &mut Scratch, work: &mut Workspace, user: impl User)
                 }
             }
             let goes_on = advance(self.scratch, rule, self.user);
-            if goes_on && !self.work.claims_part_of_a_file() {
+            if goes_on {
+                if let Some(ranges) = self.work.claimed() {
+                    self.scratch.rules.keep_clear(ranges, address);
+                }
                 advance_quickly(self.scratch);
             }
             goes_on
@@ -125,7 +133,7 @@ fn advance(scratch: &mut Scratch, rule: Rule, user: impl User) -> bool {
 }
 
 /// The same for a frame of a runtime's generated code.
-#[inline(never)]
+#[inline(always)]
 fn advance_generated(scratch: &mut Scratch, work: &mut Workspace, user: impl User) -> Left {
     scratch.note_stack_pointer(scratch.user.cursor.sp);
     if !scratch.record.push(scratch.user.cursor.code_address()) {

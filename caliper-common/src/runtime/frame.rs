@@ -56,6 +56,25 @@ pub fn mix(digest: u64, value: u64) -> u64 {
     product ^ product >> 29
 }
 
+/// A digest of a few values. Unlike a chain of [`mix`], its products do not wait for each other.
+#[inline(always)]
+pub fn digest<const N: usize>(values: [u64; N]) -> u64 {
+    const FACTORS: [u64; 7] = [
+        0xa076_1d64_78bd_642f,
+        0xe703_7ed1_a0b4_28db,
+        0x8ebc_6af0_9c88_c6e3,
+        0x5899_65cc_7537_4cc3,
+        0x1d8e_4e27_c47d_124f,
+        0xbf58_476d_1ce4_e5b9,
+        0x94d0_49bb_1331_11eb,
+    ];
+    let mut sum = 0u64;
+    for index in 0..N {
+        sum = sum.wrapping_add(values[index].wrapping_mul(FACTORS[index]));
+    }
+    sum ^ sum >> 29
+}
+
 /// What is kept of a stack pointer: enough to find the frame that holds an address nearby.
 #[inline(always)]
 pub fn short_address(address: u64) -> u16 {

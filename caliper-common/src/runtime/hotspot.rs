@@ -88,7 +88,7 @@ impl Layout {
     #[inline(always)]
     pub fn load(&self, window: &mut Window, reader: &impl Reader, block: u64) -> bool {
         let bytes = u64::from(self.block_bytes) + u64::from(self.method_bytes);
-        window.load(reader, block, bytes, Reach::NONE) && window.int(self.block_used) as u8 != 0
+        window.load(reader, block, bytes, Reach::Object) && window.int(self.block_used) as u8 != 0
     }
 
     /// Of the blob that the window is at. 0 unless it is a compiled method.

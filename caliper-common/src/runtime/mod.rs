@@ -23,16 +23,19 @@ use crate::walk::{Cursor, MAX_FRAMES, Memory};
 /// The most steps of an interpreter's walk: the search among its threads, and several for each frame.
 pub const MAX_STEPS: u32 = 8 * MAX_FRAMES as u32;
 
-/// Each walk is a function of its own in the kernel, where the stack is small.
+/// The commonest steps are inlined, as a call costs about as much. The others are functions of their own,
+/// since the stack is small in the kernel.
 impl Runtimes {
     #[inline(always)]
     pub fn step_interpreter(&self, walk: &mut WalkState, reader: &impl Reader) -> Found {
         match self.interpreter {
-            walker::PYTHON if python::Layout::has_thread(walk) => python_frame(self, walk, reader),
+            walker::PYTHON if python::Layout::has_thread(walk) => {
+                self.python.next_frame(walk, reader)
+            }
             walker::PYTHON => python_thread(self, walk, reader),
             _ if !WALKS_EVERY_RUNTIME => Found::End,
-            walker::PHP => php_frame(self, walk, reader),
-            walker::RUBY if ruby::Layout::has_thread(walk) => ruby_frame(self, walk, reader),
+            walker::PHP => self.php.next_frame(walk, reader),
+            walker::RUBY if ruby::Layout::has_thread(walk) => self.ruby.next_frame(walk, reader),
             walker::RUBY => ruby_thread(self, walk, reader),
             _ => Found::End,
         }
@@ -49,7 +52,7 @@ impl Runtimes {
         walk.frame.walker = 0;
         match self.generator {
             walker::HOTSPOT if self.hotspot.is_interpreter(cursor.pc) => {
-                java_interpreter(self, walk, cursor, memory)
+                self.hotspot.leave_interpreter(walk, cursor, memory)
             }
             walker::HOTSPOT if java_block(self, walk, cursor.pc, memory) => {
                 match java_frame(self, walk, cursor, memory) {
@@ -58,7 +61,12 @@ impl Runtimes {
                 }
             }
             walker::HOTSPOT => Left::Lost,
-            walker::V8 => javascript(self, walk, cursor, memory),
+            walker::V8 => self.v8.leave(
+                walk,
+                cursor,
+                memory,
+                self.is_in_ranges(cursor.code_address()),
+            ),
             walker::FIXED_FRAME => fixed(self, cursor, memory),
             _ => Left::Declined,
         }
@@ -71,33 +79,8 @@ fn python_thread(of: &Runtimes, walk: &mut WalkState, reader: &impl Reader) -> F
 }
 
 #[inline(never)]
-fn python_frame(of: &Runtimes, walk: &mut WalkState, reader: &impl Reader) -> Found {
-    of.python.next_frame(walk, reader)
-}
-
-#[inline(never)]
-fn php_frame(of: &Runtimes, walk: &mut WalkState, reader: &impl Reader) -> Found {
-    of.php.next_frame(walk, reader)
-}
-
-#[inline(never)]
 fn ruby_thread(of: &Runtimes, walk: &mut WalkState, reader: &impl Reader) -> Found {
     of.ruby.find_thread(walk, reader)
-}
-
-#[inline(never)]
-fn ruby_frame(of: &Runtimes, walk: &mut WalkState, reader: &impl Reader) -> Found {
-    of.ruby.next_frame(walk, reader)
-}
-
-#[inline(never)]
-fn java_interpreter(
-    of: &Runtimes,
-    walk: &mut WalkState,
-    cursor: &mut Cursor,
-    stack: &impl Memory,
-) -> Left {
-    of.hotspot.leave_interpreter(walk, cursor, stack)
 }
 
 #[inline(never)]
@@ -124,17 +107,6 @@ fn java_caller(
     size: u64,
 ) -> Left {
     of.hotspot.leave_sized(walk, cursor, stack, size)
-}
-
-#[inline(never)]
-fn javascript<M: Memory + Reader>(
-    of: &Runtimes,
-    walk: &mut WalkState,
-    cursor: &mut Cursor,
-    memory: &M,
-) -> Left {
-    let is_builtin = of.is_in_ranges(cursor.code_address());
-    of.v8.leave(walk, cursor, (memory, memory), is_builtin)
 }
 
 #[inline(never)]

@@ -2,7 +2,7 @@
 
 use bytemuck::{Pod, Zeroable};
 
-use super::frame::{NO_POSITION, RuntimeFrame, frame_flag, mix, walker};
+use super::frame::{NO_POSITION, RuntimeFrame, digest, frame_flag, mix, walker};
 use super::reading::{Reach, Reader, Window};
 use super::state::{Found, WalkState};
 
@@ -47,9 +47,8 @@ impl Layout {
     #[inline(always)]
     pub fn load(&self, window: &mut Window, reader: &impl Reader, function: u64) -> bool {
         // An internal function is the shorter.
-        window.load(reader, function, 24, Reach::NEAR)
-            && (Self::is_internal(window)
-                || window.load(reader, function, u64::from(self.lines) + 8, Reach::NONE))
+        window.load(reader, function, u64::from(self.lines) + 8, Reach::Along)
+            || (window.load(reader, function, 24, Reach::Object) && Self::is_internal(window))
     }
 
     #[inline(always)]
@@ -69,9 +68,11 @@ impl Layout {
             return mix(mix(0, name), class) | 1;
         }
         let name = if name == 0 { 0 } else { hash_of(name, false) };
-        let key = mix(mix(name, class), hash_of(function.word(self.file), true));
-        let key = mix(key, function.int(self.instruction_count).into());
-        mix(key, function.word(self.lines)) | 1
+        let (file, count) = (
+            hash_of(function.word(self.file), true),
+            function.int(self.instruction_count),
+        );
+        digest([name, class, file, count.into(), function.word(self.lines)]) | 1
     }
 
     #[inline(always)]
@@ -86,7 +87,7 @@ impl Layout {
             return Found::End;
         }
         let bytes = u64::from(offset::FRAME_PREVIOUS) + 8;
-        if !walk.frames.load(reader, walk.next, bytes, Reach::DOWN) {
+        if !walk.frames.load(reader, walk.next, bytes, Reach::Down) {
             return Found::Unreadable;
         }
         walk.next = walk.frames.word(offset::FRAME_PREVIOUS);
@@ -102,7 +103,7 @@ impl Layout {
             if is_file && string == *last_file {
                 return *last_hash;
             }
-            let is_read = others.load(reader, string, 16, Reach::NEAR);
+            let is_read = others.load(reader, string, 16, Reach::Along);
             let hash = u64::from(is_read) * others.word(offset::STRING_HASH as u32);
             if is_file {
                 *last_file = string;

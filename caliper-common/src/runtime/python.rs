@@ -3,7 +3,7 @@
 
 use bytemuck::{Pod, Zeroable};
 
-use super::frame::{NO_POSITION, RuntimeFrame, frame_flag, mix, walker};
+use super::frame::{NO_POSITION, RuntimeFrame, digest, frame_flag, mix, walker};
 use super::reading::{Reach, Reader, Window};
 use super::state::{Found, WalkState};
 use crate::arch::PAGE_SIZE;
@@ -60,19 +60,23 @@ impl Layout {
     /// Of the code object that the window is at. Before code had versions, one that took the place of
     /// another could have all the same pointers, so the hash of its name is read too.
     #[inline(always)]
-    pub fn key(&self, code: &Window, reader: &impl Reader) -> u64 {
+    pub fn key(&self, code: &Window, others: &mut Window, reader: &impl Reader) -> u64 {
         let name = code.word(self.code_name);
         let version = if self.code_version == 0 {
-            reader.word_or_zero(name.wrapping_add(self.string_hash.into()))
+            let hash = name.wrapping_add(self.string_hash.into());
+            u64::from(others.load(reader, hash, 8, Reach::Along)) * others.word(0)
         } else {
             code.int(self.code_version).into()
         };
-        let key = mix(mix(name, version), code.int(self.code_first_line).into());
-        let key = mix(key, code.word(self.code_qualified_name));
-        mix(
-            mix(key, code.word(self.code_file)),
-            code.word(self.code_lines),
-        ) | 1
+        let [qualified, file, lines] = [self.code_qualified_name, self.code_file, self.code_lines];
+        let first_line = code.int(self.code_first_line).into();
+        digest([
+            version,
+            first_line,
+            code.word(qualified),
+            code.word(file),
+            code.word(lines),
+        ]) | 1
     }
 
     /// A thread's state is found by its `pthread_t`, which is its thread pointer or lies just below
@@ -87,7 +91,7 @@ impl Layout {
             walk.phase = phase::RECALLED;
         }
         let (thread, bytes) = (walk.next, u64::from(self.thread_id) + 8);
-        let is_read = thread != 0 && walk.others.load(reader, thread, bytes, Reach::NONE);
+        let is_read = thread != 0 && walk.others.load(reader, thread, bytes, Reach::Object);
         let id = walk.others.word(self.thread_id);
         if is_read && walk.thread_pointer.wrapping_sub(id) < PAGE_SIZE {
             let c_frame = walk.others.word(self.thread_c_frame);
@@ -134,9 +138,9 @@ impl Layout {
             return Found::End;
         }
         let reach = if self.minor < 11 {
-            Reach::NONE
+            Reach::Along
         } else {
-            Reach::DOWN
+            Reach::Down
         };
         if !(walk.frames).load(reader, address, self.frame_bytes.into(), reach) {
             return Found::Unreadable;
@@ -154,9 +158,9 @@ impl Layout {
         }
         if self.minor < 11 || (self.minor == 11 && owner != 0) {
             walk.frame.flags = frame_flag::ENTRY;
-            if self.c_frame_previous != 0 && walk.others.load(reader, walk.outer, 24, Reach::UP) {
+            if self.c_frame_previous != 0 && walk.stack.load(reader, walk.outer, 24, Reach::Up) {
                 walk.frame.context = walk.outer;
-                walk.outer = walk.others.word(self.c_frame_previous);
+                walk.outer = walk.stack.word(self.c_frame_previous);
             }
         }
         self.describe(walk, reader);
@@ -168,11 +172,11 @@ impl Layout {
         // From 3.14 on the low bits are tags.
         let code = walk.frames.word(self.frame_code) & !7;
         walk.frame.object = code;
-        if !(walk.functions).load(reader, code, self.code_bytes.into(), Reach::NEAR) {
+        if !(walk.functions).load(reader, code, self.code_bytes.into(), Reach::Along) {
             walk.frame.key = mix(0, code) | 1;
             return;
         }
-        walk.frame.key = self.key(&walk.functions, reader);
+        walk.frame.key = self.key(&walk.functions, &mut walk.others, reader);
         if self.minor < 11 {
             // It counts bytes in 3.9, and instructions in 3.10.
             walk.frame.position = walk.frames.int(self.frame_position) << (self.minor + 1) % 2;

@@ -5,8 +5,8 @@ use bytemuck::{Pod, Zeroable};
 use crate::arch::PAGE_SIZE;
 
 const WORDS: usize = 256;
-/// The most that one read covers.
-pub const WINDOW_BYTES: u64 = WORDS as u64 * 8;
+/// It leaves room for an object of 256 bytes.
+const AHEAD_BYTES: u64 = WORDS as u64 * 8 - 256;
 const MEMO_ENTRIES: usize = 512;
 
 /// The memory of a process.
@@ -31,17 +31,15 @@ pub trait Reader {
     }
 }
 
-/// How many bytes before and after an object are worth reading with it.
-#[derive(Clone, Copy)]
-pub struct Reach(pub u64, pub u64);
-
-impl Reach {
-    pub const NONE: Self = Self(0, 0);
+/// What is worth reading with an object.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Reach {
+    Object,
     /// For a stack whose callers lie at lower addresses.
-    pub const DOWN: Self = Self(WINDOW_BYTES - 256, 0);
-    pub const UP: Self = Self(0, WINDOW_BYTES - 256);
-    /// For objects that are often made one after the other.
-    pub const NEAR: Self = Self(768, 768);
+    Down,
+    Up,
+    /// For objects that may have been made one after the other: onwards, if it is near the last.
+    Along,
 }
 
 /// The stretch of memory that was read last, and one object in it.
@@ -67,13 +65,18 @@ impl Window {
     pub fn load(&mut self, reader: &impl Reader, address: u64, bytes: u64, reach: Reach) -> bool {
         let (address, end) = (address & !7, (address & !7).wrapping_add(bytes));
         if address < self.start || end > self.end || end < address {
-            let reach = if reader.reads_ahead() {
-                reach
-            } else {
-                Reach::NONE
+            let step = address.wrapping_sub(self.start.wrapping_add(self.object));
+            let (down, up) = match reach {
+                _ if !reader.reads_ahead() => (0, 0),
+                Reach::Object => (0, 0),
+                Reach::Down => (AHEAD_BYTES, 0),
+                Reach::Up => (0, AHEAD_BYTES),
+                Reach::Along if step < AHEAD_BYTES / 2 => (0, AHEAD_BYTES),
+                Reach::Along if step.wrapping_neg() < AHEAD_BYTES / 2 => (AHEAD_BYTES, 0),
+                Reach::Along => (0, 0),
             };
-            let before = reach.0.min(address & (PAGE_SIZE - 1));
-            let after = reach.1.min(end.wrapping_neg() & (PAGE_SIZE - 1));
+            let before = down.min(address & (PAGE_SIZE - 1));
+            let after = up.min(end.wrapping_neg() & (PAGE_SIZE - 1));
             let length = core::hint::black_box(before + bytes + after);
             self.start = address - before;
             self.end = 0;

@@ -50,6 +50,12 @@ mod flags {
 /// How deeply blocks may nest and still have their method's class.
 const MAX_NESTING: u32 = 8;
 
+/// A key leaves these free, so that the memo has room for a position beside it.
+const POSITION_BITS: u64 = 0xff_fffe;
+/// A caller that is at the same instruction of the same sequence is not read again for up to 8 ms. For
+/// another function to be there, the collector would have had to free this one meanwhile.
+const EPOCH_SHIFT: u32 = 23;
+
 mod phase {
     pub const START: u64 = 0;
     /// `next` is a thread-local word, and `outer` the end of those.
@@ -82,7 +88,7 @@ impl Layout {
         let key = mix(mix(sequence, body.word(offset::BODY_INSTRUCTIONS)), method);
         let key = mix(mix(key, body.word(0)), body.word(offset::BODY_LABEL));
         let key = mix(key, body.int(offset::BODY_FIRST_LINE).into());
-        mix(key, body.word(offset::BODY_PATH)) | 1
+        mix(key, body.word(offset::BODY_PATH)) & !POSITION_BITS | 1
     }
 
     /// Of the C function whose method entry the window is at.
@@ -117,12 +123,12 @@ impl Layout {
             walk.outer = walk.next.wrapping_add(self.tls_bytes.into());
             walk.phase = phase::SEARCH;
         }
-        if walk.next >= walk.outer || !walk.frames.load(reader, walk.next, 8, Reach(0, 128)) {
+        if walk.next >= walk.outer || !walk.frames.load(reader, walk.next, 8, Reach::Along) {
             return Found::End;
         }
         walk.next += 8;
         let context = walk.frames.word(0);
-        if context != 0 && walk.others.load(reader, context, 24, Reach::NONE) {
+        if context != 0 && walk.others.load(reader, context, 24, Reach::Object) {
             let (stack, words) = (walk.others.word(0), walk.others.word(8));
             let (frame, end) = (walk.others.word(16), stack.wrapping_add(words << 3));
             let (used, size) = (end.wrapping_sub(frame), u64::from(self.frame_bytes));
@@ -142,14 +148,14 @@ impl Layout {
             if walk.next >= walk.outer {
                 return Found::End;
             }
-            if !walk.frames.load(reader, walk.next, 40, Reach::UP) {
+            if !walk.frames.load(reader, walk.next, 40, Reach::Up) {
                 return Found::Unreadable;
             }
             walk.next = walk.next.wrapping_add(self.frame_bytes.into());
             walk.extra = walk.frames.word(offset::FRAME_ENVIRONMENT);
         }
         // An environment ends in its method entry, the enclosing environment, and its flags.
-        if !(walk.others).load(reader, walk.extra.wrapping_sub(16), 24, Reach::DOWN) {
+        if !(walk.others).load(reader, walk.extra.wrapping_sub(16), 24, Reach::Down) {
             return Found::Unreadable;
         }
         let (method, flags) = (walk.others.word(0), walk.others.word(16));
@@ -168,20 +174,38 @@ impl Layout {
                 return Found::Nothing;
             }
         }
-        if flags & flags::LOCAL != 0 {
-            walk.frame.context = Self::method_entry(walk, reader, method);
-        } else if walk.phase < phase::METHOD + u64::from(MAX_NESTING) {
+        let is_local = flags & flags::LOCAL != 0;
+        if !is_local && walk.phase < phase::METHOD + u64::from(MAX_NESTING) {
             walk.extra = walk.others.word(8) & !3;
             walk.phase += 1;
             return Found::Nothing;
         }
         walk.phase = phase::FRAMES;
-        Self::describe(walk, reader)
+        let method = u64::from(is_local) * method;
+        let place = mix(
+            walk.frames.word(offset::FRAME_PC),
+            walk.time_ns >> EPOCH_SHIFT,
+        );
+        let key = walk.memo_key(mix(walk.frame.object, method), place);
+        let known = walk.memo.get(key);
+        if known != 0 && walk.depth != 0 {
+            walk.frame.context = method;
+            walk.frame.key = known & !POSITION_BITS;
+            walk.frame.position = (known & POSITION_BITS) as u32 / 2;
+            return Found::Frame;
+        }
+        walk.frame.context = Self::method_entry(reader, method);
+        let found = Self::describe(walk, reader);
+        let position = u64::from(walk.frame.position) * 2;
+        if found == Found::Frame && walk.frame.context == method && position <= POSITION_BITS {
+            walk.memo.set(key, walk.frame.key | position);
+        }
+        found
     }
 
     #[inline(always)]
     fn builtin(walk: &mut WalkState, reader: &impl Reader, method: u64) -> Found {
-        if !(walk.functions).load(reader, method, offset::METHOD_BYTES, Reach::NONE) {
+        if !(walk.functions).load(reader, method, offset::METHOD_BYTES, Reach::Object) {
             return Found::Unreadable;
         }
         walk.frame.object = method;
@@ -191,46 +215,26 @@ impl Layout {
     }
 
     #[inline(always)]
-    fn method_entry(walk: &mut WalkState, reader: &impl Reader, found: u64) -> u64 {
-        let key = walk.memo_key(found, walk.frame.object);
-        if found == 0 || walk.memo.get(key) != 0 {
-            return found;
-        }
+    fn method_entry(reader: &impl Reader, found: u64) -> u64 {
         match reader.word_or_zero(found) & internal::MASK {
-            internal::METHOD => {
-                walk.memo.set(key, 1);
-                found
-            }
+            internal::METHOD => found,
             internal::SPECIAL_VARIABLES => reader.word_or_zero(found.wrapping_add(8)),
             _ => 0,
         }
     }
 
-    /// A body that is remembered is still the sequence's if the program counter lies in it.
     #[inline(always)]
     fn describe(walk: &mut WalkState, reader: &impl Reader) -> Found {
-        let (sequence, pc) = (walk.frame.object, walk.frames.word(offset::FRAME_PC));
-        let key = walk.memo_key(sequence, 0);
-        let index = |body: &Window| {
-            let index = pc.wrapping_sub(body.word(offset::BODY_INSTRUCTIONS)) / 8;
-            if index <= body.int(offset::BODY_SIZE).into() {
-                index as u32
-            } else {
-                NO_POSITION
-            }
-        };
-        let (body, window) = (walk.memo.get(key), &mut walk.functions);
-        if body == 0
-            || !window.load(reader, body, offset::BODY_BYTES, Reach::NEAR)
-            || index(window) == NO_POSITION
-        {
-            let body = reader.word_or_zero(sequence.wrapping_add(offset::SEQUENCE_BODY));
-            if !window.load(reader, body, offset::BODY_BYTES, Reach::NONE) {
-                return Found::Unreadable;
-            }
-            walk.memo.set(key, body);
+        let (sequence, window) = (walk.frame.object, &mut walk.functions);
+        let body = reader.word_or_zero(sequence.wrapping_add(offset::SEQUENCE_BODY));
+        if !window.load(reader, body, offset::BODY_BYTES, Reach::Object) {
+            return Found::Unreadable;
         }
-        walk.frame.position = index(window);
+        let pc = walk.frames.word(offset::FRAME_PC);
+        let index = pc.wrapping_sub(window.word(offset::BODY_INSTRUCTIONS)) / 8;
+        if index <= window.int(offset::BODY_SIZE).into() {
+            walk.frame.position = index as u32;
+        }
         walk.frame.key = Self::key(window, sequence, walk.frame.context);
         Found::Frame
     }

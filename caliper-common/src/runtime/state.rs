@@ -2,7 +2,7 @@
 
 use bytemuck::{Pod, Zeroable};
 
-use super::frame::{RuntimeFrame, mix};
+use super::frame::{RuntimeFrame, digest};
 use super::reading::{Memo, Window};
 use crate::arch::RuntimeRegisters;
 
@@ -38,14 +38,17 @@ pub struct WalkState {
     pub time_ns: u64,
     /// A digest that stands for the process image.
     pub process: u64,
+    /// How many functions the interpreter's walk has found.
+    pub depth: u64,
     /// 0 before an interpreter's first step. The rest of these are each walk's own.
     pub phase: u64,
     pub next: u64,
     pub outer: u64,
     pub extra: u64,
-    /// For the interpreter's frames, for the functions that they run, and for all else.
+    /// For the interpreter's frames, for the functions that they run, for the machine stack, and for all else.
     pub frames: Window,
     pub functions: Window,
+    pub stack: Window,
     pub others: Window,
     pub memo: Memo,
 }
@@ -57,15 +60,17 @@ impl WalkState {
         self.process = process;
         self.time_ns = time_ns;
         self.thread_pointer = thread_pointer;
+        self.depth = 0;
         self.phase = 0;
         self.frames.forget();
         self.functions.forget();
+        self.stack.forget();
         self.others.forget();
     }
 
     /// A key for [`Self::memo`] that no other process has.
     #[inline(always)]
     pub fn memo_key(&self, first: u64, second: u64) -> u64 {
-        mix(mix(self.process, first), second)
+        digest([self.process, first, second])
     }
 }

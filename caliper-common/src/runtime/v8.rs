@@ -4,7 +4,7 @@
 
 use bytemuck::{Pod, Zeroable};
 
-use super::frame::{NO_POSITION, RuntimeFrame, frame_flag, mix, walker};
+use super::frame::{NO_POSITION, RuntimeFrame, digest, frame_flag, walker};
 use super::reading::{Reach, Reader, Window};
 use super::state::{Left, WalkState};
 use crate::arch;
@@ -49,21 +49,30 @@ impl Layout {
             reader,
             shared,
             u64::from(self.shared_flags) + 8,
-            Reach::NEAR,
+            Reach::Along,
         ) {
             return 0;
         }
-        let key = mix(
-            mix(shared, window.word(self.shared_script)),
+        let (script, lengths) = (
+            window.word(self.shared_script),
             window.word(self.shared_flags - 8),
         );
-        mix(key, window.int(self.shared_flags + 4).into())
+        digest([
+            shared,
+            script,
+            lengths,
+            window.int(self.shared_flags + 4).into(),
+        ])
     }
 
     #[inline(always)]
     pub fn key(identity: u64, frame: &RuntimeFrame) -> u64 {
-        let key = mix(mix(identity, frame.context), frame.position.into());
-        mix(key, (frame.flags & !frame_flag::LATE).into()) | 1
+        let flags = frame.flags & !frame_flag::LATE;
+        digest([
+            identity,
+            frame.context,
+            u64::from(frame.position) << 8 | u64::from(flags),
+        ]) | 1
     }
 
     /// `is_builtin` is true of the code in V8's own file, which includes the interpreter.
@@ -72,7 +81,7 @@ impl Layout {
         &self,
         walk: &mut WalkState,
         cursor: &mut Cursor,
-        (stack, reader): (&impl Memory, &impl Reader),
+        stack: &(impl Memory + Reader),
         is_builtin: bool,
     ) -> Left {
         let word = |address: u64| stack.stack_word(address).unwrap_or(0);
@@ -98,7 +107,7 @@ impl Layout {
             return Left::Declined;
         }
         if size >= slot::FUNCTION && is_pointer(word(fp.wrapping_sub(slot::CONTEXT))) {
-            self.describe(walk, reader, |slot| word(fp.wrapping_sub(slot)), size);
+            self.describe(walk, stack, |slot| word(fp.wrapping_sub(slot)), size);
         } else if !is_builtin && size < slot::FUNCTION {
             walk.frame.walker = walker::V8;
             walk.frame.key = Self::key(0, &walk.frame);
@@ -143,7 +152,7 @@ impl Layout {
             return;
         }
         walk.frame.object = UNREADABLE;
-        if walk.others.load(reader, function, bytes, Reach::NEAR) {
+        if walk.others.load(reader, function, bytes, Reach::Along) {
             walk.frame.object = walk.others.word(self.function_shared);
         }
         let identity = self.identity(&mut walk.functions, reader, walk.frame.object);

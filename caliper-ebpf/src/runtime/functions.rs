@@ -70,7 +70,7 @@ impl NewFunctions {
         }
     }
 
-    #[inline(never)]
+    #[inline(always)]
     pub fn announce(&mut self, runtimes: &Runtimes, sample: &Sample, user: impl User) {
         struct Each<'a, U>(&'a mut NewFunctions, &'a Runtimes, U);
         impl<U: User> Loop for Each<'_, U> {

@@ -9,7 +9,7 @@ use aya_ebpf::maps::{HashMap, PerCpuArray};
 use caliper_common::arch::WALKS_EVERY_RUNTIME;
 use caliper_common::config::MAX_RUNTIME_PROCESSES;
 use caliper_common::record::Sample;
-use caliper_common::runtime::{Found, Left, MAX_STEPS, Runtimes, WalkState, mix, walker};
+use caliper_common::runtime::{Found, Left, MAX_STEPS, Runtimes, WalkState, mix};
 use caliper_common::status::StackStatus;
 use caliper_common::walk::MAX_FRAMES;
 
@@ -35,8 +35,6 @@ pub struct Workspace {
     /// Its two walkers are 0 for a process without runtimes.
     runtimes: Runtimes,
     walk: WalkState,
-    /// How many functions the interpreter's walk has found.
-    depth: u64,
     parts: Parts,
     new_functions: NewFunctions,
 }
@@ -70,7 +68,7 @@ pub fn has_any(sample: &Sample) -> bool {
 
 impl Workspace {
     /// Call it before the native walk.
-    #[inline(never)]
+    #[inline(always)]
     pub fn begin(&mut self, scratch: &Scratch) {
         let sample = &scratch.record.sample;
         self.runtimes.main_stack = 0;
@@ -87,7 +85,6 @@ impl Workspace {
         let process = mix(mix(0, sample.image.start_ns), sample.main_stack);
         (self.walk).begin(process, sample.header.time_ns, scratch.user.tops.thread);
         self.walk.registers = scratch.user.registers.of_runtimes();
-        self.depth = 0;
         self.parts.begin();
         self.new_functions.begin();
     }
@@ -103,10 +100,10 @@ impl Workspace {
         WALKS_EVERY_RUNTIME && config!(runtimes) != 0 && self.runtimes.owns_anonymous != 0
     }
 
-    /// If so, a rule that is cached for that file may not hold.
+    /// The start and the size of the code that [`Self::claims`] is true of.
     #[inline(always)]
-    pub fn claims_part_of_a_file(&self) -> bool {
-        WALKS_EVERY_RUNTIME && config!(runtimes) != 0 && self.runtimes.generator == walker::V8
+    pub fn claimed(&self) -> Option<&[[u64; 2]; 2]> {
+        self.claims_anonymous().then_some(&self.runtimes.ranges)
     }
 
     /// Moves the cursor past a frame of generated code, which is to be the next in the record.
@@ -125,7 +122,7 @@ impl Workspace {
         }
     }
 
-    #[inline(never)]
+    #[inline(always)]
     fn keep(&mut self, sample: &Sample) {
         self.new_functions.note(&self.walk);
         self.parts.push(&self.walk.frame, sample);
@@ -142,7 +139,7 @@ impl Workspace {
         }
     }
 
-    #[inline(never)]
+    #[inline(always)]
     fn walk_interpreter(&mut self, sample: &Sample, user: impl User) {
         struct Walk<'a, U>(&'a mut Workspace, &'a Sample, U);
         impl<U: User> Loop for Walk<'_, U> {
@@ -151,8 +148,8 @@ impl Workspace {
                 let work = &mut *self.0;
                 match work.runtimes.step_interpreter(&mut work.walk, &self.2) {
                     Found::Frame => {
-                        work.depth += u64::from(work.walk.frame.key != 0);
-                        if work.depth > MAX_FRAMES as u64 {
+                        work.walk.depth += u64::from(work.walk.frame.key != 0);
+                        if work.walk.depth > MAX_FRAMES as u64 {
                             return false;
                         }
                         work.keep(self.1);

@@ -93,8 +93,8 @@ impl Runtime for Python {
 
     fn function(&mut self, frame: &RuntimeFrame, memory: Memory) -> Option<Function> {
         let (walk, mut code) = (&self.0.walk, window());
-        if !code.load(&memory, frame.object, walk.code_bytes.into(), Reach::NONE)
-            || walk.key(&code, &memory) != frame.key
+        if !code.load(&memory, frame.object, walk.code_bytes.into(), Reach::Object)
+            || walk.key(&code, &mut window(), &memory) != frame.key
         {
             return None;
         }

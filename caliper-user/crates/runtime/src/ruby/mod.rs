@@ -139,7 +139,7 @@ impl Runtime for Ruby {
     fn function(&mut self, frame: &RuntimeFrame, memory: Memory) -> Option<Function> {
         let (objects, mut object) = (&self.objects, window());
         if frame.flags & frame_flag::BUILTIN != 0 {
-            if !object.load(&memory, frame.object, offset::METHOD_BYTES, Reach::NONE)
+            if !object.load(&memory, frame.object, offset::METHOD_BYTES, Reach::Object)
                 || Layout::builtin_key(&object) != frame.key
             {
                 return None;
@@ -150,7 +150,7 @@ impl Runtime for Ruby {
         }
         let body = memory.number(frame.object, offset::SEQUENCE_BODY, 8)?;
         if memory.word(frame.object, 0)? & internal::MASK != internal::SEQUENCE
-            || !object.load(&memory, body, offset::BODY_BYTES, Reach::NONE)
+            || !object.load(&memory, body, offset::BODY_BYTES, Reach::Object)
             || Layout::key(&object, frame.object, frame.context) != frame.key
         {
             return None;
