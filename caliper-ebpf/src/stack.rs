@@ -55,6 +55,7 @@ pub fn capture_user(scratch: &mut Scratch, work: &mut Workspace, thread: impl Us
         _ => scratch.needs_copy = needs_copy::FROM_LEAF,
     }
     if read_volatile(&scratch.needs_copy) != 0 {
+        work.save_for_copy(scratch, thread);
         copy::send_stack(scratch, thread);
     }
     if config!(runtimes) != 0 {

@@ -172,20 +172,31 @@ fn a_runtime_is_known_under_any_name_in_a_container() {
 
 mod accuracy {
     use super::*;
+    use crate::runtimes::Runtime;
     use crate::support::retry_if_stolen;
 
-    #[test]
-    fn a_script_of_200_ms_has_its_names() {
-        for_each("", |runtime| {
-            retry_if_stolen(|| {
-                let scratch = Scratch::new();
-                let command = runtime.command(&scratch, &[], "shapes");
-                scratch.ok([args!["-r", "none"], command, args!["spin", 200]].concat());
-                let samples = scratch.table("samples");
-                let ms = under(&samples, &runtime.function("spin")).cpu_ms();
-                // Node's clock also runs for its compiler's threads.
-                assert_within("the time with the name", ms, 160.0..=220.0);
-            });
+    fn assert_brief_script_is_named(runtime: &Runtime) {
+        retry_if_stolen(|| {
+            let scratch = Scratch::new();
+            let command = runtime.command(&scratch, &[], "shapes");
+            scratch.ok([args!["-r", "none"], command, args!["spin", 200]].concat());
+            let ms = under(&scratch.table("samples"), &runtime.function("spin")).cpu_ms();
+            // Node's clock also runs for its compiler's threads.
+            assert_within("the time with the name", ms, 160.0..=220.0);
         });
+    }
+
+    #[test]
+    fn a_script_of_200_ms_has_the_names_that_the_kernel_copied() {
+        for_each("python", assert_brief_script_is_named);
+        for_each("php", assert_brief_script_is_named);
+    }
+
+    #[test]
+    #[ignore = "only a release build keeps up; `cargo xtask runtimes` runs it"]
+    fn a_script_of_200_ms_has_the_names_that_are_read_from_it() {
+        for family in ["java", "node", "ruby"] {
+            for_each(family, assert_brief_script_is_named);
+        }
     }
 }

@@ -22,17 +22,13 @@ fn an_inlined_function_has_its_frame_and_its_line() {
     });
 }
 
-/// Their names are read from the process, which takes a CPU to spare.
-mod accuracy {
-    use super::*;
-
-    #[test]
-    fn functions_that_the_collector_frees_have_their_own_names() {
-        for_each("node", |runtime| {
-            assert_made_in_turn(
-                &profile(runtime, args![], &["--expose-gc"], "replace", 30),
-                30,
-            );
-        });
-    }
+#[test]
+#[ignore = "only a release build keeps up; `cargo xtask runtimes` runs it"]
+fn functions_that_the_collector_frees_have_their_own_names() {
+    for_each("node", |runtime| {
+        assert_made_in_turn(
+            &profile(runtime, args![], &["--expose-gc"], "replace", 30),
+            30,
+        );
+    });
 }

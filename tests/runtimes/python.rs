@@ -124,7 +124,12 @@ mod smoke {
                 .pop()
                 .map(|frame| (frame.function, frame.line));
             let mut stack = row.stack().into_iter();
-            let order = ["Py_BytesMain", "<module>", "touch", "PyNumber_Multiply"];
+            let order = [
+                "Py_BytesMain",
+                "_PyEval_EvalFrameDefault",
+                "<module>",
+                "touch",
+            ];
             innermost == Some(("touch", python.line("shapes", "in touch")))
                 && order
                     .iter()

@@ -17,14 +17,10 @@ fn a_block_in_a_thread_is_under_the_c_methods_that_call_it() {
     });
 }
 
-/// Their names are read from the process, which takes a CPU to spare.
-mod accuracy {
-    use super::*;
-
-    #[test]
-    fn methods_that_the_collector_frees_have_their_own_names() {
-        for_each("ruby", |runtime| {
-            assert_made_in_turn(&profile(runtime, args![], &[], "replace", 30), 30);
-        });
-    }
+#[test]
+#[ignore = "only a release build keeps up; `cargo xtask runtimes` runs it"]
+fn methods_that_the_collector_frees_have_their_own_names() {
+    for_each("ruby", |runtime| {
+        assert_made_in_turn(&profile(runtime, args![], &[], "replace", 30), 30);
+    });
 }

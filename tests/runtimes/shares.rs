@@ -164,18 +164,10 @@ mod accuracy {
     #[test]
     fn javascript_has_them_in_each_lower_tier() {
         for_each("node", |runtime| {
-            retry_if_stolen(|| launched(runtime, &["--no-opt", "--no-maglev", "--no-sparkplug"]));
-            retry_if_stolen(|| {
-                launched(
-                    runtime,
-                    &[
-                        "--sparkplug",
-                        "--always-sparkplug",
-                        "--no-opt",
-                        "--no-maglev",
-                    ],
-                )
-            });
+            let mut baseline = vec!["--sparkplug", "--always-sparkplug", "--no-opt"];
+            baseline.extend((runtime.name != "node-18").then_some("--no-maglev"));
+            retry_if_stolen(|| launched(runtime, &["--jitless"]));
+            retry_if_stolen(|| launched(runtime, &baseline));
         });
     }
 }

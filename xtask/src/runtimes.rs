@@ -5,8 +5,8 @@ use crate::binaries::{Binaries, END_TO_END};
 use crate::shell::{Result, Run};
 use crate::{bench, conda, setup};
 
-/// The tests that only this task runs.
-pub const REAL_PROGRAMS: &str = "runtimes::real_programs::";
+/// The start of their names.
+pub const TESTS: &str = "runtimes::";
 
 pub fn run(filters: &[&str]) -> Result {
     setup::for_tests()?;
@@ -16,7 +16,7 @@ pub fn run(filters: &[&str]) -> Result {
     let mut built = Binaries::build(Arch::X86_64, END_TO_END)?;
     built.caliper = bench::release_binary()?;
     let mut names = built.list(filters)?;
-    names.retain(|name| name.starts_with("runtimes::"));
+    names.retain(|name| name.starts_with(TESTS));
     if names.is_empty() {
         return Err("no test matches".into());
     }

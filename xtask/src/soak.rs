@@ -13,6 +13,6 @@ pub fn run(filters: &[&str]) -> Result {
     let mut tests = built.end_to_end();
     tests
         .args(options)
-        .args(["--skip", engines::TEST, "--skip", runtimes::REAL_PROGRAMS]);
+        .args(["--skip", engines::TEST, "--skip", runtimes::TESTS]);
     tests.args(filters).run()
 }

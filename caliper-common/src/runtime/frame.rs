@@ -13,6 +13,8 @@ pub mod walker {
     pub const V8: u8 = 5;
     /// Generated code that has no frames of the language, since its interpreter keeps them.
     pub const FIXED_FRAME: u8 = 6;
+    /// No frame, but a word for the walk of a copy: `object` is its address and `context` its value.
+    pub const SAVED_WORD: u8 = 7;
 }
 
 pub mod frame_flag {
@@ -24,7 +26,7 @@ pub mod frame_flag {
     pub const INTERRUPTED: u8 = 4;
     /// The function is written in C.
     pub const BUILTIN: u8 = 8;
-    /// It was found on a copy of the stack, some time after the sample.
+    /// It was found on a copy of the stack, from what the process held some time after the sample.
     pub const LATE: u8 = 16;
     /// Its key has only addresses, which another function may get in time.
     pub const UNVERSIONED: u8 = 32;

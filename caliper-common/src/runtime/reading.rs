@@ -19,6 +19,12 @@ pub trait Reader {
         true
     }
 
+    /// For a reader that comes after the sample: the word as it was then, if the kernel has saved it.
+    #[inline(always)]
+    fn saved_word(&self, _address: u64) -> Option<u64> {
+        None
+    }
+
     /// 0 if it cannot be read.
     #[inline(always)]
     fn word_or_zero(&self, address: u64) -> u64 {

@@ -6,7 +6,7 @@ use bytemuck::{Pod, Zeroable};
 
 use super::frame::{NO_POSITION, RuntimeFrame, digest, frame_flag, walker};
 use super::reading::{Reach, Reader, Window};
-use super::state::{Left, WalkState};
+use super::state::{Found, Left, WalkState};
 use crate::arch;
 use crate::rule::{Kind, Rule};
 use crate::walk::{Cursor, Memory, Reached};
@@ -123,6 +123,34 @@ impl Layout {
         }
     }
 
+    #[inline(always)]
+    fn shared_field(&self, function: u64) -> u64 {
+        (function & !7).wrapping_add(self.function_shared.into())
+    }
+
+    /// For a stack that is sent as a copy: by the time that it is walked, the collector may have moved its
+    /// closures. This saves what the one in the frame at `walk.next` points to, and goes on to the caller.
+    /// Node's own code keeps a frame pointer too.
+    #[inline(always)]
+    pub fn save_function(&self, walk: &mut WalkState, stack: &(impl Memory + Reader)) -> Found {
+        let word = |address: u64| stack.stack_word(address).unwrap_or(0);
+        let (fp, function) = (walk.next, word(walk.next.wrapping_sub(slot::FUNCTION)));
+        walk.next = word(fp);
+        if walk.next <= fp {
+            return Found::End;
+        }
+        if !is_pointer(function) {
+            return Found::Nothing;
+        }
+        walk.frame = RuntimeFrame {
+            object: self.shared_field(function),
+            context: stack.word_or_zero(self.shared_field(function)),
+            walker: walker::SAVED_WORD,
+            ..RuntimeFrame::default()
+        };
+        Found::Frame
+    }
+
     /// How many words a function without a frame has on the stack, with its return address. 0 if it
     /// has a frame. Many builtins never make one, and the handlers of bytecodes are among them.
     #[inline(always)]
@@ -151,10 +179,13 @@ impl Layout {
         if !is_pointer(function) {
             return;
         }
-        walk.frame.object = UNREADABLE;
-        if walk.others.load(reader, function, bytes, Reach::Along) {
-            walk.frame.object = walk.others.word(self.function_shared);
-        }
+        walk.frame.object = match reader.saved_word(self.shared_field(function)) {
+            Some(shared) => shared,
+            None if walk.others.load(reader, function, bytes, Reach::Along) => {
+                walk.others.word(self.function_shared)
+            }
+            None => UNREADABLE,
+        };
         let identity = self.identity(&mut walk.functions, reader, walk.frame.object);
         // The data of a builtin function is its number.
         if walk.frame.context == 0

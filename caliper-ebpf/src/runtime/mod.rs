@@ -9,7 +9,7 @@ use aya_ebpf::maps::{HashMap, PerCpuArray};
 use caliper_common::arch::WALKS_EVERY_RUNTIME;
 use caliper_common::config::MAX_RUNTIME_PROCESSES;
 use caliper_common::record::Sample;
-use caliper_common::runtime::{Found, Left, MAX_STEPS, Runtimes, WalkState, mix};
+use caliper_common::runtime::{Found, Left, MAX_STEPS, Runtimes, WalkState, mix, walker};
 use caliper_common::status::StackStatus;
 use caliper_common::walk::MAX_FRAMES;
 
@@ -126,6 +126,27 @@ impl Workspace {
     fn keep(&mut self, sample: &Sample) {
         self.new_functions.note(&self.walk);
         self.parts.push(&self.walk.frame, sample);
+    }
+
+    /// Call it before the stack is copied.
+    #[inline(always)]
+    pub fn save_for_copy(&mut self, scratch: &Scratch, user: impl User) {
+        struct Save<'a, U>(&'a mut Workspace, &'a Scratch, U);
+        impl<U: User> Loop for Save<'_, U> {
+            #[inline(always)]
+            fn round(&mut self, _: u32) -> bool {
+                let (work, stack) = (&mut *self.0, LiveMemory(self.2, &self.1.block));
+                let found = work.runtimes.v8.save_function(&mut work.walk, &stack);
+                if found == Found::Frame {
+                    work.parts.push(&work.walk.frame, &self.1.record.sample);
+                }
+                found != Found::End
+            }
+        }
+        if WALKS_EVERY_RUNTIME && config!(runtimes) != 0 && self.runtimes.generator == walker::V8 {
+            self.walk.next = scratch.user.cursor.fp;
+            Save(self, scratch, user).repeat(MAX_FRAMES as u32);
+        }
     }
 
     /// Call it after the native walk and any copy. It adds all runtime frames to the record.

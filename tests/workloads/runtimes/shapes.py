@@ -51,6 +51,8 @@ def without_lock(ms):
     threads.insert(10, Thread(target=squeeze, args=(ms,)))
     for thread in threads:
         thread.start()
+    for thread in threads:
+        thread.join()
 
 
 def produce(ms):

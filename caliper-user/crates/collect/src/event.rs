@@ -139,6 +139,8 @@ pub struct RuntimeStack {
     pub status: StackStatus,
     /// The [`short_address`](caliper_common::runtime::short_address) of each native frame, if they need that.
     pub stack_pointers: Vec<u16>,
+    /// For the walk of a copy: words of the process as they were at the sample, each after its address.
+    pub saved_words: Vec<(u64, u64)>,
 }
 
 /// Stretches of a process's memory, each with its address.
@@ -218,6 +220,13 @@ impl Task {
     }
 }
 
+impl RuntimeStack {
+    /// How many frames and saved words it has.
+    pub fn entries(&self) -> usize {
+        self.generated.len() + self.interpreted.len() + self.saved_words.len()
+    }
+}
+
 impl Default for RuntimeStack {
     fn default() -> Self {
         Self {
@@ -225,6 +234,7 @@ impl Default for RuntimeStack {
             interpreted: Vec::new(),
             status: StackStatus::Complete,
             stack_pointers: Vec::new(),
+            saved_words: Vec::new(),
         }
     }
 }

@@ -12,7 +12,7 @@ use caliper_common::runtime::RuntimeFrame;
 use caliper_model::StackStatus;
 
 use super::statistics::Statistics;
-use crate::event::{Event, Kind, ProcessEvent, ThreadEvent, UserStack};
+use crate::event::{Event, Kind, ProcessEvent, RuntimeStack, ThreadEvent, UserStack};
 
 /// A copy of more than this is large, and gives way first.
 const SMALL_COPY_BYTES: usize = 64 << 10;
@@ -112,7 +112,7 @@ impl Sender {
         };
         let fit_stack = |stack: &mut UserStack| {
             let runtime = stack.runtime().and_then(|runtime| runtime.as_deref());
-            let frames = runtime.map_or(0, |found| found.generated.len() + found.interpreted.len());
+            let frames = runtime.map_or(0, RuntimeStack::entries);
             frames * size_of::<RuntimeFrame>() + fit_native(stack)
         };
         let payload = match &mut event.kind {

@@ -20,7 +20,7 @@ impl RuntimeParts {
         let (frames, rest) =
             rest.split_at_checked(usize::from(part.frames) * size_of::<RuntimeFrame>())?;
         let stack = &mut self.stack;
-        self.has_gap |= usize::from(part.first) != stack.generated.len() + stack.interpreted.len();
+        self.has_gap |= usize::from(part.first) != stack.entries();
         if self.has_gap {
             return None;
         }
@@ -30,6 +30,7 @@ impl RuntimeParts {
         {
             match frame.walker {
                 walker::HOTSPOT | walker::V8 => stack.generated.push(frame),
+                walker::SAVED_WORD => stack.saved_words.push((frame.object, frame.context)),
                 _ => stack.interpreted.push(frame),
             }
         }

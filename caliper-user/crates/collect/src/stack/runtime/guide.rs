@@ -1,5 +1,7 @@
 //! Takes the walk of a copied stack through a runtime's generated code, by the steps that the kernel uses.
 
+use std::cell::Cell;
+
 use caliper_common::runtime::{
     Left, Reader, RuntimeFrame, Runtimes, WalkState, frame_flag, short_address,
 };
@@ -19,21 +21,32 @@ pub struct RuntimeGuide<'a> {
     pub earlier: Vec<RuntimeFrame>,
 }
 
-struct View<'a>(&'a StackCopy, &'a SampledProcess<'a>);
+struct View<'a> {
+    stack: &'a StackCopy,
+    process: &'a SampledProcess<'a>,
+    saved_words: &'a [(u64, u64)],
+    used_saved: Cell<bool>,
+}
 
 impl Memory for View<'_> {
     fn stack_word(&self, address: u64) -> Option<u64> {
-        self.0.word(address)
+        self.stack.word(address)
     }
 
     fn code_word(&self, address: u64) -> Option<u64> {
-        self.1.code_word(address)
+        self.process.code_word(address)
     }
 }
 
 impl Reader for View<'_> {
     fn read(&self, bytes: &mut [u8], address: u64) -> bool {
-        self.1.read(bytes, address)
+        self.process.read(bytes, address)
+    }
+
+    fn saved_word(&self, address: u64) -> Option<u64> {
+        let saved = self.saved_words.iter().find(|saved| saved.0 == address)?;
+        self.used_saved.set(true);
+        Some(saved.1)
     }
 
     fn reads_ahead(&self) -> bool {
@@ -50,11 +63,22 @@ impl Guide for RuntimeGuide<'_> {
         if !is_owned && !runtimes.is_in_ranges(address) {
             return Left::Declined;
         }
-        let left = runtimes.leave_generated(self.walk, cursor, &View(stack, self.process));
+        let view = View {
+            stack,
+            process: self.process,
+            saved_words: &self.found.saved_words,
+            used_saved: Cell::new(false),
+        };
+        let left = runtimes.leave_generated(self.walk, cursor, &view);
+        let lateness = if view.used_saved.get() {
+            0
+        } else {
+            frame_flag::LATE
+        };
         let late =
             (left != Left::Declined && self.walk.frame.walker != 0).then_some(RuntimeFrame {
                 depth: depth as u16,
-                flags: self.walk.frame.flags | frame_flag::LATE,
+                flags: self.walk.frame.flags | lateness,
                 ..self.walk.frame
             });
         let earlier = (self
