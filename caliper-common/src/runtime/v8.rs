@@ -22,6 +22,8 @@ mod slot {
 
 /// The `object` of a frame whose function cannot be read.
 const UNREADABLE: u64 = 1;
+/// The rest of the word with a function's lengths changes as it is compiled.
+const CONSTANT_LENGTHS: u64 = 0xffff_ffff_ffff;
 /// A stack of V8's is smaller than this.
 const MAX_FRAME_BYTES: u64 = 16 << 20;
 
@@ -55,7 +57,7 @@ impl Layout {
         }
         let (script, lengths) = (
             window.word(self.shared_script),
-            window.word(self.shared_flags - 8),
+            window.word(self.shared_flags - 8) & CONSTANT_LENGTHS,
         );
         digest([
             shared,
