@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::time::Instant;
 use std::{env, fs};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 
 use crate::bench::output;
 use crate::figures::{Figure, head, row};
@@ -151,7 +151,12 @@ fn start(bench: &Bench) -> Result<()> {
 }
 
 fn beside_py_spy(bench: &Bench) -> Result<()> {
-    WORKLOADS[1].prepare(bench)?;
+    let mut records = WORKLOADS
+        .into_iter()
+        .find(|workload| workload.name == "python3")
+        .context("there is no workload of Python")?;
+    records.seconds = 5.0;
+    records.prepare(bench)?;
     let py_spy = installed("peers", "py-spy");
     head(&["Rate", "Profiler", "Own CPU, s", "Target slowed, %"]);
     for hertz in [100, 1000] {

@@ -19,7 +19,7 @@ pub struct Workload {
     pub name: &'static str,
     pub hertz: u32,
     /// About how long it is made to take.
-    seconds: f64,
+    pub seconds: f64,
     /// With `AMOUNT` for the amount of work, and an amount to start from.
     script: (&'static str, u64),
 }
