@@ -166,7 +166,7 @@ mod tests {
 
     use super::*;
 
-    /// One for each runtime, which the fuzzer has found.
+    /// One for each runtime.
     fn seeds() -> [Vec<u8>; 5] {
         let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/../../../fuzz/seeds/runtime");
         ["python", "php", "ruby", "v8", "hotspot"]
