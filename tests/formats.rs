@@ -2,7 +2,8 @@
 //!
 //! `format-1` is a merge of runs of `split.c`, `waiter.c` and `toucher.c` under `scgprof`, `offcpu`,
 //! `traps`, `cstack` and `ecount --repeat 2`. `format-1-probes` is one of `precise/entries.c` under
-//! `cgprof` and `precise/branches.c` under `acount`.
+//! `cgprof` and `precise/branches.c` under `acount`. `format-2` and `store-2` are of `runtimes/split.py` and
+//! `runtimes/split.php`.
 //!
 //! Beside `format-N` and `store-N` is a CSV file with what the release that wrote them read from them.
 //! This makes them for the newest format, as root:
@@ -35,10 +36,9 @@ fn sums(scratch: &Scratch, source: &Path, columns: &str) -> String {
 #[test]
 fn each_format_gives_the_samples_that_it_gave_its_own_release() {
     let scratch = Scratch::new();
-    let names = (1..=FORMAT_VERSION)
-        .flat_map(|n| ["format", "store"].map(|kind| (n, format!("{kind}-{n}"))));
-    // The newest format has fixtures once it is final.
-    for (_, name) in names.filter(|(n, name)| *n < FORMAT_VERSION || fixture(name).exists()) {
+    let names =
+        (1..=FORMAT_VERSION).flat_map(|n| ["format", "store"].map(|kind| format!("{kind}-{n}")));
+    for name in names {
         let expected = fs::read_to_string(fixture(&format!("{name}.csv"))).unwrap();
         let header = expected.lines().next().unwrap().replace('"', "");
         let columns = header.strip_suffix(",n").unwrap();

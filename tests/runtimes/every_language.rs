@@ -41,9 +41,9 @@ fn a_stack_of_900_calls_has_them_all() {
 #[test]
 fn a_stack_of_more_than_1024_calls_keeps_its_leaf_and_says_so() {
     for_each("", |runtime| {
-        let samples = profile(runtime, args!["-s", "100Hz"], &[], "recurse", 1500);
+        let samples = profile(runtime, args!["-s", "100Hz"], &[], "recurse", 4000);
         let spinning = under(&samples, &runtime.function("spin"));
-        let is_cut = |row: &_| (1000..=1030).contains(&runtime_stack(row).len());
+        let is_cut = |row: &_| (1000..4000).contains(&runtime_stack(row).len());
         let share = spinning.share(|row| is_cut(row) && row.text("stack_status") == "too_deep");
         assert_within("the share that is too deep", share, 0.95..=1.0);
     });

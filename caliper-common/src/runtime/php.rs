@@ -137,7 +137,7 @@ impl Layout {
         if !is_innermost || offset >= bytes {
             offset = (walk.frames.word(offset::FRAME_INSTRUCTION)).wrapping_sub(first);
         }
-        if offset >= bytes || offset % INSTRUCTION_BYTES != 0 {
+        if offset >= bytes || !offset.is_multiple_of(INSTRUCTION_BYTES) {
             return;
         }
         let key = walk.memo_key(walk.frame.key, first.wrapping_add(offset));

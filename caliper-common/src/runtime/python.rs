@@ -158,9 +158,9 @@ impl Layout {
         }
         if self.minor < 11 || (self.minor == 11 && owner != 0) {
             walk.frame.flags = frame_flag::ENTRY;
-            if self.c_frame_previous != 0 && walk.stack.load(reader, walk.outer, 24, Reach::Up) {
+            if self.c_frame_previous != 0 && walk.spare.load(reader, walk.outer, 24, Reach::Up) {
                 walk.frame.context = walk.outer;
-                walk.outer = walk.stack.word(self.c_frame_previous);
+                walk.outer = walk.spare.word(self.c_frame_previous);
             }
         }
         self.describe(walk, reader);
@@ -179,7 +179,8 @@ impl Layout {
         walk.frame.key = self.key(&walk.functions, &mut walk.others, reader);
         if self.minor < 11 {
             // It counts bytes in 3.9, and instructions in 3.10.
-            walk.frame.position = walk.frames.int(self.frame_position) << (self.minor + 1) % 2;
+            walk.frame.position =
+                walk.frames.int(self.frame_position) << u32::from(self.minor == 10);
             return;
         }
         let mut bytecode = code.wrapping_add(self.code_bytecode.into());

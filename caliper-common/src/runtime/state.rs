@@ -45,10 +45,10 @@ pub struct WalkState {
     pub next: u64,
     pub outer: u64,
     pub extra: u64,
-    /// For the interpreter's frames, for the functions that they run, for the machine stack, and for all else.
+    /// For the interpreter's frames, for the functions that they run, and two for all else.
     pub frames: Window,
     pub functions: Window,
-    pub stack: Window,
+    pub spare: Window,
     pub others: Window,
     pub memo: Memo,
 }
@@ -64,7 +64,7 @@ impl WalkState {
         self.phase = 0;
         self.frames.forget();
         self.functions.forget();
-        self.stack.forget();
+        self.spare.forget();
         self.others.forget();
     }
 

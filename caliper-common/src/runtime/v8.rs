@@ -24,6 +24,8 @@ mod slot {
 const UNREADABLE: u64 = 1;
 /// The rest of the word with a function's lengths changes as it is compiled.
 const CONSTANT_LENGTHS: u64 = 0xffff_ffff_ffff;
+/// The offset of a script's field.
+pub const SCRIPT_ID: u32 = 64;
 /// A stack of V8's is smaller than this.
 const MAX_FRAME_BYTES: u64 = 16 << 20;
 
@@ -44,9 +46,15 @@ pub fn is_pointer(word: u64) -> bool {
 }
 
 impl Layout {
-    /// Moves the window to a `SharedFunctionInfo`, and gives a digest of what does not change in it.
+    /// Moves the first window to a `SharedFunctionInfo`, and gives a digest of what does not change in it.
+    /// A new script can take the place of one that the collector has freed, but never its ID.
     #[inline(always)]
-    pub fn identity(&self, window: &mut Window, reader: &impl Reader, shared: u64) -> u64 {
+    pub fn identity(
+        &self,
+        [window, scripts]: [&mut Window; 2],
+        reader: &impl Reader,
+        shared: u64,
+    ) -> u64 {
         if !window.load(
             reader,
             shared,
@@ -55,13 +63,14 @@ impl Layout {
         ) {
             return 0;
         }
-        let (script, lengths) = (
-            window.word(self.shared_script),
-            window.word(self.shared_flags - 8) & CONSTANT_LENGTHS,
-        );
+        let id = window
+            .word(self.shared_script)
+            .wrapping_add(SCRIPT_ID.into());
+        let id = u64::from(scripts.load(reader, id, 8, Reach::Object)) * scripts.word(0);
+        let lengths = window.word(self.shared_flags - 8) & CONSTANT_LENGTHS;
         digest([
             shared,
-            script,
+            id >> 32,
             lengths,
             window.int(self.shared_flags + 4).into(),
         ])
@@ -188,7 +197,11 @@ impl Layout {
             }
             None => UNREADABLE,
         };
-        let identity = self.identity(&mut walk.functions, reader, walk.frame.object);
+        let identity = self.identity(
+            [&mut walk.functions, &mut walk.spare],
+            reader,
+            walk.frame.object,
+        );
         // The data of a builtin function is its number.
         if walk.frame.context == 0
             && size >= slot::BYTECODE_OFFSET

@@ -141,7 +141,7 @@ impl Dispatcher {
         }
         self.table.apply(event, time_ns);
         if let Some(id) = mapper {
-            self.runtimes.rescan_now(id);
+            self.runtimes.rescan(id, time_ns);
             self.expect_runtimes(id, time_ns);
         }
     }
@@ -179,13 +179,15 @@ impl Dispatcher {
                     released.extend(self.held.remove(&id).unwrap_or_default());
                     self.expect_runtimes(id, 0);
                 }
-                Change::Remapped(id, time_ns) => self.runtimes.rescan_soon(id, time_ns),
+                Change::Remapped(id, time_ns) => self.runtimes.rescan(id, time_ns),
                 Change::Unmapped(id) => self.frames.forget_generated_code(id),
                 Change::Removed(id) => {
                     self.threads.forget(id);
                     self.counts.forget(id);
-                    if let Some((pid, main_stack)) = self.runtimes.remove(id) {
-                        self.feed_back(Feedback::RuntimesEnded { pid, main_stack });
+                    if let Some(pid) = self.runtimes.remove(id)
+                        && self.table.images().of_pid(pid).is_none()
+                    {
+                        self.feed_back(Feedback::RuntimesEnded { pid });
                     }
                 }
                 _ => {}

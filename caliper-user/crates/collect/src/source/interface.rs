@@ -62,10 +62,9 @@ pub enum Feedback<'a> {
         pid: u32,
         runtimes: &'a Runtimes,
     },
-    /// The image that had them is gone.
+    /// The process that had them is gone.
     RuntimesEnded {
         pid: u32,
-        main_stack: u64,
     },
     CgroupMade {
         id: u64,

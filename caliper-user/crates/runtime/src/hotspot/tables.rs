@@ -46,7 +46,9 @@ fn all<const N: usize>(values: [Option<u64>; N]) -> Option<[u64; N]> {
 }
 
 /// By `Type::field`: an offset, or the address of a static field. By `Type`: a size.
-pub struct Tables(pub Box<dyn Fn(&str) -> Option<u64> + Send + Sync>);
+pub struct Tables(pub Box<Lookup>);
+
+type Lookup = dyn Fn(&str) -> Option<u64> + Send + Sync;
 
 impl Tables {
     /// `None` until the library's constructors have run.

@@ -113,10 +113,11 @@ impl Objects {
         self.symbol(memory, memory.word(definition, 32)?)
     }
 
-    /// `Work#` for a method of instances, `Work.` for one of the class, and nothing if it has no name.
+    /// `Work#` for a method of instances, `Work.` for one of the class, and nothing if that has no name
+    /// or this is no method.
     pub fn qualifier(&self, memory: Memory, method: u64) -> Option<String> {
         if memory.word(method, 0)? & internal::MASK != internal::METHOD {
-            return None;
+            return Some(String::new());
         }
         let owner = memory.word(method, offset::METHOD_OWNER)?;
         let singleton = if self.version < Version::V3_4 {

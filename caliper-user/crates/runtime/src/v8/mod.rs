@@ -118,7 +118,10 @@ impl Runtime for V8 {
         };
         let identity = match frame.object {
             0 => 0,
-            shared => self.offsets.walk.identity(&mut window(), &memory, shared),
+            shared => self
+                .offsets
+                .walk
+                .identity([&mut window(), &mut window()], &memory, shared),
         };
         if Layout::key(identity, frame) != frame.key {
             return None;

@@ -1,6 +1,7 @@
 //! The name, the file and the line of a JavaScript function.
 
 use caliper_base::text;
+use caliper_common::runtime::v8::SCRIPT_ID;
 use caliper_model::Symbol;
 use rustc_hash::FxHashMap;
 
@@ -12,7 +13,6 @@ mod script {
     pub const SOURCE: u32 = 8;
     pub const NAME: u32 = 16;
     pub const FIRST_LINE: u32 = 24;
-    pub const ID: u32 = 64;
 }
 
 /// A scope with so many variables has a table of their names in place of a list.
@@ -79,7 +79,7 @@ impl Sources {
     }
 
     fn script(&mut self, heap: Heap, script: u64) -> Option<&Script> {
-        let key = (script, heap.field(script, script::ID)?);
+        let key = (script, heap.field(script, SCRIPT_ID)?);
         if !self.scripts.contains_key(&key) {
             let name = heap.string(heap.field(script, script::NAME)?);
             let read = Script {

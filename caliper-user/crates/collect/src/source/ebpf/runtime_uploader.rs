@@ -21,10 +21,8 @@ impl RuntimeUploader {
         }
     }
 
-    /// The kernel removes an entry itself, unless that was added after the image had ended.
-    pub fn remove(&mut self, pid: u32, main_stack: u64) {
-        if (self.0.get(&pid, 0)).is_ok_and(|entry| entry.0.main_stack == main_stack) {
-            let _ = self.0.remove(&pid);
-        }
+    /// The kernel removes an entry itself, unless that was added after the process had ended.
+    pub fn remove(&mut self, pid: u32) {
+        let _ = self.0.remove(&pid);
     }
 }

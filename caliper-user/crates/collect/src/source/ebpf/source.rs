@@ -184,9 +184,7 @@ impl EventSource for EbpfSource {
                 self.command(Command::Widen { since_ns: time_ns });
             }
             (Feedback::Runtimes { pid, runtimes }, _) => self.runtimes.add(pid, runtimes),
-            (Feedback::RuntimesEnded { pid, main_stack }, _) => {
-                self.runtimes.remove(pid, main_stack)
-            }
+            (Feedback::RuntimesEnded { pid }, _) => self.runtimes.remove(pid),
             (Feedback::FlushAt(time_ns), _) => self.command(Command::FlushAt(time_ns)),
             (Feedback::Mapped(file), Some(probes)) => probes.on_mapping(file),
             (Feedback::FirstHit(key, owner), Some(probes)) => probes.on_first_hit(key, owner),

@@ -19,6 +19,9 @@ pub type SharedRuntime = Arc<Mutex<Box<dyn Runtime>>>;
 const FIRST_PAUSE_NS: u64 = 500_000;
 const LONGEST_PAUSE_NS: u64 = 1_000_000_000;
 
+/// Of all runtimes of one image.
+const MOST_MAPPINGS: usize = 32;
+
 pub enum State {
     Starting {
         due_ns: u64,
@@ -86,8 +89,8 @@ impl State {
 pub struct ImageRuntimes {
     pub loaded: Vec<Loaded>,
     pub description: Box<Runtimes>,
-    /// The PID and the main stack under which the source has been given that.
-    pub told: Option<(u32, u64)>,
+    /// The PID under which the source has been given that.
+    pub told: Option<u32>,
 }
 
 impl Default for ImageRuntimes {
@@ -113,10 +116,9 @@ impl ImageRuntimes {
         recognize: impl Fn(&CodeFile) -> Option<Arc<Build>>,
     ) {
         let mut found: Vec<(Arc<Build>, Vec<&Mapping>)> = Vec::new();
-        for mapping in space.iter() {
-            let Some(build) = mapping.file.as_deref().and_then(&recognize) else {
-                continue;
-            };
+        let of_runtimes = (space.iter())
+            .filter_map(|mapping| Some((recognize(mapping.file.as_ref()?)?, mapping)));
+        for (build, mapping) in of_runtimes.take(MOST_MAPPINGS) {
             match found
                 .iter_mut()
                 .find(|(known, _)| Arc::ptr_eq(known, &build))

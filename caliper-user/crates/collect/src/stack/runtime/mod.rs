@@ -2,6 +2,7 @@
 
 mod guide;
 mod loaded;
+mod locate;
 mod merge;
 mod names;
 mod processes;

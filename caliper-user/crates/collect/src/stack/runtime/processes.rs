@@ -4,15 +4,16 @@ use std::sync::Arc;
 
 use caliper_binary::remote::is_remote;
 use caliper_common::record::{CopyContext, ImageKey};
-use caliper_common::runtime::{RuntimeFrame, Runtimes, WalkState, walker};
-use caliper_model::{Language, Note, ProcessId, StackStatus};
+use caliper_common::runtime::{RuntimeFrame, Runtimes, WalkState};
+use caliper_model::{Note, ProcessId, StackStatus};
 use caliper_plan::Plan;
 use caliper_sys::clock;
 use rustc_hash::FxHashMap;
 
 use super::guide::RuntimeGuide;
-use super::loaded::{ImageRuntimes, Loaded};
-use super::merge::{self, NativeStack, Placed, Role};
+use super::loaded::ImageRuntimes;
+use super::locate::{language_of, locate, runs_its_language};
+use super::merge::Placed;
 use super::names::{Asked, Names, REFRESH_NS};
 use super::shortfall::Shortfall;
 use crate::event::{NewFunction, Pieces, RuntimeStack};
@@ -21,8 +22,16 @@ use crate::process::{Image, Images};
 use crate::stack::live_memory::{LiveMemory, Target};
 use crate::stack::sampled::SampledProcess;
 
-/// The mappings of an image whose code keeps being replaced are gone through only this often.
+/// The mappings of an image that keeps changing them are gone through only this often, after the first
+/// few times.
 const RESCAN_NS: u64 = 50_000_000;
+const PROMPT_SCANS: u32 = 256;
+
+#[derive(Clone, Copy, Default)]
+struct Scans {
+    count: u32,
+    due_ns: u64,
+}
 
 #[derive(Default)]
 pub struct Merged {
@@ -35,8 +44,8 @@ pub struct Merged {
 pub struct ProcessRuntimes {
     is_enabled: bool,
     live: Arc<LiveMemory>,
-    /// For each image whose files have been looked at: from when on they should be again.
-    rescans: FxHashMap<ProcessId, u64>,
+    /// For each image whose files have been looked at.
+    scans: FxHashMap<ProcessId, Scans>,
     /// Of those, the ones that have a runtime.
     images: FxHashMap<ProcessId, ImageRuntimes>,
     names: Names,
@@ -46,22 +55,12 @@ pub struct ProcessRuntimes {
     refreshed_ns: u64,
 }
 
-fn language_of(frame: &RuntimeFrame) -> Language {
-    match frame.walker {
-        walker::PYTHON => Language::Python,
-        walker::PHP => Language::Php,
-        walker::RUBY => Language::Ruby,
-        walker::HOTSPOT => Language::Java,
-        _ => Language::JavaScript,
-    }
-}
-
 impl ProcessRuntimes {
     pub fn new(plan: &Plan) -> Self {
         Self {
             is_enabled: plan.runtimes && plan.samplers().next().is_some(),
             live: Arc::default(),
-            rescans: FxHashMap::default(),
+            scans: FxHashMap::default(),
             images: FxHashMap::default(),
             names: Names::new(plan.limits().runtime_names),
             shortfall: Shortfall::default(),
@@ -83,21 +82,17 @@ impl ProcessRuntimes {
         }
     }
 
-    /// Call it when the image has mapped a file that may be a runtime.
-    pub fn rescan_now(&mut self, image: ProcessId) {
-        self.rescans.remove(&image);
-    }
-
-    /// Call it when its code may have been replaced.
-    pub fn rescan_soon(&mut self, image: ProcessId, time_ns: u64) {
-        if let Some(due_ns) = self.rescans.get_mut(&image) {
-            *due_ns = (*due_ns).min(time_ns + RESCAN_NS);
+    /// Call it when the image has mapped a file that may be a runtime, or its code has been replaced.
+    pub fn rescan(&mut self, image: ProcessId, time_ns: u64) {
+        if let Some(scans) = self.scans.get_mut(&image) {
+            let due_ns = u64::from(scans.count >= PROMPT_SCANS) * (time_ns + RESCAN_NS);
+            scans.due_ns = scans.due_ns.min(due_ns);
         }
     }
 
-    /// Gives what the kernel has been told of it.
-    pub fn remove(&mut self, image: ProcessId) -> Option<(u32, u64)> {
-        self.rescans.remove(&image);
+    /// Gives its PID, if the source has been told of its runtimes.
+    pub fn remove(&mut self, image: ProcessId) -> Option<u32> {
+        self.scans.remove(&image);
         self.images.remove(&image)?.told
     }
 
@@ -114,18 +109,18 @@ impl ProcessRuntimes {
         let files = frames
             .iter()
             .filter_map(|&address| space.at(address)?.file.as_ref());
-        let is_new = files
-            .filter(|file| !file.is_examined())
-            .any(|file| file.runtime().is_some());
-        if is_new
-            || self
-                .rescans
-                .get(&id)
-                .is_none_or(|&due_ns| time_ns >= due_ns)
-        {
+        let known = self
+            .images
+            .get(&id)
+            .map_or(&[][..], |runtimes| &runtimes.loaded);
+        let is_new = (files.filter_map(|file| file.runtime()))
+            .any(|build| !known.iter().any(|loaded| Arc::ptr_eq(&loaded.build, build)));
+        let scans = self.scans.entry(id).or_default();
+        if time_ns >= scans.due_ns || (is_new && scans.count < PROMPT_SCANS) {
             // An image whose mappings have been evicted keeps what it had.
             space.iter().next()?;
-            self.rescans.insert(id, u64::MAX);
+            scans.count = scans.count.saturating_add(1);
+            scans.due_ns = u64::MAX;
             let mut runtimes = self.images.remove(&id).unwrap_or_default();
             runtimes.scan(space, |file: &CodeFile| {
                 let is_near = file.is_examined() || !is_remote(file.mapped.stamp().device());
@@ -147,7 +142,7 @@ impl ProcessRuntimes {
             return None;
         }
         runtimes.description.main_stack = image.main_stack();
-        runtimes.told = Some((pid, image.main_stack()));
+        runtimes.told = Some(pid);
         Some(&runtimes.description)
     }
 
@@ -228,9 +223,7 @@ impl ProcessRuntimes {
         if !self.images.contains_key(&image) {
             return merged;
         }
-        let generated =
-            (found.generated.iter()).filter(|frame| usize::from(frame.depth) < native.len());
-        let all = generated.clone().chain(&found.interpreted);
+        let all = found.generated.iter().chain(&found.interpreted);
         let due =
             all.filter(|frame| frame.key != 0 && self.names.is_due(image, frame, process.time_ns));
         let mut due = Vec::from_iter(due.map(|frame| (*frame, Pieces::new())));
@@ -239,31 +232,7 @@ impl ProcessRuntimes {
         self.read_names(image, due, process.target(), process.time_ns);
 
         let runtimes = &self.images[&image];
-        let mut located = Vec::from_iter(generated.map(|frame| (usize::from(frame.depth), frame)));
-        let interpreter = found
-            .interpreted
-            .first()
-            .and_then(|frame| runtimes.of_language(language_of(frame)));
-        if let Some(interpreter) = interpreter {
-            let runs_generated = runtimes.description.generator == walker::FIXED_FRAME;
-            let role =
-                |&address: &u64| role(interpreter, address, runs_generated.then_some(process));
-            let stack = NativeStack {
-                roles: &Vec::from_iter(native.iter().map(role)),
-                stack_pointers: &found.stack_pointers,
-                is_complete: status == StackStatus::Complete,
-            };
-            let is_anchored = runtimes.description.needs_stack_pointers();
-            for (depth, run) in merge::place(&found.interpreted, is_anchored, &stack) {
-                located.extend(
-                    run.iter()
-                        .filter(|frame| frame.key != 0)
-                        .map(|frame| (depth, frame)),
-                );
-            }
-            located.sort_by_key(|(depth, _)| *depth);
-        }
-        for (depth, frame) in located {
+        for (depth, frame) in locate(runtimes, found, process, (native, status)) {
             let named = self.names.get(image, frame);
             if named
                 .as_ref()
@@ -310,35 +279,4 @@ impl ProcessRuntimes {
             self.names.retain(|_| false);
         }
     }
-}
-
-/// `generating` is the process, if its generated code is the interpreter's.
-fn role(interpreter: &Loaded, address: u64, generating: Option<&SampledProcess>) -> Role {
-    if interpreter.is_dispatch(address) {
-        Role::Dispatch
-    } else if interpreter.is_handler(address) {
-        Role::Handler
-    } else if interpreter.has_code(address) {
-        Role::Own
-    } else if !generating.is_some_and(|process| process.is_generated(address)) {
-        Role::Foreign
-    } else if interpreter.build.language == Language::Php {
-        // It runs in the frame of the dispatch loop.
-        Role::Dispatch
-    } else {
-        Role::Handler
-    }
-}
-
-/// Whether a native stack shows that there are frames of the language.
-fn runs_its_language(loaded: &Loaded, frames: &[u64], process: &SampledProcess) -> bool {
-    frames.iter().any(|&address| {
-        if loaded.is_generator() {
-            loaded.is_handler(address) || process.is_generated(address)
-        } else if loaded.build.dispatch.is_empty() && loaded.runtime.is_none() {
-            loaded.has_code(address)
-        } else {
-            loaded.is_dispatch(address)
-        }
-    })
 }
