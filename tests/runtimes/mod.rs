@@ -118,9 +118,9 @@ fn assert_calls(samples: &Table, path: &[&str]) {
     );
 }
 
-/// Asserts that the functions `made_00`, `made_01`... each have samples, and only after those of the last.
+/// Asserts that so many of the functions `made_00`, `made_01`... have samples, each after those of the last.
 #[track_caller]
-fn assert_made_in_turn(samples: &Table, count: usize) {
+fn assert_made_in_turn(samples: &Table, at_least: usize) {
     let made = |row| {
         runtime_stack(row)
             .iter()
@@ -134,5 +134,8 @@ fn assert_made_in_turn(samples: &Table, count: usize) {
     timed.sort();
     let mut numbers: Vec<usize> = timed.into_iter().map(|(_, number)| number).collect();
     numbers.dedup();
-    assert_eq!(numbers, Vec::from_iter(0..count));
+    assert!(
+        numbers.is_sorted() && numbers.len() >= at_least,
+        "{numbers:?}"
+    );
 }

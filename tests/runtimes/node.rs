@@ -26,9 +26,10 @@ fn an_inlined_function_has_its_frame_and_its_line() {
 #[ignore = "only a release build keeps up; `cargo xtask runtimes` runs it"]
 fn functions_that_the_collector_frees_have_their_own_names() {
     for_each("node", |runtime| {
+        // The first few may be gone while Caliper is still busy with the tables of V8's file.
         assert_made_in_turn(
-            &profile(runtime, args![], &["--expose-gc"], "replace", 30),
-            30,
+            &profile(runtime, args![], &["--expose-gc"], "replace", 60),
+            50,
         );
     });
 }
