@@ -30,7 +30,7 @@ function touch(times) {
 function replace(times) {
   for (let number = 0; number < times; number++) {
     const name = `made_${String(number).padStart(2, "0")}`;
-    new Function("spin", `(function ${name}() { return spin(20) + 1; })()`)(spin);
+    require("vm").compileFunction(`(function ${name}() { return spin(20) + 1; })()`, ["spin"])(spin);
     globalThis.gc();
   }
 }

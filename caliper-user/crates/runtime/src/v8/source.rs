@@ -1,7 +1,7 @@
 //! The name, the file and the line of a JavaScript function.
 
 use caliper_base::text;
-use caliper_common::runtime::v8::SCRIPT_ID;
+use caliper_common::runtime::v8::{SCRIPT_ID, is_pointer};
 use caliper_model::Symbol;
 use rustc_hash::FxHashMap;
 
@@ -132,8 +132,9 @@ fn name_and_start(heap: Heap, scope: u64) -> Option<(String, Option<u32>)> {
     let index = first.checked_add(count)?.checked_add(names)?;
     let string = |index| heap.string(heap.field(scope, offset(index)?)?);
     let inferred = string(index.checked_add(2)?);
+    let has_inferred = is_pointer(heap.field(scope, offset(index + 2)?)?);
     let start = match first {
-        ..=3 => index.checked_add(2 + u32::from(inferred.is_some()))?,
+        ..=3 => index.checked_add(2 + u32::from(has_inferred))?,
         _ => 3,
     };
     let name = string(index).filter(|name| !name.is_empty()).or(inferred);
