@@ -63,7 +63,7 @@ const COLUMNS: [(&str, &str); 16] = [
     ),
     (
         "functions",
-        "module,build_id,function,event,unit,self_samples,self_weight,total_samples,total_weight,calls,caveat,language",
+        "module,build_id,function,event,unit,self_samples,self_weight,total_samples,total_weight,calls,caveat,language,defined_in",
     ),
     (
         "statements",
