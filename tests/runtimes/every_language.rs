@@ -79,12 +79,16 @@ fn a_flat_profile_has_the_innermost_function() {
 fn page_faults_have_the_function_that_took_them() {
     for_each("", |runtime| {
         let samples = profile(runtime, args!["traps", "-s", FAULTS], &[], "touch", 20);
-        // The allocator may have had some pages at hand, or may take a few more for itself.
         let faults = under(&samples, &runtime.function("touch")).len();
+        // Such a burst can fill the ring with copies, and Java's and JavaScript's frames are in those.
+        let cut = samples.having("stack_status", "copy_truncated");
+        let cut = cut.filter(|row| runtime_stack(row).is_empty()).len();
+        // The allocator may have had some pages at hand, or may take a few more for itself.
+        let expected = 1800.0 - cut as f64..=2400.0;
         assert_within(
             "the faults of 20 strings of 100 pages",
             faults as f64,
-            1800.0..=2400.0,
+            expected,
         );
     });
 }

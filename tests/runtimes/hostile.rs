@@ -1,14 +1,14 @@
 //! Programs that only seem to be a runtime that Caliper knows.
 
-use super::runtime_stack;
+use super::{profile_command, runtime_stack};
 use crate::support::{Build, FAULTS, Output, Scratch, Table, args};
 
 fn measure(minor: u32) -> (Output, Table) {
     let impostor =
         Build::c("runtimes/impostor.c").flags(args![format!("-DMINOR={minor}"), "-rdynamic"]);
     let scratch = Scratch::new();
-    let output = scratch.ok(args!["-s", FAULTS, impostor.path()]);
-    let samples = scratch.table("samples");
+    let samples = profile_command(&scratch, args!["-s", FAULTS], args![impostor.path()]);
+    let output = scratch.ok(args!["report"]);
     (
         output,
         samples.filter(|row| row.stack().contains(&"_PyEval_EvalFrameDefault")),

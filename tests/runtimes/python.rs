@@ -103,7 +103,7 @@ print('ready', flush=True), input(), work(), print('done', flush=True), input()"
 }
 
 mod smoke {
-    use crate::runtimes::{Runtime, profile_command, runtime_frames};
+    use crate::runtimes::{Runtime, assert_calls, profile_command, runtime_frames};
     use crate::support::{FAULTS, Scratch, args, assert_within};
 
     /// A guest has Debian's Python too, with none of its library but the encodings.
@@ -123,23 +123,23 @@ mod smoke {
             let innermost = runtime_frames(row)
                 .pop()
                 .map(|frame| (frame.function, frame.line));
-            let mut stack = row.stack().into_iter();
-            let order = [
-                "Py_BytesMain",
-                "_PyEval_EvalFrameDefault",
-                "<module>",
-                "touch",
-            ];
             innermost == Some(("touch", python.line("shapes", "in touch")))
-                && order
-                    .iter()
-                    .all(|wanted| stack.any(|function| function == *wanted))
-                && row.text("stack_status") == "complete"
         });
         let what = format!(
             "among {:#?}, the faults of 10 strings of 101 pages",
             samples.counts("stack")
         );
         assert_within(&what, touching.len() as f64, 1000.0..=1015.0);
+        // Such a burst can fill the ring with copies, which costs native frames alone.
+        let whole = touching.filter(|row| row.text("stack_status") != "copy_truncated");
+        assert_calls(
+            &whole,
+            &[
+                "Py_BytesMain",
+                "_PyEval_EvalFrameDefault",
+                "<module>",
+                "touch",
+            ],
+        );
     }
 }

@@ -52,7 +52,7 @@ impl Counts {
 }
 
 fn measure(scratch: &Scratch, command: &[OsString]) -> Table {
-    scratch.caliper([&args!["-r", "none", "-s", "1000Hz"], command].concat());
+    scratch.caliper([args!["-r", "none"], command.to_vec()].concat());
     scratch
         .table("samples")
         .filter(|row| !row.user_stack().is_empty())

@@ -1,7 +1,7 @@
 //! A program that splits its time 60, 30 and 10, in each version of each runtime.
 
 use super::{Runtime, runtime_frames};
-use crate::support::{Guard, Scratch, Table, args, assert_near};
+use crate::support::{Guard, Scratch, Table, args, assert_near, wait_until};
 
 const SHARES: [(&str, f64); 3] = [("six", 0.6), ("three", 0.3), ("one", 0.1)];
 
@@ -105,7 +105,10 @@ fn attached(runtime: &Runtime) {
         .concat(),
     );
     program.wait_for("ready");
-    scratch.ok(args!["-r", "none", "-e", "2", program.pid()]);
+    let mut caliper = scratch.start(args!["-r", "none", program.pid()]);
+    let end = program.cpu_ms() + 2000.0;
+    wait_until("two seconds of work", || program.cpu_ms() > end);
+    caliper.interrupt().exits(0);
     drop(program);
     assert_split(runtime, &scratch.table("samples"));
 }

@@ -10,7 +10,7 @@ use caliper_base::text::shell_words;
 use caliper_database::Database;
 use caliper_database::store::Depth;
 use caliper_profile::Catalog;
-use caliper_profile::runtimes::folding::Frames;
+use caliper_profile::runtimes::frames::Frames;
 use caliper_profile::time_range::{Moment, TimeRange};
 use caliper_query::condition::Condition;
 use caliper_query::selection::{HostFilter, ModuleFilter, candidates};

@@ -3,6 +3,7 @@
 
 #include <fcntl.h>
 #include <linux/userfaultfd.h>
+#include <stdio.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
@@ -20,6 +21,12 @@ void PyEval_EvalFrameEx(void) {}
 
 __attribute__((noinline)) void _PyEval_EvalFrameDefault(void) { BURN_MS(300); }
 
+static void wait_after(const char *word) {
+    puts(word);
+    fflush(stdout);
+    getchar();
+}
+
 int main(void) {
     char *withheld = mmap(0, 4096, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     int faults = syscall(SYS_userfaultfd, O_CLOEXEC);
@@ -32,8 +39,8 @@ int main(void) {
     thread[17] = __builtin_thread_pointer();
     interpreter[9] = thread;
     _PyRuntime[5] = interpreter;
-    /* Long enough to be recognized. */
-    usleep(300000);
+    wait_after("ready");
     _PyEval_EvalFrameDefault();
+    wait_after("done");
     return 0;
 }

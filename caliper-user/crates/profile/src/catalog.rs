@@ -5,7 +5,7 @@ use caliper_model::{self as model, Caveat, Cgroup, Code, DataKind, EventKind, Pr
 use caliper_model::{Language, Run, RunEvent, SiteRole, StackStatus, Unit};
 
 use crate::ids::*;
-use crate::runtimes::folding::Frames;
+use crate::runtimes::frames::Frames;
 
 /// Every ID in here is a valid index into its list, and equal things have one ID, whichever runs
 /// they came from. Only processes and their threads belong to a single run.

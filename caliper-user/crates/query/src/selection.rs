@@ -6,7 +6,7 @@ use caliper_model::{self as model, Handling, Origin};
 use caliper_plan::{Candidate, CgroupSelection, ProcessFilter, ThreadFilter, glob};
 use caliper_profile::Catalog;
 use caliper_profile::ids::{Items, ProcessId};
-use caliper_profile::runtimes::folding::Frames;
+use caliper_profile::runtimes::frames::Frames;
 use caliper_profile::selected::Selected;
 use caliper_profile::time_range::TimeRange;
 use globset::GlobSet;

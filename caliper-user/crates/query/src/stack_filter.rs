@@ -2,7 +2,8 @@
 
 use caliper_model as model;
 use caliper_profile::catalog::Module;
-use caliper_profile::runtimes::folding::{Frames, Role, fold};
+use caliper_profile::runtimes::folding::{Role, fold};
+use caliper_profile::runtimes::frames::Frames;
 use rustc_hash::FxHashMap;
 
 /// For the stacks of one run. It holds nothing for a run without runtimes.

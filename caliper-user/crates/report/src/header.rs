@@ -4,7 +4,7 @@ use caliper_base::text::shell_words;
 use caliper_model::{EventKind, Run, RunEvent, Unit};
 use caliper_plan::quantity::format_ns;
 use caliper_profile::Profile;
-use caliper_profile::runtimes::folding::Frames;
+use caliper_profile::runtimes::frames::Frames;
 use itertools::{Itertools, chain};
 
 use super::grid::{Grid, Kind, titled};

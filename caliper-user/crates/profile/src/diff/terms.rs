@@ -13,7 +13,7 @@ use crate::catalog::MeasuredEvent;
 use crate::counters;
 use crate::ids::{CounterId, EventId, RunId};
 use crate::profile::Profile;
-use crate::runtimes::folding::Frames;
+use crate::runtimes::frames::Frames;
 
 pub const SIDES: [&str; 2] = ["the base", "the new side"];
 /// The name of the default metric, as of its column in `samples`.

@@ -1,22 +1,9 @@
 //! Folds a runtime's own machinery into the functions that it runs.
 
 use caliper_model::{Frame, Language};
-use clap::ValueEnum;
 
 use super::machinery::{Part, part};
 use crate::catalog::Module;
-
-/// Which frames of a stack are shown.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum)]
-pub enum Frames {
-    /// A runtime's own machinery counts as the function that it runs
-    #[default]
-    Folded,
-    /// Every frame
-    All,
-    /// Only native and kernel frames
-    Native,
-}
 
 /// What decides whether a frame is folded.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
