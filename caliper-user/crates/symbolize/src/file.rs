@@ -67,10 +67,12 @@ impl FileState {
             runtime,
         };
         module.id = output.module(module.clone());
+        let mut status = FileStatus::new(name, path);
+        status.is_runtime = runtime.is_some();
         Self {
             file,
             module,
-            status: FileStatus::new(name, path),
+            status,
             names: None,
             last_used: Instant::now(),
             panicked: false,

@@ -35,6 +35,8 @@ pub(super) struct FileStatus {
     /// The module's name and path.
     pub name: String,
     pub path: String,
+    /// It is a language runtime's own code.
+    pub is_runtime: bool,
     /// The build ID of a debug file that debuginfod is looking for.
     awaited: Option<Vec<u8>>,
     mismatched: Option<PathBuf>,
@@ -200,7 +202,9 @@ impl Names {
             });
             let supplement = supplement.as_ref().map(|dwz| &dwz.binary);
             let split = SplitFiles::of(file, context.host.as_ref(), path);
-            let loaded = context.dwarf.load(holder, supplement, split);
+            let loaded = context
+                .dwarf
+                .load(holder, supplement, split, status.is_runtime);
             status.bad_dwarf = loaded.is_err();
             if context.dwarf.has_budget() && matches!(loaded, Err(Unreadable::TooLarge(..))) {
                 context.warnings.add(Warning::OverBudget, &status.path);

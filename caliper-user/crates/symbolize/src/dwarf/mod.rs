@@ -34,6 +34,9 @@ pub(super) const ROLE: &str = "dwarf";
 const ADDRESSES_PER_REQUEST: usize = 512;
 /// What the helper takes before it has parsed anything.
 const IDLE_HELPER_BYTES: usize = 2 << 20;
+/// A runtime's own code gets one in this many bytes of a budget, since reports fold its frames.
+/// With all of it, a few interpreters would push each other out at every new frame.
+const RUNTIME_ONE_IN: u64 = 8;
 const UNPARSABLE: Unreadable = Unreadable::Malformed("its debug information cannot be parsed");
 
 struct Session {
@@ -122,11 +125,16 @@ impl DwarfReader {
         binary: &Binary,
         supplement: Option<&Binary>,
         split: SplitFiles,
+        is_runtime: bool,
     ) -> Result<Dwarf, Unreadable> {
+        let most_bytes = match self.budget {
+            Some(budget) if is_runtime => self.most_bytes().min(budget / RUNTIME_ONE_IN),
+            _ => self.most_bytes(),
+        };
         let session = &mut *self.session.borrow_mut();
         session.next_key += 1;
         let key = session.next_key;
-        let (size, most_bytes) = (Cell::new(0), self.most_bytes());
+        let size = Cell::new(0);
         let shared = supplement
             .map(|dwz| copy_within(dwz, &size, most_bytes))
             .transpose()?;
