@@ -16,6 +16,8 @@ use super::protocol::STRING_LIMIT;
 
 /// How many references may lie between an inlined call and its function's declaration.
 const MOST_REFERENCES: usize = 8;
+/// The linker leaves what it has dropped near address 0.
+pub const FIRST_KEPT_ADDRESS: u64 = 0x200;
 
 /// The units that have been parsed, by the address of their file's sections and their offset.
 #[derive(Default)]
@@ -61,13 +63,12 @@ pub fn is_type(tag: DwTag) -> bool {
     )
 }
 
-/// The linker leaves what it has dropped near address 0.
 pub fn start_of(
     unit: gimli::UnitRef<Bytes>,
     entry: &DebuggingInformationEntry<Bytes>,
 ) -> Option<u64> {
     let first = unit.die_ranges(entry).ok()?.next().ok()??;
-    Some(first.begin).filter(|&start| start >= 0x200)
+    Some(first.begin).filter(|&start| start >= FIRST_KEPT_ADDRESS)
 }
 
 impl Units {
@@ -105,7 +106,7 @@ impl Units {
         Some(unit)
     }
 
-    fn anywhere<'a>(
+    pub fn anywhere<'a>(
         &'a self,
         dwarf: &'a Dwarf<Bytes>,
         offset: DebugInfoOffset,

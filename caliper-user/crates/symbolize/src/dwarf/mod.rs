@@ -7,6 +7,7 @@
 mod describe;
 mod entries;
 mod inlined;
+mod lone_units;
 mod mapped;
 mod parser;
 mod protocol;

@@ -18,7 +18,8 @@ use gimli::{Dwarf, DwarfPackage, DwoId, Reader, UnitType};
 use rustc_hash::FxHashMap;
 
 use super::describe::describe;
-use super::entries::Units;
+use super::entries::{Entry, Units};
+use super::lone_units::LoneUnits;
 use super::mapped::{Bytes, Sections};
 use super::protocol::SplitUnit;
 use crate::functions::is_unique;
@@ -28,6 +29,7 @@ pub(super) struct Parser {
     resolver: Option<ElfResolver>,
     dwarf: Arc<Dwarf<Bytes>>,
     context: OnceCell<Option<addr2line::Context<Bytes>>>,
+    lone_units: LoneUnits,
     units: Units,
     pub is_split: bool,
     packages: Vec<DwarfPackage<Bytes>>,
@@ -42,6 +44,16 @@ pub(super) struct SourceCall {
     pub file: Option<String>,
     pub line: Option<u32>,
     pub copy: Option<u64>,
+}
+
+impl SourceCall {
+    fn identify(&mut self, entry: Option<Entry>) {
+        if let Some(description) = entry.and_then(|entry| describe(&entry, self.file.as_deref())) {
+            self.function = description.name;
+            self.definition = Some(description.definition);
+            self.copy = description.copy;
+        }
+    }
 }
 
 /// Why an address has fewer calls than it should.
@@ -66,7 +78,8 @@ impl Parser {
         let no_folders: [&Path; 0] = [];
         let resolver =
             ElfResolver::open_with_debug_dirs(files::path_of(copy.as_fd()), no_folders).ok()?;
-        let mut dwarf = Sections::map(copy)?.dwarf()?;
+        let sections = Sections::map(copy)?;
+        let mut dwarf = sections.dwarf()?;
         if let Some(supplement) = supplement {
             dwarf.set_sup(Sections::map(supplement)?.dwarf()?);
         }
@@ -76,6 +89,7 @@ impl Parser {
             resolver: (!is_split && dwarf.sup.is_none()).then_some(resolver),
             dwarf: Arc::new(dwarf),
             context: OnceCell::new(),
+            lone_units: LoneUnits::new(sections),
             units: Units::default(),
             is_split,
             packages: Vec::new(),
@@ -112,6 +126,13 @@ impl Parser {
             .iter()
             .all(|call| call.function.is_empty() || is_unique(call.function.as_bytes()))
         {
+            return Ok(calls);
+        }
+        let entries = self.lone_units.entries_at(&self.dwarf, address);
+        if let Some(entries) = entries.filter(|entries| entries.len() == calls.len()) {
+            for (call, offset) in calls.iter_mut().zip(entries) {
+                call.identify(self.units.anywhere(&self.dwarf, offset));
+            }
             return Ok(calls);
         }
         let described = self.described_calls(address).unwrap_or_default();
@@ -157,13 +178,7 @@ impl Parser {
             let entry = unit
                 .zip(frame.dw_die_offset)
                 .and_then(|(unit, at)| self.units.entry(unit.dwarf, unit.unit, at));
-            if let Some(description) =
-                entry.and_then(|entry| describe(&entry, call.file.as_deref()))
-            {
-                call.function = description.name;
-                call.definition = Some(description.definition);
-                call.copy = description.copy;
-            }
+            call.identify(entry);
             calls.push(call);
         }
         Ok(calls)
