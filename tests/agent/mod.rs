@@ -11,6 +11,7 @@ mod intervals;
 mod packaging;
 mod reading;
 mod recovery;
+mod runtimes;
 mod s3;
 mod server;
 mod services;
