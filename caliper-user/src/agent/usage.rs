@@ -29,9 +29,11 @@ impl Usage {
 }
 
 pub struct Meter {
-    /// The `fdinfo` of each map and each program, once.
+    /// The `fdinfo` of each map that can grow and of each program, once.
     maps: Vec<PathBuf>,
     programs: Vec<PathBuf>,
+    /// Of the other maps.
+    fixed_map_bytes: u64,
 }
 
 /// The number that follows `key`.
@@ -44,6 +46,14 @@ fn read(path: impl AsRef<std::path::Path>) -> String {
     fs::read_to_string(path).unwrap_or_default()
 }
 
+/// Whether a map's `fdinfo` says that all of its memory was taken when it was made.
+fn is_preallocated(info: &str) -> bool {
+    const BPF_F_NO_PREALLOC: u32 = 1;
+    let flags = (info.lines()).find_map(|line| line.strip_prefix("map_flags:\t0x"));
+    let flags = flags.and_then(|digits| u32::from_str_radix(digits, 16).ok());
+    flags.is_some_and(|flags| flags & BPF_F_NO_PREALLOC == 0)
+}
+
 pub fn own_resident_bytes() -> u64 {
     field(&read("/proc/self/status"), "VmRSS:").unwrap_or(0) << 10
 }
@@ -52,24 +62,31 @@ impl Meter {
     /// It covers the maps and programs that are loaded now.
     pub fn of_loaded() -> Self {
         let (mut maps, mut programs) = (BTreeMap::new(), BTreeMap::new());
+        let mut fixed = BTreeMap::new();
         for entry in fs::read_dir("/proc/self/fdinfo")
             .into_iter()
             .flatten()
             .flatten()
         {
             let info = read(entry.path());
-            maps.extend(field(&info, "map_id:").map(|id| (id, entry.path())));
+            let map = field(&info, "map_id:");
+            if is_preallocated(&info) {
+                fixed.extend(map.zip(field(&info, "memlock:")));
+            } else {
+                maps.extend(map.map(|id| (id, entry.path())));
+            }
             let program = field(&info, "run_time_ns:").and(field(&info, "prog_id:"));
             programs.extend(program.map(|id| (id, entry.path())));
         }
         Self {
             maps: maps.into_values().collect(),
             programs: programs.into_values().collect(),
+            fixed_map_bytes: fixed.into_values().sum(),
         }
     }
 
     pub fn read(&self) -> Usage {
-        let sum = |files: &[PathBuf], key| {
+        let sum = |files: &[PathBuf], key| -> u64 {
             files
                 .iter()
                 .filter_map(|file| field(&read(file), key))
@@ -83,7 +100,7 @@ impl Meter {
             cpu_ns: cpu_ns(UsageWho::RUSAGE_SELF) + cpu_ns(UsageWho::RUSAGE_CHILDREN),
             ebpf_ns: sum(&self.programs, "run_time_ns:"),
             resident_bytes: own_resident_bytes(),
-            map_bytes: sum(&self.maps, "memlock:"),
+            map_bytes: self.fixed_map_bytes + sum(&self.maps, "memlock:"),
         };
         for pid in helper::running() {
             // Its other pages are those of our own executable.
@@ -93,5 +110,21 @@ impl Meter {
             usage.cpu_ns += clock::process_cpu_ns(pid).unwrap_or(0);
         }
         usage
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_map_without_the_flag_is_preallocated() {
+        let info = |flags| format!("map_type:\t1\nmap_flags:\t{flags}\nmap_extra:\t0x0\n");
+        let flags = ["0x0", "0x480", "0x1", "0x81"];
+        assert_eq!(
+            flags.map(|flags| is_preallocated(&info(flags))),
+            [true, true, false, false]
+        );
+        assert!(!is_preallocated("prog_id:\t7\n"));
     }
 }
