@@ -155,11 +155,11 @@ fn beside_py_spy(bench: &Bench) -> Result<()> {
         .into_iter()
         .find(|workload| workload.name == "python3")
         .context("there is no workload of Python")?;
-    records.seconds = 5.0;
-    records.prepare(bench)?;
     let py_spy = installed("peers", "py-spy");
-    head(&["Rate", "Profiler", "Own CPU, s", "Target slowed, %"]);
-    for hertz in [100, 1000] {
+    head(&["Run", "Profiler", "Own CPU, s", "Target slowed, %"]);
+    for (hertz, seconds) in [(100, 5.0), (100, 20.0), (1000, 5.0)] {
+        records.seconds = seconds;
+        records.prepare(bench)?;
         let record = format!(
             "{} record --rate {hertz} --format raw -o folded",
             py_spy.display()
@@ -190,8 +190,9 @@ fn beside_py_spy(bench: &Bench) -> Result<()> {
                 slowed.add(100.0 * ((times.end - times.start) / (alone.end - alone.start) - 1.0));
             }
         }
+        let run = format!("{seconds} s at {hertz} Hz");
         for ((name, _), [own, slowed]) in tools.iter().zip(figures) {
-            row([&format!("{hertz} Hz"), *name, &own.show(2), &slowed.show(0)]);
+            row([&run, *name, &own.show(2), &slowed.show(0)]);
         }
     }
     Ok(())
