@@ -11,7 +11,8 @@ await browse(process.env.URL, async (page) => {
   await settled(page);
   const second = tables.locator("tbody tr").nth(1);
   const pid = Number(await second.locator("td").last().innerText());
-  const own = PAIR.filter((row) => row.pid === pid);
+  // Until its exec, the PID is a process of `sh`, which may have a sample too.
+  const own = PAIR.filter((row) => row.pid === pid && row.process === "split");
   await second.getByRole("button").click();
   await named(page, "button", "Remove In split").waitFor();
   await press(tables, "Functions");
