@@ -8,6 +8,8 @@ import java.lang.management.ThreadMXBean;
 public class Work {
     static final ThreadMXBean CLOCK = ManagementFactory.getThreadMXBean();
     static volatile int sink;
+    // What one function takes too long, the next makes up for.
+    static long end;
 
     static long now() {
         return CLOCK.getCurrentThreadCpuTime() / 1000;
@@ -17,22 +19,23 @@ public class Work {
     static int spin(int x) { for (double i = 0; i < 200000; i++) x = x * 31 + (int) i; return x; } // in spin
 
     static void six(int x) {
-        for (long end = now() + 60000; now() < end; )
+        for (end += 60000; now() < end; )
             sink = spin(x); // in six
     }
 
     static void three(int x) {
-        for (long end = now() + 30000; now() < end; )
+        for (end += 30000; now() < end; )
             sink = spin(x); // in three
     }
 
     static void one(int x) {
-        for (long end = now() + 10000; now() < end; )
+        for (end += 10000; now() < end; )
             sink = spin(x); // in one
     }
 
     public static void main(String[] args) {
         System.out.println("ready");
+        end = now();
         for (int x = 0; x < Integer.parseInt(args[0]); x++) {
             six(x);
             three(x);

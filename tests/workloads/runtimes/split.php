@@ -11,18 +11,21 @@ function now() {
 function spin($x) { for ($i = 0; $i < 100000; $i++) $x = ($x * 31 + $i) & 0xffff; return $x; } // in spin
 
 class Work {
+    // What one function takes too long, the next makes up for.
+    public $end;
+
     function six($x) {
-        for ($end = now() + 0.06; now() < $end;)
+        for ($this->end += 0.06; now() < $this->end;)
             $x = spin($x); // in six
     }
 
     function three($x) {
-        for ($end = now() + 0.03; now() < $end;)
+        for ($this->end += 0.03; now() < $this->end;)
             $x = spin($x); // in three
     }
 
     function one($x) {
-        for ($end = now() + 0.01; now() < $end;)
+        for ($this->end += 0.01; now() < $this->end;)
             $x = spin($x); // in one
     }
 }
@@ -30,6 +33,7 @@ class Work {
 function main($rounds) {
     $work = new Work();
     echo "ready\n";
+    $work->end = now();
     for ($x = 0; $x < $rounds; $x++) {
         $work->six($x);
         $work->three($x);

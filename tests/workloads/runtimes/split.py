@@ -11,20 +11,20 @@ def spin(x):
 
 class Work:
     def six(self, x):
-        end = thread_time() + 0.06
-        while thread_time() < end:
+        self.end += 0.06
+        while thread_time() < self.end:
             x = spin(x)  # in six
         return x
 
     def three(self, x):
-        end = thread_time() + 0.03
-        while thread_time() < end:
+        self.end += 0.03
+        while thread_time() < self.end:
             x = spin(x)  # in three
         return x
 
     def one(self, x):
-        end = thread_time() + 0.01
-        while thread_time() < end:
+        self.end += 0.01
+        while thread_time() < self.end:
             x = spin(x)  # in one
         return x
 
@@ -32,6 +32,8 @@ class Work:
 def main(rounds):
     work = Work()
     print("ready", flush=True)
+    # What one function takes too long, the next makes up for.
+    work.end = thread_time()
     for x in range(rounds):
         work.six(x)
         work.three(x)

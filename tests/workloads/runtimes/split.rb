@@ -3,21 +3,24 @@
 def now = Process.clock_gettime(Process::CLOCK_THREAD_CPUTIME_ID)
 
 class Work
+  # What one function takes too long, the next makes up for.
+  attr_writer :stop
+
   def self.spin(x, i = 0) x = (x * 31 + i) & 0xffff while (i += 1) < 20_000; x end # in spin
 
   def six(x)
-    stop = now + 0.06
-    x = Work.spin(x) while now < stop # in six
+    @stop += 0.06
+    x = Work.spin(x) while now < @stop # in six
   end
 
   def three(x)
-    stop = now + 0.03
-    x = Work.spin(x) while now < stop # in three
+    @stop += 0.03
+    x = Work.spin(x) while now < @stop # in three
   end
 
   def one(x)
-    stop = now + 0.01
-    x = Work.spin(x) while now < stop # in one
+    @stop += 0.01
+    x = Work.spin(x) while now < @stop # in one
   end
 end
 
@@ -25,6 +28,7 @@ def main(rounds)
   work = Work.new
   puts "ready"
   $stdout.flush
+  work.stop = now
   (0...rounds).each do |x|
     work.six(x)
     work.three(x)
