@@ -22,8 +22,8 @@ pub struct RowOptions {
     #[arg(long, value_name = "KEY", default_value = "self")]
     pub sort_by: SortBy,
 
-    /// End a table at a row under PCT% or past CUM% in all, but show MIN rows
-    #[arg(long, value_name = "PCT[,CUM[,MIN]]", default_value = "0.1,100,5")]
+    /// End a table at a row under PCT% or past CUM% in all, but show MIN rows; 0 shows everything
+    #[arg(long, value_name = "PCT[,CUM[,MIN]]", default_value = "auto")]
     pub summary_cutoff: Cutoff,
 
     /// Show at most N call paths, callers, callees, detailed functions, and changes that are only noise

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use caliper_base::error::usage;
+use caliper_database::Database;
 use caliper_profile::Profile;
 use caliper_profile::group::GroupBy;
 use caliper_profile::ids::EventId;
@@ -15,7 +16,7 @@ use itertools::Itertools;
 
 use caliper_export::folded::{self, Value};
 use caliper_export::{firefox, flamegraph, html, lcov, pprof};
-use caliper_model::EventKind;
+use caliper_model::{EventKind, ProbeMode};
 use caliper_query::write::json::JsonWriter;
 use caliper_query::write::parquet::ParquetWriter;
 use caliper_sys::output;
@@ -59,7 +60,7 @@ pub struct ExportArgs {
     #[arg(long, value_name = "NAME")]
     event: Option<String>,
 
-    /// Put each stack under a root frame that names this, for folded, flamegraph and html [default: none]
+    /// Put each stack under a root frame that names this, for folded, flamegraph and html [default: executable in a flame graph of several programs, else none]
     #[arg(long, value_name = "KEY")]
     group_by: Option<GroupBy>,
 
@@ -85,6 +86,11 @@ enum Format {
     Pprof,
     Firefox,
     Lcov,
+}
+
+/// Whether the name of a file says that it is for one of the formats.
+pub fn names_a_format(path: &Path) -> bool {
+    !output::is_stdout(path) && Format::of_file(path).is_ok()
 }
 
 impl Format {
@@ -120,6 +126,52 @@ impl Format {
 }
 
 impl ExportArgs {
+    /// What a report's `-o FILE` comes to, if its extension names a format that the runs can fill.
+    /// A table is of the samples, or in runs that have none, of what they counted.
+    pub fn for_report(
+        output_file: &Path,
+        databases: &[Database],
+        group_by: Option<GroupBy>,
+        (modules, selection): (&ModuleOptions, &SelectionOptions),
+    ) -> Option<Self> {
+        let format = Format::of_file(output_file).ok();
+        let format = format.filter(|_| !output::is_stdout(output_file))?;
+        let runs = (databases.iter()).flat_map(|database| &database.manifest().runs);
+        // A store has none until it is read, and all of them have samples.
+        let counted = runs.clone().map(|stored| &stored.run);
+        let counted = counted
+            .clone()
+            .next()
+            .filter(|_| counted.clone().all(|run| run.events.is_empty()));
+        let is_possible = match format {
+            Format::Lcov => runs.clone().any(|stored| stored.run.probes.is_some()),
+            _ => counted.is_none() || format.holds_a_table() || format == Format::Html,
+        };
+        if !is_possible {
+            let name = output_file.display();
+            log::warn!("this run has nothing for the format of {name}, so it gets the text report");
+            return None;
+        }
+        let table = counted.map(|run| match run.probes.as_ref().map(|probes| probes.mode) {
+            None => Table::Counters,
+            Some(ProbeMode::Coverage) => Table::Coverage,
+            Some(ProbeMode::Blocks) => Table::Blocks,
+            Some(_) => Table::Functions,
+        });
+        let has_roots = matches!(format, Format::Folded | Format::Flamegraph | Format::Html);
+        Some(Self {
+            databases: Vec::from_iter(databases.iter().map(|database| database.path().into())),
+            output_file: output_file.into(),
+            table: table.filter(|_| format.holds_a_table()),
+            format: Some(format),
+            event: None,
+            group_by: group_by.filter(|_| has_roots),
+            value: None,
+            modules: modules.clone(),
+            selection: selection.clone(),
+        })
+    }
+
     pub fn run(mut self) -> Result<()> {
         let format = self
             .format
@@ -171,7 +223,6 @@ impl ExportArgs {
 
     fn write(&self, out: &mut dyn Write, format: Format, profile: &Dataset) -> Result<()> {
         let table = self.table.unwrap_or(Table::Samples);
-        let group_by = self.group_by.unwrap_or(GroupBy::None);
         match format {
             Format::Csv => {
                 let mut csv = CsvWriter::new(out);
@@ -197,11 +248,14 @@ impl ExportArgs {
                         "the samples were taken at different rates, so their numbers mislead; give --value weight"
                     );
                 }
+                let group_by = self.group_by.unwrap_or(GroupBy::None);
                 folded::write(out, &group_by.split(profile, event), value)
             }
             Format::Flamegraph => {
                 let event = self.event(profile)?;
-                flamegraph::write(out, &profile.view(event), &group_by.split(profile, event))
+                let view = profile.view(event);
+                let group_by = self.group_by.unwrap_or(GroupBy::for_flames(&view));
+                flamegraph::write(out, &view, &group_by.split(profile, event))
             }
             Format::Lcov => lcov::write(out, profile),
             Format::Html => {
@@ -209,7 +263,7 @@ impl ExportArgs {
                     Some(_) => vec![self.event(profile)?],
                     None => profile.catalog.events.iter().map(|(id, _)| id).collect(),
                 };
-                html::write(out, profile, &events, group_by)
+                html::write(out, profile, &events, self.group_by)
             }
             Format::Pprof => pprof::write(out, profile, self.event(profile)?),
             Format::Firefox => {

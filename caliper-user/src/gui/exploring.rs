@@ -59,7 +59,10 @@ pub fn advice(server: &Server, parameters: &Parameters) -> Reply<Json<Value>> {
 pub fn flame(server: &Server, parameters: &Parameters) -> Reply<Response> {
     let Loaded { profile, key } = server.load(parameters)?;
     let (catalog, event) = (&profile.catalog, profile.event(parameters.get("event"))?);
-    let group_by = parameters.choice("group-by")?.unwrap_or(GroupBy::None);
+    let group_by = match parameters.get("group-by") {
+        Some("auto") => GroupBy::for_flames(&profile.view(event)),
+        _ => parameters.choice("group-by")?.unwrap_or(GroupBy::None),
+    };
     let inverted = parameters.parsed("inverted")?.unwrap_or(false);
     let key = format!("{key} {event:?} {group_by:?} {inverted}");
     let made = server.caches.flames.get(&key, || {

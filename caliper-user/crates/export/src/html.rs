@@ -37,7 +37,7 @@ pub fn write(
     out: &mut dyn Write,
     profile: &dyn Queries,
     events: &[EventId],
-    group_by: GroupBy,
+    group_by: Option<GroupBy>,
 ) -> Result<()> {
     let (catalog, style) = (&profile.catalog, Style::plain(Vec::new()));
     let zoom = Zoom {
@@ -46,6 +46,7 @@ pub fn write(
         search: "",
     };
     let graphs = events.iter().map(|&id| {
+        let group_by = group_by.unwrap_or_else(|| GroupBy::for_flames(&profile.view(id)));
         let flames = Flames::new(catalog, &group_by.split(profile, id), false);
         let event = &catalog.events[id];
         json!({

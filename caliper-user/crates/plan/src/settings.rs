@@ -26,7 +26,7 @@ pub const SAMPLING_KEYS: [&str; 8] = [
     "cstack-sampling-spec",
 ];
 /// How a report looks.
-pub const STYLE_KEYS: [&str; 10] = [
+pub const STYLE_KEYS: [&str; 11] = [
     "report-details",
     "group-by",
     "thread",
@@ -37,6 +37,7 @@ pub const STYLE_KEYS: [&str; 10] = [
     "summary-cutoff",
     "top",
     "width",
+    "no-pager",
 ];
 
 /// Options that no file may set, as they choose a program, a path, a user or what is stored.

@@ -28,6 +28,15 @@ pub enum Group<'a> {
 }
 
 impl GroupBy {
+    /// What a flame graph has at its root unless the user chooses: programs, if there are several.
+    pub fn for_flames(view: &View) -> Self {
+        if view.has_several_programs() {
+            Self::Executable
+        } else {
+            Self::None
+        }
+    }
+
     pub fn group(self, catalog: &Catalog, id: ProcessId, cgroup: Option<CgroupId>) -> Group<'_> {
         match self {
             Self::Executable => Group::Executable(&catalog.processes[id].image.name),

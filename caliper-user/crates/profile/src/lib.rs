@@ -15,6 +15,7 @@ pub mod ids;
 pub mod probes;
 pub mod process_tree;
 mod profile;
+pub mod programs;
 pub mod queries;
 pub mod runtimes;
 pub mod selected;

@@ -3,12 +3,12 @@
 use anyhow::Result;
 use caliper_profile::queries::{Key, Summarized, Summary};
 
+use super::folding::Folding;
 use super::grid::Kind;
 use super::page::Page;
-use super::style::Style;
 use super::summaries::flat;
 
-pub fn print(page: &mut Page, style: &Style, view: &Summarized) -> Result<()> {
+pub fn print(page: &mut Page, folding: &Folding, view: &Summarized) -> Result<()> {
     if view.contexts().all(|(context, _)| context.data.is_none()) {
         return Ok(());
     }
@@ -23,12 +23,12 @@ pub fn print(page: &mut Page, style: &Style, view: &Summarized) -> Result<()> {
     let (kind, data) = (("Kind", Kind::Text), ("Data", Kind::Path));
     let columns = [kind, ("Module", Kind::Text), data];
     let rows = view.summary(Summary::Data)?;
-    flat(page, style, view, "Data", columns, rows, cells);
+    flat(page, folding, view, "Data", columns, rows, cells);
 
     // A fault in `memset` or in a system call says little until it is put down to its caller.
     let rows = view.summary(Summary::DataAccesses)?;
     let columns = [kind, data, ("Function", Kind::Function)];
-    flat(page, style, view, "Data Access", columns, rows, |key| {
+    flat(page, folding, view, "Data Access", columns, rows, |key| {
         let ([kind, _, name], site) = (cells(key), catalog.call_site(key.stack));
         [kind, name, catalog.name_of(site.function).into()]
     });

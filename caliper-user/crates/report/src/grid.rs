@@ -9,11 +9,14 @@ use super::shorten;
 
 /// A column is never squeezed below this.
 const LEAST_WIDTH: usize = 12;
+/// A page of fewer columns drops a spare column before it cuts any text.
+const NARROW: usize = 110;
 
 /// A column with nothing in it is left out. The last column gets most of the room.
 pub struct Grid {
     columns: Vec<(String, Kind)>,
     rows: Vec<Vec<Cell>>,
+    spare: Option<usize>,
 }
 
 /// Columns of one kind.
@@ -27,7 +30,13 @@ impl Grid {
         Self {
             columns: columns.into_iter().map(owned).collect(),
             rows: Vec::new(),
+            spare: None,
         }
+    }
+
+    /// Names a column that a narrow page can do without.
+    pub fn spare(&mut self, title: &str) {
+        self.spare = self.columns.iter().position(|column| column.0 == title);
     }
 
     /// A row may stop short. One with no cells is an empty line.
@@ -81,9 +90,17 @@ impl Grid {
             }
         };
         let mut widths: Vec<usize> = self.columns.iter().enumerate().map(natural).collect();
-        let shown = widths.iter().filter(|&&width| width > 0);
-        let used: usize = shown.map(|width| INDENT.len() + width).sum();
-        for _ in page_width..used {
+        let used = |widths: &[usize]| -> usize {
+            let shown = widths.iter().filter(|&&width| width > 0);
+            shown.map(|width| INDENT.len() + width).sum()
+        };
+        if let Some(index) = self
+            .spare
+            .filter(|_| used(&widths) > page_width && page_width < NARROW)
+        {
+            widths[index] = 0;
+        }
+        for _ in page_width..used(&widths) {
             let yielding = (0..widths.len()).filter(|&index| {
                 self.columns[index].1 != Kind::Number && widths[index] > LEAST_WIDTH
             });

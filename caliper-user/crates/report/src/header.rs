@@ -13,16 +13,62 @@ use super::page::{Page, Tone};
 use super::shorten;
 
 const MAX_RUNS: usize = 10;
+/// Options that select cgroups, with what each calls them.
+const CGROUP_OPTIONS: [(&str, &str); 4] = [
+    ("--cgroup ", "cgroup"),
+    ("--unit ", "unit"),
+    ("--container ", "container"),
+    ("--pod ", "pod"),
+];
 
+/// What was measured, in a few lines.
 pub fn print(page: &mut Page, profile: &Profile) {
-    let catalog = &profile.catalog;
-    let runs = Vec::from_iter(catalog.runs.values().map(|entry| &entry.run));
+    let runs = Vec::from_iter(profile.catalog.runs.values().map(|entry| &entry.run));
     let measurements = distinct(runs.iter().map(|run| &run.measurement), " and ");
     let space = if runs.is_empty() { "" } else { " " };
     page.title(&format!("Caliper {measurements}{space}report"));
+    let targets = runs.iter().map(|run| target(run)).unique().collect_vec();
+    if let [target] = &targets[..] {
+        let room = 2 * page.field_width().min(100) - 20;
+        page.field("Target", &shorten::end_cut(target, room), Tone::Plain);
+    }
     match runs[..] {
         [] => page.field("Runs", "none is selected", Tone::Warm),
-        [run] => print_run(page, run),
+        [run] => {
+            let mut text = format!("{} from {} on {}", length(run), date(run.start), run.host);
+            let status = run.target.exit_status;
+            text.extend(status.map(|status| format!(", exit status {status}")));
+            page.field("Run", &text, Tone::Warm.when(status.unwrap_or(0) != 0));
+        }
+        _ => {
+            let hosts = counted(runs.iter().unique_by(|run| &run.host).count(), "host");
+            let mut text = format!("{} on {hosts}", counted(runs.len(), "run"));
+            if runs.iter().any(|run| !run.events.is_empty()) {
+                text += ", summed";
+            }
+            page.field("Runs", &text, Tone::Plain);
+        }
+    }
+    let filters = runs.iter().flat_map(|run| {
+        let is_in_target = |filter: &&String| run.target.system_wide && cgroups(filter).is_some();
+        let filters = run.target.filters.iter();
+        filters.filter(move |filter| !is_in_target(filter))
+    });
+    optional(page, "Filters", &distinct(filters, " "));
+    optional(page, "Narrowed by", &profile.selection.typed.join(" "));
+}
+
+/// How it was measured and is shown.
+pub fn method(page: &mut Page, profile: &Profile) {
+    let catalog = &profile.catalog;
+    let runs = Vec::from_iter(catalog.runs.values().map(|entry| &entry.run));
+    match runs[..] {
+        [] => {}
+        [run] => optional(
+            page,
+            "Kernel",
+            &format!("Linux {}, {}", run.kernel, run.arch),
+        ),
         _ => print_runs(page, &runs),
     }
     let sampling =
@@ -30,23 +76,18 @@ pub fn print(page: &mut Page, profile: &Profile) {
     for (index, line) in sampling.unique().take(MAX_RUNS).enumerate() {
         page.field(if index == 0 { "Sampling" } else { "" }, &line, Tone::Plain);
     }
-    let counters = catalog.counters.values().map(|counter| &counter.name);
     let labels = runs.iter().flat_map(|run| &run.labels);
     let labels = labels.map(|(key, value)| format!("{key}={value}"));
-    let filters = runs.iter().flat_map(|run| &run.target.filters);
+    optional(page, "Labels", &labels.unique().join(", "));
     let folded = catalog.modules.values().filter(|module| module.folded);
-    for (label, text) in [
-        ("Counting", distinct(counters, ", ")),
-        ("Labels", labels.unique().join(", ")),
-        ("Filters", distinct(filters, " ")),
-        ("Narrowed by", profile.selection.typed.join(" ")),
-        ("Folded", distinct(folded.map(|module| &module.name), ", ")),
-    ] {
-        if !text.is_empty() {
-            page.field(label, &shorten::end_cut(&text, 400), Tone::Plain);
-        }
-    }
+    optional(page, "Folded", &distinct(folded.map(|of| &of.name), ", "));
     frames(page, [profile]);
+}
+
+fn optional(page: &mut Page, label: &str, text: &str) {
+    if !text.is_empty() {
+        page.field(label, &shorten::end_cut(text, 400), Tone::Plain);
+    }
 }
 
 /// Says that frames are not shown, if that is so in any of the profiles.
@@ -63,26 +104,7 @@ pub fn hidden_frames(profile: &Profile) -> Option<&'static str> {
     })
 }
 
-fn print_run(page: &mut Page, run: &Run) {
-    page.field("Target", &shorten::end_cut(&target(run), 400), Tone::Plain);
-    if let Some(status) = run.target.exit_status {
-        let tone = Tone::Warm.when(status != 0);
-        page.field("Exit status", &status.to_string(), tone);
-    }
-    let host = format!("{}, Linux {}, {}", run.host, run.kernel, run.arch);
-    page.field("Host", &host, Tone::Plain);
-    let time = format!("{}, for {}", date(run.start), length(run));
-    page.field("Time", &time, Tone::Plain);
-}
-
 fn print_runs(page: &mut Page, runs: &[&Run]) {
-    let hosts = counted(runs.iter().unique_by(|run| &run.host).count(), "host");
-    let mut text = format!("{} on {hosts}", counted(runs.len(), "run"));
-    if runs.iter().any(|run| !run.events.is_empty()) {
-        text += ", summed";
-    }
-    page.field("Runs", &text, Tone::Plain);
-    page.gap();
     let numbers = titled(Kind::Number, ["Start", "Length", "Exit"]);
     let mut grid = Grid::new(chain(numbers, titled(Kind::Text, ["Host", "Target"])));
     for run in runs.iter().take(MAX_RUNS) {
@@ -103,14 +125,28 @@ fn length(run: &Run) -> String {
 }
 
 pub fn target(run: &Run) -> String {
-    let target = &run.target;
-    let pids = target.pids.iter().join(", ");
-    match (target.system_wide, shell_words(&target.command)) {
-        (true, command) if command.is_empty() => "the whole host".to_owned(),
-        (true, command) => format!("the whole host, while it ran {command}"),
-        (false, command) if command.is_empty() => format!("attached to PID {pids}"),
-        (false, command) => command,
+    let (target, command) = (&run.target, shell_words(&run.target.command));
+    if !target.system_wide && command.is_empty() {
+        return format!("attached to PID {}", target.pids.iter().join(", "));
+    } else if !target.system_wide {
+        return command;
     }
+    let cgroups = target.filters.iter().filter_map(|filter| cgroups(filter));
+    let scope = match cgroups.collect_vec()[..] {
+        [] if target.filters.is_empty() => "the whole host".to_owned(),
+        [] => "the processes that pass the filters".to_owned(),
+        ref cgroups => cgroups.join(" and "),
+    };
+    match command.as_str() {
+        "" => scope,
+        command => format!("{scope}, while it ran {command}"),
+    }
+}
+
+/// The words for a filter that selects cgroups, such as `unit nginx`.
+fn cgroups(filter: &str) -> Option<String> {
+    let words = |(option, noun)| Some(format!("{noun} {}", filter.strip_prefix(option)?));
+    CGROUP_OPTIONS.into_iter().find_map(words)
 }
 
 fn sampling(run: &Run, event: &RunEvent) -> String {

@@ -10,12 +10,12 @@ use caliper_profile::queries::Summarized;
 use caliper_profile::view::{ranked, sum};
 use itertools::chain;
 
+use super::folding::{Folding, Least};
 use super::grid::{Cell, Grid, Kind, titled};
 use super::page::{Page, Tone};
 use super::rates::{Rates, Scope};
 use super::source::Sources;
 use super::statements::{heat, introduce};
-use super::style::Style;
 
 /// A function of more instructions shows only those near samples.
 const WHOLE_UP_TO: usize = 200;
@@ -23,7 +23,7 @@ const CONTEXT: usize = 6;
 
 pub fn print(
     page: &mut Page,
-    style: &Style,
+    folding: &Folding,
     sources: &mut Sources,
     view: &Summarized,
     rates: &Rates,
@@ -32,8 +32,11 @@ pub fn print(
     // Machine code belongs to the function that the others were inlined into.
     let owner = |frame: &Frame| (frame.outermost().function, frame.code);
     let mut functions = ranked(leaves.iter().map(|&(frame, tally)| (owner(frame), tally)));
-    functions.truncate(style.hottest(functions.iter().map(|row| row.1), view.total.weight));
+    functions.truncate(folding.hottest(Least::Row, functions.iter().map(|row| row.1)));
     functions.retain(|((function, _), _)| !catalog.module_of(*function).folded);
+    if functions.is_empty() {
+        return Ok(());
+    }
     page.heading("Instruction Details");
     let text = "A sample tends to land just after the instruction that took the time.";
     page.paragraph(text, Tone::Faint);
@@ -68,7 +71,7 @@ pub fn print(
         // What is left has no instruction to stand beside.
         let mut rest = Vec::from_iter(tallies);
         rest.sort_by_key(|row| std::cmp::Reverse(row.1.weight));
-        let others = rest.split_off(rest.len().min(style.top));
+        let others = rest.split_off(rest.len().min(folding.top));
         rest.sort_by_key(|row| row.0);
         for (address, tally) in rest {
             let place = Cell::from(format!("{address:x}"));

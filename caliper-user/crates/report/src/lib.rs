@@ -2,19 +2,24 @@
 
 pub mod advice;
 pub mod block;
-mod calls;
+mod boilerplate;
+mod call_graph;
+mod closing;
 mod counters;
 mod data;
 pub mod diff;
 pub mod file_names;
+mod folding;
 mod functions;
 pub mod grid;
 pub mod header;
 mod instructions;
 mod json;
 pub mod numbers;
+mod opening;
 mod overview;
 pub mod page;
+mod paths;
 mod phases;
 mod probes;
 pub mod quality;
@@ -32,4 +37,5 @@ mod tests;
 mod tree;
 mod waits;
 
+pub use closing::Source;
 pub use report::{Report, Topic};

@@ -6,7 +6,7 @@ use std::path::Path;
 use caliper_base::text::sanitize;
 use caliper_model::Note;
 use caliper_sys::output;
-
+use itertools::Itertools;
 use unicode_width::UnicodeWidthStr;
 
 pub use super::block::Tone;
@@ -96,6 +96,11 @@ impl Page {
         self.outline.unwrap_or_default().into_blocks()
     }
 
+    /// The rows of a terminal that it takes.
+    pub fn rows(&self) -> usize {
+        self.text.trim_end().lines().count()
+    }
+
     pub fn write_to(&self, out: &mut dyn io::Write) -> anyhow::Result<()> {
         Ok(writeln!(out, "{}", self.text.trim_end())?)
     }
@@ -137,6 +142,30 @@ impl Page {
     /// A labelled value that stays on one line, so that it can be copied.
     pub fn unbroken_field(&mut self, label: &str, value: &str, tone: Tone) {
         self.wrap(&lead(label), std::iter::once(value), tone);
+    }
+
+    /// A labelled line whose spaces matter.
+    pub fn aligned_field(&mut self, label: &str, spans: impl IntoIterator<Item = (String, Tone)>) {
+        if self.outline.is_some() {
+            let text = String::from_iter(spans.into_iter().map(|span| span.0));
+            return self.field(label, text.trim_start(), Tone::Plain);
+        }
+        self.push(&lead(label), Tone::Plain);
+        self.line(spans);
+    }
+
+    /// A labelled value of unbreakable pieces.
+    pub fn flowing_field(&mut self, label: &str, pieces: Vec<(String, Tone)>) {
+        if self.outline.is_some() {
+            let text = pieces.into_iter().map(|piece| piece.0).join(" ");
+            return self.field(label, text.trim_start(), Tone::Plain);
+        }
+        self.flow(&lead(label), pieces.into_iter());
+    }
+
+    /// The columns that are left beside a label.
+    pub fn field_width(&self) -> usize {
+        self.layout.width.min(FILE_WIDTH) - INDENT.len() - LABEL_WIDTH
     }
 
     pub fn paragraph(&mut self, text: &str, tone: Tone) {

@@ -1,6 +1,6 @@
 //! How far the numbers can be trusted.
 
-use caliper_model::{EventKind, RunEvent, StackStatus, Tally, Unit};
+use caliper_model::{EventKind, Note, RunEvent, StackStatus, Tally, Unit};
 use caliper_profile::catalog::{MeasuredEvent, Module};
 use caliper_profile::ids::{EventId, StackId};
 use caliper_profile::totals::Context;
@@ -15,81 +15,205 @@ use super::summaries::rows_title;
 
 /// Lines that name the modules at fault.
 const MAX_CULPRITS: usize = 5;
+const FIRST_WARNINGS: usize = 2;
 const MAX_NOTES: usize = 50;
 pub const UNFINISHED: &str =
     "the run has not finished, or Caliper was killed: its last few seconds are missing";
 /// With fewer, the largest shares are uncertain by 10 points or more, 19 times in 20.
 pub const FEW_SAMPLES: u64 = 100;
 
-pub fn print(page: &mut Page, event: EventId, view: &View) {
-    let (profile, of_waits) = (view.profile, view.event.kind == EventKind::Waits);
-    let subject = phases::subject(profile, event);
-    match profile.catalog.events.len() {
-        1 => page.heading("Data Quality"),
-        _ => page.heading(&format!("Data Quality of {subject}")),
+/// What is known of the quality of one event's samples.
+pub struct Quality {
+    /// The clauses of one line.
+    figures: Vec<String>,
+    /// What bends the report's figures, each after the rule of `advise` that is about it, if any.
+    problems: Vec<(&'static str, String)>,
+    /// What does not, but is still to be known.
+    remarks: Vec<String>,
+    label: &'static str,
+    /// The event's name, if the report has others.
+    subject: Option<String>,
+}
+
+impl Quality {
+    pub fn of(event: EventId, view: &View) -> Self {
+        let profile = view.profile;
+        let mut quality = Self {
+            figures: Vec::new(),
+            problems: Vec::new(),
+            remarks: Vec::new(),
+            label: rows_title(view),
+            subject: (profile.catalog.events.len() > 1).then(|| phases::subject(profile, event)),
+        };
+        quality.losses(event, view);
+        quality.exclusions(event, view);
+        if view.total.samples > 0 {
+            quality.stacks(view);
+            quality.names(view);
+        }
+        quality
     }
-    let all = |of: fn(&RunEvent) -> Tally| profile.sampled(event).map(of).sum::<Tally>();
-    let kept = all(|run| run.kept).samples;
-    let (lost, missed) = (all(|run| run.lost).samples, all(|run| run.missed).samples);
-    let gone = lost.saturating_add(missed);
-    let due = kept.saturating_add(gone);
-    let counts = [kept, lost, missed].map(count);
-    let mut text = format!(
-        "{} kept, {} lost, {} missed",
-        counts[0], counts[1], counts[2]
-    );
-    if gone > 0 {
-        text += &format!(" ({} of those due are absent)", percent(gone, due));
+
+    pub fn is_good(&self) -> bool {
+        self.problems.is_empty()
     }
-    page.field(rows_title(view), &text, Tone::Hot.when(gone > due / 100));
-    let option = if of_waits {
-        "--min-wait"
-    } else {
-        "period (-s)"
-    };
-    if lost > 0 {
-        let text = format!("lost: taken, but Caliper fell behind; a longer {option} helps");
-        page.field("", &text, Tone::Faint);
+
+    /// For a problem that the finding of this rule has told of.
+    pub fn leave_out(&mut self, rule: &str) {
+        self.problems.retain(|problem| problem.0 != rule);
     }
-    if missed > due / 100 {
-        let text = format!("missed: due, but the kernel held them back; a longer {option} helps");
-        page.field("", &text, Tone::Faint);
+
+    /// One line, and one more for each problem.
+    pub fn print(&self, page: &mut Page) {
+        let text = self.titled(&self.figures.join("; "));
+        page.field(self.label, &text, Tone::Warm.when(!self.is_good()));
+        for (_, text) in &self.problems {
+            page.field("", text, Tone::Warm);
+        }
     }
-    let short = all(|run| run.filtered);
-    if of_waits && short.samples > 0 {
-        let (waits, time) = (count(short.samples), span(short.weight));
-        let text = format!("{waits} more, of {time} in all, were under --min-wait or filtered out");
-        page.field("", &text, Tone::Plain);
+
+    pub fn print_remarks(&self, page: &mut Page) {
+        for text in &self.remarks {
+            page.field("Note", &self.titled(text), Tone::Plain);
+        }
     }
-    if let Tally {
-        samples: waits @ 1..,
-        weight,
-    } = view.sum(Context::is_clipped)
-    {
-        let (waits, time) = (counted(waits as usize, "wait"), span(weight));
-        let text = format!(
-            "{waits} began before the run or ended after it; only the {time} within it count"
-        );
-        page.field("Clipped", &text, Tone::Plain);
+
+    fn titled(&self, text: &str) -> String {
+        self.subject
+            .iter()
+            .map(String::as_str)
+            .chain([text])
+            .join(": ")
     }
-    if let outside @ 1.. = all(|run| run.outside).samples {
-        let text = count(outside) + " more were of processes outside Caliper's PID namespace";
-        page.field("", &text, Tone::Plain);
+
+    fn add(&mut self, rule: &'static str, is_problem: bool, text: String) {
+        if is_problem {
+            self.problems.push((rule, text));
+        } else {
+            self.remarks.push(text);
+        }
     }
-    let is_all = profile.selection.typed.is_empty();
-    let label = if is_all { "Total" } else { "Selected" };
-    page.field(label, &total(view), Tone::Plain);
-    if view.total.samples == 0 {
-        return;
+
+    fn losses(&mut self, event: EventId, view: &View) {
+        let (profile, of_waits) = (view.profile, view.event.kind == EventKind::Waits);
+        let all = |of: fn(&RunEvent) -> u64| profile.sum_sampled(event, of);
+        let kept = all(|run| run.kept.samples);
+        let (lost, missed) = (all(|run| run.lost.samples), all(|run| run.missed.samples));
+        let gone = lost.saturating_add(missed);
+        let due = kept.saturating_add(gone);
+        let [kept, lost_text, missed_text] = [kept, lost, missed].map(count);
+        (self.figures).push(format!(
+            "{kept} kept, {lost_text} lost, {missed_text} missed"
+        ));
+        if gone > due / 100 {
+            let causes = [
+                (lost, "lost, as Caliper fell behind"),
+                (missed, "missed, as the kernel held them back"),
+            ];
+            let mut causes = causes.iter().filter(|row| row.0 > 0).map(|row| row.1);
+            let option = if of_waits {
+                "--min-wait"
+            } else {
+                "period (-s)"
+            };
+            let (share, causes) = (percent(gone, due), causes.join(", or "));
+            let text =
+                format!("{share} of those due are absent: {causes}; a longer {option} helps");
+            self.add("lost-samples", true, text);
+        }
+        // Where every occurrence is kept, a few are the whole truth.
+        let is_few = (1..FEW_SAMPLES).contains(&view.total.samples);
+        if is_few && !of_waits && profile.period(event) > 1 {
+            let text = "too few for firm shares: measure for longer, or with a shorter period (-s)";
+            self.add("few-samples", true, text.into());
+        }
     }
-    // Where every occurrence is kept, a few are the whole truth.
-    if view.total.samples < FEW_SAMPLES && !of_waits && profile.period(event) > 1 {
-        let text = "too few for firm shares: measure for longer, or with a shorter period (-s)";
-        page.field("", text, Tone::Warm);
+
+    fn exclusions(&mut self, event: EventId, view: &View) {
+        let all = |of: fn(&RunEvent) -> Tally| view.profile.sampled(event).map(of).sum::<Tally>();
+        let short = all(|run| run.filtered);
+        if view.event.kind == EventKind::Waits && short.samples > 0 {
+            let (waits, time) = (count(short.samples), span(short.weight));
+            let text =
+                format!("{waits} more, of {time} in all, were under --min-wait or filtered out");
+            self.add("", short.weight > view.total.weight / 20, text);
+        }
+        let clipped = view.sum(Context::is_clipped);
+        if clipped.samples > 0 {
+            let (waits, time) = (
+                counted(clipped.samples as usize, "wait"),
+                span(clipped.weight),
+            );
+            let text = format!(
+                "{waits} began before the run or ended after it; only the {time} within it count"
+            );
+            self.remarks.push(text);
+        }
+        if let outside @ 1.. = all(|run| run.outside).samples {
+            let more = counted(outside as usize, &format!("more {}", noun(view.event)));
+            self.remarks
+                .push(more + " fell in processes outside Caliper's PID namespace");
+        }
     }
-    let kernel_walked = profile.sum_sampled(event, |run| run.kernel_walked);
-    stacks(page, view, percent(kernel_walked, kept));
-    names(page, view);
+
+    fn stacks(&mut self, view: &View) {
+        let (catalog, all) = (view.catalog, view.total.samples);
+        let was_walked = |id| (catalog.stacks[id].status != StackStatus::NotWalked).then_some(());
+        let walked = sum(&view.rank_stacks(was_walked)).samples;
+        if walked == 0 {
+            return;
+        }
+        let faults = view.rank_stacks(|id| {
+            let (status, module) = catalog.cut_short(id)?;
+            Some((status, &catalog.modules[module].name))
+        });
+        let broken = sum(&faults).samples;
+        (self.figures).push(percent(walked - broken, walked) + " whole stacks");
+        for (index, ((status, module), tally)) in faults.iter().take(MAX_CULPRITS).enumerate() {
+            let (share, name) = (percent(tally.samples, walked), status.name());
+            let text = format!(
+                "{share} of stacks stop in {module}, {name}: {}",
+                status.meaning()
+            );
+            self.add("broken-stacks", index == 0 && broken > walked / 20, text);
+        }
+        if let Some(rest @ [_, ..]) = faults.get(MAX_CULPRITS..) {
+            self.remarks
+                .push(percent(sum(rest).samples, walked) + " of stacks stop elsewhere");
+        }
+        if walked < all {
+            let text = percent(all - walked, all) + " of the samples were taken without a stack";
+            self.add("", true, text);
+        }
+    }
+
+    fn names(&mut self, view: &View) {
+        let (catalog, all) = (view.catalog, view.total.samples);
+        let unnamed = view.rank_stacks(|stack| Some(&without_symbol(catalog, stack)?.name));
+        let unread = sum(&view.rank_stacks(|id| is_unread(catalog, id).then_some(()))).samples;
+        let lacking = sum(&unnamed).samples + unread;
+        self.figures.push(percent(all - lacking, all) + " named");
+        if unread > 0 {
+            let text = format!(
+                "{} ({}) ran Python, Java or the like whose frames could not be read; the notes say why",
+                counted(unread as usize, noun(view.event)),
+                percent(unread, all)
+            );
+            self.add("missing-runtime-frames", unread > all / 20, text);
+        }
+        // A note of the run lists the files in any case.
+        if sum(&unnamed).samples > all / 20 {
+            let worst = unnamed.iter().take(MAX_CULPRITS);
+            let worst = worst.take_while(|row| row.1.samples >= unnamed[0].1.samples / 10);
+            let mut worst =
+                worst.map(|(name, of)| format!("{name} ({})", percent(of.samples, all)));
+            self.add(
+                "missing-symbols",
+                true,
+                format!("symbols are lacking in {}", worst.join(", ")),
+            );
+        }
+    }
 }
 
 /// What one of an event's rows is.
@@ -115,36 +239,6 @@ pub fn total(view: &View) -> String {
     text
 }
 
-fn stacks(page: &mut Page, view: &View, kernel_walked: String) {
-    let (catalog, all) = (view.catalog, view.total.samples);
-    let was_walked = |id| (catalog.stacks[id].status != StackStatus::NotWalked).then_some(());
-    let walked = sum(&view.rank_stacks(was_walked)).samples;
-    if walked == 0 {
-        return;
-    }
-    let faults = view.rank_stacks(|id| {
-        let (status, module) = catalog.cut_short(id)?;
-        Some((status, &catalog.modules[module].name))
-    });
-    let broken = sum(&faults).samples;
-    let whole = percent(walked - broken, walked);
-    let text = format!("{whole} whole; {kernel_walked} walked in the kernel");
-    page.field("Stacks", &text, Tone::Warm.when(broken > walked / 20));
-    for ((status, module), tally) in faults.iter().take(MAX_CULPRITS) {
-        let (share, name) = (percent(tally.samples, walked), status.name());
-        let text = format!("{share} stop in {module}, {name}: {}", status.meaning());
-        page.field("", &text, Tone::Plain);
-    }
-    if let Some(rest @ [_, ..]) = faults.get(MAX_CULPRITS..) {
-        let text = percent(sum(rest).samples, walked) + " stop elsewhere";
-        page.field("", &text, Tone::Plain);
-    }
-    if walked < all {
-        let text = percent(all - walked, all) + " of the samples were taken without a stack";
-        page.field("", &text, Tone::Warm);
-    }
-}
-
 /// Whether a runtime's frames are absent, or the name of the innermost one.
 pub fn is_unread(catalog: &Catalog, stack: StackId) -> bool {
     let leaf = catalog.leaf(stack);
@@ -158,38 +252,56 @@ pub fn without_symbol(catalog: &Catalog, stack: StackId) -> Option<&Module> {
     (!leaf.named && !is_unread(catalog, stack)).then(|| &catalog.modules[leaf.module])
 }
 
-fn names(page: &mut Page, view: &View) {
-    let (catalog, all) = (view.catalog, view.total.samples);
-    let unnamed = view.rank_stacks(|stack| Some(&without_symbol(catalog, stack)?.name));
-    let unread = sum(&view.rank_stacks(|stack| is_unread(catalog, stack).then_some(()))).samples;
-    let lacking = sum(&unnamed).samples + unread;
-    let text = percent(all - lacking, all) + " of samples are in a named function";
-    page.field("Names", &text, Tone::Warm.when(lacking > all / 20));
-    if unread > 0 {
-        let text = format!(
-            "{} ({}) ran Python, Java or the like whose frames could not be read; the notes say why",
-            counted(unread as usize, noun(view.event)),
-            percent(unread, all)
-        );
-        page.field("", &text, Tone::Plain);
+/// The notes of the runs and of this reading, warnings first.
+pub struct Notes<'a> {
+    is_unfinished: bool,
+    notes: Vec<&'a Note>,
+}
+
+impl<'a> Notes<'a> {
+    pub fn of(profile: &'a Profile) -> Self {
+        let notes = (profile.notes.iter()).chain(profile.runs().flat_map(|run| &run.notes));
+        let notes = notes.unique_by(|note| &note.message);
+        Self {
+            is_unfinished: profile.runs().any(|run| !run.finished),
+            notes: notes.sorted_by_key(|note| !note.warning).collect(),
+        }
     }
-    if !unnamed.is_empty() {
-        let worst = unnamed.iter().take(MAX_CULPRITS);
-        let mut worst = worst.map(|(name, of)| format!("{name} ({})", percent(of.samples, all)));
-        let text = format!("symbols are lacking in {}", worst.join(", "));
-        page.field("", &text, Tone::Plain);
+
+    fn warnings(&self) -> usize {
+        self.notes.partition_point(|note| note.warning)
+    }
+
+    /// For the opening of a report.
+    pub fn print_first(&self, page: &mut Page) {
+        if self.is_unfinished {
+            page.field("Warning", UNFINISHED, Tone::Warm);
+        }
+        let first = &self.notes[..self.warnings().min(FIRST_WARNINGS)];
+        first.iter().for_each(|note| page.note(note));
+        if let more @ 1.. = self.warnings() - first.len() {
+            let text = format!("and {more} more, at the end of the report");
+            page.field("", &text, Tone::Warm);
+        }
+    }
+
+    /// All that [`Self::print_first`] leaves.
+    pub fn print_rest(&self, page: &mut Page) {
+        print_notes(page, &self.notes[self.warnings().min(FIRST_WARNINGS)..]);
     }
 }
 
 pub fn notes(page: &mut Page, profile: &Profile) {
-    if profile.runs().any(|run| !run.finished) {
+    let all = Notes::of(profile);
+    if all.is_unfinished {
         page.field("Warning", UNFINISHED, Tone::Warm);
     }
-    let notes = (profile.notes.iter()).chain(profile.runs().flat_map(|run| &run.notes));
-    let notes = notes.unique_by(|note| &note.message);
-    let mut notes = notes.sorted_by_key(|note| !note.warning);
-    (notes.by_ref().take(MAX_NOTES)).for_each(|note| page.note(note));
-    if let more @ 1.. = notes.len() {
+    print_notes(page, &all.notes);
+}
+
+fn print_notes(page: &mut Page, notes: &[&Note]) {
+    (notes.iter().take(MAX_NOTES)).for_each(|note| page.note(note));
+    if let more @ 1.. = notes.len().saturating_sub(MAX_NOTES) {
         let text = format!("and {more} more; `caliper export --table runs` has all");
         page.field("", &text, Tone::Faint);
     }

@@ -6,23 +6,31 @@ use anyhow::Result;
 use caliper_model::EventKind;
 use caliper_profile::Queries;
 use caliper_profile::ids::ThreadId;
+use caliper_profile::programs::Programs;
 use caliper_profile::queries::Summarized;
 use serde::Deserialize;
 
+use super::advice::{self, Finding, Subject};
 use super::block::Block;
+use super::closing::{self, Leads, Source};
+use super::folding::Folding;
 use super::numbers::{counted, percent};
 use super::page::{Page, Tone};
+use super::quality::{self, Notes, Quality};
 use super::section::{Section, Sections};
 use super::source::Sources;
-use super::style::Style;
-use super::{counters, header, overview, phases, probes, quality, states, tree, waits};
+use super::style::{Cutoff, Style};
+use super::tree::Tree;
+use super::{counters, functions, header, opening, overview, phases, probes, states, waits};
 
-/// A report has an overview of the run, and then a section for each group of processes.
+/// A report has an opening with the answer, an overview of the run, a section for each group of
+/// processes, and an end with the notes and what to run next.
 pub struct Report<'a> {
     profile: &'a dyn Queries,
     style: &'a Style,
     sections: Sections<'a>,
     sources: Sources<'a>,
+    source: Option<Source>,
 }
 
 /// The parts of a report, for presenters that do their own layout.
@@ -45,11 +53,75 @@ impl<'a> Report<'a> {
             style,
             sections: Sections { profile, style },
             sources: Sources::new(&style.path_maps, ends.max().unwrap_or(0)),
+            source: None,
         }
     }
 
+    /// Only a report that knows its source can end with commands.
+    pub fn of_source(self, source: Source) -> Self {
+        let source = Some(source);
+        Self { source, ..self }
+    }
+
     pub fn whole(&mut self, page: &mut Page) -> Result<()> {
-        self.overview(page)?;
+        self.framed(page, Self::all_sections)
+    }
+
+    /// The opening and the overview, then `body`, and then the end.
+    pub fn framed(
+        &mut self,
+        page: &mut Page,
+        body: impl FnOnce(&mut Self, &mut Page) -> Result<()>,
+    ) -> Result<()> {
+        let (profile, style) = (self.profile, self.style);
+        let words = self.source.clone().unwrap_or_default().words;
+        let subject = Subject::new(profile, words);
+        let (findings, subjects) = (advice::findings(&subject)?, phases::subjects(profile));
+        let (best, notes) = (Finding::best(&findings), Notes::of(profile));
+        let qualities = subject
+            .views
+            .iter()
+            .map(|(id, view)| Quality::of(*id, view));
+        let mut qualities = Vec::from_iter(qualities);
+        if let (Some(first), Some(best)) = (qualities.first_mut(), best) {
+            first.leave_out(best.rule());
+        }
+        let views = subject
+            .views
+            .into_iter()
+            .filter(|(id, _)| subjects.contains(id));
+        let views = Vec::from_iter(views.map(|(id, view)| (id, Summarized::new(profile, view))));
+
+        header::print(page, profile);
+        opening::print(page, style, profile, &views)?;
+        best.iter().for_each(|best| best.print_briefly(page));
+        // Of further events, only bad news is worth a line of the first screen.
+        let is_early = |index: usize| index == 0 || !qualities[index].is_good();
+        let (early, late): (Vec<_>, Vec<_>) = (0..qualities.len()).partition(|&i| is_early(i));
+        early.iter().for_each(|&i| qualities[i].print(page));
+        notes.print_first(page);
+
+        overview::print(page, style, profile, &views)?;
+        body(self, page)?;
+
+        page.title("About this run");
+        header::method(page, profile);
+        late.iter().for_each(|&i| qualities[i].print(page));
+        qualities.iter().for_each(|of| of.print_remarks(page));
+        notes.print_rest(page);
+        if let Some(source) = &self.source {
+            let leads = Leads {
+                finding: best.map(Finding::next),
+                has_more_findings: findings.len() > 1,
+                has_stacks: views.iter().any(|(_, view)| view.has_stacks()),
+                is_folded: !style.cutoff.shows_everything() && !profile.totals.is_empty(),
+            };
+            closing::print(page, source, &leads);
+        }
+        Ok(())
+    }
+
+    fn all_sections(&mut self, page: &mut Page) -> Result<()> {
         probes::print(page, self.sections, &mut self.sources, None)?;
         let subjects = phases::subjects(self.profile);
         for &event in &subjects {
@@ -57,8 +129,8 @@ impl<'a> Report<'a> {
             let mut sections = Vec::from_iter(sections.map(|(_, section)| section));
             let whole = sections.iter().map(Section::weight).sum();
             let titled = sections.len() > 1 || subjects.len() > 1;
-            let rest = (self.style.cutoff).split_off(&mut sections, Section::weight, whole);
-            (self.sections).print(page, &mut self.sources, sections, titled)?;
+            let rest = self.sections.split_off(&mut sections);
+            (self.sections).print(page, &mut self.sources, sections, titled, true)?;
             if !rest.is_empty() {
                 let share = percent(rest.iter().map(Section::weight).sum(), whole);
                 let rest = counted(rest.len(), "section");
@@ -68,10 +140,6 @@ impl<'a> Report<'a> {
             }
         }
         Ok(())
-    }
-
-    pub fn overview(&self, page: &mut Page) -> Result<()> {
-        overview::print(page, self.style, self.profile)
     }
 
     /// The sections of each measured program, by its name. One that was never sampled has none;
@@ -97,6 +165,7 @@ impl<'a> Report<'a> {
     pub fn program(&mut self, page: &mut Page, name: &str, sections: Vec<Section>) -> Result<()> {
         header::print(page, self.profile);
         page.field("Program", name, Tone::Strong);
+        header::method(page, self.profile);
         quality::notes(page, self.profile);
         counters::summary(page, self.profile, Some(name))?;
         probes::print(page, self.sections, &mut self.sources, Some(name))?;
@@ -105,7 +174,7 @@ impl<'a> Report<'a> {
             page.gap();
             page.paragraph(text, Tone::Plain);
         }
-        (self.sections).print(page, &mut self.sources, sections, true)
+        (self.sections).print(page, &mut self.sources, sections, true, false)
     }
 
     /// There are no blocks if the runs have nothing on the topic.
@@ -113,8 +182,11 @@ impl<'a> Report<'a> {
         let (profile, style) = (self.profile, self.style);
         let mut page = Page::outlined();
         match topic {
-            Topic::Summary => self.overview(&mut page)?,
-            Topic::Tree => tree::print(&mut page, profile),
+            Topic::Summary => self.framed(&mut page, |_, _| Ok(()))?,
+            Topic::Tree => {
+                let (cutoff, style) = (Cutoff::NONE, style.clone());
+                Tree::new(&Style { cutoff, ..style }, profile).print(&mut page);
+            }
             Topic::Counters => {
                 counters::summary(&mut page, profile, None)?;
                 counters::by_process(&mut page, style, profile)?;
@@ -140,16 +212,19 @@ impl<'a> Report<'a> {
             if profile.catalog.events.len() > 1 {
                 page.title(&phases::subject(profile, id));
             }
+            let folding = Folding::new(style, &view);
             if event.kind == EventKind::Waits {
                 waits::reasons(page, &view)?;
                 waits::lengths(page, &view)?;
                 waits::longest(page, style, profile, id)?;
-                waits::wakers(page, style, &view)?;
+                waits::wakers(page, &folding, &view)?;
             } else {
                 states::summary(page, &view);
             }
-            states::threads(page, style, &view)?;
-            states::functions(page, style, &view, &view.functions()?);
+            states::threads(page, &folding, &view)?;
+            let (all, programs) = (view.functions()?, Programs::of(&view));
+            let chosen = functions::choose(&folding, &view, programs.as_ref(), &all);
+            states::functions(page, &view, chosen);
         }
         Ok(())
     }

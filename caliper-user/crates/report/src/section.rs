@@ -6,17 +6,20 @@ use anyhow::Result;
 use caliper_model::EventKind;
 use caliper_profile::group::{Group, GroupBy};
 use caliper_profile::ids::{CgroupId, EventId, ProcessId, ThreadId};
+use caliper_profile::programs::Programs;
 use caliper_profile::queries::Summarized;
 use caliper_profile::totals::Context;
 use caliper_profile::{Queries, View};
 
+use super::folding::Folding;
+use super::functions::{self, Names};
 use super::numbers::{count, percent};
 use super::page::{Page, Tone};
 use super::rates::{Rates, Scope};
 use super::source::Sources;
 use super::style::{SortBy, Style, Threads};
 use super::{
-    calls, data, functions, instructions, phases, quality, statements, states, summaries, waits,
+    call_graph, data, instructions, paths, phases, quality, statements, states, summaries, waits,
 };
 
 pub struct Section<'a> {
@@ -103,12 +106,39 @@ impl<'a> Sections<'a> {
         sections
     }
 
+    /// Takes out the sections that a report leaves out. They come heaviest first.
+    pub fn split_off(self, sections: &mut Vec<Section<'a>>) -> Vec<Section<'a>> {
+        let whole = sections.iter().map(Section::weight).sum();
+        if !self.style.cutoff.is_auto {
+            return (self.style.cutoff).split_off(sections, Section::weight, whole);
+        }
+        let mut numbers = 0..;
+        let is_left_out = |section: &mut Section| {
+            let folding = self.folding(section, true);
+            !folding.earns_section(section.view.total, numbers.next() == Some(0))
+        };
+        let mut rest = Vec::from_iter(sections.extract_if(.., is_left_out));
+        rest.extend((self.style.cutoff).split_off(sections, Section::weight, whole));
+        rest
+    }
+
+    /// Sections that the user did not ask for share the room of one report.
+    fn folding(self, section: &Section, shares_room: bool) -> Folding<'a> {
+        let folding = Folding::new(self.style, &section.view);
+        if shares_room && self.style.group_by.is_none() && self.style.threads == Threads::Sum {
+            return folding.within(section.whole);
+        }
+        folding
+    }
+
+    /// `shares_room` says that they stand in the report of the whole run.
     pub fn print(
         self,
         page: &mut Page,
         sources: &mut Sources,
         mut sections: Vec<Section>,
         titled: bool,
+        shares_room: bool,
     ) -> Result<()> {
         if self.style.sort_by == SortBy::Name {
             sections.sort_by(|a, b| a.title.cmp(&b.title));
@@ -120,7 +150,7 @@ impl<'a> Sections<'a> {
                 let (title, total) = (&section.title, quality::total(&section.view));
                 page.title(&format!("{title}: {share} of {subject} ({total})"));
             }
-            section.print(page, self.style, sources)?;
+            section.print(page, &self.folding(&section, shares_room), sources)?;
         }
         Ok(())
     }
@@ -131,7 +161,7 @@ impl Section<'_> {
         self.view.total.weight
     }
 
-    fn print(&self, page: &mut Page, style: &Style, sources: &mut Sources) -> Result<()> {
+    fn print(&self, page: &mut Page, folding: &Folding, sources: &mut Sources) -> Result<()> {
         let (view, rates) = (&self.view, Rates::new(&self.view, self.base.as_ref()));
         if let Some(base) = &self.base {
             let rate = rates.text(Scope::All, Some(&view.total));
@@ -154,36 +184,41 @@ impl Section<'_> {
             EventKind::Waits => {
                 waits::reasons(page, view)?;
                 waits::lengths(page, view)?;
-                waits::wakers(page, style, view)?;
+                waits::wakers(page, folding, view)?;
             }
         }
         let on_cpu = view.event.kind == EventKind::Perf;
-        let functions = view.functions()?;
+        let (functions, programs) = (view.functions()?, Programs::of(view));
+        let programs = programs.as_ref();
+        let chosen = functions::choose(folding, view, programs, &functions);
         if on_cpu {
-            summaries::threads(page, style, view)?;
-            summaries::modules(page, style, view)?;
-            functions::print(page, style, view, &functions, &rates);
-            data::print(page, style, view)?;
+            summaries::threads(page, folding, view)?;
+            if !folding.is_minor() {
+                summaries::modules(page, folding, view)?;
+            }
+            functions::print(page, view, chosen, &rates);
+            data::print(page, folding, view)?;
         } else {
-            states::threads(page, style, view)?;
-            states::functions(page, style, view, &functions);
+            states::threads(page, folding, view)?;
+            states::functions(page, view, chosen);
         }
-        if style.top == 0 {
+        if folding.top == 0 || folding.is_minor() {
             return Ok(());
         }
         if view.has_stacks() {
-            calls::paths(page, style, view);
+            paths::print(page, folding, view, &paths::rank(view, programs));
             // Off the CPU, the kernel's way to its scheduler would fill the graph.
             let mut entries = functions.clone();
             let in_kernel = |function| view.catalog.module_of(function).language.is_kernel();
             entries.retain(|row| on_cpu || row.own.samples > 0 || !in_kernel(row.function));
-            calls::graph(page, style, view, &entries);
+            let names = |functions: &[_]| Names::new(view, programs, functions);
+            call_graph::print(page, folding, view, &entries, names);
         }
-        if style.details.has_statements() {
-            statements::print(page, style, sources, view, &functions, &rates)?;
+        if folding.details.has_statements() {
+            statements::print(page, folding, sources, view, &functions, &rates)?;
         }
-        if style.details.has_instructions() {
-            instructions::print(page, style, sources, view, &rates)?;
+        if folding.details.has_instructions() {
+            instructions::print(page, folding, sources, view, &rates)?;
         }
         Ok(())
     }

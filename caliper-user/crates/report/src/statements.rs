@@ -11,32 +11,42 @@ use caliper_profile::ids::FunctionId;
 use caliper_profile::queries::Summarized;
 use itertools::{Itertools, chain};
 
+use super::folding::{Folding, Least};
 use super::grid::{Cell, Grid, Kind, titled};
 use super::numbers::{count, percent};
 use super::page::{INDENT, Page, Tone};
 use super::rates::{Rates, Scope};
 use super::shorten;
 use super::source::Sources;
-use super::style::Style;
 use super::summaries::rows_title;
 
 /// Lines of source around each one that has samples.
 const CONTEXT: u32 = 2;
 /// Statements of one function, for each of `--top`.
 const STATEMENTS_PER_TOP: usize = 2;
+/// The most functions of a brief report, and the most statements of each.
+const BRIEF_FUNCTIONS: usize = 3;
+const BRIEF_STATEMENTS: usize = 5;
 
 pub fn print(
     page: &mut Page,
-    style: &Style,
+    folding: &Folding,
     sources: &mut Sources,
     view: &Summarized,
     functions: &[FunctionTotal],
     rates: &Rates,
 ) -> Result<()> {
     let (catalog, statements) = (view.catalog, view.statements()?);
-    let hottest = style.hottest(functions.iter().map(|row| row.own), view.total.weight);
-    let [mut lineless, mut built_in] = [BTreeSet::new(), BTreeSet::new()];
-    page.heading("Function Details");
+    let hottest = folding.hottest(Least::Call, functions.iter().map(|row| row.own));
+    let mut heading = Some("Function Details");
+    let mut open = |page: &mut Page| {
+        heading
+            .take()
+            .into_iter()
+            .for_each(|text| page.heading(text))
+    };
+    let mut detailed = 0;
+    let [mut lineless, mut built_in, mut sourceless] = <[BTreeSet<_>; 3]>::default();
     for &FunctionTotal { function, own, .. } in &functions[..hottest] {
         let module = catalog.module_of(function);
         let rows = statements.iter().filter(|(at, _)| at.function == function);
@@ -48,13 +58,32 @@ pub fn print(
             } else {
                 &mut lineless
             };
-            names.extend((!module.folded).then_some(&module.name));
+            // Hardly any kernel has lines, and no flag of the user's changes that.
+            let is_expected = module.folded || module.language.is_kernel() && folding.is_brief();
+            names.extend((!is_expected).then_some(&module.name));
             continue;
         }
-        introduce(page, view, function, own);
         let weights = placed.iter().map(|row| row.2.weight);
-        let most = style.top.saturating_mul(STATEMENTS_PER_TOP);
-        let shown = style.cutoff.rows(weights.clone(), own.weight).min(most);
+        let most = folding.top.saturating_mul(STATEMENTS_PER_TOP);
+        let mut shown = folding.cutoff.rows(weights.clone(), own.weight).min(most);
+        if folding.is_brief() {
+            let inside = folding.inside(own.weight);
+            let lines = placed
+                .iter()
+                .take(folding.scaled(BRIEF_STATEMENTS).min(most));
+            shown = lines
+                .take_while(|row| inside.earns(Least::Entry, row.2))
+                .count();
+            // Numbers alone say little of a library's code.
+            let is_obscure = module.is_system() && sources.get(placed[0].0.0).line(1).is_none();
+            sourceless.extend(is_obscure.then_some(&module.name));
+            if shown == 0 || is_obscure || detailed == folding.scaled(BRIEF_FUNCTIONS) {
+                continue;
+            }
+        }
+        detailed += 1;
+        open(page);
+        introduce(page, view, function, own);
         for file in placed[..shown].iter().map(|((file, _), ..)| *file).unique() {
             let lines = [&placed[..shown], &placed].map(|rows| {
                 let here = rows.iter().filter(|((other, _), ..)| *other == file);
@@ -81,19 +110,28 @@ pub fn print(
         }
         page.gap();
     }
-    if !lineless.is_empty() {
-        let modules = lineless.iter().join(", ");
-        let text = format!(
-            "No line numbers for the hot functions of {modules}. Build with -g or install debug files, or try `-r instruction`."
-        );
-        page.paragraph(&text, Tone::Faint);
-    }
-    if !built_in.is_empty() {
-        let modules = built_in.iter().join(", ");
-        let text = format!(
-            "The runtime has no lines for some hot functions of {modules}, such as built-in ones."
-        );
-        page.paragraph(&text, Tone::Faint);
+    for (modules, start, end) in [
+        (
+            lineless,
+            "No line numbers for the hot functions of",
+            ". Build with -g or install debug files, or try `-r instruction`.",
+        ),
+        (
+            built_in,
+            "The runtime has no lines for some hot functions of",
+            ", such as built-in ones.",
+        ),
+        (
+            sourceless,
+            "No source was found for",
+            "; --summary-cutoff 0 gives the numbers of the hot lines.",
+        ),
+    ] {
+        if !modules.is_empty() {
+            open(page);
+            let modules = modules.iter().join(", ");
+            page.paragraph(&format!("{start} {modules}{end}"), Tone::Faint);
+        }
     }
     Ok(())
 }

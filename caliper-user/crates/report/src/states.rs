@@ -7,16 +7,15 @@ use std::hash::Hash;
 use anyhow::Result;
 use caliper_model::{EventKind, Tally, ThreadState};
 use caliper_profile::View;
-use caliper_profile::graph::FunctionTotal;
 use caliper_profile::queries::{Summarized, Summary};
 use caliper_profile::totals::Context;
 use itertools::{Itertools, chain};
 
-use super::functions::{self, NAME_COLUMNS, name_cells};
+use super::folding::Folding;
+use super::functions::{Chosen, Names};
 use super::grid::{Cell, Grid, Kind, titled};
 use super::numbers::percent;
 use super::page::{Page, Tone};
-use super::style::Style;
 use super::summaries::{THREAD_COLUMNS, flat, remainder, tally_cells, tally_columns, thread_cells};
 
 /// How the weight of each row divides among states or reasons.
@@ -86,7 +85,7 @@ pub fn summary(page: &mut Page, view: &View) {
 
 /// Threads of one name share a row, but a main thread has its own: an idle pool, which often has
 /// the same name, would hide it.
-pub fn threads(page: &mut Page, style: &Style, view: &Summarized) -> Result<()> {
+pub fn threads(page: &mut Page, folding: &Folding, view: &Summarized) -> Result<()> {
     let (catalog, rows) = (view.catalog, view.summary(Summary::ThreadRoles)?);
     if rows.iter().map(|(key, _)| key.members).sum::<usize>() < 2 {
         return Ok(());
@@ -102,7 +101,7 @@ pub fn threads(page: &mut Page, style: &Style, view: &Summarized) -> Result<()> 
     }
     let ([a, b, c, d], [tid, process, thread]) = (COLUMNS, THREAD_COLUMNS);
     let columns = [a, b, c, d, tid, process, thread];
-    flat(page, style, view, "Thread", columns, rows, |key| {
+    flat(page, folding, view, "Thread", columns, rows, |key| {
         let role @ (_, _, is_main) = role(&key.context);
         let ([a, b, c, d], [tid, process, thread]) = (splits.cells(&role), thread_cells(view, key));
         let thread = thread + if is_main { " (main)" } else { "" };
@@ -111,9 +110,8 @@ pub fn threads(page: &mut Page, style: &Style, view: &Summarized) -> Result<()> 
     Ok(())
 }
 
-pub fn functions(page: &mut Page, style: &Style, view: &View, functions: &[FunctionTotal]) {
+pub fn functions(page: &mut Page, view: &View, Chosen { rows, rest, names }: Chosen) {
     let catalog = view.catalog;
-    let (rows, rest) = functions::chosen(style, view, functions);
     let mut shown = catalog.functions.map(|_| false);
     rows.iter().for_each(|row| shown[row.function] = true);
     let mut splits = Splits::new(view);
@@ -126,18 +124,19 @@ pub fn functions(page: &mut Page, style: &Style, view: &View, functions: &[Funct
     page.heading("Function Summary");
     let parts = if splits.of_waits { "reasons" } else { "states" };
     let text = format!(
-        "Time off the CPU is the Self of the function that called the system's libraries. The {parts} are those of Total."
+        "A wait counts as Self time of the program's function that made the blocking call. The {parts} divide each function's Total."
     );
     page.paragraph(&text, Tone::Faint);
     page.gap();
     let (own, total) = (tally_columns(view, "Self"), [("Total", Kind::Number)]);
-    let mut grid = Grid::new(chain!(own, total, COLUMNS, NAME_COLUMNS));
+    let mut grid = Grid::new(chain!(own, total, COLUMNS, Names::COLUMNS));
+    grid.spare("Time");
     for row in &rows {
         let total = percent(row.total.weight, view.total.weight);
         let figures = chain([total], splits.cells(&row.function)).map(Cell::from);
-        let names = name_cells(catalog, row.function);
+        let names = names.cells(row.function);
         grid.row(chain!(tally_cells(view, row.own), figures, names));
     }
-    remainder(&mut grid, view, 6, rest.into_iter());
+    remainder(&mut grid, view, 7, rest.into_iter());
     grid.print(page);
 }

@@ -3,7 +3,6 @@
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
-use caliper_model::Tally;
 use caliper_profile::group::GroupBy;
 use caliper_sys::output;
 use clap::ValueEnum;
@@ -21,9 +20,6 @@ pub struct Style {
     pub path_maps: Vec<PathMap>,
 }
 
-/// Fewer samples than this say next to nothing about a path or a function.
-const FEW_SAMPLES: u64 = 3;
-
 impl Style {
     /// What `caliper report` does with no other option.
     pub fn plain(path_maps: Vec<PathMap>) -> Self {
@@ -36,19 +32,6 @@ impl Style {
             top: 10,
             path_maps,
         }
-    }
-
-    /// How many rows deserve a closer look, of tallies in falling order. The first always does.
-    pub fn hottest(&self, tallies: impl Iterator<Item = Tally>, whole: u64) -> usize {
-        let rows = tallies.take(self.top).enumerate();
-        let rows = rows
-            .take_while(|&(index, tally)| tally.samples > 0 && (index == 0 || self.is_firm(tally)));
-        self.cutoff.rows(rows.map(|(_, tally)| tally.weight), whole)
-    }
-
-    /// A cutoff of 0 asks for everything.
-    pub fn is_firm(&self, tally: Tally) -> bool {
-        tally.samples >= FEW_SAMPLES || self.cutoff.percent == 0.0
     }
 }
 
@@ -85,12 +68,14 @@ pub enum SortBy {
     Name,
 }
 
-/// `PCT[,CUM[,MIN]]`: where a summary stops.
+/// `auto` or `PCT[,CUM[,MIN]]`: where a summary stops.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Cutoff {
     pub percent: f64,
     pub cumulative: f64,
     pub min_rows: usize,
+    /// The user chose no numbers, so a report may also fold what says little.
+    pub is_auto: bool,
 }
 
 impl Default for Cutoff {
@@ -99,11 +84,23 @@ impl Default for Cutoff {
             percent: 0.1,
             cumulative: 100.0,
             min_rows: 5,
+            is_auto: true,
         }
     }
 }
 
 impl Cutoff {
+    pub const NONE: Self = Self {
+        percent: 0.0,
+        cumulative: 100.0,
+        min_rows: 0,
+        is_auto: false,
+    };
+
+    pub fn shows_everything(&self) -> bool {
+        self.percent == 0.0
+    }
+
     /// How many rows to show, of weights in falling order that are shares of `whole`.
     pub fn rows(&self, weights: impl Iterator<Item = u64>, whole: u64) -> usize {
         self.rows_adding(weights.map(|weight| (weight, weight)), whole)
@@ -145,6 +142,10 @@ impl FromStr for Cutoff {
             number.ok_or_else(|| format!("`{field}` is not a percentage from 0 to 100"))
         };
         let mut cutoff = Self::default();
+        if text == "auto" {
+            return Ok(cutoff);
+        }
+        cutoff.is_auto = false;
         for (index, field) in text.split(',').map(str::trim).enumerate() {
             match index {
                 0..=2 if field.is_empty() => {}

@@ -7,12 +7,14 @@ use caliper_model::{EventKind, Tally, Unit};
 use caliper_profile::View;
 use caliper_profile::group::{GroupBy, NO_CGROUP};
 use caliper_profile::queries::{Key, Rows, Summarized, Summary};
+use caliper_profile::view::{ranked, sum};
 use itertools::{Itertools, chain, repeat_n};
 
+use super::folding::Folding;
 use super::grid::{Cell, Grid, Kind, titled};
 use super::numbers::{self, count, counted, others};
 use super::page::Page;
-use super::style::{SortBy, Style};
+use super::style::SortBy;
 
 /// The titles of [`tally_cells`].
 pub fn tally_columns(view: &View, share: &'static str) -> [(&'static str, Kind); 3] {
@@ -34,29 +36,34 @@ pub fn tally_cells(view: &View, tally: Tally) -> [Cell; 3] {
     ]
 }
 
-pub fn cgroups(page: &mut Page, style: &Style, view: &Summarized) -> Result<()> {
+pub fn cgroups(page: &mut Page, folding: &Folding, view: &Summarized) -> Result<()> {
     let rows = view.summary(Summary::Cgroups)?;
-    let [pod, container] = titled(Kind::Text, ["Pod", "Container"]);
-    let columns = [pod, container, ("Cgroup", Kind::Path)];
-    flat(page, style, view, "Cgroup", columns, rows, |key| {
+    let pairs = (view.contexts()).map(|(of, tally)| ((of.cgroup, view.program_of(of)), tally));
+    let pairs = ranked(pairs).into_iter();
+    let programs = pairs.map(|((cgroup, name), tally)| (cgroup, (name, tally)));
+    let programs = programs.into_group_map();
+    let [program, pod, container] = titled(Kind::Text, ["Program", "Pod", "Container"]);
+    let columns = [program, pod, container, ("Cgroup", Kind::Path)];
+    flat(page, folding, view, "Cgroup", columns, rows, |key| {
+        let program = main_programs(&programs[&key.context.cgroup]);
         let Some(cgroup) = key.context.cgroup.map(|id| &view.catalog.cgroups[id]) else {
-            return ["", "", NO_CGROUP].map(Into::into);
+            return [&program, "", "", NO_CGROUP].map(Into::into);
         };
         let pod = chain(&cgroup.namespace, &cgroup.pod).join("/");
         let container = cgroup.container.iter().flat_map(|id| id.chars().take(12));
-        [pod, container.collect(), cgroup.path.clone()]
+        [program, pod, container.collect(), cgroup.path.clone()]
     });
     Ok(())
 }
 
 /// Processes of one name share a row, unless the report is by process.
-pub fn processes(page: &mut Page, style: &Style, view: &Summarized) -> Result<()> {
-    let rows = view.summary(match style.group_by {
+pub fn processes(page: &mut Page, folding: &Folding, view: &Summarized) -> Result<()> {
+    let rows = view.summary(match folding.group_by {
         Some(GroupBy::Process) => Summary::Processes,
         _ => Summary::Programs,
     })?;
     let columns = [("PID", Kind::Number), ("Process", Kind::Text)];
-    flat(page, style, view, "Process", columns, rows, |key| {
+    flat(page, folding, view, "Process", columns, rows, |key| {
         let image = &view.catalog.process_of(key.context.thread).image;
         let pids = one_or_many(key.members, image.pid, "PID");
         [pids, image.name.clone()]
@@ -78,23 +85,29 @@ pub fn thread_cells(view: &View, key: Key) -> [String; 3] {
 }
 
 /// Only for processes that ran several threads. Threads of one name share a row.
-pub fn threads(page: &mut Page, style: &Style, view: &Summarized) -> Result<()> {
+pub fn threads(page: &mut Page, folding: &Folding, view: &Summarized) -> Result<()> {
     let mut first_tid = HashMap::new();
     let mut threads = (view.contexts()).map(|(context, _)| &view.catalog.threads[context.thread]);
     if threads.any(|thread| *first_tid.entry(thread.process).or_insert(thread.tid) != thread.tid) {
         let rows = view.summary(Summary::ThreadNames)?;
         let cells = |key| thread_cells(view, key);
-        flat(page, style, view, "Thread", THREAD_COLUMNS, rows, cells);
+        // With one name in each program, it would repeat how the programs divide.
+        if !folding.is_brief() || rows.len() > view.rank_programs().len() {
+            flat(page, folding, view, "Thread", THREAD_COLUMNS, rows, cells);
+        }
     }
     Ok(())
 }
 
-pub fn modules(page: &mut Page, style: &Style, view: &Summarized) -> Result<()> {
+pub fn modules(page: &mut Page, folding: &Folding, view: &Summarized) -> Result<()> {
     let rows = view.summary(Summary::Modules)?;
+    if folding.is_brief() && rows.len() < 2 {
+        return Ok(());
+    }
     let module = |key: Key| &view.catalog.modules[view.frame_of(key).module];
     let namesakes = rows.iter().counts_by(|row| &module(row.0).name);
     let columns = [("Module", Kind::Text)];
-    flat(page, style, view, "Load Module", columns, rows, |key| {
+    flat(page, folding, view, "Load Module", columns, rows, |key| {
         let (module, name) = (module(key), &module(key).name);
         [match (namesakes[name], &module.build_id, &module.path) {
             (2.., Some(build_id), _) => format!("{name} (build {build_id:.12})"),
@@ -108,16 +121,16 @@ pub fn modules(page: &mut Page, style: &Style, view: &Summarized) -> Result<()> 
 /// Prints the rows of a summary. The last of their cells is their name.
 pub fn flat<const N: usize>(
     page: &mut Page,
-    style: &Style,
+    folding: &Folding,
     view: &View,
     subject: &str,
     columns: [(&str, Kind); N],
     mut rows: Rows,
     cells: impl Fn(Key) -> [String; N],
 ) {
-    let rest = (style.cutoff).split_off(&mut rows, |row| row.1.weight, view.total.weight);
+    let rest = folding.split_off(&mut rows, |row| row.1);
     let mut rows = Vec::from_iter(rows.into_iter().map(|(key, tally)| (cells(key), tally)));
-    if style.sort_by == SortBy::Name {
+    if folding.sort_by == SortBy::Name {
         rows.sort_by(|a, b| a.0.last().cmp(&b.0.last()));
     }
     page.heading(&format!("{subject} Summary"));
@@ -136,6 +149,17 @@ pub fn remainder(grid: &mut Grid, view: &View, blanks: usize, hidden: impl Itera
         let label = Cell::faint(others(hidden.len()));
         let sum = tally_cells(view, hidden.into_iter().sum());
         grid.row(chain!(sum, repeat_n(Cell::default(), blanks), [label]));
+    }
+}
+
+/// The program that has most of a row, and how many more there are if they have a tenth of it.
+pub fn main_programs(rows: &[(&str, Tally)]) -> String {
+    match rows {
+        [] => String::new(),
+        [(name, _), rest @ ..] if sum(rest).weight > sum(rows).weight / 10 => {
+            format!("{name} +{}", rest.len())
+        }
+        [(name, _), ..] => (*name).to_owned(),
     }
 }
 

@@ -13,7 +13,7 @@ proptest! {
     #[test]
     fn a_cutoff_reads_back_as_written(percent in 0.0..100.0f64, cumulative in 0.0..100.0f64, min_rows: usize) {
         let parsed = format!("{percent}%, {cumulative},{min_rows}").parse();
-        prop_assert_eq!(parsed, Ok(Cutoff { percent, cumulative, min_rows }));
+        prop_assert_eq!(parsed, Ok(Cutoff { percent, cumulative, min_rows, is_auto: false }));
     }
 
     #[test]

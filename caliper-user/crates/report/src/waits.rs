@@ -10,6 +10,7 @@ use caliper_profile::totals::Lengths;
 use caliper_profile::{Catalog, Queries, waits};
 use itertools::chain;
 
+use super::folding::Folding;
 use super::grid::{Cell, Grid, Kind, titled};
 use super::numbers::{count, span};
 use super::page::{Page, Tone};
@@ -56,7 +57,7 @@ pub fn lengths(page: &mut Page, view: &Summarized) -> Result<()> {
     Ok(())
 }
 
-pub fn wakers(page: &mut Page, style: &Style, view: &Summarized) -> Result<()> {
+pub fn wakers(page: &mut Page, folding: &Folding, view: &Summarized) -> Result<()> {
     if view
         .contexts()
         .all(|(context, _)| context.waker().is_none())
@@ -66,7 +67,7 @@ pub fn wakers(page: &mut Page, style: &Style, view: &Summarized) -> Result<()> {
     let rows = view.summary(Summary::Wakers)?;
     let [pid, tid] = titled(Kind::Number, ["PID", "TID"]);
     let columns = [REASON, pid, tid, ("Woken by", Kind::Text)];
-    flat(page, style, view, "Waker", columns, rows, |key| {
+    flat(page, folding, view, "Waker", columns, rows, |key| {
         let reason = key.context.activity();
         let Some((pid, tid)) = key.context.waker() else {
             return [reason, "", "", "(no thread)"].map(Into::into);

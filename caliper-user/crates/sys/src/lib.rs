@@ -14,6 +14,7 @@ pub mod files;
 pub mod heap;
 pub mod host;
 pub mod output;
+pub mod pager;
 pub mod passing;
 pub mod perf;
 pub mod perf_buffer;

@@ -39,6 +39,17 @@ fn set_ignored(signal: Signal, ignored: bool) {
     let _ = unsafe { signal::signal(signal, handler) };
 }
 
+/// For signals that have no handler.
+pub fn while_ignoring<const N: usize, T>(signals: [Signal; N], work: impl FnOnce() -> T) -> T {
+    let before = signals.map(|signal| (signal, is_ignored(signal)));
+    signals.iter().for_each(|&signal| set_ignored(signal, true));
+    let outcome = work();
+    before
+        .iter()
+        .for_each(|&(signal, was)| set_ignored(signal, was));
+    outcome
+}
+
 #[derive(Clone, Copy, Debug)]
 pub struct Received {
     pub signal: Signal,

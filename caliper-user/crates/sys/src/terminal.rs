@@ -1,6 +1,7 @@
-//! The terminal that stderr goes to.
+//! The terminal that output goes to.
 
 use std::io::{self, IsTerminal};
+use std::os::fd::{AsFd, AsRawFd};
 
 use nix::sys::termios::{LocalFlags, tcgetattr};
 use nix::unistd::{getpgrp, tcgetpgrp};
@@ -14,11 +15,15 @@ pub struct Terminal {
 }
 
 impl Terminal {
-    /// `None` unless stderr is a terminal that moves its cursor and is not busy with another job.
     pub fn of_stderr() -> Option<Self> {
-        let stderr = io::stderr();
+        Self::of(io::stderr())
+    }
+
+    /// `None` unless it is a terminal that moves its cursor and is not busy with another job.
+    pub fn of(output: impl AsFd) -> Option<Self> {
+        let output = output.as_fd();
         let dumb = std::env::var_os("TERM").is_some_and(|term| term == "dumb");
-        if !stderr.is_terminal() || dumb || tcgetpgrp(&stderr).is_ok_and(|group| group != getpgrp())
+        if !output.is_terminal() || dumb || tcgetpgrp(output).is_ok_and(|group| group != getpgrp())
         {
             return None;
         }
@@ -29,11 +34,11 @@ impl Terminal {
             ws_ypixel: 0,
         };
         // SAFETY: the request writes one `winsize`. If it fails, the size stays unknown.
-        unsafe { libc::ioctl(libc::STDERR_FILENO, libc::TIOCGWINSZ, &mut size) };
+        unsafe { libc::ioctl(output.as_raw_fd(), libc::TIOCGWINSZ, &mut size) };
         Some(Self {
             rows: if size.ws_row == 0 { 24 } else { size.ws_row },
             columns: if size.ws_col == 0 { 80 } else { size.ws_col },
-            line_mode: tcgetattr(&stderr)
+            line_mode: tcgetattr(output)
                 .is_ok_and(|modes| modes.local_flags.contains(LocalFlags::ICANON)),
         })
     }

@@ -1,5 +1,6 @@
 //! `caliper advise`: rules that each look for one common problem.
 
+mod best;
 mod code;
 mod counts;
 mod quality;

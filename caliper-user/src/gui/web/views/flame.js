@@ -11,7 +11,8 @@ import * as state from "../state.js";
 import { blank, group, picker, remote, segments, textBox } from "../widgets.js";
 
 const GROUPS = [
-  ["", "nothing"],
+  ["", "program, if several"],
+  ["none", "nothing"],
   ["executable", "program"],
   ["process", "process"],
   ["cgroup", "cgroup"],
@@ -60,7 +61,7 @@ export function zoomable(route, prefix, query, look) {
 }
 
 export function flame() {
-  const query = () => ({ ...library.selection(), inverted: state.get("inverted"), "group-by": state.get("group-by") });
+  const query = () => ({ ...library.selection(), inverted: state.get("inverted"), "group-by": state.get("group-by") || "auto" });
   const look = () => library.facts().then(({ event }) => event && sampledLook(event));
   const { controls, graph } = zoomable("flame", "", query, look);
   const direction = segments("inverted", { false: "Top down", true: "Inverted" }, { zoom: null });
