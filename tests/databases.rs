@@ -9,7 +9,7 @@ use caliper_database::{Database, Writer};
 use serde_json::{Value, json};
 
 use crate::support::{Scratch, args};
-use crate::synthetic::Recording;
+use crate::synthetic::{Recording, without_commands};
 
 fn example() -> Recording {
     Recording::of(&[("main;work", 3), ("main", 1)])
@@ -230,7 +230,10 @@ fn summed_and_merged_runs_keep_their_processes_apart() {
         .ok(args!["report", "a", "b"])
         .prints("2 runs on 2 hosts")
         .prints("8 kept");
-    assert_eq!(scratch.ok(args!["report", "both"]).stdout, summed.stdout);
+    assert_eq!(
+        without_commands(&scratch.ok(args!["report", "both"]).stdout),
+        without_commands(&summed.stdout)
+    );
     let (samples, processes) = (
         scratch.table_of("samples", args!["both"]),
         scratch.table_of("processes", args!["both"]),

@@ -6,7 +6,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use crate::support::{Build, Scratch, args, run, tool, workload_source};
-use crate::synthetic::{Recording, lines_under};
+use crate::synthetic::{Recording, lines_under, without_commands};
 
 fn squeezed(text: &str) -> String {
     text.split_whitespace().collect::<Vec<_>>().join(" ")
@@ -100,8 +100,8 @@ fn a_copied_database_gives_the_same_report_without_its_binary() {
     );
     drop(scratch);
     assert_eq!(
-        elsewhere.ok(args!["report", "-r", "all", "copy"]).stdout,
-        first.stdout
+        without_commands(&elsewhere.ok(args!["report", "-r", "all", "copy"]).stdout),
+        without_commands(&first.stdout)
     );
 }
 

@@ -219,7 +219,8 @@ fn pyarrow_and_duckdb_read_the_exports_and_agree_with_the_report() {
     ]));
     scratch
         .ok(args!["report", "db"])
-        .prints("21,500 samples, 21.500 s of CPU time");
+        .prints("21,500 kept")
+        .prints("21.500 s of CPU time");
     for (table, file) in [
         ("samples", "s.parquet"),
         ("samples", "s.csv"),

@@ -49,7 +49,7 @@ fn summaries_paths_and_graph_give_the_known_shares() {
             "Self Time Samples Total Module Function",
             "90.0% 900.0 ms 900 90.0% app work",
             "9.9% 99.0 ms 99 9.9% [kernel] vfs_read",
-            "0.1% 1.0 ms 1 100.0% app main",
+            "0.1% 1.0 ms 1 (1 other)",
         ]
     );
     assert_eq!(
@@ -103,7 +103,8 @@ fn long_paths_are_abridged_unless_the_width_is_zero() {
         ("a;b;c;d;e;f;g;h;i;y", 4),
         (&deep.join(";"), 3),
     ]);
-    let paths = lines_under(&report(&recording, &["--width", "400"]), "Hot Call Paths");
+    let options = ["--width", "400", "--summary-cutoff", "0"];
+    let paths = lines_under(&report(&recording, &options), "Hot Call Paths");
     assert_eq!(
         paths[1..3],
         [
@@ -124,26 +125,22 @@ fn data_quality_shows_losses_and_blames_modules() {
     let mut recording = Recording::of(&[("main;work", 170), ("main;libz.so!libz.so+0x40", 10)]);
     recording.sample(0, "libasm.so!inner;leaf", 20).status = StackStatus::NoUnwindInfo;
     let event = &mut recording.run.events[0];
-    (
-        event.lost.samples,
-        event.missed.samples,
-        event.kernel_walked,
-    ) = (30, 20, 150);
+    (event.lost.samples, event.missed.samples) = (30, 20);
     recording
         .run
         .notes
         .push(Note::warning("example", "something was cut short"));
     recording.run.finished = false;
     let report = report(&recording, &[]);
-    let quality = lines_under(&report, "Data Quality").join("\n");
+    let opening = lines_under(&report, "Caliper scgprof report").join(" ");
     for expected in [
-        "Samples 200 kept, 30 lost, 20 missed (20.0% of those due are absent)",
-        "Stacks 90.0% whole; 75.0% walked in the kernel\n10.0% stop in libasm.so, no_unwind_info",
-        "Names 95.0% of samples are in a named function\nsymbols are lacking in libz.so (5.0%)",
+        "Samples 200 kept, 30 lost, 20 missed; 90.0% whole stacks; 95.0% named",
+        "20.0% of those due are absent: lost, as Caliper fell behind, or missed",
+        "10.0% of stacks stop in libasm.so, no_unwind_info",
         "Warning the run has not finished",
         "Warning something was cut short",
     ] {
-        assert!(quality.contains(expected), "no {expected:?} in:\n{quality}");
+        assert!(opening.contains(expected), "no {expected:?} in:\n{report}");
     }
     assert_eq!(
         lines_under(&report, "Hot Call Paths")[2],
@@ -168,7 +165,7 @@ fn a_flat_profile_claims_nothing_about_stacks() {
         ]
     );
     assert!(
-        !report.contains("Call") && !report.contains("Stacks"),
+        !report.contains("Call") && !report.contains("stacks;"),
         "{report}"
     );
 }
@@ -207,8 +204,15 @@ fn cutoff_and_order_follow_the_options() {
         names(&["--summary-cutoff", "90,,4"]),
         "d,c,b,a,1.0% 1.0 ms 1 (1 other)"
     );
-    assert_eq!(names(&["--sort-by", "total"]), "m,d,c,b,a,z");
-    assert_eq!(names(&["--sort-by", "name"]), "a,b,c,d,z");
+    assert_eq!(
+        names(&["--sort-by", "total"]),
+        "m,d,c,b,a,1.0% 1.0 ms 1 (1 other)"
+    );
+    assert_eq!(
+        names(&["--sort-by", "name"]),
+        "a,b,c,d,1.0% 1.0 ms 1 (1 other)"
+    );
+    assert_eq!(names(&["--summary-cutoff", "0"]), "d,c,b,a,z,m");
 }
 
 #[test]
@@ -269,7 +273,12 @@ fn a_deep_or_circular_lineage_gives_a_bounded_tree() {
         recording.process("again", Some(parent), Origin::Exec)
     });
     recording.rows.processes[0].parent = Some(last);
-    let tree = lines_under(&report(&recording, &[]), "Process Tree");
+    let brief = lines_under(&report(&recording, &[]), "Process Tree");
+    assert!(brief[16].starts_with("and 19,986 more rows"), "{brief:?}");
+    let tree = lines_under(
+        &report(&recording, &["--summary-cutoff", "0"]),
+        "Process Tree",
+    );
     assert_eq!(tree.len(), 502);
     assert!(
         tree[501].starts_with("and 19,501 more rows"),
@@ -330,14 +339,14 @@ fn a_whole_host_is_summed_by_cgroup() {
         Some("prod".into()),
     );
     recording.move_to_cgroup(job, "/batch");
-    recording.sample(web, "serve", 3);
-    recording.sample(job, "crunch", 1);
+    recording.sample(web, "serve", 30);
+    recording.sample(job, "crunch", 10);
     let report = report(&recording, &[]);
     assert_eq!(
         lines_under(&report, "Cgroup Summary")[1..],
         [
-            "75.0% 3.0 ms 3 prod/shop abababababab /kubepods/x",
-            "25.0% 1.0 ms 1 /batch"
+            "75.0% 30.0 ms 30 web prod/shop abababababab /kubepods/x",
+            "25.0% 10.0 ms 10 job /batch"
         ]
     );
     assert_eq!(report.matches("Function Summary").count(), 1);

@@ -10,7 +10,7 @@ use nix::sys::signal::Signal;
 use crate::support::{
     Guard, Scratch, args, binary, run, spinner, tool, wait_until, workload_source,
 };
-use crate::synthetic::lines_under;
+use crate::synthetic::{lines_under, without_commands};
 
 const NOBODY: u32 = 65534;
 
@@ -112,7 +112,10 @@ fn kill_9_leaves_the_last_commit_and_the_older_database() {
         lines_under(&report, "Function Summary")[1].ends_with(" spin"),
         "{report}"
     );
-    assert_eq!(scratch.ok(args!["report", "db.old"]).stdout, older);
+    assert_eq!(
+        without_commands(&scratch.ok(args!["report", "db.old"]).stdout),
+        without_commands(&older)
+    );
     scratch.ok(args!["-d", "db", spinner, 10]);
 }
 

@@ -473,3 +473,9 @@ pub fn lines_under(report: &str, heading: &str) -> Vec<String> {
     });
     body.filter(|line| !line.is_empty()).collect()
 }
+
+/// A report without its last lines, which name its database.
+#[track_caller]
+pub fn without_commands(report: &str) -> &str {
+    report.split_once("  Saved in ").unwrap().0
+}

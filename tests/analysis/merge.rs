@@ -2,7 +2,7 @@
 
 use super::{saved, text, typed};
 use crate::support::args;
-use crate::synthetic::Recording;
+use crate::synthetic::{Recording, without_commands};
 
 fn run(function: &str, samples: u64, start: i64) -> Recording {
     let mut recording = Recording::of(&[(function, samples)]);
@@ -16,7 +16,10 @@ fn a_merge_reports_as_its_sources_do_together() {
     typed(&scratch, "merge a b -d all").exits(0).says("2 runs");
     let summed = text(&scratch, "report a b");
     std::fs::remove_dir_all(scratch.join("a")).unwrap();
-    assert_eq!(text(&scratch, "report all"), summed);
+    assert_eq!(
+        without_commands(&text(&scratch, "report all")),
+        without_commands(&summed)
+    );
     let samples = scratch.table_of("samples", args!["all"]);
     assert_eq!(
         Vec::from_iter(samples.counts("function")),

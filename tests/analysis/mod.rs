@@ -5,6 +5,8 @@ mod counters;
 mod diff;
 mod guide;
 mod merge;
+mod opening;
+mod outputs;
 mod profiles;
 mod query;
 mod runtimes;

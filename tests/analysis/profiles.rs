@@ -41,7 +41,7 @@ pub fn pprof(scratch: &Scratch, options: &str) -> String {
 #[test]
 fn a_flame_graph_gives_each_path_its_width() {
     let scratch = saved([("db", example())]);
-    text(&scratch, "export db -o x.svg");
+    text(&scratch, "export db --group-by none -o x.svg");
     assert_eq!(
         boxes(&scratch, "x.svg"),
         [
@@ -52,7 +52,7 @@ fn a_flame_graph_gives_each_path_its_width() {
             "2 30 70 warm work (70 samples, 70.0 ms, 70.00%)",
         ]
     );
-    text(&scratch, "export db --group-by executable -o x.svg");
+    text(&scratch, "export db -o x.svg");
     assert!(
         boxes(&scratch, "x.svg")
             .contains(&"1 90 10 grey child (10 samples, 10.0 ms, 10.00%)".to_owned())

@@ -42,15 +42,15 @@ fn frames_are_folded_unless_all_or_the_native_ones_are_asked_for() {
         &report,
         "folded into the functions that it runs; --frames all",
     );
-    assert_has(&report, "Names 100.0% of samples");
+    assert_has(&report, "100.0% named");
     assert_has(
         &lines_under(&report, "Function Summary")[1],
         "[python] Work.six",
     );
     assert_has(&lines_under(&report, "Function Summary")[1], "60.0%");
     let report = text(&scratch, "report db --frames all");
-    assert!(!report.contains("--frames"), "{report}");
-    assert_has(&report, "Names 40.0% of samples");
+    assert!(!report.contains("  Frames "), "{report}");
+    assert_has(&report, "40.0% named");
     scratch.write(".caliperinit", "frames = \"native\"");
     assert_has(&text(&scratch, "report db"), "only native frames are shown");
 }
@@ -159,10 +159,8 @@ fn stacks_without_their_runtime_frames_count_as_not_named() {
         .lacks_runtime_frames = true;
     let scratch = saved([("bad", bad), ("good", python("/srv"))]);
     let report = text(&scratch, "report bad");
-    assert_has(
-        &report,
-        "25.0% of samples are in a named function 300 samples (75.0%) ran Python",
-    );
+    assert_has(&report, "could not be read: 75.0% ran Python");
+    assert_has(&report, "25.0% named");
     assert_tells_apart(&scratch, "missing-runtime-frames", "75.0%");
     for rule in ["missing-symbols", "hot-spot"] {
         assert_eq!(finding(&scratch, "bad", rule), None);
@@ -177,7 +175,10 @@ fn a_cut_stack_is_blamed_on_the_module_in_which_its_walk_stopped() {
     let stack = recording.sample(0, "libpython3.so!_PyEval_EvalFrameDefault;[python]!f", 20);
     stack.status = caliper_model::StackStatus::NoUnwindInfo;
     let scratch = saved([("db", recording)]);
-    assert_has(&text(&scratch, "report db"), "100.0% stop in libpython3.so");
+    assert_has(
+        &text(&scratch, "report db"),
+        "100.0% of stacks stop in libpython3.so",
+    );
 }
 
 #[test]

@@ -95,8 +95,15 @@ fn the_wall_clock_is_split_by_state_function_and_path() {
         &report,
         "Self Time Samples Total Running Runnable Blocked Module Function \
          75.0% 3000.0 ms 300 75.0% 0.0% 0.0% 100.0% app nap \
-         25.0% 1000.0 ms 100 25.0% 80.0% 20.0% 0.0% app work \
-         0.0% 0.0 ms 0 100.0% 20.0% 5.0% 75.0% app main",
+         25.0% 1000.0 ms 100 25.0% 80.0% 20.0% 0.0% app work Hot Call Paths",
+    );
+    assert_has(
+        &text(&saved([("db", wall_clock())]), "report db --sort-by total"),
+        "0.0% 0.0 ms 0 100.0% 20.0% 5.0% 75.0% app main",
+    );
+    assert_has(
+        &report,
+        "States blocked 75.0%, running 20.0%, runnable 5.0%",
     );
     assert_eq!(
         lines_under(&report, "Hot Call Paths")[1..3],
@@ -113,7 +120,7 @@ fn waits_are_shown_by_reason_length_and_waker() {
     let report = text(&saved([("db", waits())]), "report db --top 2");
     assert_has(
         &report,
-        "Clipped 1 wait began before the run or ended after it; only the 200.0 ms within it count",
+        "Note 1 wait began before the run or ended after it; only the 200.0 ms within it count",
     );
     assert_eq!(
         lines_under(&report, "Reason Summary"),
@@ -149,7 +156,12 @@ fn waits_are_shown_by_reason_length_and_waker() {
         ]
     );
     assert_has(&report, "20.0% 800.0 ms 200 20.0% lock app take");
-    assert_has(&report, "100.0% sleep 75.0%, lock 20.0% app main");
+    assert_has(
+        &report,
+        "Waiting in 75.0% nap app 20.0% take app 5.0% listen app",
+    );
+    let by_total = text(&saved([("db", waits())]), "report db --sort-by total");
+    assert_has(&by_total, "100.0% sleep 75.0%, lock 20.0% app main");
 }
 
 #[test]

@@ -48,7 +48,7 @@ impl Quality {
         quality.losses(event, view);
         quality.exclusions(event, view);
         if view.total.samples > 0 {
-            quality.stacks(view);
+            quality.stacks(event, view);
             quality.names(view);
         }
         quality
@@ -156,7 +156,7 @@ impl Quality {
         }
     }
 
-    fn stacks(&mut self, view: &View) {
+    fn stacks(&mut self, event: EventId, view: &View) {
         let (catalog, all) = (view.catalog, view.total.samples);
         let was_walked = |id| (catalog.stacks[id].status != StackStatus::NotWalked).then_some(());
         let walked = sum(&view.rank_stacks(was_walked)).samples;
@@ -169,6 +169,12 @@ impl Quality {
         });
         let broken = sum(&faults).samples;
         (self.figures).push(percent(walked - broken, walked) + " whole stacks");
+        let of_runs = |figure| view.profile.sum_sampled(event, figure);
+        let in_kernel = percent(
+            of_runs(|run| run.kernel_walked),
+            of_runs(|run| run.kept.samples),
+        );
+        (self.remarks).push(in_kernel + " of stacks were walked in the kernel");
         for (index, ((status, module), tally)) in faults.iter().take(MAX_CULPRITS).enumerate() {
             let (share, name) = (percent(tally.samples, walked), status.name());
             let text = format!(

@@ -16,12 +16,14 @@ use super::closing::{self, Leads, Source};
 use super::folding::Folding;
 use super::numbers::{counted, percent};
 use super::page::{Page, Tone};
-use super::quality::{self, Notes, Quality};
+use super::quality::{Notes, Quality};
 use super::section::{Section, Sections};
 use super::source::Sources;
 use super::style::{Cutoff, Style};
 use super::tree::Tree;
 use super::{counters, functions, header, opening, overview, phases, probes, states, waits};
+
+const ABOUT: &str = "About this run";
 
 /// A report has an opening with the answer, an overview of the run, a section for each group of
 /// processes, and an end with the notes and what to run next.
@@ -104,7 +106,7 @@ impl<'a> Report<'a> {
         overview::print(page, style, profile, &views)?;
         body(self, page)?;
 
-        page.title("About this run");
+        page.title(ABOUT);
         header::method(page, profile);
         late.iter().for_each(|&i| qualities[i].print(page));
         qualities.iter().for_each(|of| of.print_remarks(page));
@@ -165,8 +167,8 @@ impl<'a> Report<'a> {
     pub fn program(&mut self, page: &mut Page, name: &str, sections: Vec<Section>) -> Result<()> {
         header::print(page, self.profile);
         page.field("Program", name, Tone::Strong);
-        header::method(page, self.profile);
-        quality::notes(page, self.profile);
+        let notes = Notes::of(self.profile);
+        notes.print_first(page);
         counters::summary(page, self.profile, Some(name))?;
         probes::print(page, self.sections, &mut self.sources, Some(name))?;
         if sections.is_empty() && !self.profile.catalog.events.is_empty() {
@@ -174,7 +176,11 @@ impl<'a> Report<'a> {
             page.gap();
             page.paragraph(text, Tone::Plain);
         }
-        (self.sections).print(page, &mut self.sources, sections, true, false)
+        (self.sections).print(page, &mut self.sources, sections, true, false)?;
+        page.title(ABOUT);
+        header::method(page, self.profile);
+        notes.print_rest(page);
+        Ok(())
     }
 
     /// There are no blocks if the runs have nothing on the topic.

@@ -1,9 +1,13 @@
 //! The one finding that a report opens with.
 
+use itertools::Itertools;
+
 use super::code::HOT_SPOT_RULE;
 use super::subject::Finding;
 use crate::page::{Page, Tone};
+use crate::shorten;
 
+const MAX_COLUMNS: usize = 240;
 /// The rules on how far the data can be trusted.
 const DATA_RULES: [&str; 5] = [
     "lost-samples",
@@ -29,11 +33,12 @@ impl Finding {
     }
 
     pub fn print_briefly(&self, page: &mut Page) {
-        let text = match self.evidence.first() {
+        let more = match self.rule {
             // The opening has just named the hottest function.
-            Some(evidence) if self.rule != HOT_SPOT_RULE => format!("{}: {evidence}", self.title),
-            _ => format!("{}. {}", self.title, self.advice),
+            HOT_SPOT_RULE => format!(". {}", self.advice),
+            _ => format!(": {}", self.evidence.iter().take(2).join("; ")),
         };
+        let text = self.title.to_owned() + &shorten::end_cut(&more, MAX_COLUMNS);
         page.field("Finding", &text, Tone::Warm);
     }
 }

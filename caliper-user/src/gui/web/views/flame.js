@@ -31,41 +31,71 @@ export function zoomable(route, prefix, query, look) {
     const path = lineage(box)
       .slice(1)
       .map((step) => step.key);
-    state.set({ [zoomKey]: path.join("."), ...(box.module ? { function: box.name, module: box.module } : {}) });
+    state.set({
+      [zoomKey]: path.join("."),
+      ...(box.module ? { function: box.name, module: box.module } : {}),
+    });
   });
   const [search, found] = [
     textBox("Search functions", searchKey, "search"),
     h("span", { class: "faint", role: "status" }),
   ];
-  search.element.addEventListener("keydown", ({ key }) => key === "Enter" && chart.zoomToWidestMatch());
+  search.element.addEventListener(
+    "keydown",
+    ({ key }) => key === "Enter" && chart.zoomToWidestMatch(),
+  );
   const reset = button("Reset zoom", () => state.set({ [zoomKey]: null }));
   const graph = remote(
-    () => ({ ...query(), zoom: state.get(zoomKey), search: state.get(searchKey) }),
+    () => ({
+      ...query(),
+      zoom: state.get(zoomKey),
+      search: state.get(searchKey),
+    }),
     async (asked, signal) => {
       const colors = await look();
       /** @type {import("../../../export/html/flame-boxes.js").Slice} */
       const slice = colors && (await api.get(route, asked, signal));
-      if (!slice || slice.boxes.length < 2) return blank("There are no samples to draw.");
+      if (!slice || slice.boxes.length < 2)
+        return blank("There are no samples to draw.");
       chart.show(slice, colors);
-      found.textContent = slice.matched === null ? "" : `${percent(slice.matched, chart.top.width)} matched`;
+      found.textContent =
+        slice.matched === null
+          ? ""
+          : `${percent(slice.matched, chart.top.width)} matched`;
       return chart.element;
     },
   );
   let marked = "";
   function update() {
     reset.disabled = !state.get(zoomKey);
-    if (marked !== state.get(searchKey)) chart.mark((marked = state.get(searchKey)));
+    if (marked !== state.get(searchKey))
+      chart.mark((marked = state.get(searchKey)));
     graph.update();
   }
-  return { controls: group("controls", search, reset, found), graph: { ...graph, update } };
+  return {
+    controls: group("controls", search, reset, found),
+    graph: { ...graph, update },
+  };
 }
 
 export function flame() {
-  const query = () => ({ ...library.selection(), inverted: state.get("inverted"), "group-by": state.get("group-by") || "auto" });
-  const look = () => library.facts().then(({ event }) => event && sampledLook(event));
+  const query = () => ({
+    ...library.selection(),
+    inverted: state.get("inverted"),
+    "group-by": state.get("group-by") || "auto",
+  });
+  const look = () =>
+    library.facts().then(({ event }) => event && sampledLook(event));
   const { controls, graph } = zoomable("flame", "", query, look);
-  const direction = segments("inverted", { false: "Top down", true: "Inverted" }, { zoom: null });
-  const links = [button("Source", () => layout.show("source")), button("Callers", () => layout.show("calls"))];
+  const direction = segments(
+    "inverted",
+    { false: "Top down", true: "Inverted" },
+    { zoom: null },
+  );
+  const links = [
+    button("Source", () => layout.show("source")),
+    button("Callers", () => layout.show("calls")),
+  ];
   const bar = group(
     "toolbar",
     direction,
