@@ -96,7 +96,7 @@ await browse(URL, async (page) => {
   assert.ok(await start.isDisabled());
   writeFileSync("go", "");
   await press(meter, "Open");
-  await named(page, "tabpanel", "Summary").getByText("Hottest").waitFor();
+  await named(page, "tabpanel", "Summary").getByText("Hottest", { exact: true }).waitFor();
 
   const tree = await view(page, "Process Tree");
   const indent = (name) =>

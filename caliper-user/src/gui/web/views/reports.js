@@ -47,7 +47,7 @@ function withTables(topic, empty, tables) {
 
 export function summary() {
   const parts = { summary: outline("summary", ""), whole: outline("whole", "") };
-  const choice = segments("summary", { summary: "Overview and data quality", whole: "Whole report" });
+  const choice = segments("summary", { summary: "Overview", whole: "Whole report" });
   return group(
     "view",
     group("toolbar", choice),
