@@ -229,6 +229,69 @@ fn runs_that_differ_among_themselves_widen_the_noise() {
 }
 
 #[test]
+fn the_gate_passes_only_what_it_could_have_seen() {
+    let scratch = Scratch::new();
+    for (name, runs) in [
+        ("one", &[500][..]),
+        ("two", &[490]),
+        ("base", &[500, 502, 498]),
+        ("steady", &[510, 511, 509]),
+        ("erratic", &[440, 510, 580]),
+        ("wild", &[500, 650, 800]),
+    ] {
+        let runs = runs
+            .iter()
+            .map(|&samples| Recording::of(&[("main", samples)]));
+        save_repeats(&scratch.join(name), runs);
+    }
+    for (sides, status, outcome, verdict, words) in [
+        (
+            "base steady",
+            0,
+            "passed",
+            "within_limit",
+            "which is within the limit of 10%",
+        ),
+        (
+            "base erratic",
+            3,
+            "undecided",
+            "within_limit",
+            "the noise could hide a growth past the limit of 10%; about 38 runs",
+        ),
+        (
+            "base wild",
+            3,
+            "undecided",
+            "within_noise",
+            "grew by 30.0% (-49.7% to +109.7%)",
+        ),
+        (
+            "one two",
+            3,
+            "undecided",
+            "within_limit",
+            "one run on each side cannot show",
+        ),
+    ] {
+        let line = format!("diff {sides} --fail-above 10%");
+        let report = typed(&scratch, &format!("{line} --strict"))
+            .exits(status)
+            .stdout;
+        assert_has(report.lines().nth(2).unwrap(), &format!("Gate {outcome}:"));
+        assert_has(&report, words);
+        // Without --strict, each exits with 0.
+        let gate = &json(&scratch, &line)["gate"];
+        assert_eq!([&gate["outcome"], &gate["verdict"]], [outcome, verdict]);
+        assert_eq!(gate["runs_needed"].is_u64(), status == 3);
+    }
+    typed(&scratch, "diff base steady --fail-above 0.5% --strict").exits(1);
+    typed(&scratch, "diff base steady --strict")
+        .exits(2)
+        .says("--fail-above");
+}
+
+#[test]
 fn clones_unnamed_code_and_renamed_modules_are_matched() {
     let base = Recording::of(&[("v1!main;v1!parse", 100), ("v1!main;lib!lib+0x10", 50)]);
     let new = Recording::of(&[

@@ -3,6 +3,8 @@
 mod advice;
 mod counters;
 mod diff;
+mod diff_causes;
+mod diff_run;
 mod guide;
 mod merge;
 mod opening;

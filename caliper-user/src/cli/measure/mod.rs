@@ -1,6 +1,6 @@
 //! `caliper [MEASUREMENT] [OPTIONS] TARGET`.
 
-mod repeat;
+pub mod repeat;
 mod warnings;
 
 use std::ffi::{OsStr, OsString};

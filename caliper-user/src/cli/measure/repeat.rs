@@ -103,11 +103,11 @@ impl Stop {
 }
 
 /// The folder that holds each run until all are merged. It is the invoking user's.
-struct Staging(TempDir);
+pub struct Staging(TempDir);
 
 impl Staging {
     /// On the database's own file system, which has been chosen to hold this much.
-    fn beside(database: &Path) -> Result<Self> {
+    pub fn beside(database: &Path) -> Result<Self> {
         let make = || -> io::Result<TempDir> {
             let database = database.canonicalize()?;
             let name = database.file_name().unwrap_or_default().to_string_lossy();
@@ -126,12 +126,12 @@ impl Staging {
         })
     }
 
-    fn path(&self) -> &Path {
+    pub fn path(&self) -> &Path {
         self.0.path()
     }
 
     /// Leaves the folder on the disk, and returns its path.
-    fn keep(self) -> String {
+    pub fn keep(self) -> String {
         let kept = std::mem::ManuallyDrop::new(self);
         kept.path().display().to_string()
     }

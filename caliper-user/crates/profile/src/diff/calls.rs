@@ -2,14 +2,15 @@
 
 use std::collections::BTreeMap;
 
+use super::change::Change;
 use super::matching::{MatchedFunction, Matching};
-use super::noise::Change;
+use super::runs::{RunTotal, RunTotals};
 use super::terms::{Per, counting_runs};
 use crate::profile::Profile;
 
 #[derive(Default)]
 pub struct Calls {
-    pub runs: [usize; 2],
+    pub runs: RunTotals,
     pub total: Change,
     pub functions: Vec<CallChange>,
 }
@@ -64,8 +65,8 @@ impl Calls {
                 exact: *exact == [true; 2],
             });
         Some(Self {
-            runs: runs.map(|runs| runs.len()),
             total: Change::of_counts([&total[0], &total[1]], 1),
+            runs: total.map(|runs| runs.into_iter().map(RunTotal::of_count).collect()),
             functions: functions.collect(),
         })
     }

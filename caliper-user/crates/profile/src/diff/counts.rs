@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 
-use super::noise::Change;
+use super::change::Change;
+use super::runs::{RunTotal, RunTotals};
 use super::terms::{Per, Remarks, SIDES, common_counters};
 use crate::catalog::MeasuredEvent;
 use crate::counters::{CounterTotals, Series};
@@ -34,8 +35,9 @@ impl<'a> CounterDiff<'a> {
         })
     }
 
-    pub fn runs(&self, ids: [CounterId; 2]) -> [usize; 2] {
-        self.series(ids).map(|series| series.by_run.len())
+    pub fn runs(&self, ids: [CounterId; 2]) -> RunTotals {
+        let counts = self.counts(self.series(ids));
+        counts.map(|runs| runs.into_iter().map(RunTotal::of_count).collect())
     }
 
     pub fn total(&self, ids: [CounterId; 2]) -> Change {
@@ -105,11 +107,16 @@ impl<'a> CounterDiff<'a> {
     }
 
     fn change(&self, series: [&Series; 2], rows: usize) -> Change {
-        let [base, new] = [0, 1].map(|side| {
+        let [base, new] = self.counts(series);
+        Change::of_counts([&base, &new], rows)
+    }
+
+    /// For each side and run, the count and the run's exposure.
+    fn counts(&self, series: [&Series; 2]) -> [Vec<(f64, f64)>; 2] {
+        [0, 1].map(|side| {
             let runs = series[side].by_run.iter();
             let exposure = |run| self.per.exposure(self.profiles[side], run);
             Vec::from_iter(runs.map(|(&run, &count)| (count as f64, exposure(run))))
-        });
-        Change::of_counts([&base, &new], rows)
+        })
     }
 }

@@ -6,9 +6,13 @@ use caliper_model::Tally;
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
+use super::change::Change;
 use super::matching::{MatchedFunction, Matching, UNNAMED};
-use super::noise::{Change, NoiseModel, SideStats, Sum};
+use super::noise::{Drift, NoiseModel};
+use super::runs::{self, RunTotals};
 use super::side::{self, RunPart};
+use super::speed::{self, Speed};
+use super::sum::{SideStats, Sum};
 use super::terms::{Remarks, SIDES, Terms};
 use crate::call_tree::{Branches, CallTree};
 use crate::ids::{EventId, FunctionId, Intern, Interner, Items};
@@ -25,22 +29,27 @@ pub struct Samples {
     /// Its steps index `functions`. If a side has no stacks, each path is only its last function.
     pub tree: CallTree,
     pub has_stacks: bool,
+    pub speed: Speed,
+    pub(super) runs: RunTotals,
+    /// The function whose Self each call path counts for, by node.
+    pub(super) leaves: FxHashMap<u32, u32>,
+    drift: Drift,
     branches: Branches,
     programs: Interner<String>,
     renamed: BTreeMap<String, String>,
     sides: [SideStats; 2],
     by_program: Sums,
     by_module: Sums,
-    own_by_function: Sums,
-    total_by_function: Sums,
-    own_by_node: Sums,
+    pub(super) own_by_function: Sums,
+    pub(super) total_by_function: Sums,
+    pub(super) own_by_node: Sums,
     total_by_node: Sums,
 }
 
 /// Both sides of each row of a table, and the run that is being added.
 #[derive(Default)]
-struct Sums {
-    rows: Vec<[Sum; 2]>,
+pub(super) struct Sums {
+    pub rows: Vec<[Sum; 2]>,
     pending: FxHashMap<u32, Tally>,
 }
 
@@ -72,7 +81,7 @@ impl Samples {
             total: NoiseModel::new(stats, [&totals]).change(&totals),
             functions: matching.functions,
             modules: modules.into_iter().collect(),
-
+            runs: [0, 1].map(|side| sides[side].0.iter().map(RunPart::total).collect()),
             has_stacks: views.all(|view| view.by_stack.is_empty() || view.has_stacks()),
             renamed: matching.renamed,
             sides: stats,
@@ -83,11 +92,21 @@ impl Samples {
                 samples.add_run(side, run, &matching.indices[side], &module_of);
             }
         }
+        samples.speed = Speed::of(&samples.yardsticks());
+        samples.drift.factor = samples.speed.factor;
+        if terms.pairs == Some(samples.runs[0].len())
+            && let Some(noise) = runs::paired_noise(&samples.runs)
+        {
+            samples.total.noise = Some(noise);
+            samples.drift.paired_noise = Some(noise / samples.total.base.max(f64::MIN_POSITIVE));
+        }
         samples
     }
 
-    pub(super) fn runs(&self) -> [usize; 2] {
-        self.sides.map(|side| side.runs)
+    /// The noise that the total would have if all runs were alike.
+    pub(super) fn sampling_noise(&self) -> f64 {
+        let totals = self.sides.map(|side| side.total);
+        NoiseModel::new(self.sides, [&totals]).sampling_noise(&totals)
     }
 
     pub(super) fn programs(&self) -> Vec<(String, Change)> {
@@ -110,6 +129,15 @@ impl Samples {
         self.changes(&self.total_by_function)
     }
 
+    /// In each function's own share of its side, from 0 to 1.
+    pub fn own_shares(&self) -> Vec<Change> {
+        let (rows, model) = (
+            &self.own_by_function.rows,
+            self.model(&self.own_by_function),
+        );
+        rows.iter().map(|row| model.share(row)).collect()
+    }
+
     /// In the samples that have exactly this call path, by node of `tree`.
     pub fn paths(&self) -> Vec<Change> {
         self.changes(&self.own_by_node)
@@ -123,9 +151,38 @@ impl Samples {
         changes
     }
 
-    fn changes(&self, sums: &Sums) -> Vec<Change> {
-        let model = NoiseModel::new(self.sides, &sums.rows);
-        sums.rows.iter().map(|row| model.change(row)).collect()
+    pub(super) fn model(&self, sums: &Sums) -> NoiseModel {
+        NoiseModel::new(self.sides, &sums.rows)
+    }
+
+    pub(super) fn changes(&self, sums: &Sums) -> Vec<Change> {
+        let model = self.model(sums);
+        Vec::from_iter(sums.rows.iter().map(|row| model.row(row, self.drift)))
+    }
+
+    /// The rows that show the machine's speed: each large call path, and the small ones of each
+    /// function together. What a new function calls is left out, as is what a gone one called.
+    fn yardsticks(&self) -> Vec<Change> {
+        let model = self.model(&Sums::default());
+        let is_one_sided = |function: u32| {
+            let sums = self.total_by_function.rows[function as usize];
+            speed::is_one_sided(sums.map(|sum| sum.samples))
+        };
+        let (mut rows, mut is_out) = (vec![Change::default(); self.functions.len()], vec![false]);
+        for node in 1..self.tree.node_count() as u32 {
+            let is_below = is_out[self.tree.parent(node) as usize];
+            is_out.push(is_below || self.tree.step(node).is_some_and(is_one_sided));
+            let Some(&leaf) = self.leaves.get(&node).filter(|_| !is_out[node as usize]) else {
+                continue;
+            };
+            let path = model.change(&self.own_by_node.rows[node as usize]);
+            if path.samples.iter().any(|&count| count >= speed::ENOUGH) {
+                rows.push(path);
+            } else {
+                rows[leaf as usize] = rows[leaf as usize].plus(&path);
+            }
+        }
+        rows
     }
 
     fn add_run(
@@ -151,6 +208,7 @@ impl Samples {
             self.own_by_function.add(leaf, tally);
             let node = self.branches.insert(&mut self.tree, &path);
             self.own_by_node.add(node, tally);
+            self.leaves.insert(node, leaf);
             for node in self.tree.lineage(node) {
                 self.total_by_node.add(node, tally);
             }

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use caliper_model::{EventKind, Tally, ThreadState};
 
-use super::noise::{SideStats, Sum};
+use super::runs::RunTotal;
+use super::sum::{SideStats, Sum};
 use super::terms::{CPU_TIME, Terms};
 use crate::ids::{EventId, RunId};
 use crate::profile::Profile;
@@ -23,10 +24,15 @@ pub struct RunPart<'a> {
 impl RunPart<'_> {
     /// Call it once for a run and a sum.
     pub fn add_to(&self, sum: &mut Sum, tally: Tally) {
-        let value = tally.weight as f64 * self.scale;
-        sum.samples += tally.samples;
-        sum.value += value;
-        sum.squares += value * value / self.exposure;
+        let [value, total] = [tally, self.view.total].map(|tally| tally.weight as f64 * self.scale);
+        sum.add_run(tally.samples, value, total, self.exposure);
+    }
+
+    pub fn total(&self) -> RunTotal {
+        RunTotal {
+            value: self.view.total.weight as f64 * self.scale / self.exposure,
+            samples: self.view.total.samples,
+        }
     }
 }
 

@@ -18,6 +18,8 @@ use crate::runtimes::frames::Frames;
 pub const SIDES: [&str; 2] = ["the base", "the new side"];
 /// The name of the default metric, as of its column in `samples`.
 pub const CPU_TIME: &str = "cpu_ns";
+/// The label of runs that were measured by turns. Its value is the same in all of them.
+pub const PAIRING: &str = "pairing";
 /// The metric of probes.
 const CALLS: &str = "calls";
 
@@ -50,6 +52,8 @@ pub struct Terms {
     /// The counter that gives the total.
     pub counters: Option<[CounterId; 2]>,
     pub per: Per,
+    /// If the sides were measured by turns, the number of runs of each.
+    pub pairs: Option<usize>,
 }
 
 /// What the reader must know about a comparison.
@@ -122,6 +126,7 @@ impl Terms {
                 events: None,
                 counters: None,
                 per,
+                pairs: pairs(profiles, per),
             });
         }
         if let Some(metric) = metric.filter(|name| !name.eq_ignore_ascii_case(CPU_TIME)) {
@@ -155,6 +160,7 @@ impl Terms {
             events,
             counters,
             per,
+            pairs: pairs(profiles, per),
         })
     }
 
@@ -179,8 +185,17 @@ impl Terms {
             events,
             counters,
             per,
+            pairs: pairs(profiles, per),
         })
     }
+}
+
+/// The number of pairs, if each run of the base was measured next to its like on the new side.
+fn pairs(profiles: [&Profile; 2], per: Per) -> Option<usize> {
+    let place = |run: &Run| Some((run.labels.get(PAIRING)?.clone(), run.repeat?.number));
+    let [base, new] =
+        both(profiles.map(|side| side.runs().map(place).collect::<Option<Vec<_>>>()))?;
+    (base == new && per == Per::Run).then_some(base.len())
 }
 
 /// The first event whose samples stand for CPU time, or would if there were any.

@@ -3,10 +3,10 @@
 use std::io::Write;
 
 use anyhow::Result;
-use caliper_profile::diff::{Change, FALSE_ALARMS, GateOutcome, Per, Samples};
+use caliper_profile::diff::{Cause, Change, FALSE_ALARMS, Gate, Outcome, Per, Samples};
 use serde_json::{Value, json};
 
-use super::report::{DiffReport, steps};
+use super::report::{DiffReport, steps, subject};
 use crate::json::write_document;
 use crate::style::SortBy;
 
@@ -21,14 +21,6 @@ impl DiffReport<'_> {
                 "filters": profile.selection.typed,
             })
         };
-        let gate = self.gate.map(|(limit, outcome)| {
-            let name = match outcome {
-                GateOutcome::WithinLimit => "within_limit",
-                GateOutcome::WithinNoise => "within_noise",
-                GateOutcome::Regression => "regression",
-            };
-            json!({"limit_percent": limit, "verdict": name, "failed": outcome == GateOutcome::Regression})
-        });
         let counters = comparison.counters.iter().map(|row| {
             json!({"event": row.event.name, "unit": row.event.unit, "exact": row.exact, "total": figures(&row.change)})
         });
@@ -48,7 +40,10 @@ impl DiffReport<'_> {
             "base": side(0),
             "new": side(1),
             "total": figures(&comparison.total),
-            "gate": gate,
+            "paired": comparison.is_paired,
+            "gate": self.gate.map(|gate| self.gate_object(&gate)),
+            "causes": sampled(&|both| self.cause_rows(both)),
+            "common_factor": comparison.samples.as_ref().filter(|both| both.speed.is_common).map(|both| rounded(both.speed.factor)),
             "counters": counters.collect::<Vec<_>>(),
             "programs": self.named_rows("process", &names, &changes),
             "modules": sampled(&|both| self.named_rows("module", &both.modules, &both.module_changes())),
@@ -58,6 +53,38 @@ impl DiffReport<'_> {
             "notes": comparison.remarks.notes,
         });
         write_document(out, &document)
+    }
+
+    fn gate_object(&self, gate: &Gate) -> Value {
+        let (outcome, verdict) = match (gate.outcome, gate.is_past) {
+            (Outcome::Passed, _) => ("passed", "within_limit"),
+            (Outcome::Undecided, false) => ("undecided", "within_limit"),
+            (Outcome::Undecided, true) => ("undecided", "within_noise"),
+            (Outcome::Failed, _) => ("failed", "regression"),
+        };
+        let culprit = self.culprit().filter(|_| gate.outcome == Outcome::Failed);
+        json!({
+            "limit_percent": gate.limit,
+            "verdict": verdict,
+            "failed": gate.outcome == Outcome::Failed,
+            "outcome": outcome,
+            "interval_percent": gate.interval.map(|ends| ends.map(rounded)),
+            "runs_needed": gate.runs_needed,
+            "culprit": culprit.map(|culprit| culprit.name),
+        })
+    }
+
+    fn cause_rows(&self, samples: &Samples) -> Vec<Value> {
+        let row = |cause: &Cause| {
+            json!({
+                "module": samples.functions[cause.function].module,
+                "function": samples.functions[cause.function].name,
+                "with_callees": cause.with_callees,
+                "callee": cause.callee.map(|(callee, _)| &samples.functions[callee].name),
+                "change": figures(&cause.change),
+            })
+        };
+        self.comparison.causes.iter().map(row).collect()
     }
 
     fn named_rows(&self, key: &str, names: &[String], changes: &[Change]) -> Vec<Value> {
@@ -71,7 +98,15 @@ impl DiffReport<'_> {
         let functions = &samples.functions;
         let (own, total) = (samples.own_changes(), samples.total_changes());
         let by_total = self.sort_by == SortBy::Total;
+        let (causes, shares) = (self.comparison.causes.iter(), samples.own_shares());
         let mut rows = self.chosen(if by_total { &total } else { &own });
+        rows.extend(
+            causes
+                .clone()
+                .map(|cause| cause.function)
+                .filter(|_| !by_total),
+        );
+        let mut rows = self.led_by(causes.map(|cause| subject(cause).0), rows);
         self.order(&mut rows, |row| &functions[row].name);
         let row = |row: usize| {
             json!({
@@ -79,6 +114,11 @@ impl DiffReport<'_> {
                 "function": functions[row].name,
                 "self": figures(&own[row]),
                 "total": samples.has_stacks.then(|| figures(&total[row])),
+                "share": {
+                    "base_percent": rounded(shares[row].base * 100.0),
+                    "new_percent": rounded(shares[row].new * 100.0),
+                    "significant": shares[row].is_real(),
+                },
             })
         };
         rows.into_iter().map(row).collect()
@@ -96,8 +136,11 @@ impl DiffReport<'_> {
     }
 }
 
+fn rounded(value: f64) -> f64 {
+    (value * 1000.0).round() / 1000.0
+}
+
 fn figures(change: &Change) -> Value {
-    let rounded = |value: f64| (value * 1000.0).round() / 1000.0;
     json!({
         "base": rounded(change.base),
         "new": rounded(change.new),

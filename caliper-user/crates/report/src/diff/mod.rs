@@ -1,8 +1,10 @@
 //! A comparison, as text and as JSON.
 
+mod answer;
 mod figures;
 mod json;
 mod report;
+mod tables;
 mod text;
 
 pub use figures::Figures;

@@ -1,13 +1,12 @@
-//! What the text and the JSON of a comparison share: its rows, their order, and the gate.
+//! What the text and the JSON of a comparison share: its rows and their order.
 
 use std::path::Path;
 
 use caliper_base::text::push_stack_name;
 use caliper_profile::Profile;
-use caliper_profile::diff::{CallChange, Change, Comparison, GateOutcome, Samples};
+use caliper_profile::diff::{CallChange, Cause, Change, Comparison, Gate, Samples};
+use itertools::Itertools;
 
-use super::figures::Figures;
-use crate::shorten;
 use crate::style::{Cutoff, SortBy};
 
 pub struct DiffReport<'a> {
@@ -16,56 +15,10 @@ pub struct DiffReport<'a> {
     pub sides: [(&'a Path, &'a Profile); 2],
     pub sort_by: SortBy,
     pub cutoff: Cutoff,
-    /// The limit in percent, and how the comparison stands to it.
-    pub gate: Option<(f64, GateOutcome)>,
+    pub gate: Option<Gate>,
 }
 
 impl DiffReport<'_> {
-    pub fn gate_sentence(&self, limit: f64, outcome: GateOutcome) -> String {
-        let (metric, total) = (Figures::metric(self.comparison), &self.comparison.total);
-        let growth = total.percent().map(|percent| format!("by {percent:.1}%"));
-        let growth = growth.as_deref().unwrap_or("from nothing");
-        let grew = format!("{metric} grew {growth}, which is past the limit of {limit}%");
-        match (outcome, self.culprit()) {
-            (GateOutcome::WithinLimit, _) => {
-                format!("passed: {metric} is within the limit of +{limit}%")
-            }
-            (GateOutcome::WithinNoise, _) => {
-                format!("passed: {grew} but within the noise; longer or more runs would tell")
-            }
-            (GateOutcome::Regression, None) => format!("failed: {grew}"),
-            (GateOutcome::Regression, Some((name, change))) => {
-                let amount = Figures::new(self.comparison).amount(change.amount());
-                let name = shorten::function(name, 100);
-                format!("failed: {grew}; most of all in {name} ({amount})")
-            }
-        }
-    }
-
-    /// The function that grew the most, or else the program. The total has grown, so this needs
-    /// no test of its own.
-    fn culprit(&self) -> Option<(&str, Change)> {
-        let comparison = self.comparison;
-        let rows: Vec<(&str, Change)> = match &comparison.samples {
-            Some(samples) => {
-                let names = samples.functions.iter().map(|function| &*function.name);
-                names.zip(samples.own_changes()).collect()
-            }
-            None if !comparison.calls.is_empty() => Vec::from_iter(
-                comparison
-                    .calls
-                    .iter()
-                    .map(|row| (&*row.function.name, row.change)),
-            ),
-            None if comparison.has_several_programs() => {
-                Vec::from_iter(comparison.programs.iter().map(|row| (&*row.0, row.1)))
-            }
-            None => Vec::new(),
-        };
-        let grown = rows.into_iter().filter(|row| row.1.amount() > 0.0);
-        grown.max_by(|a, b| a.1.amount().total_cmp(&b.1.amount()))
-    }
-
     /// The indices of the rows that pass the cutoff: real changes first, and the largest of each
     /// kind first. The cutoff's percentage is of the larger total, and its sum of all the changes.
     pub(super) fn chosen(&self, changes: &[Change]) -> Vec<usize> {
@@ -84,6 +37,18 @@ impl DiffReport<'_> {
         rows
     }
 
+    /// Puts the functions that explain the change before these rows, unless another order was asked for.
+    pub(super) fn led_by(
+        &self,
+        leaders: impl Iterator<Item = usize>,
+        rows: Vec<usize>,
+    ) -> Vec<usize> {
+        if self.sort_by == SortBy::Total {
+            return rows;
+        }
+        leaders.chain(rows).unique().collect()
+    }
+
     /// The functions that were called: the largest change first.
     pub(super) fn called(&self) -> Vec<&CallChange> {
         let rows = self.comparison.calls.iter();
@@ -100,6 +65,12 @@ impl DiffReport<'_> {
             rows.sort_by_cached_key(|&row| name(row));
         }
     }
+}
+
+/// The function that a cause is known by. That is the callee with the change, unless the caller is new or gone.
+pub fn subject(cause: &Cause) -> (usize, Change) {
+    let callee = cause.callee.filter(|_| !cause.samples.contains(&0));
+    callee.unwrap_or((cause.function, cause.change))
 }
 
 /// A call path as the `stack` column spells its steps.
