@@ -13,6 +13,7 @@ mod events;
 mod exports;
 mod formats;
 mod gui;
+mod habits;
 mod hard_stacks;
 mod launch;
 mod measurements;

@@ -170,3 +170,53 @@ fn bash_completes_measurements_and_options() {
             .prints("sampling-spec");
     }
 }
+
+#[test]
+fn short_help_is_one_screen_that_starts_with_examples() {
+    let scratch = Scratch::new();
+    for (words, example) in [
+        (args!["-h"], "caliper ./app"),
+        (args!["-w", "-vh"], "caliper ./app"),
+        (args!["diff", "a", "-h"], "caliper diff"),
+        (args!["offcpu", "-h"], "caliper offcpu"),
+    ] {
+        let help = scratch.ok(words).stdout;
+        assert!(help.starts_with(&format!("Examples:\n  {example}")), "{help}");
+        assert!(help.lines().count() < 24, "{help}");
+    }
+    for words in [args!["--help", "-h"], args!["help"], args!["offcpu", "--help"]] {
+        scratch.ok(words).prints("--source-path-map");
+    }
+    scratch.ok(args!["help", "diff"]).prints("--base-since");
+}
+
+#[test]
+fn help_explains_a_measurement_and_one_of_your_own() {
+    let scratch = Scratch::new();
+    let offcpu = scratch.ok(args!["help", "offcpu"]);
+    offcpu.prints("How to read it:").prints("--min-wait TIME");
+    let file = "description = \"long \\u001b[2J waits\"\nextends = \"offcpu\"\nmin-wait = \"9ms\"\n";
+    scratch.write("slow.toml", file);
+    let own = scratch.ok(args!["help", "slow.toml"]).prints("works as offcpu");
+    let own = own.prints("9ms").prints("caliper slow.toml ./app");
+    assert!(own.stdout.starts_with("long ") && !own.stdout.contains('\x1b'));
+    scratch.ok(args!["help", "perf"]).prints("caliper --live -w");
+    let unknown = scratch.caliper(args!["help", "ofcpu"]);
+    unknown.exits(2).says("did you mean `offcpu`");
+}
+
+#[test]
+fn each_man_page_has_examples_exit_statuses_files_and_environment() {
+    let scratch = Scratch::new();
+    scratch.ok(args!["manual", "."]);
+    for page in scratch.path().read_dir().unwrap() {
+        let text = scratch.read(page.unwrap().path());
+        for heading in ["EXAMPLES", "EXIT STATUS", "FILES", "ENVIRONMENT"] {
+            let count = text.matches(&format!("\n.SH \"{heading}\"\n")).count();
+            assert_eq!(count, 1, "{heading} in {text}");
+        }
+    }
+    for page in ["caliper.1", "caliper-diff.1"] {
+        assert!(scratch.read(page).contains(".TP\n\\fB\\&3\\fR\n"));
+    }
+}

@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::sections::{ended, traps, waits, wall_clock};
 use super::{assert_has, json, saved, text, typed};
-use crate::support::{Build, FAULTS, Guard, Scratch, args, spinner, wait_until};
+use crate::support::{Build, Cgroup, FAULTS, Guard, Scratch, args, binary, run, spinner, wait_until};
 use crate::synthetic::{Recording, save_repeats};
 
 pub fn finding(scratch: &Scratch, database: &str, rule: &str) -> Option<Value> {
@@ -117,6 +117,75 @@ fn a_short_run_has_few_samples_until_its_advice_is_followed() {
     );
 }
 
+/// Runs the command that a rule suggests in a shell, and returns it.
+#[track_caller]
+fn follow(scratch: &Scratch, selection: &str, rule: &str) -> String {
+    let found = finding(scratch, selection, rule).unwrap_or_else(|| panic!("no {rule}"));
+    let next = found["next"].as_str().unwrap();
+    let script = format!("caliper() {{ \"$0\" \"$@\"; }}; {next}");
+    run(scratch.program("sh").args(args!["-c", script, binary()])).exits(0);
+    next.to_owned()
+}
+
+#[test]
+fn a_suggested_run_launches_the_same_words_and_keeps_both_filters() {
+    let scratch = Scratch::new();
+    scratch.install(&spinner("spin"), "my app");
+    scratch.install(&spinner("spin"), "other");
+    let script = "'./my app' 20; ./other 20; printf '%s|' \"$0\" >> words";
+    scratch.ok(args!["-s", "1ms", "-p", "(ignore)other", "sh", "-c", script, "it's $x"]);
+    let next = follow(&scratch, "-p 'my app'", "few-samples");
+    assert_has(&next, "-p 'my app' -p '(ignore)other' -- sh");
+    assert_eq!(scratch.read("words"), "it's $x|it's $x|");
+    assert_eq!(scratch.table("samples").distinct("process"), ["my app"]);
+}
+
+#[test]
+fn a_suggested_run_keeps_the_cgroup_or_the_pid_and_the_duration() {
+    let (scratch, cgroup) = (Scratch::new(), Cgroup::new());
+    let busy = cgroup.start(args!["nice", "-n", -20, spinner("spin"), 600_000]);
+    for (target, words) in [
+        (args!["--cgroup", cgroup.path()], format!("-w --cgroup {} -e ", cgroup.path())),
+        (args![busy.pid()], format!("ms {}", busy.pid())),
+    ] {
+        scratch.ok([args!["-s", "10ms", "-e", "300ms"], target].concat());
+        assert_has(&follow(&scratch, "", "few-samples"), &words);
+        let samples = scratch.table("samples");
+        assert!(!samples.is_empty());
+        assert!(samples.iter().all(|row| row.int("pid") == i64::from(busy.pid())));
+    }
+}
+
+#[test]
+fn a_suggested_report_reads_the_same_data_after_another_run() {
+    let scratch = Scratch::new();
+    scratch.ok(args!["fprof", "-s", "1ms", spinner("spin"), 100]);
+    let next = follow(&scratch, "--since +1ms", "hot-spot");
+    assert_eq!(next, "caliper report fprof --since '+1ms' -r all --top 1");
+    scratch.ok(args!["ecount", "true"]);
+    assert_has(&text(&scratch, next.trim_start_matches("caliper ")), "spin");
+}
+
+#[test]
+fn a_suggested_run_lasts_as_long_as_the_saved_one_but_not_as_long_as_a_store() {
+    let lasting = |micros| {
+        let mut recording = Recording::of(&[("main;work", 5)]);
+        recording.run.end = recording.run.start + micros;
+        recording.run.target.exit_status = None;
+        recording
+    };
+    let scratch = saved([("a", lasting(30_004_000)), ("b", lasting(512_000))]);
+    lasting(600_000_000).store(&scratch.join("store"));
+    for (selection, words) in [
+        ("a", "-e 30 -- app"),
+        ("b", "-e 500ms -- app"),
+        ("store -p app", "-w -p app -e 60"),
+    ] {
+        let found = finding(&scratch, selection, "few-samples").unwrap();
+        assert!(found["next"].as_str().unwrap().ends_with(words), "{found}");
+    }
+}
+
 #[test]
 fn a_stripped_program_lacks_symbols() {
     let stripped = Build::c("spinner.c").flag("-s").path();
@@ -215,7 +284,7 @@ fn the_rules_on_waits_counts_and_data_tell_their_runs_apart() {
             starved(),
             relaxed,
             "not running for 4.200 s",
-            "-w",
+            "caliper offcpu -- app",
         ),
         (
             "lock-waits",

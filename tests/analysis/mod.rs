@@ -13,6 +13,7 @@ mod profiles;
 mod query;
 mod runtimes;
 mod sections;
+mod sql_time;
 
 use serde_json::Value;
 

@@ -120,6 +120,10 @@ fn a_query_can_neither_read_nor_write_a_file() {
             "EXPLAIN SELECT * FROM read_csv('private.csv')",
             "not a SELECT",
         ),
+        (
+            "DESCRIBE SELECT now() FROM read_csv('private.csv')",
+            "only Caliper's tables",
+        ),
         ("COPY runs TO 'out.csv'", "not a SELECT"),
         (
             "SELECT 1; SELECT * FROM read_csv('private.csv')",

@@ -1,5 +1,7 @@
 //! `caliper advise`.
 
+use std::path::{Path, PathBuf};
+
 use anyhow::Result;
 use caliper_base::text::shell_words;
 use caliper_database::Database;
@@ -43,9 +45,12 @@ impl AdviseArgs {
         let path = &self.files.output_file;
         output::check(path)?;
         let databases = Database::find_all(&self.files.databases)?;
+        let names = match &databases[..] {
+            [latest] if self.files.databases.is_empty() => vec![lasting_name(latest.path())],
+            _ => self.files.databases.clone(),
+        };
         let profile = self.selection.load(databases, &ModuleOptions::default())?;
-        let names = self.files.databases.iter();
-        let names = names.map(|name| shell_words(&[name.to_string_lossy().into_owned()]));
+        let names = names.iter().map(|name| shell_words(&[name.to_string_lossy().into_owned()]));
         let subject = Subject::new(&profile, names.chain(self.selection.quoted()).collect());
         let findings = advice::findings(&subject)?;
         let by_name = match extension(path).as_str() {
@@ -61,4 +66,15 @@ impl AdviseArgs {
             }
         })
     }
+}
+
+/// A name for the latest database that still means it after a suggested run has moved the link.
+fn lasting_name(latest: &Path) -> PathBuf {
+    let real = latest.canonicalize().unwrap_or(latest.to_owned());
+    let means_it = |name: &&Path| {
+        let found = caliper_database::resolve(Some(name)).ok();
+        found.is_some_and(|path| path.canonicalize().is_ok_and(|path| path == real))
+    };
+    let short = real.file_name().map(Path::new).filter(means_it);
+    short.unwrap_or(&real).to_owned()
 }

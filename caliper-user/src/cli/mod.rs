@@ -12,6 +12,7 @@ mod diff;
 mod export;
 mod filters;
 mod gui;
+mod help;
 mod info;
 mod layers;
 mod manual;
@@ -19,6 +20,7 @@ mod measure;
 mod measure_options;
 mod merge;
 mod output_file;
+mod perf;
 mod progress;
 mod query;
 mod report;
@@ -32,6 +34,7 @@ use anyhow::Result;
 use caliper_base::error::{USAGE, failure};
 use caliper_base::text::sanitize;
 use caliper_plan::settings::STYLE_KEYS;
+use clap::error::ErrorKind;
 use clap::{Command, FromArgMatches, Subcommand};
 use command::measuring_command;
 use layers::Layer;
@@ -101,20 +104,31 @@ pub fn main() -> ExitCode {
 }
 
 fn dispatch(words: &[OsString]) -> Result<u8> {
-    let commands = Commands::augment_subcommands(Command::new("caliper"));
-    let names = Vec::from_iter(commands.get_subcommands().map(Command::get_name));
+    let command = full_command();
+    let names = Vec::from_iter(command.get_subcommands().map(Command::get_name));
     let is_command =
         |word: &OsString| (names.iter().chain(&["help", "-h", "--help"])).any(|name| word == name);
-    if words.first().is_none_or(is_command) {
-        return run_command(words);
+    let print = |text: String| console::print_output(text.as_bytes()).map(|()| 0);
+    let outcome = match words {
+        [] => {
+            console::emit(&help::brief(words, &command)?);
+            Ok(USAGE)
+        }
+        [first, topic] if first == "help" && !is_command(topic) => print(help::topic(topic, &command)?),
+        [first, ..] if is_command(first) => perf::with_hint(words, &command, || run_command(words)),
+        _ => perf::with_hint(words, &command, || measure::run(words, &names)),
+    };
+    let is_help = |error: &anyhow::Error| {
+        error.downcast_ref().map(<clap::Error>::kind) == Some(ErrorKind::DisplayHelp)
+    };
+    match outcome {
+        Err(error) if is_help(&error) && help::is_brief(words) => print(help::brief(words, &command)?),
+        other => other,
     }
-    measure::run(words, &names)
 }
 
 fn run_command(words: &[OsString]) -> Result<u8> {
-    let command = full_command()
-        .no_binary_name(true)
-        .arg_required_else_help(true);
+    let command = full_command().no_binary_name(true);
     let mut matches = command.clone().try_get_matches_from(words)?;
     // A report looks the same after the run as it did at its end.
     if let Some((name @ "report", given)) = matches.subcommand()

@@ -24,12 +24,15 @@ Examples:
   caliper query "SELECT function, self_weight FROM functions LIMIT 10"
   caliper query "SELECT process, SUM(cpu_ns) / 1e9 AS seconds FROM samples GROUP BY 1 ORDER BY 2 DESC"
   caliper query "SELECT caller, weight FROM calls WHERE callee = 'malloc'" scgprof.old
+  caliper query "SELECT time_bucket(INTERVAL '5s', time), COUNT(*) FROM samples GROUP BY 1 ORDER BY 1"
+  caliper query "SELECT COUNT(*) FROM samples WHERE time > now() - INTERVAL '1 hour'" /srv/store
+  caliper query "DESCRIBE samples"
   caliper query "SELECT * FROM processes WHERE exit_status <> 0" -o failed.csv"#;
 
 #[derive(Args, Clone, Debug)]
 #[command(after_help = EXAMPLES, args_override_self = true)]
 pub struct QueryArgs {
-    /// One SELECT, in the SQL of Polars
+    /// One SELECT in the SQL of Polars, or DESCRIBE TABLE, or SHOW TABLES
     sql: String,
 
     #[command(flatten)]

@@ -4,6 +4,7 @@ use anyhow::Result;
 use caliper_base::error::usage;
 use caliper_base::suggest;
 use caliper_database::contained;
+use chrono::Utc;
 use polars::prelude::*;
 use sqlparser::ast::{self, Visit};
 use sqlparser::dialect::GenericDialect;
@@ -12,7 +13,7 @@ use sqlparser::tokenizer::Token;
 
 use crate::sample_columns::sample_columns;
 use crate::sql_guard::Guard;
-use crate::sql_limits as limits;
+use crate::{sql_functions, sql_limits as limits, sql_print, sql_time};
 
 const EXAMPLE: &str =
     "write a condition on columns of the samples table, such as \"process = 'cc1' AND cpu < 4\"";
@@ -20,6 +21,8 @@ const EXAMPLE: &str =
 #[derive(Clone, Debug)]
 pub struct Condition {
     text: String,
+    /// As Polars takes it.
+    sql: String,
     columns: Vec<&'static str>,
     hosts: Option<Vec<String>>,
 }
@@ -28,8 +31,12 @@ impl Condition {
     pub fn parse(text: &str) -> Result<Self> {
         let text = &limits::with_points(text);
         let tree = check_syntax(text).map_err(|why| invalid(text, &why, EXAMPLE))?;
-        let expression = contained(|| polars::sql::sql_expr(text))
-            .map_err(|error| invalid(text, &error.to_string(), EXAMPLE))?;
+        let sql = for_polars(text, &tree).map_err(|why| invalid(text, &why, EXAMPLE))?;
+        let expression = contained(|| polars::sql::sql_expr(&sql)).map_err(|error| {
+            let error = error.to_string();
+            let (why, hint) = sql_functions::explain(&error).unwrap_or((error, EXAMPLE.into()));
+            invalid(text, &why, &hint)
+        })?;
         // Samples come in batches, so anything that looks across rows would give a wrong answer.
         if expression.into_iter().any(looks_across_rows) {
             let hint = "`caliper query` takes whole SQL statements";
@@ -50,6 +57,7 @@ impl Condition {
         }
         Ok(Self {
             text: text.to_owned(),
+            sql,
             columns,
             hosts: limits::named_hosts(&tree),
         })
@@ -67,10 +75,9 @@ impl Condition {
 
     /// Whether each row matches. As in SQL, one for which the condition is null does not.
     pub fn matches(&self, samples: DataFrame) -> Result<Vec<bool>> {
-        // With the table at hand, Polars knows to read a string beside `time` as a time.
         let mut context = polars::sql::SQLContext::new();
         context.register("samples", samples.lazy());
-        let query = format!("SELECT \"count\", ({}\n) AS keep FROM samples", self.text);
+        let query = format!("SELECT \"count\", ({}\n) AS keep FROM samples", self.sql);
         let answer = contained(|| context.execute(&query)?.collect())
             .map_err(|error| invalid(&self.text, &error.to_string(), EXAMPLE))?;
         let keep = answer.column("keep")?.bool();
@@ -78,6 +85,15 @@ impl Condition {
             keep.map_err(|_| invalid(&self.text, "it is neither true nor false", EXAMPLE))?;
         Ok(keep.iter().map(|matches| matches == Some(true)).collect())
     }
+}
+
+fn for_polars(text: &str, tree: &ast::Expr) -> Result<String, String> {
+    let mut rewritten = tree.clone();
+    sql_time::rewrite(&mut rewritten, Utc::now().timestamp_micros())?;
+    if rewritten == *tree {
+        return Ok(text.to_owned());
+    }
+    sql_print::faithfully(&rewritten, |parser| parser.parse_expr())
 }
 
 fn invalid(text: &str, why: &str, hint: &str) -> anyhow::Error {

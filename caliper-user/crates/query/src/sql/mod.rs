@@ -1,5 +1,7 @@
 //! `caliper query`: one SQL statement over the public tables.
 
+mod describe;
+mod needs;
 mod spill;
 #[cfg(test)]
 mod tests;
@@ -12,21 +14,21 @@ use caliper_base::error::usage;
 use caliper_base::suggest;
 use caliper_database::contained;
 use caliper_database::store::Depth;
+use chrono::Utc;
 use clap::ValueEnum;
 use polars::prelude::{DataFrame, Engine, IntoLazy};
 use polars::sql::SQLContext;
-use regex::Regex;
-use sqlparser::ast::{SetExpr, Statement, TableFactor, Visit, visit_relations};
-use sqlparser::dialect::GenericDialect;
+use sqlparser::ast::{Statement, Visit};
 use sqlparser::keywords::Keyword;
-use sqlparser::parser::{Parser, ParserOptions};
 use sqlparser::tokenizer::Token;
 
+use self::needs::{count, first_rows, hosts, tables, takes_unnamed_columns};
 use self::spill::SpillBuffer;
 use crate::dataset::Dataset;
 use crate::sql_guard::Guard;
 use crate::sql_limits::{self as limits, MAX_DEPTH};
 use crate::tables::Table;
+use crate::{sql_functions, sql_print, sql_time};
 
 const EXAMPLE: &str =
     "write one SELECT, such as \"SELECT function, self_weight FROM functions LIMIT 10\"";
@@ -34,6 +36,7 @@ const EXAMPLE: &str =
 /// A statement that can read nothing but the public tables.
 #[derive(Clone, Debug)]
 pub struct Query {
+    /// As Polars takes it.
     text: String,
     /// Every name in it, in lower case. Only the columns among them are built.
     words: HashSet<String>,
@@ -42,6 +45,8 @@ pub struct Query {
     /// It may use columns that it does not name.
     every_column: bool,
     lists_tables: bool,
+    /// It asks only for the columns of its result.
+    describes: bool,
     /// It only looks at so many of a table's first rows.
     first_rows: Option<usize>,
     /// It only looks at the rows of these hosts.
@@ -50,7 +55,15 @@ pub struct Query {
 
 impl Query {
     pub fn parse(text: &str) -> Result<Self> {
-        Self::check(&limits::with_points(text)).map_err(|why| invalid(&why, EXAMPLE))
+        let subject = describe::subject(text);
+        let text = limits::with_points(subject.as_deref().unwrap_or(text));
+        let mut query = Self::check(&text).map_err(|why| invalid(&why, EXAMPLE))?;
+        if subject.is_some() {
+            query.describes = true;
+            query.first_rows = Some(0);
+            query.words.insert("frames".into());
+        }
+        Ok(query)
     }
 
     fn check(text: &str) -> Result<Self, String> {
@@ -66,11 +79,7 @@ impl Query {
         if count(&significant, &nesting) > MAX_DEPTH {
             return Err(format!("it has more than {MAX_DEPTH} SELECTs and JOINs"));
         }
-        // These are Polars's own options, so both see the same tree.
-        let options = ParserOptions::new().with_trailing_commas(true);
-        let mut parser = Parser::new(&GenericDialect)
-            .with_options(options)
-            .with_tokens(tokens);
+        let mut parser = sql_print::parser().with_tokens(tokens);
         let statements = parser.parse_statements().map_err(|why| why.to_string())?;
         let [statement] = &statements[..] else {
             return Err(format!("it has {} statements", statements.len()));
@@ -79,23 +88,32 @@ impl Query {
         if let ControlFlow::Break(why) = statement.visit(&mut guard) {
             return Err(why);
         }
+        let mut rewritten = statement.clone();
+        sql_time::rewrite(&mut rewritten, Utc::now().timestamp_micros())?;
+        let text = if rewritten == *statement {
+            text.to_owned()
+        } else {
+            sql_print::faithfully(&rewritten, |parser| parser.parse_statement())?
+        };
         let words = significant.iter().filter_map(|token| match token {
             Token::Word(word) => Some(word.value.to_lowercase()),
             _ => None,
         });
         Ok(Self {
-            text: text.to_owned(),
+            text,
             words: words.collect(),
             tables: tables(statement, &significant),
             every_column: guard.renames_columns() || takes_unnamed_columns(&significant),
             first_rows: first_rows(statement),
             hosts: hosts(statement, &significant),
             lists_tables: matches!(statement, Statement::ShowTables { .. }),
+            describes: false,
         })
     }
 
     pub fn depth(&self) -> Depth {
-        (self.tables.iter().map(|table| table.depth()).max()).unwrap_or(Depth::Runs)
+        let read = self.tables.iter().filter(|_| !self.describes);
+        read.map(|table| table.depth()).max().unwrap_or(Depth::Runs)
     }
 
     /// It holds about `most_bytes` of each table in memory.
@@ -113,9 +131,14 @@ impl Query {
                 context.register(&table.name(), DataFrame::default().lazy());
             }
         }
-        let answer = contained(|| context.execute(&self.text)?.collect_with_engine(engine));
-        let answer = answer.map_err(|error| self.explain(&error.to_string(), dataset))?;
-        Ok(answer.unwrap_single())
+        let answer = contained(|| {
+            let mut plan = context.execute(&self.text)?;
+            if self.describes {
+                return describe::table(&*plan.collect_schema()?);
+            }
+            Ok(plan.collect_with_engine(engine)?.unwrap_single())
+        });
+        answer.map_err(|error| self.explain(&error.to_string(), dataset))
     }
 
     fn build(
@@ -144,6 +167,15 @@ impl Query {
     /// Polars would list only the tables and columns that were built.
     fn explain(&self, error: &str, dataset: &Dataset) -> anyhow::Error {
         let quoted = |before: &str, quote: char| error.split_once(before)?.1.split(quote).next();
+        if let Some((why, hint)) = sql_functions::explain(error) {
+            return invalid(&why, &hint);
+        }
+        if error.contains("subquery comparisons") || error.contains("unexpected subquery") {
+            return invalid(
+                "a subquery cannot stand for one value",
+                "join it, as in FROM samples CROSS JOIN (SELECT max(time) AS last FROM samples) AS t WHERE time > last - INTERVAL '5s'",
+            );
+        }
         let tables = Table::value_variants();
         if let Some(name) = quoted("relation '", '\'') {
             let names: Vec<_> = tables.iter().map(|table| table.name()).collect();
@@ -162,7 +194,7 @@ impl Query {
         let Some(name) =
             quoted("unable to find column \"", '"').or(quoted("no column named '", '\''))
         else {
-            return invalid(error, "docs/tables.md lists the tables and their columns");
+            return invalid(error, "SHOW TABLES lists the tables, and DESCRIBE samples the columns of one");
         };
         let (mut all, mut advice) = (Vec::new(), "text goes in single quotes".to_owned());
         for table in &self.tables {
@@ -180,76 +212,7 @@ impl Query {
 #[error("the query has all the rows that it needs")]
 struct Enough;
 
-/// The tables that a statement reads.
-fn tables(statement: &Statement, tokens: &[Token]) -> Vec<Table> {
-    let mut names = HashSet::new();
-    _ = visit_relations(statement, |name| {
-        let parts = name.0.iter().filter_map(|part| part.as_ident());
-        names.extend(parts.map(|part| part.value.to_lowercase()));
-        ControlFlow::<()>::Continue(())
-    });
-    // The parser keeps no relation for `TABLE name`.
-    for pair in tokens
-        .windows(2)
-        .filter(|pair| is_keyword(&pair[0], &[Keyword::TABLE]))
-    {
-        names.insert(pair[1].to_string().trim_matches('"').to_lowercase());
-    }
-    let all = Table::value_variants().iter().copied();
-    all.filter(|table| names.contains(&table.name())).collect()
-}
-
-/// The limit of a first look at a table, such as `SELECT * FROM samples LIMIT 5`.
-fn first_rows(statement: &Statement) -> Option<usize> {
-    let look = Regex::new(r"^SELECT (?:\*|\w+(?:, \w+)*) FROM \w+ LIMIT (\d+)$").ok()?;
-    look.captures(&statement.to_string())?[1].parse().ok()
-}
-
-/// Those that the `WHERE` names, if the statement is one `SELECT` from one table.
-fn hosts(statement: &Statement, tokens: &[Token]) -> Option<Vec<String>> {
-    let reads = [Keyword::FROM, Keyword::JOIN, Keyword::TABLE, Keyword::WITH];
-    let reads_once = count(tokens, &reads) == 1;
-    let Statement::Query(query) = statement else {
-        return None;
-    };
-    let SetExpr::Select(select) = &*query.body else {
-        return None;
-    };
-    let is_plain = matches!(&select.from[..], [only]
-        if matches!(only.relation, TableFactor::Table { alias: None, .. }));
-    let condition = select.selection.as_ref();
-    limits::named_hosts(condition.filter(|_| reads_once && is_plain)?)
-}
-
 fn invalid(why: &str, hint: &str) -> anyhow::Error {
     let why = why.lines().next().unwrap_or_default();
     usage(format!("cannot run the query: {why:.400}"), hint)
-}
-
-fn is_keyword(token: &Token, keywords: &[Keyword]) -> bool {
-    matches!(token, Token::Word(word) if keywords.contains(&word.keyword))
-}
-
-fn count(tokens: &[Token], keywords: &[Keyword]) -> usize {
-    (tokens.iter().filter(|token| is_keyword(token, keywords))).count()
-}
-
-/// Errs towards yes, which only costs memory.
-fn takes_unnamed_columns(tokens: &[Token]) -> bool {
-    let before = |index: usize, steps: usize| index.checked_sub(steps).map(|at| &tokens[at]);
-    let by_token = tokens.iter().enumerate().any(|(index, token)| match token {
-        Token::Mul => {
-            let counts = before(index, 1) == Some(&Token::LParen)
-                && before(index, 2).is_some_and(|word| is_keyword(word, &[Keyword::COUNT]));
-            !counts && !matches!(tokens.get(index + 1), Some(Token::Number(..)))
-        }
-        // Polars takes a name in `^` and `$` for a regular expression.
-        Token::Word(word) => {
-            word.value.starts_with('^') || word.value.eq_ignore_ascii_case("columns")
-        }
-        _ => false,
-    });
-    by_token
-        || count(tokens, &[Keyword::NATURAL, Keyword::TABLE]) > 0
-        || count(tokens, &[Keyword::FROM]) > count(tokens, &[Keyword::SELECT])
 }

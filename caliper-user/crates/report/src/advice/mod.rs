@@ -4,6 +4,7 @@ mod best;
 mod code;
 mod counts;
 mod quality;
+mod rerun;
 mod runtimes;
 mod subject;
 mod time;

@@ -2,12 +2,12 @@
 
 use caliper_base::text::shell_words;
 use caliper_model::{EventKind, Tally, ThreadState};
-use caliper_plan::measurement::{self, Measurement};
 use caliper_profile::ids::{EventId, FunctionId};
 use caliper_profile::{Queries, View};
 use itertools::{Itertools, chain};
 use serde::Serialize;
 
+use super::rerun;
 use crate::numbers::percent;
 use crate::shorten;
 
@@ -74,23 +74,9 @@ impl<'a> Subject<'a> {
         let Some(entry) = self.profile.run_entries().next() else {
             return self.report(&[]);
         };
-        let (run, target) = (&entry.run, &entry.run.target);
-        // A stored name may be that of a file which is gone, or no name at all.
-        let same =
-            (Measurement::built_in_names().into_iter()).find(|name| *name == run.measurement);
-        let measurement = measurement.or(same).unwrap_or(measurement::DEFAULT);
-        let mut words =
-            Vec::from_iter(chain(&["caliper", measurement], options).map(|&word| word.into()));
-        words.extend(target.system_wide.then(|| "-w".to_owned()));
-        words.extend((target.filters.iter().filter_map(|text| shlex::split(text))).flatten());
-        if target.exit_status.is_none() {
-            let seconds = entry.length_ns().div_ceil(1_000_000_000).max(1);
-            words.extend(["-e".to_owned(), seconds.to_string()]);
-        }
-        words.extend(target.pids.iter().map(u32::to_string));
-        words.extend((!target.command.is_empty()).then(|| "--".to_owned()));
-        words.extend(target.command.iter().cloned());
-        shell_words(&words)
+        let given = self.source.iter().filter_map(|text| shlex::split(text));
+        let given = Vec::from_iter(given.flatten());
+        shell_words(&rerun::command(entry, measurement, options, &given))
     }
 
     /// The condition that a sample has a function on its stack.

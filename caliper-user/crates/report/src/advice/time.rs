@@ -106,8 +106,11 @@ fn starved(subject: &Subject, view: &View) -> Option<Finding> {
         title: "Threads wait for a CPU",
         share: fraction(queued.weight, wanted),
         evidence: vec![format!("they ran for {}, and were ready but not running for {} ({} of both)", span(running), span(queued.weight), percent(queued.weight, wanted))],
-        advice: "There is more work than CPUs. Run fewer threads, look at the CPU affinity and the cgroup's cpu.max, or see what else the host runs.",
-        next: "caliper fprof -w -e 10".to_owned(),
+        advice: "There is more work than CPUs. Run fewer threads, look at the CPU affinity and the cgroup's cpu.max, or see what else the host runs with `caliper -w`.",
+        next: match view.event.kind {
+            EventKind::Waits => subject.report(&["--where", "reason = 'runqueue'"]),
+            _ => subject.measure(Some("offcpu"), &[]),
+        },
     })
 }
 
