@@ -15,6 +15,7 @@ mod formats;
 mod gui;
 mod habits;
 mod hard_stacks;
+mod host_context;
 mod launch;
 mod measurements;
 mod names;

@@ -377,6 +377,7 @@ impl Recording {
                 stacks: rows.stacks,
             },
             run,
+            host_context: rows.host,
         };
         let store = Store::create(path, &Access::default()).unwrap();
         let outbox = Outbox::open(path, &interval.run.host, u64::MAX).unwrap();

@@ -110,6 +110,11 @@ pub struct Config {
     pub removes_probes: u32,
     /// 1 to walk the frames of language runtimes.
     pub runtimes: u32,
+    /// 1 if the kernel has the fields that tell of waits for a CPU.
+    pub reads_run_queues: u32,
+    /// The halves of a `u64`. The scheduler's account of a thread that is older counts only from
+    /// when it is first seen.
+    pub accounts_since_ns: [u32; 2],
     pub offsets: Offsets,
 }
 
@@ -161,6 +166,13 @@ offsets! {
     task_cgroups = "task_struct.cgroups",
     task_exit_code = "task_struct.exit_code",
     task_runtime = "task_struct.se.sum_exec_runtime",
+    task_state = "task_struct.__state",
+    task_run_delay = "task_struct.sched_info.run_delay",
+    task_queue_node = "task_struct.se.group_node",
+    task_group_queue = "task_struct.se.cfs_rq",
+    group_queue_cpu = "cfs_rq.rq",
+    group_queue_throttles = "cfs_rq.throttle_count",
+    queue_tasks = "rq.cfs_tasks",
     task_thread_pointer = crate::arch::THREAD_POINTER_FIELD,
     task_signal_stack = "task_struct.sas_ss_sp",
     task_signal_stack_size = "task_struct.sas_ss_size",
@@ -191,7 +203,6 @@ offsets! {
     event_period = "perf_event.hw.sample_period",
     event_interrupts = "perf_event.hw.interrupts",
     ;
-    task_state = "task_struct.__state",
     task_on_cpu = "task_struct.on_cpu",
     task_cpu = "task_struct.thread_info.cpu",
     task_stack = "task_struct.stack",

@@ -11,6 +11,7 @@ pub mod detail;
 pub mod probe;
 pub mod record;
 pub mod rule;
+pub mod run_queue;
 pub mod runtime;
 pub mod statistics;
 pub mod status;

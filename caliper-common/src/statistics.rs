@@ -163,7 +163,9 @@ pub mod error_counter {
     pub const UNSEEN_SWITCH: u32 = 5;
     /// A waiting thread was woken, and the kernel ran no program.
     pub const UNSEEN_WAKE_UP: u32 = 6;
-    pub const COUNT: u32 = 7;
+    /// A wait for a CPU found no room in a map, or a run queue was too long to walk.
+    pub const LOST_DELAY: u32 = 7;
+    pub const COUNT: u32 = 8;
 }
 
 #[cfg(test)]

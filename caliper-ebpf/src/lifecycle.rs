@@ -11,8 +11,8 @@ use caliper_common::statistics::error_counter;
 use crate::cgroup::Cgroup;
 use crate::kernel::{config, field, header, read_string, read_user, read_volatile};
 use crate::maps::{MEMBERS, count_error, lookup, own_slot, send_lifecycle};
-use crate::runtime;
 use crate::task::{DYING, Task};
+use crate::{run_queue, runtime};
 
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
@@ -124,6 +124,7 @@ pub fn sched_process_exec(context: RawTracePointContext) -> u32 {
 #[raw_tracepoint(tracepoint = "sched_process_exit")]
 pub fn sched_process_exit(context: RawTracePointContext) -> u32 {
     let task = Task(context.arg(0));
+    run_queue::close_account(task);
     let signal: u64 = field!(task.0, task_signal);
     let live_threads: u32 = field!(signal, signal_live);
     let mut record = Lifecycle::zeroed();

@@ -17,6 +17,7 @@ mod lifecycle;
 mod maps;
 mod probe;
 mod rule_cache;
+mod run_queue;
 mod runtime;
 mod sample;
 mod schedule;

@@ -247,6 +247,7 @@ impl IntervalBuilder {
             run,
             names,
             images,
+            host_context: rows.host,
         })
     }
 }

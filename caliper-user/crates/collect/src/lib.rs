@@ -4,6 +4,7 @@
 //! - `event` is what a source delivers, as plain data;
 //! - `process` follows process images and their address spaces;
 //! - `batch` is what the collector hands on;
+//! - `host` reads what the machine and the measured cgroups go through;
 //! - `stack` turns a sample and an address space into frames;
 //! - `record` makes the rows of each kind of event;
 //! - `source` is where events come from;
@@ -12,6 +13,7 @@
 mod batch;
 mod event;
 mod files;
+mod host;
 mod pipeline;
 mod process;
 mod record;

@@ -61,6 +61,7 @@ pub enum Table {
     Sites,
     Hits,
     Inlined,
+    Host,
 }
 
 #[derive(Debug, Error, PartialEq, Eq)]
@@ -76,7 +77,8 @@ pub enum ManifestError {
 named_values!(Table:
     Samples = "samples", Stacks = "stacks", Frames = "frames", Modules = "modules", Code = "code",
     Processes = "processes", Threads = "threads", Cgroups = "cgroups", Data = "data",
-    Counters = "counters", Sites = "sites", Hits = "hits", Inlined = "inlined"
+    Counters = "counters", Sites = "sites", Hits = "hits", Inlined = "inlined",
+    Host = "host"
 );
 
 impl Part {

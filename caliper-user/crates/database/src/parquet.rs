@@ -26,6 +26,7 @@ pub fn group_rows(table: Table) -> usize {
     match table {
         Table::Samples => 1 << 17,
         Table::Code => 1 << 6,
+        Table::Host => 1 << 8,
         _ => 1 << 14,
     }
 }

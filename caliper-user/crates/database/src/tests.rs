@@ -43,6 +43,18 @@ fn segment(id: u32) -> Segment {
             }),
             data: line,
         }],
+        host: vec![HostReading {
+            start: 5,
+            end: 6 + i64::from(id),
+            cpu: some.map(|()| CpuTimes::default()),
+            delays: vec![Delay {
+                pid: line,
+                cgroup: text.clone(),
+                run_ns: 1 << 60,
+                wait_ns: 3,
+            }],
+            ..HostReading::default()
+        }],
         data: vec![Data {
             id,
             kind: DataKind::Global,
@@ -170,6 +182,7 @@ fn assert_whole(database: &Database, commits: u32) {
     assert_holds(database, commits, |segment| segment.sites);
     assert_holds(database, commits, |segment| segment.hits);
     assert_holds(database, commits, |segment| segment.inlined);
+    assert_holds(database, commits, |segment| segment.host);
     let mut found = Vec::new();
     database
         .each_batch(

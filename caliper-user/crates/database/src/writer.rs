@@ -74,6 +74,7 @@ impl Writer {
                 parts.append(folder, &segment.sites)?;
                 parts.append(folder, &segment.hits)?;
                 parts.append(folder, &segment.inlined)?;
+                parts.append(folder, &segment.host)?;
                 drop(segment);
                 let replaced = parts.compact(folder, run.finished);
                 let stored = StoredRun {

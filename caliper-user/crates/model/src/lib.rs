@@ -5,6 +5,7 @@
 //! under the same key replaces the earlier one. Equal stacks, frames, threads, cgroups or modules
 //! can come under several IDs, because the collector's caches are bounded: group by value.
 
+mod host;
 mod language;
 mod named;
 mod probes;
@@ -12,6 +13,7 @@ mod rows;
 mod run;
 mod segment;
 
+pub use host::*;
 pub use language::Language;
 pub use named::Named;
 pub use probes::*;

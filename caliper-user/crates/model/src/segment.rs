@@ -1,5 +1,6 @@
 //! What one commit stores.
 
+use super::host::HostReading;
 use super::probes::*;
 use super::rows::*;
 
@@ -19,6 +20,7 @@ pub struct Segment {
     pub sites: Vec<Site>,
     pub hits: Vec<Hits>,
     pub inlined: Vec<Inlined>,
+    pub host: Vec<HostReading>,
 }
 
 impl Segment {
@@ -36,5 +38,6 @@ impl Segment {
         self.sites.append(&mut later.sites);
         self.hits.append(&mut later.hits);
         self.inlined.append(&mut later.inlined);
+        self.host.append(&mut later.host);
     }
 }

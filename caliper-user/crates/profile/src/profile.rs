@@ -8,6 +8,7 @@ use caliper_model::{Handling, Note, Run, RunEvent};
 use itertools::Itertools;
 
 use crate::catalog::{Catalog, Count, Process, RunEntry};
+use crate::host::HostTotals;
 use crate::ids::{ContextId, EventId, Items, ProcessId, RunId};
 use crate::selected::Selected;
 use crate::totals::{Context, Total};
@@ -18,6 +19,7 @@ pub struct Profile {
     pub contexts: Items<ContextId, Context>,
     /// One for each stack and context, in the order of the stacks.
     pub totals: Vec<Total>,
+    pub host: HostTotals,
     /// What the user should know about this reading of the data. Each run has notes of its own.
     pub notes: Vec<Note>,
 }

@@ -6,12 +6,14 @@ use std::ops::Deref;
 use std::rc::Rc;
 
 use anyhow::Result;
-use caliper_model::{Micros, Tally, ThreadState, Wait};
+use caliper_model::Tally;
 
 use crate::catalog::{Count, Frame, Position};
 use crate::counters::CounterTotals;
-use crate::ids::{EventId, StackId, ThreadId};
+use crate::ids::{EventId, StackId};
 use crate::profile::Profile;
+pub use crate::sample::Sample;
+use crate::timeline::Timeline;
 use crate::totals::Context;
 use crate::view::View;
 
@@ -22,6 +24,8 @@ pub trait Queries: Deref<Target = Profile> {
     fn sum_counts(&self, groups: &[Vec<&Count>]) -> Result<Vec<CounterTotals>>;
     /// Streams the selected samples: run by run, and within a run in about the order of time.
     fn each_sample(&self, event: EventId, take: &mut dyn FnMut(Sample)) -> Result<()>;
+    /// `None` if the samples have no shape over time. The first call reads them all.
+    fn timeline(&self) -> Result<Option<&Timeline>>;
 
     fn sum_all_counts(&self) -> Result<CounterTotals> {
         Ok(self.sum_counts(&[self.counts().collect()])?.remove(0))
@@ -64,18 +68,6 @@ pub struct Key {
     pub context: Context,
     /// How many PIDs or TIDs the row has, in a summary by their names. Otherwise it is 1.
     pub members: usize,
-}
-
-#[derive(Clone, Copy, Debug)]
-pub struct Sample {
-    pub time: Micros,
-    /// A store's row can stand for several samples.
-    pub tally: Tally,
-    pub cpu_ns: Option<u64>,
-    pub state: ThreadState,
-    pub thread: ThreadId,
-    pub stack: StackId,
-    pub wait: Option<Wait>,
 }
 
 /// A view with its summaries. A query has a fixed cost, and a report can have hundreds of

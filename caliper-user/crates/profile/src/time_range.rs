@@ -48,7 +48,7 @@ impl Moment {
         })
     }
 
-    fn in_run(self, run: &Run) -> Micros {
+    pub fn in_run(self, run: &Run) -> Micros {
         match self {
             Self::At(time) => time,
             Self::IntoRun(offset) => run.start.saturating_add(offset),

@@ -1,21 +1,26 @@
 //! A profile, with the databases that it was loaded from.
 
 use std::ops::Deref;
+use std::sync::OnceLock;
 
 use anyhow::Result;
 use caliper_database::store::Depth;
 use caliper_database::{Database, SampleBatch};
-use caliper_model::{Note, ProbeMode, Tally};
+use caliper_model::{HostReading, Note, ProbeMode, Run, Tally};
+use caliper_plan::CgroupSelection;
 use caliper_profile::catalog::Count;
 use caliper_profile::counters::CounterTotals;
+use caliper_profile::host::HostTotals;
 use caliper_profile::ids::{CgroupId, EventId, Items, StackId, ThreadId};
 use caliper_profile::queries::{Rows, Sample, Summary};
+use caliper_profile::timeline::Timeline;
 use caliper_profile::{Profile, Queries, View};
 use itertools::Itertools;
 
 use crate::condition::Condition;
 use crate::id_map::RunIds;
 use crate::loader::Loader;
+use crate::reading_filter::ReadingFilter;
 use crate::sample_columns::sample_rows;
 use crate::selection::Selection;
 use crate::{accumulator, summaries};
@@ -23,9 +28,11 @@ use crate::{accumulator, summaries};
 pub struct Dataset {
     profile: Profile,
     conditions: Vec<Condition>,
+    cgroups: CgroupSelection,
     databases: Vec<Database>,
     /// For each run of the catalog: its database, its index in that, and its IDs.
     runs: Vec<(usize, usize, RunIds)>,
+    timeline: OnceLock<Option<Timeline>>,
 }
 
 impl Dataset {
@@ -52,6 +59,7 @@ impl Dataset {
             catalog,
             contexts: Items::default(),
             totals: Vec::new(),
+            host: HostTotals::default(),
             notes: databases
                 .iter()
                 .flat_map(Database::notes)
@@ -62,14 +70,19 @@ impl Dataset {
         let mut dataset = Self {
             profile,
             conditions,
+            cgroups: selection.cgroups,
             databases,
             runs,
+            timeline: OnceLock::new(),
         };
         dataset.add_warnings();
         if selection.depth == Depth::Samples {
             let (contexts, totals) = accumulator::sum(|take| dataset.scan(false, take))?;
             dataset.profile.contexts = contexts;
             dataset.profile.totals = totals;
+            let mut host = HostTotals::default();
+            dataset.scan_host(|run, reading| host.add(&run.host, reading))?;
+            dataset.profile.host = host;
         }
         Ok(dataset)
     }
@@ -102,6 +115,23 @@ impl Dataset {
             let message = "a probe's count is one total for each thread, so --since, --until and --where cannot divide it";
             self.warn("hits_not_narrowed", message);
         }
+    }
+
+    /// Streams what is selected of the readings of the host.
+    pub(crate) fn scan_host<'a>(
+        &'a self,
+        mut take: impl FnMut(&'a Run, HostReading),
+    ) -> Result<()> {
+        let filter = ReadingFilter::new(self, &self.cgroups);
+        for ((database, index, _), (id, entry)) in self.runs.iter().zip(self.catalog.runs.iter()) {
+            self.databases[*database].each_row(*index, |reading| {
+                if let Some(reading) = filter.apply(id, reading) {
+                    take(&entry.run, reading);
+                }
+                Ok(())
+            })?;
+        }
+        Ok(())
     }
 
     /// Streams the selected samples, with the catalog's IDs. No batch is empty.
@@ -161,6 +191,14 @@ impl Queries for Dataset {
         summaries::sum_counts(self, groups)
     }
 
+    fn timeline(&self) -> Result<Option<&Timeline>> {
+        if let Some(made) = self.timeline.get() {
+            return Ok(made.as_ref());
+        }
+        let made = Timeline::new(self, |event, take| self.each_sample(event, take))?;
+        Ok(self.timeline.get_or_init(|| made).as_ref())
+    }
+
     fn each_sample(&self, event: EventId, take: &mut dyn FnMut(Sample)) -> Result<()> {
         self.scan(true, |batch| {
             for i in (0..batch.len()).filter(|&i| batch.event[i] == event.0) {
@@ -171,6 +209,7 @@ impl Queries for Dataset {
                     cpu_ns: batch.cpu_ns[i],
                     state: batch.state[i],
                     thread: ThreadId(batch.thread[i]),
+                    cgroup: batch.cgroup[i].map(CgroupId),
                     stack: StackId(batch.stack[i]),
                     wait: batch.wait.get(i).copied().flatten(),
                 });

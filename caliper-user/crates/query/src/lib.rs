@@ -8,6 +8,7 @@ pub mod condition;
 mod dataset;
 mod id_map;
 mod loader;
+mod reading_filter;
 mod sample_columns;
 pub mod selection;
 pub mod sql;

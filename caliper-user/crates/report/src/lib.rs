@@ -13,6 +13,7 @@ mod folding;
 mod functions;
 pub mod grid;
 pub mod header;
+pub mod host;
 mod instructions;
 mod json;
 pub mod numbers;

@@ -21,7 +21,7 @@ use super::section::{Section, Sections};
 use super::source::Sources;
 use super::style::{Cutoff, Style};
 use super::tree::Tree;
-use super::{counters, functions, header, opening, overview, phases, probes, states, waits};
+use super::{counters, functions, header, host, opening, overview, phases, probes, states, waits};
 
 const ABOUT: &str = "About this run";
 
@@ -95,6 +95,12 @@ impl<'a> Report<'a> {
         let views = Vec::from_iter(views.map(|(id, view)| (id, Summarized::new(profile, view))));
 
         header::print(page, profile);
+        for (label, text) in host::summary(profile) {
+            page.field(label, &text, Tone::Warm.when(label != "Host"));
+        }
+        if let Some(line) = host::timeline(profile, page.field_width())? {
+            page.unbroken_field("Timeline", &line, Tone::Plain);
+        }
         opening::print(page, style, profile, &views)?;
         best.iter().for_each(|best| best.print_briefly(page));
         // Of further events, only bad news is worth a line of the first screen.
@@ -104,6 +110,7 @@ impl<'a> Report<'a> {
         notes.print_first(page);
 
         overview::print(page, style, profile, &views)?;
+        host::details(page, profile);
         body(self, page)?;
 
         page.title(ABOUT);

@@ -13,6 +13,7 @@ pub mod events;
 pub mod files;
 pub mod heap;
 pub mod host;
+pub mod load;
 pub mod output;
 pub mod pager;
 pub mod passing;

@@ -12,6 +12,7 @@ use caliper_unwind::Cache;
 
 use super::processor::{EventProcessor, Progress};
 use crate::files::Opener;
+use crate::host::HostMonitor;
 use crate::process::{Cgroups, HostProcfs, ProcessTable, args_limit};
 use crate::source::{Sampling, ebpf};
 use crate::stack::ProcessRuntimes;
@@ -53,6 +54,7 @@ impl Collector {
             &mut runtimes,
         )?;
         let start = epoch.micros(started.start_ns);
+        let host = HostMonitor::start(&plan, &table, &cgroups);
         let processor = EventProcessor::new(
             plan,
             started.source,
@@ -60,7 +62,8 @@ impl Collector {
             cgroups,
             (opener, rules),
             runtimes,
-        );
+        )
+        .with_host(host);
         Ok(Self {
             start,
             epoch,

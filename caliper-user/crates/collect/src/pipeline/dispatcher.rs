@@ -12,6 +12,7 @@ use rustc_hash::FxHashMap;
 
 use crate::batch::Batch;
 use crate::event::{Event, Kind, ProcessEvent, Task, ThreadEvent, UserStack};
+use crate::host::HostMonitor;
 use crate::process::{Cgroups, Change, Image, ProcessTable};
 use crate::record::{Attribution, CountRecorder, SampleRecorder, ThreadRecorder, WaitRecorder};
 use crate::source::{EventSource, Feedback, HitOwner};
@@ -319,6 +320,12 @@ impl Dispatcher {
         batch.rows.cgroups = self.cgroups.take_rows();
         batch.frames = self.frames.take_new();
         batch
+    }
+
+    /// Gives a batch the host's context, if that is due or the batch `closes` a run or an interval.
+    pub fn read_host(&mut self, host: &mut HostMonitor, batch: &mut Batch, closes: bool) {
+        let sums = |batch: &mut Batch| self.source.take_queue_sums(batch);
+        host.fill(batch, closes, (&self.table, &mut self.cgroups), sums);
     }
 
     /// Call it after a batch. No later one refers to a row of that or an earlier one.

@@ -14,6 +14,7 @@ use super::dispatcher::Dispatcher;
 use crate::batch::Batch;
 use crate::event::Event;
 use crate::files::Opener;
+use crate::host::HostMonitor;
 use crate::process::{Cgroups, ProcessTable};
 use crate::source::{EventSource, Feedback};
 use crate::stack::ProcessRuntimes;
@@ -49,8 +50,17 @@ pub struct Cut {
     pub evicts: bool,
 }
 
+/// What a batch is the last of.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Closes {
+    Nothing,
+    Interval,
+    Run,
+}
+
 pub struct EventProcessor {
     dispatcher: Dispatcher,
+    host: Option<HostMonitor>,
     opener: Arc<Opener>,
     progress: Arc<Mutex<Progress>>,
     /// Taken from the source, and still to be handled.
@@ -80,6 +90,7 @@ impl EventProcessor {
         };
         let processor = Self {
             dispatcher: Dispatcher::new(plan, source, table, cgroups, rules, runtimes),
+            host: None,
             opener,
             progress: Arc::default(),
             events: vec::IntoIter::default(),
@@ -92,6 +103,11 @@ impl EventProcessor {
         };
         processor.count_processes();
         processor
+    }
+
+    pub(super) fn with_host(mut self, host: HostMonitor) -> Self {
+        self.host = Some(host);
+        self
     }
 
     pub(super) fn progress(&self) -> Arc<Mutex<Progress>> {
@@ -133,7 +149,7 @@ impl EventProcessor {
             let Some(events) = self.dispatcher.source().take_events(self.timeout) else {
                 self.dispatcher.with_table(ProcessTable::end_execs);
                 self.dispatcher.with_table(|table| table.read_usage(true));
-                return Step::Ended(self.take_batch(self.time_ns, true));
+                return Step::Ended(self.take_batch(self.time_ns, Closes::Run));
             };
             self.time_ns = events
                 .last()
@@ -147,7 +163,7 @@ impl EventProcessor {
     /// threads and cgroups count from 1 after each; those of frames and images stay.
     pub fn cut(&mut self, time_ns: u64, cut: Cut) -> Batch {
         self.dispatcher.with_table(|table| table.read_usage(false));
-        let mut batch = self.take_batch(time_ns, false);
+        let mut batch = self.take_batch(time_ns, Closes::Interval);
         batch.time = cut.epoch.micros(time_ns);
         self.dispatcher.cut(cut.epoch, cut.kept_frames, cut.evicts);
         self.limit = None;
@@ -157,11 +173,15 @@ impl EventProcessor {
     fn next_batch(&mut self, time_ns: u64) -> Step {
         self.keep_up();
         self.batch_at = Instant::now();
-        Step::Batch(self.take_batch(time_ns, false))
+        Step::Batch(self.take_batch(time_ns, Closes::Nothing))
     }
 
-    fn take_batch(&mut self, time_ns: u64, last: bool) -> Batch {
-        let batch = self.dispatcher.take_batch(time_ns, last);
+    fn take_batch(&mut self, time_ns: u64, closes: Closes) -> Batch {
+        let mut batch = self.dispatcher.take_batch(time_ns, closes == Closes::Run);
+        if let Some(host) = &mut self.host {
+            self.dispatcher
+                .read_host(host, &mut batch, closes != Closes::Nothing);
+        }
         let mut progress = lock(&self.progress);
         progress.samples = batch.events.iter().map(|event| event.kept.samples).sum();
         progress.lost = batch.events.iter().map(|event| event.lost.samples).sum();

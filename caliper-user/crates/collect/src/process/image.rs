@@ -134,6 +134,11 @@ impl Image {
         &mut self.space
     }
 
+    /// The kernel's ID of its cgroup.
+    pub fn cgroup(&self) -> Option<u64> {
+        self.cgroup
+    }
+
     pub fn main_stack(&self) -> u64 {
         self.main_stack
     }

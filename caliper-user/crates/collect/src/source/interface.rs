@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use caliper_common::probe::HitKey;
+use caliper_common::run_queue::{QueueKey, QueueSums};
 use caliper_common::runtime::Runtimes;
 use caliper_model::{FrameId, ThreadId};
 
@@ -33,6 +34,12 @@ pub trait EventSource: Send {
     /// Gives a batch its events, with all totals but those of delivered samples, and whatever else
     /// the source has found out by other means than events.
     fn fill(&mut self, batch: &mut Batch, images: &Images, frames: &mut FrameInterner, last: bool);
+
+    /// The measured threads' waits for a CPU since the last call, if the source can see them. The
+    /// batch gets a note of any that were lost.
+    fn take_queue_sums(&mut self, _: &mut Batch) -> Vec<(QueueKey, QueueSums)> {
+        Vec::new()
+    }
 }
 
 /// The owner's end of a source, which works however busy the event processor is. Dropping it stops

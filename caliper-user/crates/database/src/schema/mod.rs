@@ -1,6 +1,7 @@
 //! The columns of each stored table. They are part of the format: add, but never change.
 
 mod codec;
+pub mod host;
 
 use anyhow::{Result, ensure};
 use caliper_model::*;

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use anyhow::Result;
-use caliper_model::{Micros, Run};
+use caliper_model::{HostReading, Micros, Run};
 
 use super::layout::StoreTable;
 use super::rows::{Effort, Image, Names, Row};
@@ -18,6 +18,7 @@ pub struct Interval {
     pub names: Names,
     pub samples: Vec<Row>,
     pub images: Vec<Image>,
+    pub host_context: Vec<HostReading>,
 }
 
 impl Interval {
@@ -31,7 +32,11 @@ impl Interval {
         Ok([
             sample_encoder::encode(host, &self.names, &mut self.samples, Effort::LEAST)?,
             processes::encode(host, *start, &self.names, &self.images)?,
-            runs::encode(&[(self.number, self.run)])?,
+            runs::encode(&[runs::Entry {
+                number: self.number,
+                run: self.run,
+                host_context: Some(serde_json::to_string(&self.host_context)?),
+            }])?,
         ])
     }
 }

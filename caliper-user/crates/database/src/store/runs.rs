@@ -12,13 +12,23 @@ use crate::columns::{Fields, integers, maybe_texts, texts, times};
 #[error("it has format {0}, and this Caliper reads formats up to {FORMAT_VERSION}")]
 pub struct Newer(u64);
 
-/// Each interval comes with its number.
-pub fn encode(intervals: &[(u64, Run)]) -> Result<Vec<u8>> {
-    let rows = intervals.iter().flat_map(|(number, run)| {
-        let events = run.events.iter();
-        events.map(move |event| (*number, run, event))
+/// What the file says of one interval.
+pub struct Entry {
+    pub number: u64,
+    pub run: Run,
+    /// Its readings of the host, as a list in JSON. Older files have none.
+    pub host_context: Option<String>,
+}
+
+pub fn encode(intervals: &[Entry]) -> Result<Vec<u8>> {
+    let rows = intervals.iter().flat_map(|entry| {
+        let events = entry.run.events.iter().enumerate();
+        events.map(move |(index, event)| (entry, index, event))
     });
-    let runs = || rows.clone().map(|(_, run, _)| run);
+    let runs = || rows.clone().map(|(entry, _, _)| &entry.run);
+    // Only an interval's first row has it, so that sums count it once.
+    let contexts =
+        (rows.clone()).map(|(entry, index, _)| entry.host_context.as_ref().filter(|_| index == 0));
     let events = || rows.clone().map(|(_, _, event)| event);
     let json = |name, of: fn(&Run) -> serde_json::Result<String>| {
         let values: serde_json::Result<Vec<_>> = runs().map(of).collect();
@@ -46,12 +56,13 @@ pub fn encode(intervals: &[(u64, Run)]) -> Result<Vec<u8>> {
         json("notes", |run| serde_json::to_string(&run.notes))?,
         integers("format_version", runs().map(|_| FORMAT_VERSION)),
         integers("precise", events().map(|event| event.precise)),
-        integers("number", rows.clone().map(|(number, _, _)| number)),
+        integers("number", rows.clone().map(|(entry, _, _)| entry.number)),
         texts("kernel", runs().map(|run| &run.kernel)),
         texts("arch", runs().map(|run| &run.arch)),
         texts("caliper_version", runs().map(|run| &run.caliper_version)),
         maybe_texts("unwind", runs().map(|run| run.unwind.as_ref())),
         json("filters", |run| serde_json::to_string(&run.target.filters))?,
+        maybe_texts("host_context", contexts),
     ]);
     let mut file = Effort::LEAST.encoder();
     file.push(DataFrame::new_infer_height(columns)?)?;
@@ -59,7 +70,7 @@ pub fn encode(intervals: &[(u64, Run)]) -> Result<Vec<u8>> {
 }
 
 /// Adds the rows to `intervals`. The host is that of the partition, as it is for other engines.
-pub fn decode(host: &str, fields: &Fields, intervals: &mut Vec<(u64, Run)>) -> Result<()> {
+pub fn decode(host: &str, fields: &Fields, intervals: &mut Vec<Entry>) -> Result<()> {
     let version = fields.integers::<u64>("format_version")?.into_iter().max();
     if let Some(newer) = version.filter(|&version| version > FORMAT_VERSION) {
         return Err(Newer(newer).into());
@@ -74,10 +85,15 @@ pub fn decode(host: &str, fields: &Fields, intervals: &mut Vec<(u64, Run)>) -> R
     let unwind = fields.maybe_texts("unwind")?;
     let measurement = fields.texts("measurement")?;
     let caliper_version = fields.texts("caliper_version")?;
+    let contexts = if fields.has("host_context") {
+        fields.maybe_texts("host_context")?
+    } else {
+        Vec::new()
+    };
     let numbers = fields.integers::<u64>("number")?.into_iter();
     for (i, (number, event)) in numbers.zip(events(fields)?).enumerate() {
-        if let Some((_, run)) = intervals.last_mut().filter(|last| last.0 == number) {
-            run.events.push(event);
+        if let Some(last) = intervals.last_mut().filter(|last| last.number == number) {
+            last.run.events.push(event);
             continue;
         }
         ensure!(start[i] <= end[i], "an interval ends before it starts");
@@ -101,7 +117,11 @@ pub fn decode(host: &str, fields: &Fields, intervals: &mut Vec<(u64, Run)>) -> R
             notes: serde_json::from_str(notes[i])?,
             ..Run::default()
         };
-        intervals.push((number, run));
+        intervals.push(Entry {
+            number,
+            run,
+            host_context: contexts.get(i).copied().flatten().map(Into::into),
+        });
     }
     Ok(())
 }

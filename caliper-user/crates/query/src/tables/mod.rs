@@ -1,5 +1,6 @@
 //! The public tables. Their columns are fixed for good: add, but never change.
 
+mod host;
 mod probes;
 mod records;
 
@@ -38,6 +39,11 @@ pub enum Table {
     Coverage,
     Blocks,
     Uncounted,
+    Hosts,
+    Pressure,
+    Throttling,
+    Delays,
+    Neighbours,
 }
 
 impl Table {
@@ -49,7 +55,13 @@ impl Table {
     pub fn depth(self) -> Depth {
         match self {
             Self::Runs => Depth::Runs,
-            Self::Processes | Self::Counters => Depth::Processes,
+            Self::Processes
+            | Self::Counters
+            | Self::Hosts
+            | Self::Pressure
+            | Self::Throttling
+            | Self::Delays
+            | Self::Neighbours => Depth::Processes,
             _ => Depth::Samples,
         }
     }
@@ -71,6 +83,11 @@ impl Table {
             Self::Coverage => return take(probes::coverage(&counts)?),
             Self::Blocks => return take(probes::blocks(&counts)?),
             Self::Uncounted => return take(probes::uncounted(&counts)?),
+            Self::Hosts => return take(host::hosts(dataset)?),
+            Self::Pressure => return take(host::pressure(dataset)?),
+            Self::Throttling => return take(host::throttling(dataset)?),
+            Self::Delays => return take(host::delays(dataset)?),
+            Self::Neighbours => return take(host::neighbours(dataset)?),
             Self::Cgroups => &summaries::cgroups,
             Self::Threads => &summaries::threads,
             Self::Modules => &summaries::modules,

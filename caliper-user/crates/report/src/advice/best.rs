@@ -17,11 +17,23 @@ const DATA_RULES: [&str; 5] = [
     "missing-symbols",
 ];
 
+/// The rules whose findings the opening has in its lines on the host.
+const HOST_RULES: [&str; 7] = [
+    "change",
+    "cpu-throttled",
+    "noisy-neighbour",
+    "steal-time",
+    "cpu-pressure",
+    "memory-pressure",
+    "io-pressure",
+];
+
 impl Finding {
     /// The first about the target, or else the first about the data.
     pub fn best(findings: &[Self]) -> Option<&Self> {
         let about_target = |finding: &&Self| !DATA_RULES.contains(&finding.rule);
-        findings.iter().find(about_target).or(findings.first())
+        let mut unsaid = findings.iter().filter(|of| !HOST_RULES.contains(&of.rule));
+        unsaid.clone().find(about_target).or(unsaid.next())
     }
 
     pub fn next(&self) -> &str {

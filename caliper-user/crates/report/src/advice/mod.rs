@@ -1,8 +1,11 @@
 //! `caliper advise`: rules that each look for one common problem.
 
 mod best;
+mod change;
 mod code;
+mod commands;
 mod counts;
+mod host;
 mod quality;
 mod rerun;
 mod runtimes;
@@ -20,7 +23,8 @@ use super::numbers::counted;
 use super::page::{Page, Tone};
 use super::{header, shorten};
 
-/// Doubts about the data come first, as they bear on all the rest. Then the largest comes first.
+/// Doubts about the data come first, as they bear on all the rest. A change comes next, as the
+/// other rules see only the average over it. Then the largest comes first.
 pub fn findings(subject: &Subject) -> Result<Vec<Finding>> {
     let mut found = code::findings(subject)?;
     let has_hot_spot = found
@@ -28,9 +32,10 @@ pub fn findings(subject: &Subject) -> Result<Vec<Finding>> {
         .any(|finding| finding.rule == code::HOT_SPOT_RULE);
     found.extend(runtimes::findings(subject, has_hot_spot)?);
     found.extend(time::findings(subject));
+    found.extend(host::findings(subject));
     found.extend(counts::findings(subject)?);
     found.sort_by(|a, b| b.share.total_cmp(&a.share));
-    Ok(chain(quality::findings(subject), found).collect())
+    Ok(chain!(quality::findings(subject), change::finding(subject)?, found).collect())
 }
 
 pub fn print(page: &mut Page, subject: &Subject, findings: &[Finding]) {

@@ -32,7 +32,7 @@ pub struct Subject<'a> {
     /// All the samples of each event.
     pub views: Vec<(EventId, View<'a>)>,
     /// The databases and filters, as a shell would take them.
-    source: Vec<String>,
+    pub(super) source: Vec<String>,
     cpu: Option<View<'a>>,
 }
 

@@ -36,6 +36,14 @@ impl Hierarchy {
         Self::all().into_iter().next()
     }
 
+    /// The hierarchy whose cgroups can limit CPU time: v2, unless one of v1 has that controller.
+    pub fn of_cpu_controller() -> Option<Self> {
+        let all = Self::all();
+        let claims = |hierarchy: &&Self| hierarchy.controllers.iter().any(|name| name == "cpu");
+        let unified = || all.iter().find(|hierarchy| hierarchy.id == 0);
+        all.iter().find(claims).or_else(unified).cloned()
+    }
+
     /// Every usable mount, the preferred one first. Of two mounts of one hierarchy, the one that
     /// shows more comes first.
     pub fn all() -> Vec<Self> {

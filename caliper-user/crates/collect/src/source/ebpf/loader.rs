@@ -9,16 +9,27 @@ use caliper_common::config::{
 use caliper_model::ProbeMode;
 use caliper_plan::{Plan, SamplerKind, Unwind};
 use caliper_sys::btf::{Btf, KERNEL_BTF};
-use caliper_sys::{cpus, procfs};
+use caliper_sys::{clock, cpus, procfs};
 
 use super::counting::reads_counter_times;
 use super::object::{OBJECT, Plain};
 use super::programs;
 use crate::process::args_limit;
 
+/// Parts of the names of fields that a kernel has only if it keeps scheduler statistics, schedules
+/// by cgroup, has uprobes, or is not real-time.
+const OPTIONAL: [&str; 6] = [
+    ".sched_info.",
+    "cfs_",
+    ".group_node",
+    ".utask",
+    "uprobe_",
+    ".mmap_lock.",
+];
+
 /// Gives the object, and the names of the sample rings that are in use.
-pub fn load(plan: &Plan) -> Result<(Ebpf, Vec<String>)> {
-    let config = configure(plan)?;
+pub fn load(plan: &Plan, launches: bool) -> Result<(Ebpf, Vec<String>)> {
+    let config = configure(plan, launches)?;
     let ring_names: Vec<String> = (0..config.rings).map(|n| format!("SAMPLES_{n}")).collect();
     let (global, verbose) = (Plain(config), log::log_enabled!(log::Level::Debug));
     let log_level = if verbose { u8::MAX } else { 0 };
@@ -55,7 +66,7 @@ pub fn load(plan: &Plan) -> Result<(Ebpf, Vec<String>)> {
             "`caliper info` says what this host and user can do",
         )
     })?;
-    programs::attach_all(&mut ebpf, plan)?;
+    programs::attach_all(&mut ebpf, plan, config.reads_run_queues == 1)?;
     Ok((ebpf, ring_names))
 }
 
@@ -64,7 +75,7 @@ fn iterates_tasks(plan: &Plan) -> bool {
         .any(|sampler| sampler.kind != SamplerKind::Perf)
 }
 
-fn configure(plan: &Plan) -> Result<Config> {
+fn configure(plan: &Plan, launches: bool) -> Result<Config> {
     let data_addresses = plan.samplers().any(|sampler| sampler.data_addresses);
     let mode = plan.probing.as_ref().map(|probing| probing.mode);
     let cpus = cpus::online()?.len() as u32;
@@ -79,6 +90,20 @@ fn configure(plan: &Plan) -> Result<Config> {
     let ring_mib = match plan.continuous {
         Some(_) => cpus.div_ceil(4 * rings).next_power_of_two().min(4),
         None => cpus.div_ceil(rings).next_power_of_two().clamp(4, 16),
+    };
+    let offsets = kernel_offsets(data_addresses || mode.is_some() || iterates_tasks(plan))?;
+    let of_queues = [
+        offsets.task_run_delay,
+        offsets.task_queue_node,
+        offsets.task_group_queue,
+        offsets.group_queue_cpu,
+        offsets.queue_tasks,
+    ];
+    // A launched program's process is older than the run, but has done next to nothing.
+    let accounts_since_ns = if launches && follows_tree {
+        0
+    } else {
+        clock::now_ns()
     };
     Ok(Config {
         pid_namespace: procfs::pid_namespace(),
@@ -103,7 +128,9 @@ fn configure(plan: &Plan) -> Result<Config> {
         counts_callers: (mode == Some(ProbeMode::Arcs)).into(),
         removes_probes: (mode == Some(ProbeMode::Coverage)).into(),
         runtimes: plan.runtimes.into(),
-        offsets: kernel_offsets(data_addresses || mode.is_some() || iterates_tasks(plan))?,
+        reads_run_queues: (!of_queues.contains(&0)).into(),
+        accounts_since_ns: bytemuck::cast(accounts_since_ns),
+        offsets,
     })
 }
 
@@ -112,14 +139,7 @@ fn kernel_offsets(with_extras: bool) -> Result<Offsets> {
         let file = std::fs::read(KERNEL_BTF)?;
         let btf = Btf::parse(&file)?;
         Offsets::resolve(with_extras, |path| match btf.bit_offset(path) {
-            // Only a kernel that keeps scheduler statistics, has uprobes, or is not real-time has these.
-            Err(_)
-                if [".sched_info.", ".utask", "uprobe_", ".mmap_lock."]
-                    .iter()
-                    .any(|part| path.contains(part)) =>
-            {
-                Ok(0)
-            }
+            Err(_) if OPTIONAL.iter().any(|part| path.contains(part)) => Ok(0),
             found => found,
         })
     };

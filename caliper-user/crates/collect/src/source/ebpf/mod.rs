@@ -21,6 +21,7 @@ mod perf_events;
 mod probes;
 mod programs;
 mod reader;
+mod run_queues;
 mod runtime_parts;
 mod runtime_uploader;
 mod side_band;

@@ -18,6 +18,8 @@ use caliper_sys::perf::{PerfEvent, Reading, Sampled, unless_offline};
 use caliper_sys::{bpf, clock, cpus};
 use perf_event_open_sys::bindings as abi;
 
+use super::run_queues::QueueTimers;
+
 /// A CPU's period is drawn again after this many samples of the target, or four times as many of
 /// anything. Going by time would starve a target that runs less than one period between draws.
 const SAMPLES_PER_DRAW: u64 = 16;
@@ -30,6 +32,7 @@ pub struct PerfEvents {
     /// One for each CPU, while there are scoped events.
     anchors: Vec<PerfEvent>,
     samplers: Vec<SamplerEvents>,
+    queue_timers: QueueTimers,
 }
 
 pub struct SamplerEvents {
@@ -55,8 +58,13 @@ struct CpuEvent {
 }
 
 impl PerfEvents {
-    /// The events are disabled.
-    pub fn open(plan: &Plan, program: OwnedFd, scope: Option<File>) -> Result<Self> {
+    /// The events are disabled, and the timers running.
+    pub fn open(
+        plan: &Plan,
+        program: OwnedFd,
+        scope: Option<File>,
+        queue_timers: QueueTimers,
+    ) -> Result<Self> {
         let cpus = cpus::online()?.len() as u64;
         let samplers = plan.samplers().map(|sampler| {
             // On a whole host, every CPU may well be busy.
@@ -78,6 +86,7 @@ impl PerfEvents {
             scope,
             anchors: Vec::new(),
             samplers: samplers.collect(),
+            queue_timers,
         };
         events.reopen()?;
         Ok(events)
@@ -122,7 +131,7 @@ impl PerfEvents {
                 events.enable()?;
             }
         }
-        Ok(())
+        self.queue_timers.reopen(&online)
     }
 
     fn open_anchors(&self, online: &[u32]) -> Result<Vec<PerfEvent>> {

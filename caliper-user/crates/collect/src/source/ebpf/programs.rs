@@ -10,6 +10,7 @@ use caliper_plan::{Plan, SamplerKind};
 use caliper_sys::bpf;
 
 use super::object::descriptor;
+use super::run_queues;
 
 /// The tracepoint at which a thread leaves the scheduler, in recent kernels.
 const RESUMPTION: &str = "sched_exit_tp";
@@ -30,10 +31,13 @@ fn iterator_of(kind: SamplerKind) -> Option<&'static str> {
     }
 }
 
-/// The sampling program and the iterators are only loaded.
-pub fn attach_all(ebpf: &mut Ebpf, plan: &Plan) -> Result<()> {
-    let sample: &mut PerfEvent = program(ebpf, "sample")?;
-    sample.load().map_err(|error| refused("sample", error))?;
+/// The sampling programs and the iterators are only loaded.
+pub fn attach_all(ebpf: &mut Ebpf, plan: &Plan, reads_run_queues: bool) -> Result<()> {
+    let of_queues = reads_run_queues.then_some(run_queues::PROGRAM);
+    for name in ["sample"].into_iter().chain(of_queues) {
+        let sample: &mut PerfEvent = program(ebpf, name)?;
+        sample.load().map_err(|error| refused(name, error))?;
+    }
     for sampler in plan.samplers() {
         let Some(name) = iterator_of(sampler.kind) else {
             continue;

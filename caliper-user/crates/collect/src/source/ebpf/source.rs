@@ -9,6 +9,7 @@ use aya::Ebpf;
 use aya::maps::{HashMap, MapData};
 use caliper_common::config::window;
 use caliper_common::record::ImageKey;
+use caliper_common::run_queue::{QueueKey, QueueSums};
 use caliper_plan::{Plan, Unwind};
 use caliper_sys::{clock, heap};
 use caliper_unwind::Cache;
@@ -18,6 +19,7 @@ use super::mapping_uploader::MappingUploader;
 use super::object::{ErrorCounters, Plain, descriptor, take};
 use super::perf_events::PerfEvents;
 use super::probes::{self, Probes};
+use super::run_queues::{KernelSums, QueueTimers};
 use super::runtime_uploader::RuntimeUploader;
 use super::target::Target;
 use super::windows::Windows;
@@ -41,6 +43,7 @@ struct EbpfSource {
     runtimes: RuntimeUploader,
     walks_in_kernel: bool,
     probes: Option<Probes>,
+    queue_sums: KernelSums,
 }
 
 struct EbpfSampling {
@@ -60,7 +63,7 @@ pub fn start(
     (opener, rules): (&Arc<Opener>, &Arc<Cache>),
     runtimes: &mut ProcessRuntimes,
 ) -> Result<Started> {
-    let (mut ebpf, rings) = loader::load(plan)?;
+    let (mut ebpf, rings) = loader::load(plan, launched.is_some())?;
     let program = plan
         .probing
         .as_ref()
@@ -70,6 +73,7 @@ pub fn start(
     heap::trim();
     let statistics = Arc::new(Statistics::new(plan));
     let errors = Arc::new(ErrorCounters::take(&mut ebpf)?);
+    let queue_sums = KernelSums::new(&mut ebpf, plan, errors.clone())?;
     let mut target = Target::new(&mut ebpf, plan, cgroups)?;
     let (output, events) = queue(statistics.clone(), plan.limits().queue);
     let shared = reader::Shared {
@@ -103,7 +107,8 @@ pub fn start(
         .map(|program| Probes::start(&mut ebpf, program, errors, plan, table.images(), opener));
     let probes = probes.transpose()?;
 
-    let perf_events = PerfEvents::open(plan, descriptor(&ebpf, "sample")?, scope)?;
+    let timers = QueueTimers::new(&ebpf, plan);
+    let perf_events = PerfEvents::open(plan, descriptor(&ebpf, "sample")?, scope, timers)?;
     let windows = Arc::new(Windows::new(take(&mut ebpf, "WINDOWS")?));
     let (commands, waiting) = mpsc::channel();
     let peers = controller::Peers {
@@ -126,6 +131,7 @@ pub fn start(
             runtimes: runtime_uploader,
             walks_in_kernel,
             probes,
+            queue_sums,
         }),
         sampling: Box::new(EbpfSampling {
             windows,
@@ -200,6 +206,12 @@ impl EventSource for EbpfSource {
         if let Some(probes) = &mut self.probes {
             probes.fill(batch, images, frames, last);
         }
+    }
+
+    fn take_queue_sums(&mut self, batch: &mut Batch) -> Vec<(QueueKey, QueueSums)> {
+        let (sums, note) = self.queue_sums.take();
+        batch.notes.extend(note);
+        sums
     }
 }
 

@@ -3,14 +3,14 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Result, anyhow};
-use caliper_model::{Interval, Note, Run, Sample, Thread};
+use caliper_model::{HostReading, Interval, Note, Run, Sample, Thread};
 use polars::prelude::DataFrame;
 
 use super::parts::Parts;
 use crate::columns::integers;
 use crate::manifest::{self, Part, StoredRun};
 use crate::parquet::{self, Encoder};
-use crate::schema::Stored;
+use crate::schema::{Stored, host};
 use crate::store::handle::{Store, damaged};
 use crate::store::inventory::{Depth, File, Hour, Scope, holder};
 use crate::store::layout::StoreTable;
@@ -27,6 +27,7 @@ struct Session {
     images: BTreeMap<i64, Image>,
     /// Those that are not yet in a part.
     samples: Vec<Row>,
+    readings: Vec<HostReading>,
     parts: Vec<Part>,
 }
 
@@ -44,6 +45,11 @@ pub fn read(
         if scope.depth == Depth::Runs {
             continue;
         }
+        save(
+            output,
+            &std::mem::take(&mut session.readings),
+            &mut session.parts,
+        )?;
         let paths = hour.paths(
             StoreTable::Processes,
             &hour.beside(StoreTable::Processes, &files)?,
@@ -91,12 +97,26 @@ impl Session {
         let decode = |fields: &_| runs::decode(host, fields, &mut intervals);
         store.read(&paths, None, decode)?;
         let mut wanted = Vec::new();
-        for (number, run) in intervals {
+        for runs::Entry {
+            number,
+            run,
+            host_context,
+        } in intervals
+        {
             let Some(name) = holder(&files, number) else {
                 continue;
             };
             if name.rolled_up || scope.overlaps(run.start, run.end) {
                 wanted.push(name);
+                if let Some(text) = host_context.filter(|_| scope.depth > Depth::Runs) {
+                    let file = || {
+                        store
+                            .location
+                            .join(hour.partition.path(StoreTable::Runs, name))
+                    };
+                    let readings = host::parse_list(&text).map_err(|why| damaged(&file(), why))?;
+                    self.readings.extend(readings);
+                }
                 self.add_interval(run, name.rolled_up.then_some(name.start));
             }
         }

@@ -1,0 +1,18 @@
+//! One sample, as it is streamed.
+
+use caliper_model::{Micros, Tally, ThreadState, Wait};
+
+use crate::ids::{CgroupId, StackId, ThreadId};
+
+#[derive(Clone, Copy, Debug)]
+pub struct Sample {
+    pub time: Micros,
+    /// A store's row can stand for several samples.
+    pub tally: Tally,
+    pub cpu_ns: Option<u64>,
+    pub state: ThreadState,
+    pub thread: ThreadId,
+    pub cgroup: Option<CgroupId>,
+    pub stack: StackId,
+    pub wait: Option<Wait>,
+}
