@@ -17,6 +17,7 @@ mod habits;
 mod hard_stacks;
 mod host_context;
 mod launch;
+mod live;
 mod measurements;
 mod names;
 mod namespaces;

@@ -4,13 +4,13 @@ use crate::support::{
     FAULTS, Guard, Scratch, args, binary, holds_in_time, is_running, run, spinner, wait_until,
 };
 
-struct Terminal {
+pub struct Terminal {
     _server: Guard,
-    scratch: Scratch,
+    pub scratch: Scratch,
 }
 
 impl Terminal {
-    fn new() -> Self {
+    pub fn new() -> Self {
         let scratch = Scratch::new();
         std::os::unix::fs::symlink(binary(), scratch.join("caliper")).unwrap();
         std::os::unix::fs::symlink(spinner("spin"), scratch.join("spin")).unwrap();
@@ -39,7 +39,7 @@ impl Terminal {
         terminal
     }
 
-    fn tmux(&self, words: &[&str]) -> String {
+    pub fn tmux(&self, words: &[&str]) -> String {
         run(self
             .scratch
             .program("tmux")
@@ -49,22 +49,22 @@ impl Terminal {
         .stdout
     }
 
-    fn press(&self, key: &str) {
+    pub fn press(&self, key: &str) {
         self.tmux(&["send-keys", key]);
     }
 
-    fn enter(&self, line: &str) {
+    pub fn enter(&self, line: &str) {
         self.tmux(&["send-keys", "-l", line]);
         self.press("Enter");
     }
 
     /// The screen with its history.
-    fn screen(&self) -> String {
+    pub fn screen(&self) -> String {
         self.tmux(&["capture-pane", "-p", "-J", "-S", "-"])
     }
 
     #[track_caller]
-    fn wait_for(&self, text: &str) {
+    pub fn wait_for(&self, text: &str) {
         let shown = holds_in_time(|| self.screen().contains(text));
         assert!(
             shown,

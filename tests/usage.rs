@@ -181,10 +181,17 @@ fn short_help_is_one_screen_that_starts_with_examples() {
         (args!["offcpu", "-h"], "caliper offcpu"),
     ] {
         let help = scratch.ok(words).stdout;
-        assert!(help.starts_with(&format!("Examples:\n  {example}")), "{help}");
+        assert!(
+            help.starts_with(&format!("Examples:\n  {example}")),
+            "{help}"
+        );
         assert!(help.lines().count() < 24, "{help}");
     }
-    for words in [args!["--help", "-h"], args!["help"], args!["offcpu", "--help"]] {
+    for words in [
+        args!["--help", "-h"],
+        args!["help"],
+        args!["offcpu", "--help"],
+    ] {
         scratch.ok(words).prints("--source-path-map");
     }
     scratch.ok(args!["help", "diff"]).prints("--base-since");
@@ -195,12 +202,17 @@ fn help_explains_a_measurement_and_one_of_your_own() {
     let scratch = Scratch::new();
     let offcpu = scratch.ok(args!["help", "offcpu"]);
     offcpu.prints("How to read it:").prints("--min-wait TIME");
-    let file = "description = \"long \\u001b[2J waits\"\nextends = \"offcpu\"\nmin-wait = \"9ms\"\n";
+    let file =
+        "description = \"long \\u001b[2J waits\"\nextends = \"offcpu\"\nmin-wait = \"9ms\"\n";
     scratch.write("slow.toml", file);
-    let own = scratch.ok(args!["help", "slow.toml"]).prints("works as offcpu");
+    let own = scratch
+        .ok(args!["help", "slow.toml"])
+        .prints("works as offcpu");
     let own = own.prints("9ms").prints("caliper slow.toml ./app");
     assert!(own.stdout.starts_with("long ") && !own.stdout.contains('\x1b'));
-    scratch.ok(args!["help", "perf"]).prints("caliper --live -w");
+    scratch
+        .ok(args!["help", "perf"])
+        .prints("caliper --live -w");
     let unknown = scratch.caliper(args!["help", "ofcpu"]);
     unknown.exits(2).says("did you mean `offcpu`");
 }

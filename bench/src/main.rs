@@ -4,6 +4,7 @@ mod bench;
 mod bpf;
 mod cgroup;
 mod figures;
+mod live;
 mod overhead;
 mod probes;
 mod rate;
@@ -26,7 +27,7 @@ use cgroup::Cgroup;
 
 type Part = fn(&Bench) -> Result<()>;
 
-const PARTS: [(&str, Part); 7] = [
+const PARTS: [(&str, Part); 8] = [
     ("overhead", overhead::run),
     ("walk", walk::run),
     ("start", start::run),
@@ -34,6 +35,7 @@ const PARTS: [(&str, Part); 7] = [
     ("replay", replay::run),
     ("probes", probes::run),
     ("runtimes", runtimes::run),
+    ("live", live::run),
 ];
 
 fn main() -> Result<()> {

@@ -6,4 +6,5 @@
 pub mod agent;
 pub mod cli;
 pub mod gui;
+pub mod live;
 pub mod run;

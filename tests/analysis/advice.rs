@@ -8,7 +8,9 @@ use serde_json::Value;
 
 use super::sections::{ended, traps, waits, wall_clock};
 use super::{assert_has, json, saved, text, typed};
-use crate::support::{Build, Cgroup, FAULTS, Guard, Scratch, args, binary, run, spinner, wait_until};
+use crate::support::{
+    Build, Cgroup, FAULTS, Guard, Scratch, args, binary, run, spinner, wait_until,
+};
 use crate::synthetic::{Recording, save_repeats};
 
 pub fn finding(scratch: &Scratch, database: &str, rule: &str) -> Option<Value> {
@@ -133,7 +135,16 @@ fn a_suggested_run_launches_the_same_words_and_keeps_both_filters() {
     scratch.install(&spinner("spin"), "my app");
     scratch.install(&spinner("spin"), "other");
     let script = "'./my app' 20; ./other 20; printf '%s|' \"$0\" >> words";
-    scratch.ok(args!["-s", "1ms", "-p", "(ignore)other", "sh", "-c", script, "it's $x"]);
+    scratch.ok(args![
+        "-s",
+        "1ms",
+        "-p",
+        "(ignore)other",
+        "sh",
+        "-c",
+        script,
+        "it's $x"
+    ]);
     let next = follow(&scratch, "-p 'my app'", "few-samples");
     assert_has(&next, "-p 'my app' -p '(ignore)other' -- sh");
     assert_eq!(scratch.read("words"), "it's $x|it's $x|");
@@ -145,14 +156,21 @@ fn a_suggested_run_keeps_the_cgroup_or_the_pid_and_the_duration() {
     let (scratch, cgroup) = (Scratch::new(), Cgroup::new());
     let busy = cgroup.start(args!["nice", "-n", -20, spinner("spin"), 600_000]);
     for (target, words) in [
-        (args!["--cgroup", cgroup.path()], format!("-w --cgroup {} -e ", cgroup.path())),
+        (
+            args!["--cgroup", cgroup.path()],
+            format!("-w --cgroup {} -e ", cgroup.path()),
+        ),
         (args![busy.pid()], format!("ms {}", busy.pid())),
     ] {
         scratch.ok([args!["-s", "10ms", "-e", "300ms"], target].concat());
         assert_has(&follow(&scratch, "", "few-samples"), &words);
         let samples = scratch.table("samples");
         assert!(!samples.is_empty());
-        assert!(samples.iter().all(|row| row.int("pid") == i64::from(busy.pid())));
+        assert!(
+            samples
+                .iter()
+                .all(|row| row.int("pid") == i64::from(busy.pid()))
+        );
     }
 }
 

@@ -88,7 +88,10 @@ fn time_means_what_it_does_in_duckdb() {
     let values = format!("SELECT {columns} FROM samples ORDER BY time");
     let queries = [&[values.as_str()], QUERIES].concat();
     for table in ["samples", "runs"] {
-        text(&scratch, &format!("export db --table {table} -o {table}.parquet"));
+        text(
+            &scratch,
+            &format!("export db --table {table} -o {table}.parquet"),
+        );
     }
     let script = r#"
 import duckdb, json, os, sys
@@ -119,12 +122,35 @@ fn a_condition_on_time_chooses_the_samples_that_since_does_in_a_database_and_a_s
     for source in ["db", "store"] {
         for (filter, count) in [
             (args!["--since", "2026-03-01T13:00:00.004+01:00"], 6),
-            (args!["--where", "'2026-03-01T13:00:00.004+01:00' <= time"], 6),
-            (args!["--where", "time < now() AND process <> 'it''s ''''\\'"], 10),
-            (args!["--where", "time_bucket('5ms', time) IN (TIMESTAMP '2026-03-01 12:00')", "--until", "+3ms"], 3),
+            (
+                args!["--where", "'2026-03-01T13:00:00.004+01:00' <= time"],
+                6,
+            ),
+            (
+                args!["--where", "time < now() AND process <> 'it''s ''''\\'"],
+                10,
+            ),
+            (
+                args![
+                    "--where",
+                    "time_bucket('5ms', time) IN (TIMESTAMP '2026-03-01 12:00')",
+                    "--until",
+                    "+3ms"
+                ],
+                3,
+            ),
         ] {
-            let query = args!["query", "SELECT COUNT(*) AS n FROM samples", source, "--format", "csv"];
-            assert_eq!(scratch.ok([query, filter].concat()).stdout, format!("n\n{count}\n"));
+            let query = args![
+                "query",
+                "SELECT COUNT(*) AS n FROM samples",
+                source,
+                "--format",
+                "csv"
+            ];
+            assert_eq!(
+                scratch.ok([query, filter].concat()).stdout,
+                format!("n\n{count}\n")
+            );
         }
         let described = answer(&scratch, "DESCRIBE samples", source);
         let time = json!({"column_name": "time", "column_type": "TIMESTAMP WITH TIME ZONE"});
@@ -146,7 +172,10 @@ fn describe_gives_the_columns_that_a_table_or_a_query_has() {
         assert_eq!(names, exported);
     }
     assert_eq!(
-        text(&scratch, "query 'DESCRIBE SELECT now(), weight / 2 AS w FROM samples' db --format csv"),
+        text(
+            &scratch,
+            "query 'DESCRIBE SELECT now(), weight / 2 AS w FROM samples' db --format csv"
+        ),
         "column_name,column_type\n\"now\",\"TIMESTAMP WITH TIME ZONE\"\n\"w\",\"DOUBLE\"\n"
     );
 }
@@ -157,15 +186,24 @@ fn a_mistake_with_time_or_a_function_is_explained() {
     for (condition, words) in [
         ("time > 'yesterday'", "'yesterday' is not a time such as"),
         ("time > TIMESTAMP '2026-02-30'", "is not a time"),
-        ("time > now() - INTERVAL '1 fortnight'", "is not an interval"),
+        (
+            "time > now() - INTERVAL '1 fortnight'",
+            "is not an interval",
+        ),
         ("date_trunc('age', time) = time", "second, minute"),
         ("time_bucket('0s', time) = time", "above 0"),
         ("time_bucket(time) = time", "time_bucket(INTERVAL"),
         ("date_trunc('hour', pid) = time", "not allowed"),
-        ("date_trunk('hour', time) = time", "did you mean `date_trunc`? the functions are abs,"),
+        (
+            "date_trunk('hour', time) = time",
+            "did you mean `date_trunc`? the functions are abs,",
+        ),
     ] {
         let sql = format!("SELECT pid FROM samples WHERE {condition}");
-        for line in [args!["query", sql, "db"], args!["report", "db", "--where", condition]] {
+        for line in [
+            args!["query", sql, "db"],
+            args!["report", "db", "--where", condition],
+        ] {
             let output = scratch.caliper(line).exits(2).says(words);
             assert!(!output.stderr.contains("read_csv"), "{output:?}");
         }
@@ -178,6 +216,9 @@ fn floats_are_rounded_only_for_people() {
     let query = "query 'SELECT 0.1 + 0.2 AS a, 2 / 3 AS b' db";
     assert!(text(&scratch, query).ends_with("\n0.3  0.666667\n"));
     for format in ["csv", "json"] {
-        assert_has(&text(&scratch, &format!("{query} --format {format}")), "0.30000000000000004");
+        assert_has(
+            &text(&scratch, &format!("{query} --format {format}")),
+            "0.30000000000000004",
+        );
     }
 }

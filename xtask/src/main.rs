@@ -46,7 +46,7 @@ Usage: cargo xtask TASK
       --add FILE           copy a program or another file into the guest's /bin
   engines                  check the manual's queries on 100 hosts, in DuckDB, ClickHouse and Spark
   bench [ROUNDS] [PART...] time a release build beside perf and bpftrace: overhead, walk, start,
-                           rate, replay, probes and runtimes
+                           rate, replay, probes, runtimes and live
   dist                     make a tarball and a .deb of a release build, in target/dist
   fuzz [TARGET] [SECONDS]  fuzz one target or each in turn, for 60 seconds by default
 ";

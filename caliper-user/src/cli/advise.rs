@@ -50,7 +50,9 @@ impl AdviseArgs {
             _ => self.files.databases.clone(),
         };
         let profile = self.selection.load(databases, &ModuleOptions::default())?;
-        let names = names.iter().map(|name| shell_words(&[name.to_string_lossy().into_owned()]));
+        let names = names
+            .iter()
+            .map(|name| shell_words(&[name.to_string_lossy().into_owned()]));
         let subject = Subject::new(&profile, names.chain(self.selection.quoted()).collect());
         let findings = advice::findings(&subject)?;
         let by_name = match extension(path).as_str() {

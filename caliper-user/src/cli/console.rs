@@ -1,7 +1,7 @@
 //! All that goes to stderr: errors, the log and the progress line.
 
 use std::io::{self, Write};
-use std::sync::{Mutex, MutexGuard};
+use std::sync::{Mutex, MutexGuard, OnceLock};
 
 use caliper_base::error::{FAILED, Problem};
 use caliper_base::text::sanitize;
@@ -14,6 +14,9 @@ use crate::agent::journal;
 
 /// The status line that is on the screen, if any.
 static SHOWN: Mutex<Option<Placement>> = Mutex::new(None);
+static LOG_COPY: OnceLock<LogCopy> = OnceLock::new();
+
+type LogCopy = Box<dyn Fn(Level, &str) + Send + Sync>;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Placement {
@@ -124,6 +127,11 @@ pub fn set_verbosity(verbosity: u8) {
     });
 }
 
+/// Also hands each later message of the log to `copy`. Only the first call counts.
+pub fn copy_log_to(copy: impl Fn(Level, &str) + Send + Sync + 'static) {
+    LOG_COPY.get_or_init(|| Box::new(copy));
+}
+
 struct Logger;
 
 impl Log for Logger {
@@ -143,7 +151,11 @@ impl Log for Logger {
                 Level::Info => "note".to_owned(),
                 Level::Debug | Level::Trace => format!("debug: {}", record.target()),
             };
-            print(&label, &record.args().to_string());
+            let message = record.args().to_string();
+            print(&label, &message);
+            if let Some(copy) = LOG_COPY.get() {
+                copy(record.level(), &message);
+            }
         }
     }
 

@@ -64,11 +64,18 @@ impl ManualArgs {
             page.render_synopsis_section(out)?;
             page.render_description_section(out)?;
             // What comes before the first heading belongs to the description. The exit status follows.
-            let paragraphs = after.split("\n\n").filter(|text| !text.starts_with("Exit status"));
-            let (sections, remarks): (Vec<_>, Vec<_>) = paragraphs.partition(|text| heading(text).is_some());
+            let paragraphs = after
+                .split("\n\n")
+                .filter(|text| !text.starts_with("Exit status"));
+            let (sections, remarks): (Vec<_>, Vec<_>) =
+                paragraphs.partition(|text| heading(text).is_some());
             write_sections(out, &remarks.join("\n\n"))?;
             page.render_options_section(out)?;
-            let status = if command.get_name() == "diff" { GATE_STATUS } else { EXIT_STATUS };
+            let status = if command.get_name() == "diff" {
+                GATE_STATUS
+            } else {
+                EXIT_STATUS
+            };
             let rest = sections.into_iter().chain([status, FILES, ENVIRONMENT]);
             write_sections(out, &rest.collect_vec().join("\n\n"))?;
             Ok(writeln!(out, ".SH \"SEE ALSO\"\n.BR caliper (1)")?)
@@ -91,7 +98,9 @@ fn write_sections(out: &mut dyn Write, text: &str) -> io::Result<()> {
         writeln!(out, ".SH \"{}\"", title.to_uppercase())?;
         for line in paragraph.lines().skip(1) {
             match line.trim().split_once("  ") {
-                _ if line.starts_with("   ") || title == "Tables" => writeln!(out, "{}", escaped(line))?,
+                _ if line.starts_with("   ") || title == "Tables" => {
+                    writeln!(out, "{}", escaped(line))?
+                }
                 Some((term, meaning)) => {
                     writeln!(out, ".TP\n\\fB{}\\fR\n{}", escaped(term), escaped(meaning))?;
                 }

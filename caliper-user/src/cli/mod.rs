@@ -114,7 +114,9 @@ fn dispatch(words: &[OsString]) -> Result<u8> {
             console::emit(&help::brief(words, &command)?);
             Ok(USAGE)
         }
-        [first, topic] if first == "help" && !is_command(topic) => print(help::topic(topic, &command)?),
+        [first, topic] if first == "help" && !is_command(topic) => {
+            print(help::topic(topic, &command)?)
+        }
         [first, ..] if is_command(first) => perf::with_hint(words, &command, || run_command(words)),
         _ => perf::with_hint(words, &command, || measure::run(words, &names)),
     };
@@ -122,7 +124,9 @@ fn dispatch(words: &[OsString]) -> Result<u8> {
         error.downcast_ref().map(<clap::Error>::kind) == Some(ErrorKind::DisplayHelp)
     };
     match outcome {
-        Err(error) if is_help(&error) && help::is_brief(words) => print(help::brief(words, &command)?),
+        Err(error) if is_help(&error) && help::is_brief(words) => {
+            print(help::brief(words, &command)?)
+        }
         other => other,
     }
 }

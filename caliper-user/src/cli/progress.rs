@@ -7,7 +7,7 @@ use caliper_report::numbers::{count, counted};
 
 use super::console;
 use crate::gui::feed::Feed;
-use crate::run::{Observer, Stage};
+use crate::run::{Observer, Stage, clock};
 
 /// A program that is done sooner has the terminal all to itself.
 const DELAY_FOR_PROGRAMS: Duration = Duration::from_secs(1);
@@ -65,13 +65,5 @@ impl Observer for ProgressLine<'_> {
         };
         console::show_status(&line, launched);
         self.drawn = line;
-    }
-}
-
-fn clock(time: Duration) -> String {
-    let seconds = time.as_secs();
-    match seconds / 3600 {
-        0 => format!("{}:{:02}", seconds / 60, seconds % 60),
-        hours => format!("{hours}:{:02}:{:02}", seconds / 60 % 60, seconds % 60),
     }
 }

@@ -12,8 +12,13 @@ use caliper_symbolize::Symbolizer;
 use caliper_sys::heap;
 use crossbeam_channel::Receiver;
 
+use super::observer::Listener;
+
 /// Twice this is the most that `kill -9` may cost.
 const COMMIT_INTERVAL: Duration = Duration::from_secs(5);
+/// When a listener first gets names, and how often after that, by the time of the events.
+const FIRST_PUBLICATION: Micros = 400_000;
+const PUBLICATION_INTERVAL: Micros = 1_000_000;
 
 pub struct Ending {
     /// `None` if the collector failed.
@@ -30,11 +35,21 @@ pub struct Committer {
     segment: Segment,
     /// The latest of each since the last commit.
     counters: BTreeMap<(ProcessId, u8), Counter>,
+    listener: Option<Box<dyn Listener>>,
+    publish_at: Micros,
 }
 
 impl Committer {
-    pub fn new(run: Run, takes_samples: bool, limits: MemoryLimits, writer: Writer) -> Self {
+    pub fn new(
+        run: Run,
+        takes_samples: bool,
+        limits: MemoryLimits,
+        writer: Writer,
+        listener: Option<Box<dyn Listener>>,
+    ) -> Self {
         Self {
+            listener,
+            publish_at: run.start + FIRST_PUBLICATION,
             run,
             takes_samples,
             writer,
@@ -51,6 +66,7 @@ impl Committer {
         let mut committed = Instant::now();
         for batch in batches {
             self.add(batch);
+            self.publish();
             if committed.elapsed() >= COMMIT_INTERVAL {
                 committed = Instant::now();
                 self.commit(false)?;
@@ -83,8 +99,8 @@ impl Committer {
         let counters = batch.rows.counters.drain(..);
         self.counters
             .extend(counters.map(|row| ((row.process, row.event), row)));
-        self.segment.append(batch.rows);
-        (self.segment.processes).extend(batch.images.into_iter().map(|image| image.process));
+        (batch.rows.processes).extend(batch.images.into_iter().map(|image| image.process));
+        self.append(batch.rows);
         self.run.probes = batch.probes;
         self.run.end = batch.time.max(self.run.start);
         self.run.events = batch.events;
@@ -96,6 +112,26 @@ impl Committer {
         }
     }
 
+    fn append(&mut self, rows: Segment) {
+        if let Some(listener) = &mut self.listener {
+            listener.add(&rows);
+        }
+        self.segment.append(rows);
+    }
+
+    fn publish(&mut self) {
+        let late = self.run.end - self.publish_at;
+        let Some(listener) = self.listener.as_mut().filter(|_| late >= 0) else {
+            return;
+        };
+        self.publish_at += (late / PUBLICATION_INTERVAL + 1) * PUBLICATION_INTERVAL;
+        let mut names = Segment::default();
+        self.symbolizer.drain_names(&mut names);
+        listener.add(&names);
+        listener.publish(&self.run);
+        self.segment.append(names);
+    }
+
     fn note(&mut self, note: Note) {
         if note.warning {
             log::warn!("{}", note.message);
@@ -104,13 +140,15 @@ impl Committer {
     }
 
     fn commit(&mut self, last: bool) -> Result<()> {
+        let mut names = Segment::default();
+        for note in self.symbolizer.drain(&mut names, last) {
+            self.note(note);
+        }
+        self.append(names);
         let mut segment = std::mem::take(&mut self.segment);
         segment
             .counters
             .extend(std::mem::take(&mut self.counters).into_values());
-        for note in self.symbolizer.drain(&mut segment, last) {
-            self.note(note);
-        }
         self.writer.commit(&self.run, segment)?;
         heap::trim();
         Ok(())

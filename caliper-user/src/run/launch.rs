@@ -32,9 +32,15 @@ pub struct Launch<'a> {
 impl<'a> Launch<'a> {
     /// Forks the program's process, which waits for [`release`](Self::release). With `killable`,
     /// its orphans become our children, so that [`kill_all`](Self::kill_all) finds daemons too.
-    pub fn prepare(program: &'a Program, signals: &Signals, killable: bool) -> Result<Self> {
+    /// So they do if it runs `behind_screen`, whose user can end it, and which it must not disturb.
+    pub fn prepare(
+        program: &'a Program,
+        signals: &Signals,
+        killable: bool,
+        behind_screen: bool,
+    ) -> Result<Self> {
         let mut strangers = Vec::new();
-        if killable {
+        if killable || behind_screen {
             strangers.extend(
                 descendants(process::id(), &[])
                     .into_iter()
@@ -52,6 +58,7 @@ impl<'a> Launch<'a> {
             environment: environment(program)?,
             user: program.user.as_ref(),
             may_be_script: !head(program).contains(&0),
+            leaves_terminal: behind_screen,
         };
         let held = SuspendedChild::fork(&exec, signals).map_err(|error| explain(program, error))?;
         Ok(Self {
@@ -91,22 +98,32 @@ impl<'a> Launch<'a> {
         }
     }
 
+    /// Asks the program and all its descendants to end, and returns whether they soon did.
+    pub fn terminate_all(&mut self) -> bool {
+        self.signal_all(&[Signal::SIGTERM, Signal::SIGCONT]);
+        self.await_all(&[])
+    }
+
     /// Ends the program and all its descendants: by asking first, then by force.
     pub fn kill_all(&mut self) {
-        self.signal_all(&[Signal::SIGTERM, Signal::SIGCONT]);
-        for signals in [&[][..], &[Signal::SIGKILL]] {
-            let deadline = Instant::now() + KILL_GRACE;
-            while Instant::now() < deadline {
-                if self.signal_all(signals) == 0 {
-                    return;
-                }
-                thread::sleep(Duration::from_millis(20));
-            }
+        if !self.terminate_all() && !self.await_all(&[Signal::SIGKILL]) {
+            log::warn!(
+                "{} of the program's processes outlived SIGKILL",
+                self.signal_all(&[])
+            );
         }
-        log::warn!(
-            "{} of the program's processes outlived SIGKILL",
-            self.signal_all(&[])
-        );
+    }
+
+    /// Sends the signals again and again, and returns whether all processes ended in time.
+    fn await_all(&mut self, signals: &[Signal]) -> bool {
+        let deadline = Instant::now() + KILL_GRACE;
+        while Instant::now() < deadline {
+            if self.signal_all(signals) == 0 {
+                return true;
+            }
+            thread::sleep(Duration::from_millis(20));
+        }
+        false
     }
 
     /// Returns how many processes are left.

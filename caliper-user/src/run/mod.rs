@@ -13,7 +13,7 @@ use caliper_sys::heap;
 use caliper_sys::process::Handle;
 use caliper_sys::signals::Signals;
 use launch::Launch;
-pub use observer::{Observer, Stage};
+pub use observer::{Listener, Observer, Stage, clock};
 use recording::Recording;
 use wait::{Ending, Wait};
 
@@ -34,13 +34,14 @@ pub fn execute_holding(plan: &Plan, signals: &Signals, observer: &mut dyn Observ
     heap::keep_small();
     let program = plan.target.program.as_ref();
     let mut launch = program
-        .map(|program| Launch::prepare(program, signals, plan.kill))
+        .map(|program| Launch::prepare(program, signals, plan.kill, observer.owns_terminal()))
         .transpose()?;
     let mut writer = Writer::create(&plan.database)?;
     if plan.repeat.is_some() {
         writer = writer.unlisted();
     }
-    let recording = Recording::start(plan, launch.as_ref().map(Launch::pid), writer)?;
+    let launched = launch.as_ref().map(Launch::pid);
+    let recording = Recording::start(plan, launched, writer, observer.listener())?;
     if let Some(launch) = &mut launch {
         launch.release()?;
     }
@@ -66,13 +67,16 @@ pub fn execute_holding(plan: &Plan, signals: &Signals, observer: &mut dyn Observ
 
     observer.show(Stage::Saving);
     let exit_status = launch.as_mut().and_then(Launch::poll);
-    let saved = recording.finish(exit_status, plan.cgroups.removals().collect());
+    let saved = recording.finish(exit_status, plan.cgroups.removals().collect(), observer);
     heap::release_code();
     observer.show(Stage::Away);
     if let Some(launch) = &mut launch {
         if plan.kill {
             launch.kill_all();
-        } else if launch.poll().is_none() {
+        } else if ending == Ending::Quit {
+            launch.terminate_all();
+        }
+        if !plan.kill && launch.poll().is_none() {
             log::info!("the program is still running, as PID {}", launch.pid());
         }
     }

@@ -11,6 +11,7 @@ use caliper_plan::Plan;
 use caliper_sys::files;
 
 use super::committer::{Committer, Ending};
+use super::observer::{Listener, Observer};
 
 /// A minute of batches. If storing falls further behind, the collector waits and counts its losses.
 const MAX_WAITING_BATCHES: usize = 600;
@@ -24,7 +25,12 @@ pub struct Recording {
 
 impl Recording {
     /// Sampling is on when this returns. `launched` is our child, held just before its exec.
-    pub fn start(plan: &Plan, launched: Option<u32>, writer: Writer) -> Result<Self> {
+    pub fn start(
+        plan: &Plan,
+        launched: Option<u32>,
+        writer: Writer,
+        listener: Option<Box<dyn Listener>>,
+    ) -> Result<Self> {
         files::raise_descriptor_limit()?;
         let (output, batches) = crossbeam_channel::bounded(MAX_WAITING_BATCHES);
         let collector = Collector::start(plan, launched, move |mut processor, _| {
@@ -51,7 +57,7 @@ impl Recording {
         let limits = plan.limits();
         let (ending, ended) = crossbeam_channel::bounded(1);
         let committer = threads::spawn("committer", move || {
-            Committer::new(run, takes_samples, limits, writer).run(&batches, &ended)
+            Committer::new(run, takes_samples, limits, writer, listener).run(&batches, &ended)
         })?;
         Ok(Self {
             collector,
@@ -70,7 +76,12 @@ impl Recording {
     }
 
     /// Stops sampling and saves the rest. After a failure, what was collected is saved as unfinished.
-    pub fn finish(self, exit_status: Option<i32>, notes: Vec<Note>) -> Result<()> {
+    pub fn finish(
+        self,
+        exit_status: Option<i32>,
+        notes: Vec<Note>,
+        observer: &mut dyn Observer,
+    ) -> Result<()> {
         let stopped = self.collector.stop();
         let end = stopped.as_ref().ok().copied();
         // It fails only if the committer has, which says why below.
@@ -79,6 +90,7 @@ impl Recording {
             exit_status,
             notes,
         });
+        observer.sampling_has_stopped();
         threads::join(self.committer)??;
         stopped.map(drop)
     }

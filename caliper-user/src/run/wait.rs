@@ -22,6 +22,7 @@ const DOUBLE_PRESS: Duration = Duration::from_secs(1);
 pub enum Ending {
     TargetEnded,
     TimeUp,
+    Quit,
     Signalled(Signal),
     RecordingFailed,
 }
@@ -75,6 +76,8 @@ impl Wait<'_, '_> {
                 return Ending::TargetEnded;
             } else if self.recording.has_failed() {
                 return Ending::RecordingFailed;
+            } else if self.observer.has_quit() {
+                return Ending::Quit;
             } else if left.is_zero() {
                 return Ending::TimeUp;
             } else if let Some((_, signal)) = interruptions

@@ -8,7 +8,8 @@ use polars::sql::{keywords, sql_expr};
 use crate::sql_time::FUNCTIONS;
 
 /// Polars has these too, but leaves them out of its list.
-const UNLISTED: &str = "array_agg bit_not div normalize split_part string_agg string_to_array time timestamp trunc";
+const UNLISTED: &str =
+    "array_agg bit_not div normalize split_part string_agg string_to_array time timestamp trunc";
 
 /// The cause and the remedy, if an error of Polars is that it has no such function.
 pub fn explain(error: &str) -> Option<(String, String)> {

@@ -37,6 +37,9 @@ pub fn faithfully<T: Clone + Display + PartialEq + VisitMut>(
         Err(ParserError::RecursionLimitExceeded) => {
             Err("its times nest too deeply; name a part of them with WITH".into())
         }
-        _ => Err("with times in it, it can have neither quotes within a name nor two signs in a row".into()),
+        _ => Err(
+            "with times in it, it can have neither quotes within a name nor two signs in a row"
+                .into(),
+        ),
     }
 }

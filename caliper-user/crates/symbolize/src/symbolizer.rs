@@ -189,6 +189,16 @@ impl Symbolizer {
         }
     }
 
+    /// Moves the rows for all frames so far into `segment`, and leaves machine code and upkeep to
+    /// the next drain.
+    pub fn drain_names(&mut self, segment: &mut Segment) {
+        self.kernel.symbolize(&mut self.context, true);
+        for process in self.processes.values_mut() {
+            process.symbolize(&mut self.context.output);
+        }
+        self.context.output.move_to(segment);
+    }
+
     /// Moves the rows for all frames so far into `segment`. The notes come with the `last` one.
     pub fn drain(&mut self, segment: &mut Segment, last: bool) -> Vec<Note> {
         self.kernel.symbolize(&mut self.context, true);

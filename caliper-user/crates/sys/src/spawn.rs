@@ -19,6 +19,9 @@ pub struct Exec<'a> {
     pub user: Option<&'a Account>,
     /// Hand the file to `/bin/sh` if the kernel does not know its format.
     pub may_be_script: bool,
+    /// Give up the controlling terminal, so that `/dev/tty` cannot be opened. The process group
+    /// stays, and with it the signals from the keyboard.
+    pub leaves_terminal: bool,
 }
 
 #[derive(Debug)]
@@ -50,6 +53,9 @@ impl SuspendedChild {
             ForkResult::Parent { child } => child,
             ForkResult::Child => {
                 drop(channel);
+                if exec.leaves_terminal {
+                    leave_terminal();
+                }
                 let report = |step: nix::Result<()>| {
                     let errno = step.err().map_or(0, |errno| errno as i32);
                     (&theirs).write_all(&errno.to_ne_bytes()).is_ok() && errno == 0
@@ -115,6 +121,14 @@ impl Drop for SuspendedChild {
             let _ = self.channel.shutdown(std::net::Shutdown::Both);
             let _ = waitpid(self.pid, None);
         }
+    }
+}
+
+fn leave_terminal() {
+    // SAFETY: the path is a C string, and the request takes no argument. The exec closes the file.
+    unsafe {
+        let terminal = libc::open(c"/dev/tty".as_ptr(), libc::O_RDONLY | libc::O_CLOEXEC);
+        libc::ioctl(terminal, libc::TIOCNOTTY);
     }
 }
 

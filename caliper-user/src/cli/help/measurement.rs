@@ -45,7 +45,8 @@ impl<'a> Explanation<'a> {
             explanation.question = sanitize(&measurement.description).into_owned();
             explanation.method = format!("It is one of your own, and works as {like} does.");
             let settings = measurement.settings.iter();
-            let mut settings = settings.map(|set| format!("--{} {}", set.key, set.values.join(",")));
+            let mut settings =
+                settings.map(|set| format!("--{} {}", set.key, set.values.join(",")));
             if !measurement.settings.is_empty() {
                 explanation.method += &format!(" It sets {}.", sanitize(&settings.join(", ")));
             }
@@ -83,7 +84,11 @@ impl<'a> Explanation<'a> {
         let measurement = self.measurement;
         let is_special = |arg: &&Arg| match arg.get_long().unwrap_or_default() {
             "since" | "until" | "where" => false,
-            "unwind" => measurement.stacks && measurement.takes("unwind") && measurement.kind != Kind::Phases,
+            "unwind" => {
+                measurement.stacks
+                    && measurement.takes("unwind")
+                    && measurement.kind != Kind::Phases
+            }
             "metrics" => true,
             "repeat" => measurement.kind == Kind::Counts && measurement.probes.is_none(),
             "module-include" => measurement.probes.is_some(),
@@ -92,17 +97,28 @@ impl<'a> Explanation<'a> {
                 measurement.takes(long) && !kinds.iter().all(|kind| kind.takes(long))
             }
         };
-        command.get_arguments().filter(is_special).map(option).join("\n")
+        command
+            .get_arguments()
+            .filter(is_special)
+            .map(option)
+            .join("\n")
     }
 }
 
 fn option(arg: &Arg) -> String {
     const COLUMN: usize = 28;
     let long = || format!("--{}", arg.get_long().unwrap_or_default());
-    let flag = arg.get_short().map_or_else(long, |letter| format!("-{letter}"));
-    let name = format!("  {flag} {}", arg.get_value_names().unwrap_or_default().join(" "));
+    let flag = arg
+        .get_short()
+        .map_or_else(long, |letter| format!("-{letter}"));
+    let name = format!(
+        "  {flag} {}",
+        arg.get_value_names().unwrap_or_default().join(" ")
+    );
     let help = arg.get_help().map(ToString::to_string).unwrap_or_default();
-    let help = help.trim_start_matches("offcpu: ").trim_start_matches("overview: ");
+    let help = help
+        .trim_start_matches("offcpu: ")
+        .trim_start_matches("overview: ");
     if name.len() < COLUMN {
         return wrapped(&format!("{name:COLUMN$}"), help);
     }
@@ -115,10 +131,17 @@ fn most_like(measurement: &Measurement) -> &'static str {
         let counts_events = samples && (of.is_about_its_event() || of.data_addresses);
         let event = (of.sampling.event.as_ref()).filter(|_| counts_events);
         let event = event.map(|event| event.definition.name.clone());
-        (of.kind, of.probes, samples && !counts_events && !of.stacks, event)
+        (
+            of.kind,
+            of.probes,
+            samples && !counts_events && !of.stacks,
+            event,
+        )
     };
     let is_alike = |name: &&str| {
         Measurement::built_in(name).is_ok_and(|other| traits(&other) == traits(measurement))
     };
-    Measurement::built_in_names().find(is_alike).unwrap_or(DEFAULT)
+    Measurement::built_in_names()
+        .find(is_alike)
+        .unwrap_or(DEFAULT)
 }

@@ -60,7 +60,9 @@ pub fn brief(words: &[OsString], command: &Command) -> Result<String> {
     let first = words.first().map(|word| word.to_string_lossy());
     let first = first.unwrap_or_default();
     if let Some(text) = command.find_subcommand(&*first).and(page(BRIEF, &first)) {
-        return Ok(format!("{text}\n\n`caliper {first} --help` lists every option.\n"));
+        return Ok(format!(
+            "{text}\n\n`caliper {first} --help` lists every option.\n"
+        ));
     }
     Ok(match Measurement::find(Path::new(&*first))? {
         Some(measurement) => Explanation::new(&first, &measurement)?.brief(command),
@@ -75,11 +77,18 @@ pub fn topic(word: &OsStr, command: &Command) -> Result<String> {
         return Ok(Explanation::new(&typed, &measurement)?.whole(command));
     }
     if typed == "perf" || perf::counterpart(&typed, command).is_some() {
-        let row = |line| Some(format!("  perf {line:35}{}", perf::counterpart(line, command)?));
+        let row = |line| {
+            Some(format!(
+                "  perf {line:35}{}",
+                perf::counterpart(line, command)?
+            ))
+        };
         let rows = PERF_LINES.into_iter().filter_map(row).join("\n");
         return Ok(format!("Coming from perf:\n{rows}\n\n{PERF_DIFFERENCES}\n"));
     }
-    let commands = command.get_subcommands().map(|sub| sub.get_name().to_owned());
+    let commands = command
+        .get_subcommands()
+        .map(|sub| sub.get_name().to_owned());
     let topics = chain!(Measurement::names(), commands, ["perf".to_owned()]).collect_vec();
     let advice = format!("the topics are {}", topics.join(", "));
     let hint = suggest::hint(&typed, &topics, &advice);

@@ -9,7 +9,11 @@ use crate::cli::{full_command, perf};
 fn screens() -> Vec<(String, String)> {
     let command = full_command();
     let commands = command.get_subcommands().map(|sub| sub.get_name());
-    let names = chain!(["-h"], commands, Measurement::built_in_names().map(|name| name as &str));
+    let names = chain!(
+        ["-h"],
+        commands,
+        Measurement::built_in_names().map(|name| name as &str)
+    );
     let screen = |name: &str| (name.to_owned(), brief(&[name.into()], &command).unwrap());
     names.map(screen).collect()
 }
@@ -18,7 +22,10 @@ fn screens() -> Vec<(String, String)> {
 fn each_brief_help_starts_with_its_examples_and_leaves_a_line_for_the_prompt() {
     for (name, text) in screens() {
         let own = format!("caliper {}", name.replace("-h", "./app"));
-        assert!(text.starts_with("Examples:\n") && text.contains(&own), "{text}");
+        assert!(
+            text.starts_with("Examples:\n") && text.contains(&own),
+            "{text}"
+        );
         assert!(text.lines().count() < 24, "{text}");
         assert!(text.lines().all(|line| line.len() <= 80), "{text}");
     }
@@ -34,7 +41,10 @@ fn the_first_screen_names_every_command_and_measurement() {
 
 #[test]
 fn each_option_that_a_brief_help_names_exists() {
-    let (command, flag) = (full_command(), Regex::new(r" (--[a-z-]+|-[a-z])\b").unwrap());
+    let (command, flag) = (
+        full_command(),
+        Regex::new(r" (--[a-z-]+|-[a-z])\b").unwrap(),
+    );
     for (name, text) in screens() {
         let mut owner = command.find_subcommand(&name).unwrap_or(&command).clone();
         let mut known = owner.render_long_help().to_string();
@@ -51,8 +61,15 @@ fn each_measurement_is_explained_with_the_options_that_it_takes() {
     let command = full_command();
     for name in Measurement::built_in_names() {
         let text = topic(name.as_ref(), &command).unwrap();
-        assert!(text.lines().all(|line| line.chars().count() <= 80), "{text}");
-        assert_eq!(text.contains("  --min-wait TIME"), name == "offcpu", "{text}");
+        assert!(
+            text.lines().all(|line| line.chars().count() <= 80),
+            "{text}"
+        );
+        assert_eq!(
+            text.contains("  --min-wait TIME"),
+            name == "offcpu",
+            "{text}"
+        );
         let is_precise = Measurement::built_in(name).unwrap().probes.is_some();
         assert_eq!(text.contains("  --function GLOB"), is_precise, "{text}");
     }

@@ -21,7 +21,7 @@ use super::measure_options::MeasureOptions;
 use super::measure_options::sampling::check_applies;
 use super::progress::ProgressLine;
 use super::selection::SelectionOptions;
-use crate::run;
+use crate::{live, run};
 
 /// `words` is the command line after the binary's name. `commands` are the names of the subcommands.
 pub fn run(words: &[OsString], commands: &[&str]) -> Result<u8> {
@@ -40,15 +40,29 @@ pub fn run(words: &[OsString], commands: &[&str]) -> Result<u8> {
     shown.check()?;
     options.report.check_output()?;
 
+    let live = options.live.then(|| live_options(&options));
     announce(&plan, &options);
     let shows_progress = !options.no_progress;
-    let status = match options.repeat {
-        Some(times) => repeat::execute(&plan, times, shows_progress)?,
-        None => run::execute(&plan, &mut ProgressLine::new(&plan, shows_progress))?,
+    let status = match (live, options.repeat) {
+        (Some(live), _) => live::execute(&plan, live)?,
+        (None, Some(times)) => repeat::execute(&plan, times, shows_progress)?,
+        (None, None) => run::execute(&plan, &mut ProgressLine::new(&plan, shows_progress))?,
     };
     warnings::print(&plan)?;
     options.report.print(&plan.database, &shown)?;
     Ok(status)
+}
+
+/// From here on, the log is also copied to the screen.
+fn live_options(options: &MeasureOptions) -> live::Options {
+    let messages = live::Messages::default();
+    let copy = messages.clone();
+    console::copy_log_to(move |level, message| copy.add(level, message));
+    live::Options {
+        frames: options.selection.frames.unwrap_or_default(),
+        path_maps: options.report.source_path_map.clone(),
+        messages,
+    }
 }
 
 /// The plan that `run` would carry out.
@@ -101,6 +115,11 @@ fn gather(
     stack
         .iter_mut()
         .for_each(|layer| layer.keep_to(measurement));
+    // As a default it would break every script, and the runs that the GUI starts.
+    if (stack.iter().flat_map(Layer::options)).any(|option| option == "live") {
+        log::info!("--live counts only on the command line, and not in CALIPER_OPTS");
+        stack.iter_mut().for_each(|layer| layer.forget(&["live"]));
+    }
     if measurement.probes.is_some() {
         // Set for all reports, they must not put probes into a library that the whole host runs.
         let general = stack[measurement.settings.len()..].iter_mut();

@@ -80,6 +80,10 @@ pub struct MeasureOptions {
     #[arg(long, help_heading = "Database")]
     record_args: bool,
 
+    /// Watch the samples on a screen that updates, as top does; q saves the run and prints its report
+    #[arg(long)]
+    pub live: bool,
+
     /// Show no progress line
     #[arg(long)]
     pub no_progress: bool,
@@ -103,6 +107,12 @@ impl MeasureOptions {
         let system_wide = self.is_system_wide()?;
         let request = self.sampling.request(system_wide)?;
         self.check_target(system_wide)?;
+        if self.live && self.repeat.is_some() {
+            return Err(usage(
+                "--live cannot be combined with --repeat",
+                "watch one run with --live, and measure the series without it",
+            ));
+        }
         let modules = &self.report.modules;
         let patterns = [
             &modules.module_include[..],

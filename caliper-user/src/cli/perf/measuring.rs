@@ -68,10 +68,15 @@ pub fn translate(
             }
         }
     }
-    let waits = request.off_cpu || request.events.iter().any(|event| event.starts_with("sched:"));
+    let waits = request.off_cpu
+        || request
+            .events
+            .iter()
+            .any(|event| event.starts_with("sched:"));
     if waits && start.is_empty() {
         line.words.insert(0, "offcpu".into());
-        line.left_out.extend(request.period.take().map(|(_, typed)| typed));
+        line.left_out
+            .extend(request.period.take().map(|(_, typed)| typed));
     } else if measurement.kind == Kind::Counts {
         request.count(measurement, &mut line);
     } else {
@@ -109,7 +114,9 @@ impl Request {
                 line.push(&["--where", &condition]);
             }
             ("event", _) => self.events.extend(events(value)),
-            ("freq", _) if is_number => self.period = Some((format!("{value}Hz"), format!("-F {value}"))),
+            ("freq", _) if is_number => {
+                self.period = Some((format!("{value}Hz"), format!("-F {value}")))
+            }
             ("count", _) if is_number => self.period = Some((value.into(), format!("-c {value}"))),
             ("stacks" | "call-graph", _) if of.stacks => {
                 (line.remarks).push("stacks are always taken, and need no frame pointers");
@@ -145,7 +152,10 @@ impl Request {
         let is_usual = |(_, event): &(String, EventName)| {
             let name = event.full_name();
             measurement.optional_metrics.contains(&name)
-                || measurement.metrics.iter().any(|own| own.full_name() == name)
+                || measurement
+                    .metrics
+                    .iter()
+                    .any(|own| own.full_name() == name)
         };
         // Asked for by name, a hardware event is an error on a host that lacks it.
         if !events.iter().all(is_usual) {
@@ -159,7 +169,9 @@ impl Request {
     /// A run samples one event.
     fn sample(&self, measurement: &Measurement, line: &mut Translation) {
         let mut events = self.known_events(line).into_iter();
-        let first = (measurement.kind == Kind::Event).then(|| events.next()).flatten();
+        let first = (measurement.kind == Kind::Event)
+            .then(|| events.next())
+            .flatten();
         (line.left_out).extend(events.map(|(text, _)| format!("-e {text}")));
         let takes_rate = first.as_ref().map_or_else(
             || measurement.takes("sampling-spec") && !measurement.is_about_its_event(),
@@ -189,7 +201,8 @@ impl Request {
     fn aim(mut self, target: &[String], line: &mut Translation) {
         let mut program = target.strip_prefix(&["--".to_owned()]).unwrap_or(target);
         if !target.is_empty() && target.iter().all(|word| is_numbers(word)) {
-            self.pids.extend(std::mem::take(&mut program).iter().cloned());
+            self.pids
+                .extend(std::mem::take(&mut program).iter().cloned());
         }
         self.system_wide |= program.is_empty();
         let attaches = !self.pids.is_empty();

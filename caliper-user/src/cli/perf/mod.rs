@@ -49,7 +49,11 @@ pub fn with_hint(
             line = Translation::default();
             line.push(&["ecount", "PROGRAM"]);
         }
-        let hint = format!("this measures {}; {}", program.display(), hint(&subject, &line));
+        let hint = format!(
+            "this measures {}; {}",
+            program.display(),
+            hint(&subject, &line)
+        );
         print(&hint);
         let outcome = run();
         // The program and the report have pushed it off the screen.
@@ -92,7 +96,8 @@ fn is_target_runnable(words: &[String], command: &Command) -> bool {
 }
 
 fn hint(subject: &str, line: &Translation) -> String {
-    let left_out = (!line.left_out.is_empty()).then(|| format!("it leaves out {}", line.left_out.join(", ")));
+    let left_out =
+        (!line.left_out.is_empty()).then(|| format!("it leaves out {}", line.left_out.join(", ")));
     let remarks = line.remarks.iter().unique().map(ToString::to_string);
     let run = format!("for {subject}, run `{}`", spelt(line));
     chain!([run], remarks, left_out).join("; ")
@@ -142,7 +147,12 @@ fn translate(words: &[String], command: &Command) -> Option<Translation> {
         _ if Measurement::built_in_names().any(|name| name == first) => {
             among_own(&Measurement::built_in(first).ok()?, &[first], rest, command)
         }
-        _ => among_own(&Measurement::built_in(measurement::DEFAULT).ok()?, &[], words, command),
+        _ => among_own(
+            &Measurement::built_in(measurement::DEFAULT).ok()?,
+            &[],
+            words,
+            command,
+        ),
     }
 }
 
@@ -155,13 +165,20 @@ fn among_own(
 ) -> Option<Translation> {
     let counts = measurement.name == "ecount";
     let scanner = Scanner {
-        perfs: if counts { measuring::STAT } else { measuring::RECORD },
+        perfs: if counts {
+            measuring::STAT
+        } else {
+            measuring::RECORD
+        },
         own: command,
         is_perfs: measuring::is_perfs_by_value,
     };
     let (mut options, mut target) = scanner.scan(words);
     // Only a program's name ends the options, so more may follow PIDs.
-    let pids = target.iter().take_while(|word| options::is_numbers(word)).count();
+    let pids = target
+        .iter()
+        .take_while(|word| options::is_numbers(word))
+        .count();
     if pids > 0 {
         options.push(Word::Own(vec!["--attach".into(), target[..pids].join(",")]));
         let (more, rest) = scanner.scan(&target[pids..]);

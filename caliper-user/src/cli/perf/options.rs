@@ -41,7 +41,8 @@ impl Scanner<'_> {
             }
             for (at, letter) in word.char_indices().skip(1) {
                 let attached = &word[at + letter.len_utf8()..];
-                let attached = Some(attached.trim_start_matches('=')).filter(|rest| !rest.is_empty());
+                let attached =
+                    Some(attached.trim_start_matches('=')).filter(|rest| !rest.is_empty());
                 let (option, took_value) = self.option(&format!("-{letter}"), attached, &mut words);
                 options.push(option);
                 if took_value {
@@ -89,8 +90,11 @@ impl Scanner<'_> {
 
     fn own_takes_value(&self, flag: &str) -> Option<bool> {
         let own = self.own.get_arguments().find(|arg| {
-            arg.get_short().is_some_and(|letter| flag == format!("-{letter}"))
-                || arg.get_long().is_some_and(|long| flag == format!("--{long}"))
+            arg.get_short()
+                .is_some_and(|letter| flag == format!("-{letter}"))
+                || arg
+                    .get_long()
+                    .is_some_and(|long| flag == format!("--{long}"))
         });
         own.map(|arg| arg.get_action().takes_values())
     }

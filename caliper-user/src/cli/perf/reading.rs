@@ -55,7 +55,11 @@ fn take(name: &str, value: &str, line: &mut Translation) -> bool {
         ("children", _) => line.push(&["--sort-by", "total"]),
         ("threads", _) => line.push(&["--thread", "all"]),
         ("percent-limit", _) => line.push(&["--summary-cutoff", value]),
-        ("sort", _) if value.split(',').all(|key| SUMMARIES.split(' ').contains(&key)) => {
+        ("sort", _)
+            if value
+                .split(',')
+                .all(|key| SUMMARIES.split(' ').contains(&key)) =>
+        {
             (line.remarks).push("the report has a summary by process, by module and by function");
         }
         ("sort", _) if ["self", "total", "calls", "name"].contains(&value) => {

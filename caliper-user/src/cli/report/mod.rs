@@ -70,7 +70,7 @@ pub struct ReportOptions {
 
     /// Look under TO for source that was compiled under FROM (repeatable)
     #[arg(long, value_name = "FROM=TO")]
-    source_path_map: Vec<PathMap>,
+    pub source_path_map: Vec<PathMap>,
 
     /// On a terminal, do not send a long report to PAGER
     #[arg(long)]

@@ -37,7 +37,8 @@ fn type_name(kind: &DataType) -> String {
     let name = match kind {
         DataType::List(item) => return format!("{}[]", type_name(item)),
         DataType::Struct(fields) => {
-            let mut fields = (fields.iter()).map(|of| format!("{} {}", of.name, type_name(&of.dtype)));
+            let mut fields =
+                (fields.iter()).map(|of| format!("{} {}", of.name, type_name(&of.dtype)));
             return format!("STRUCT({})", fields.join(", "));
         }
         DataType::String => "VARCHAR",

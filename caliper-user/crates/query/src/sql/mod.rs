@@ -194,7 +194,10 @@ impl Query {
         let Some(name) =
             quoted("unable to find column \"", '"').or(quoted("no column named '", '\''))
         else {
-            return invalid(error, "SHOW TABLES lists the tables, and DESCRIBE samples the columns of one");
+            return invalid(
+                error,
+                "SHOW TABLES lists the tables, and DESCRIBE samples the columns of one",
+            );
         };
         let (mut all, mut advice) = (Vec::new(), "text goes in single quotes".to_owned());
         for table in &self.tables {

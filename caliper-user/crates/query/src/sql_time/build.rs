@@ -102,7 +102,9 @@ pub fn shifted(time: &Expr, interval: Interval) -> Result<Expr, String> {
 /// An interval as a value of its own, in nanoseconds as the columns that end in `_ns` are.
 pub fn duration(interval: Interval) -> Result<Expr, String> {
     if interval.months != 0 {
-        return Err("months and years differ in length, so they can only be added to a time".into());
+        return Err(
+            "months and years differ in length, so they can only be added to a time".into(),
+        );
     }
     fill(&format!("CAST({} AS INTERVAL(9))", interval.nanos), &[])
 }

@@ -41,7 +41,8 @@ pub fn expand(call: &Function, scope: &Scope, now: Micros) -> Result<Option<Expr
         }
         ("date_trunc", Some([unit, of])) if text(unit).is_some() => {
             let unit = text(unit).unwrap_or_default();
-            let units = "microsecond, millisecond, second, minute, hour, day, week, month, quarter or year";
+            let units =
+                "microsecond, millisecond, second, minute, hour, day, week, month, quarter or year";
             let width = Interval::unit(unit);
             let width = width.ok_or_else(|| format!("date_trunc takes {units}, not '{unit:.40}'"));
             bucket(width?, None, &time(of)?)
@@ -102,6 +103,9 @@ fn bucket(width: Interval, origin: Option<Micros>, time: &Expr) -> Result<Expr, 
         }
         (months @ 1.., 0, None) => build::month_bucket(months, time),
         (1.., 0, _) => Err("buckets of months cannot be shifted".into()),
-        _ => Err("a bucket's width must be above 0, and either whole months or whole microseconds".into()),
+        _ => Err(
+            "a bucket's width must be above 0, and either whole months or whole microseconds"
+                .into(),
+        ),
     }
 }

@@ -73,7 +73,8 @@ impl VisitorMut for Rewriter {
             name_results(select);
             let order = query.order_by.as_mut().map(|order| &mut order.kind);
             if let Some(OrderByKind::Expressions(keys)) = order {
-                (keys.iter_mut()).for_each(|key| refer_to_result(&mut key.expr, &select.projection));
+                (keys.iter_mut())
+                    .for_each(|key| refer_to_result(&mut key.expr, &select.projection));
             }
             // For its ORDER BY.
             scope = scope.in_select(select);
@@ -119,7 +120,10 @@ fn refer_to_result(key: &mut Expr, results: &[SelectItem]) {
     let is_key =
         |item: &SelectItem| matches!(item, SelectItem::ExprWithAlias { expr, .. } if expr == key);
     let is_single = |item: &&SelectItem| {
-        matches!(item, SelectItem::ExprWithAlias { .. } | SelectItem::UnnamedExpr(_))
+        matches!(
+            item,
+            SelectItem::ExprWithAlias { .. } | SelectItem::UnnamedExpr(_)
+        )
     };
     if matches!(&*key, Expr::Function(call) if functions::is_own(call))
         && let Some(index) = results.iter().take_while(is_single).position(is_key)

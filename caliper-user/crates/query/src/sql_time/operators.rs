@@ -171,7 +171,9 @@ fn is_among(time: &Expr, list: &[Expr], scope: &Scope) -> Result<Expr, String> {
     }
     let list: Vec<_> = list.iter().map(|item| as_time(item, scope)).try_collect()?;
     if list.len() > MAX_DEPTH {
-        return Err(format!("a list of more than {MAX_DEPTH} times can hold only literals"));
+        return Err(format!(
+            "a list of more than {MAX_DEPTH} times can hold only literals"
+        ));
     }
     let mut tests = (1..=list.len()).map(|index| format!("$0 = ${index}"));
     fill(&tests.join(" OR "), &chain([&time], &list).collect_vec())

@@ -46,7 +46,9 @@ fn text_is_a_time_only_beside_one() {
 
 #[test]
 fn copies_of_copies_are_refused_before_they_grow() {
-    let nested = (0..20).fold("time".to_owned(), |inner, _| format!("date_trunc('month', {inner})"));
+    let nested = (0..20).fold("time".to_owned(), |inner, _| {
+        format!("date_trunc('month', {inner})")
+    });
     let refusal = rewritten(&format!("SELECT {nested} FROM samples")).unwrap_err();
     assert!(refusal.contains("WITH"), "{refusal}");
 }

@@ -19,9 +19,11 @@ pub fn command(
     let (run, target) = (&entry.run, &entry.run.target);
     // A stored name may be that of a file which is gone, or no name at all. The modules that were
     // probed are not stored, so the probes cannot be placed again.
-    let same = Measurement::built_in_names().find(|name| *name == run.measurement && run.probes.is_none());
+    let same =
+        Measurement::built_in_names().find(|name| *name == run.measurement && run.probes.is_none());
     let measurement = measurement.or(same).unwrap_or(measurement::DEFAULT);
-    let mut words = Vec::from_iter(chain(&["caliper", measurement], options).map(|&word| word.into()));
+    let mut words =
+        Vec::from_iter(chain(&["caliper", measurement], options).map(|&word| word.into()));
     words.extend(target.system_wide.then(|| "-w".to_owned()));
     words.extend(filters(target, given));
     if target.exit_status.is_none() {
@@ -69,7 +71,10 @@ fn filters(target: &RunTarget, given: &[String]) -> Vec<String> {
         [flag, value] => !includes((flag, value)).is_some_and(is_replaced),
         _ => true,
     }));
-    let (own, given) = (own.concat(), given.iter().flat_map(|(flag, value)| [flag, value]));
+    let (own, given) = (
+        own.concat(),
+        given.iter().flat_map(|(flag, value)| [flag, value]),
+    );
     let given = Vec::from_iter(given.map(ToString::to_string));
     // The last -p that matches decides, so what is left out comes last.
     if is_replaced("processes") {
@@ -106,11 +111,31 @@ mod tests {
     #[test]
     fn the_filters_given_to_advise_narrow_those_of_the_run() {
         for (system_wide, own, given, expected) in [
-            (false, "-p a;-p (ignore)b", "db --since +1s", "-p a -p (ignore)b"),
-            (false, "-p a*;-p (ignore)b", "db -p ab", "-p ab -p (ignore)b"),
+            (
+                false,
+                "-p a;-p (ignore)b",
+                "db --since +1s",
+                "-p a -p (ignore)b",
+            ),
+            (
+                false,
+                "-p a*;-p (ignore)b",
+                "db -p ab",
+                "-p ab -p (ignore)b",
+            ),
             (false, "-p a*", "--process=(track)ab", "-p a* -p (track)ab"),
-            (false, "", "--unit x --thread-include t", "--thread-include t"),
-            (true, "--cgroup /a;-p c", "--where -p --unit x", "-p c --unit x"),
+            (
+                false,
+                "",
+                "--unit x --thread-include t",
+                "--thread-include t",
+            ),
+            (
+                true,
+                "--cgroup /a;-p c",
+                "--where -p --unit x",
+                "-p c --unit x",
+            ),
         ] {
             let target = RunTarget {
                 system_wide,

@@ -1,0 +1,5 @@
+//! From rows and keys to the cells of a screen.
+
+mod screens;
+mod stage;
+mod sums;
