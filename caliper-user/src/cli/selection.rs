@@ -18,7 +18,7 @@ use caliper_query::{Dataset, Selection};
 use itertools::{Itertools, chain};
 
 use caliper_plan::{ProcessFilter, ThreadFilter};
-use caliper_report::quality::UNFINISHED;
+use caliper_report::notes::UNFINISHED;
 use chrono::{Local, TimeZone};
 use clap::{Args, ValueEnum};
 

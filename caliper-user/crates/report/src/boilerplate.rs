@@ -110,6 +110,7 @@ fn is_standard(name: &str) -> bool {
     };
     // A method of a built-in type is the library's, unless it is of somebody's own trait.
     let rust_type = rust_type.trim_start_matches('&').trim_start_matches("mut ");
+    let rust_type = rust_type.trim_start_matches('[');
     match rust_type.split_once(" as ") {
         Some((plain, of_trait)) if !plain.contains("::") => in_library(of_trait),
         _ => {
@@ -138,6 +139,7 @@ mod tests {
     fn a_rust_method_is_the_librarys_unless_its_type_or_trait_is_the_programs() {
         for name in [
             "<u64>::_fmt",
+            "<[hashbrown::control::Tag]>::fill",
             "<A as core::cmp::PartialEq>::eq",
             "<&mut alloc::string::String as core::fmt::Write>::f",
         ] {

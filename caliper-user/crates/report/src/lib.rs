@@ -16,6 +16,7 @@ pub mod header;
 pub mod host;
 mod instructions;
 mod json;
+pub mod notes;
 pub mod numbers;
 mod opening;
 mod overview;

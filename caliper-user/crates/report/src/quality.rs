@@ -1,11 +1,11 @@
 //! How far the numbers can be trusted.
 
-use caliper_model::{EventKind, Note, RunEvent, StackStatus, Tally, Unit};
+use caliper_model::{EventKind, RunEvent, StackStatus, Tally, Unit};
 use caliper_profile::catalog::{MeasuredEvent, Module};
 use caliper_profile::ids::{EventId, StackId};
 use caliper_profile::totals::Context;
 use caliper_profile::view::sum;
-use caliper_profile::{Catalog, Profile, View};
+use caliper_profile::{Catalog, View};
 use itertools::Itertools;
 
 use super::numbers::{count, counted, percent, span};
@@ -15,10 +15,8 @@ use super::summaries::rows_title;
 
 /// Lines that name the modules at fault.
 const MAX_CULPRITS: usize = 5;
-const FIRST_WARNINGS: usize = 2;
-const MAX_NOTES: usize = 50;
-pub const UNFINISHED: &str =
-    "the run has not finished, or Caliper was killed: its last few seconds are missing";
+/// A loss of fewer samples is a problem only if it is a twentieth of them.
+const FEWEST_ABSENT: u64 = 10;
 /// With fewer, the largest shares are uncertain by 10 points or more, 19 times in 20.
 pub const FEW_SAMPLES: u64 = 100;
 
@@ -105,7 +103,7 @@ impl Quality {
         (self.figures).push(format!(
             "{kept} kept, {lost_text} lost, {missed_text} missed"
         ));
-        if gone > due / 100 {
+        if gone > due / 100 && (gone >= FEWEST_ABSENT || gone > due / 20) {
             let causes = [
                 (lost, "lost, as Caliper fell behind"),
                 (missed, "missed, as the kernel held them back"),
@@ -256,59 +254,4 @@ pub fn is_unread(catalog: &Catalog, stack: StackId) -> bool {
 pub fn without_symbol(catalog: &Catalog, stack: StackId) -> Option<&Module> {
     let leaf = catalog.leaf(stack);
     (!leaf.named && !is_unread(catalog, stack)).then(|| &catalog.modules[leaf.module])
-}
-
-/// The notes of the runs and of this reading, warnings first.
-pub struct Notes<'a> {
-    is_unfinished: bool,
-    notes: Vec<&'a Note>,
-}
-
-impl<'a> Notes<'a> {
-    pub fn of(profile: &'a Profile) -> Self {
-        let notes = (profile.notes.iter()).chain(profile.runs().flat_map(|run| &run.notes));
-        let notes = notes.unique_by(|note| &note.message);
-        Self {
-            is_unfinished: profile.runs().any(|run| !run.finished),
-            notes: notes.sorted_by_key(|note| !note.warning).collect(),
-        }
-    }
-
-    fn warnings(&self) -> usize {
-        self.notes.partition_point(|note| note.warning)
-    }
-
-    /// For the opening of a report.
-    pub fn print_first(&self, page: &mut Page) {
-        if self.is_unfinished {
-            page.field("Warning", UNFINISHED, Tone::Warm);
-        }
-        let first = &self.notes[..self.warnings().min(FIRST_WARNINGS)];
-        first.iter().for_each(|note| page.note(note));
-        if let more @ 1.. = self.warnings() - first.len() {
-            let text = format!("and {more} more, at the end of the report");
-            page.field("", &text, Tone::Warm);
-        }
-    }
-
-    /// All that [`Self::print_first`] leaves.
-    pub fn print_rest(&self, page: &mut Page) {
-        print_notes(page, &self.notes[self.warnings().min(FIRST_WARNINGS)..]);
-    }
-}
-
-pub fn notes(page: &mut Page, profile: &Profile) {
-    let all = Notes::of(profile);
-    if all.is_unfinished {
-        page.field("Warning", UNFINISHED, Tone::Warm);
-    }
-    print_notes(page, &all.notes);
-}
-
-fn print_notes(page: &mut Page, notes: &[&Note]) {
-    (notes.iter().take(MAX_NOTES)).for_each(|note| page.note(note));
-    if let more @ 1.. = notes.len().saturating_sub(MAX_NOTES) {
-        let text = format!("and {more} more; `caliper export --table runs` has all");
-        page.field("", &text, Tone::Faint);
-    }
 }

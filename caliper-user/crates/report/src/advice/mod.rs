@@ -59,7 +59,7 @@ pub fn print(page: &mut Page, subject: &Subject, findings: &[Finding]) {
         page.field("Narrowed by", &typed, Tone::Plain);
     }
     header::frames(page, [profile]);
-    super::quality::notes(page, profile);
+    super::notes::print(page, profile);
     if subject.cpu().is_some_and(|view| !view.has_stacks()) {
         let text = "without stacks the rules see only where each sample fell, and so less; scgprof takes stacks";
         page.field("Note", text, Tone::Plain);
