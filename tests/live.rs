@@ -205,7 +205,7 @@ fn a_program_gets_no_keys_and_its_output_comes_whole_after_the_screen() {
                   (: < /dev/tty) 2> /dev/null || echo no terminal\nread line < go\nexit 7\n";
     live.0.scratch.script("job", script);
     tool("mkfifo", args![live.0.scratch.join("go")]);
-    live.0.enter("./live ./job");
+    live.0.enter("./live --no-pager ./job");
     let screen = live.shows(&["o output"]);
     assert!(!screen.contains("no input"), "{screen}");
     live.press("o");

@@ -179,7 +179,7 @@ fn a_suggested_report_reads_the_same_data_after_another_run() {
     let scratch = Scratch::new();
     scratch.ok(args!["fprof", "-s", "1ms", spinner("spin"), 100]);
     let next = follow(&scratch, "--since +1ms", "hot-spot");
-    assert_eq!(next, "caliper report fprof --since '+1ms' -r all --top 1");
+    assert_eq!(next, "caliper report fprof --since +1ms -r all --top 1");
     scratch.ok(args!["ecount", "true"]);
     assert_has(&text(&scratch, next.trim_start_matches("caliper ")), "spin");
 }

@@ -6,7 +6,7 @@ use nix::sys::signal::Signal;
 use serde_json::Value;
 
 use super::{assert_has, json, typed};
-use crate::support::{Build, FAULTS, Guard, Scratch, args, run};
+use crate::support::{Build, FAULTS, Guard, Scratch, args, run, tool};
 
 /// Counts only, which starts soonest.
 const QUICK: &str = "diff --run --measurement ecount --warmup 0";
@@ -76,13 +76,17 @@ fn too_few_pairs_leave_the_gate_undecided() {
 #[test]
 fn a_warning_is_not_repeated_for_each_run() {
     let scratch = Scratch::new();
-    scratch.install(&Build::c("two_steps.c").flag("-s").path(), "app");
-    let line = format!("diff --run './app 30 30' true --repeat 2 --warmup 0 -s {FAULTS}");
+    let app = scratch.install(&Build::c("two_steps.c").path(), "app");
+    // Its link names a debug file that is not there.
+    let link = format!(
+        "--add-gnu-debuglink={}",
+        scratch.write("gone.debug", "").display()
+    );
+    tool("objcopy", args!["--strip-debug", link, app]);
+    std::fs::remove_file(scratch.join("gone.debug")).unwrap();
+    let line = format!("diff --run './app 30 30' true --repeat 3 --warmup 0 -s {FAULTS}");
     let output = typed(&scratch, &line).exits(0);
-    let warnings = output
-        .stderr
-        .lines()
-        .filter(|line| line.contains("no debug file") && line.contains("/app"));
+    let warnings = output.stderr.matches("found no debug file");
     assert_eq!(warnings.count(), 1, "{output:?}");
 }
 

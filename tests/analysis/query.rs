@@ -53,7 +53,7 @@ fn sql_groups_joins_and_nests_over_the_tables() {
 fn every_table_is_the_one_that_export_writes() {
     let scratch = example();
     let tables = json(&scratch, "query 'SHOW TABLES' db");
-    assert_eq!(tables.as_array().unwrap().len(), 16);
+    assert_eq!(tables.as_array().unwrap().len(), 21);
     for table in tables.as_array().unwrap() {
         let table = table["name"].as_str().unwrap();
         assert_eq!(

@@ -73,7 +73,7 @@ const VALUES: &[&str] = &[
 const QUERIES: &[&str] = &[
     "SELECT date_trunc('hour', time) AS hour, COUNT(*) AS n FROM samples GROUP BY date_trunc('hour', time) ORDER BY date_trunc('hour', time)",
     "SELECT date_trunc('year', time) AS y, time_bucket('1 day', time) AS d, MIN(time) AS first FROM samples GROUP BY y, d HAVING MAX(time) > '2026-03-02T00:00:00Z' ORDER BY d",
-    "WITH t AS (SELECT time AS at, time_bucket('1 minute', time) AS b FROM samples) SELECT at FROM t WHERE '2026-03-01T12:00:00Z' = b ORDER BY at",
+    "WITH t AS (SELECT time AS moment, time_bucket('1 minute', time) AS b FROM samples) SELECT moment FROM t WHERE '2026-03-01T12:00:00Z' = b ORDER BY moment",
     "SELECT s.t FROM (SELECT * FROM (SELECT time AS t FROM samples) AS u) AS s WHERE s.t > '2026-04-01T00:00:00Z' ORDER BY 1",
     "SELECT time FROM samples WHERE time IN (SELECT date_trunc('second', time) FROM samples WHERE time < now()) ORDER BY 1",
     "SELECT COUNT(*) AS n FROM samples s JOIN runs r ON s.host = r.host AND s.time BETWEEN r.start + INTERVAL '1 second' AND '2026-03-02T00:00:00Z'",
@@ -97,7 +97,7 @@ fn time_means_what_it_does_in_duckdb() {
 import duckdb, json, os, sys
 os.chdir(sys.argv[1])
 duckdb.sql("SET TimeZone = 'UTC'; CREATE VIEW samples AS FROM 'samples.parquet'; CREATE VIEW runs AS FROM 'runs.parquet'")
-rows = [duckdb.sql(sql).fetch_arrow_table().to_pylist() for sql in sys.argv[2:]]
+rows = [duckdb.sql(sql).to_arrow_table().to_pylist() for sql in sys.argv[2:]]
 print(json.dumps(rows, default=lambda time: time.strftime('%Y-%m-%dT%H:%M:%S.%fZ')))"#;
     let mut words = args!["-c", script, scratch.path()];
     words.extend(queries.iter().map(Into::into));
@@ -109,7 +109,17 @@ print(json.dumps(rows, default=lambda time: time.strftime('%Y-%m-%dT%H:%M:%S.%fZ
         assert!(!expected.is_empty(), "{sql}");
         for (index, row) in expected.iter().enumerate() {
             for (column, value) in row.as_object().unwrap() {
-                assert_eq!(found[index][column], *value, "{column}, row {index}");
+                let own = &found[index][column];
+                // Polars divides by a constant by multiplying, which can differ in the last bit.
+                let bits =
+                    |value: &Value| value.as_f64().filter(|_| value.is_f64()).map(f64::to_bits);
+                let is_next = bits(own)
+                    .zip(bits(value))
+                    .is_some_and(|(a, b)| a.abs_diff(b) == 1);
+                assert!(
+                    own == value || is_next,
+                    "{column}, row {index}: {own}, not {value}"
+                );
             }
         }
     }

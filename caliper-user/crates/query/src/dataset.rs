@@ -33,6 +33,7 @@ pub struct Dataset {
     /// For each run of the catalog: its database, its index in that, and its IDs.
     runs: Vec<(usize, usize, RunIds)>,
     timeline: OnceLock<Option<Timeline>>,
+    depth: Depth,
 }
 
 impl Dataset {
@@ -74,6 +75,7 @@ impl Dataset {
             databases,
             runs,
             timeline: OnceLock::new(),
+            depth: selection.depth,
         };
         dataset.add_warnings();
         if selection.depth == Depth::Samples {
@@ -134,12 +136,16 @@ impl Dataset {
         Ok(())
     }
 
-    /// Streams the selected samples, with the catalog's IDs. No batch is empty.
+    /// Streams the selected samples, with the catalog's IDs. No batch is empty, and there is none
+    /// if the samples were not loaded.
     pub(crate) fn scan(
         &self,
         with_time_and_cpu: bool,
         mut take: impl FnMut(SampleBatch) -> Result<()>,
     ) -> Result<()> {
+        if self.depth != Depth::Samples {
+            return Ok(());
+        }
         let selected = &self.selection;
         let timed =
             with_time_and_cpu || !selected.time.is_unbounded() || !self.conditions.is_empty();

@@ -94,11 +94,13 @@ impl<'a> Folding<'a> {
         scaled(self.style, rows)
     }
 
-    /// Whether a brief report gives the view a section. The heaviest view needs only enough samples.
-    pub fn earns_section(&self, tally: Tally, is_heaviest: bool) -> bool {
-        let is_small = tally.samples < SECTION_SAMPLES && !self.is_exact;
-        let is_major = !is_small && self.earns(Least::Entry, tally);
-        is_major || is_heaviest && self.is_firm(tally)
+    /// Whether a brief report gives the view a section. The heaviest view needs only one row to show.
+    pub fn earns_section(&self, view: &View, is_heaviest: bool) -> bool {
+        if view.total.samples >= SECTION_SAMPLES || self.is_exact {
+            return is_heaviest || self.earns(Least::Entry, view.total);
+        }
+        let functions = view.rank_stacks(|stack| Some(view.catalog.leaf_position(stack).function));
+        is_heaviest && functions.iter().any(|row| self.is_firm(row.1))
     }
 
     /// Whether the view is so small a part that a brief report gives only its functions.

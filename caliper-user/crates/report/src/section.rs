@@ -115,7 +115,8 @@ impl<'a> Sections<'a> {
         let mut numbers = 0..;
         let is_left_out = |section: &mut Section| {
             let folding = self.folding(section, true);
-            !folding.earns_section(section.view.total, numbers.next() == Some(0))
+            let is_heaviest = numbers.next() == Some(0);
+            !folding.earns_section(&section.view, is_heaviest)
         };
         let mut rest = Vec::from_iter(sections.extract_if(.., is_left_out));
         rest.extend((self.style.cutoff).split_off(sections, Section::weight, whole));

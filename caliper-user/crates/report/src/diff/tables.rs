@@ -7,6 +7,7 @@ use itertools::{chain, repeat_n};
 use super::figures::Figures;
 use super::report::{DiffReport, steps, subject};
 use crate::boilerplate::is_boilerplate;
+use crate::folding::FEW_SAMPLES;
 use crate::functions::NAME_COLUMNS;
 use crate::grid::{Cell, Grid, Kind, titled};
 use crate::numbers::others;
@@ -155,6 +156,9 @@ impl DiffReport<'_> {
 
     fn shown(&self, changes: &[Change], top: usize) -> Vec<usize> {
         let mut rows = self.chosen(changes);
+        // A row of exact counts has no samples at all.
+        let is_thin = |change: &Change| (1..FEW_SAMPLES).contains(&change.samples.iter().sum());
+        rows.retain(|&row| !(self.cutoff.is_auto && is_thin(&changes[row])));
         let real = rows.partition_point(|&row| changes[row].is_real());
         rows.truncate(real.saturating_add(top).max(self.cutoff.min_rows));
         rows
