@@ -65,7 +65,8 @@ const VALUES: &[&str] = &[
     "time_bucket(INTERVAL '5 months', time)",
     "time_bucket(INTERVAL '1 hour', time, INTERVAL '10 minutes')",
     "time_bucket(INTERVAL '7 hours', time, TIMESTAMPTZ '2026-03-09 01:02:03Z')",
-    "epoch(time)",
+    // DuckDB rounds the last bit of its own wrongly.
+    "CAST(round((epoch(time) - 1772366400) * 1e6) AS BIGINT)",
     "EXTRACT(EPOCH FROM time - TIMESTAMPTZ '2026-03-01 12:00:00Z')",
     "to_timestamp(1772366400.25)",
 ];
@@ -109,17 +110,7 @@ print(json.dumps(rows, default=lambda time: time.strftime('%Y-%m-%dT%H:%M:%S.%fZ
         assert!(!expected.is_empty(), "{sql}");
         for (index, row) in expected.iter().enumerate() {
             for (column, value) in row.as_object().unwrap() {
-                let own = &found[index][column];
-                // Polars divides by a constant by multiplying, which can differ in the last bit.
-                let bits =
-                    |value: &Value| value.as_f64().filter(|_| value.is_f64()).map(f64::to_bits);
-                let is_next = bits(own)
-                    .zip(bits(value))
-                    .is_some_and(|(a, b)| a.abs_diff(b) == 1);
-                assert!(
-                    own == value || is_next,
-                    "{column}, row {index}: {own}, not {value}"
-                );
+                assert_eq!(found[index][column], *value, "{column}, row {index}");
             }
         }
     }

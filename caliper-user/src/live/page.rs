@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 use std::sync::Arc;
 
 use caliper_model::{Language, Micros, Tally};
+use caliper_report::host;
 use caliper_report::numbers::counted;
 use rustc_hash::FxHashMap;
 
@@ -54,6 +55,8 @@ pub struct Page {
     /// All the samples of the scope, of which each row has a share.
     pub all: Tally,
     pub cut_short: Tally,
+    /// What has held the target back of late, each with its label.
+    pub troubles: Vec<(&'static str, String)>,
 }
 
 impl Kind {
@@ -105,6 +108,7 @@ impl Page {
             span: tables.span,
             all: tables.all,
             cut_short: tables.cut_short,
+            troubles: host::troubles(&history.host()),
         }
     }
 

@@ -19,9 +19,7 @@ import {
 const { URL, PROGRAM, LINE, PID } = process.env;
 
 async function isRed(locator) {
-  const [red, green, blue] = (
-    await locator.evaluate((element) => getComputedStyle(element).color)
-  )
+  const [red, green, blue] = (await locator.evaluate((element) => getComputedStyle(element).color))
     .match(/\d+/g)
     .map(Number);
   return red > 2 * green && red > 2 * blue;
@@ -29,14 +27,10 @@ async function isRed(locator) {
 
 await browse(URL, async (page) => {
   const form = named(page, "tabpanel", "Collect");
-  const [start, meter] = [
-    named(form, "button", "Start"),
-    named(page, "group", "Run"),
-  ];
+  const [start, meter] = [named(form, "button", "Start"), named(page, "group", "Run")];
   const tab = (title) => form.getByRole("tab", { name: title });
   const field = (label) => named(form, "textbox", label);
-  const label = (text) =>
-    form.locator(".field > label").getByText(text, { exact: true });
+  const label = (text) => form.locator(".field > label").getByText(text, { exact: true });
   const current = () => form.getByRole("tab", { selected: true }).textContent();
   const reddened = async (...parts) =>
     eventually(async () =>
@@ -52,12 +46,8 @@ await browse(URL, async (page) => {
   await field("Program").fill("no-such-program");
   await form.locator(".help", { hasText: "no-such-program" }).waitFor();
   // The run goes on until the test lets it end.
-  await field("Program").fill(
-    `sh -c 'echo begun; ${PROGRAM} 1000; while [ ! -e go ]; do sleep 0.1; done'`,
-  );
-  await eventually(async () =>
-    assert.ok((await start.isEnabled()) && !(await isRed(tab("Target")))),
-  );
+  await field("Program").fill(`sh -c 'echo begun; ${PROGRAM} 1000; while [ ! -e go ]; do sleep 0.1; done'`);
+  await eventually(async () => assert.ok((await start.isEnabled()) && !(await isRed(tab("Target")))));
 
   await press(form, "Next");
   await form.getByRole("radio", { name: /^ecount/ }).check();
@@ -75,17 +65,12 @@ await browse(URL, async (page) => {
   await field("Sampling spec").fill("1ms");
   await tab("Processes").click();
   await field("Processes").fill("split");
-  await form
-    .getByText("caliper scgprof --process split --sampling-spec 1ms -- sh -c")
-    .waitFor();
+  await form.getByText("caliper scgprof --process split --sampling-spec 1ms -- sh -c").waitFor();
   await start.click();
 
   await meter.getByText("Measuring").waitFor();
   const { x, y, width, height } = await meter.getByRole("timer").boundingBox();
-  assert.ok(
-    x + width > 1250 && y + height > 780,
-    "the meter is in the lower right corner",
-  );
+  assert.ok(x + width > 1250 && y + height > 780, "the meter is in the lower right corner");
   await meter.getByRole("timer").filter({ hasNotText: "00:00" }).waitFor();
   await page.reload();
   await meter.getByText("Measuring").waitFor();
@@ -104,29 +89,19 @@ await browse(URL, async (page) => {
       .getByRole("cell", { name })
       .first()
       .evaluate((cell) => parseFloat(getComputedStyle(cell).paddingLeft));
-  assert.ok(
-    (await indent(/^split/)) > (await indent(/^sh/)),
-    "a child is indented under its parent",
-  );
+  assert.ok((await indent(/^split/)) > (await indent(/^sh/)), "a child is indented under its parent");
 
   const flame = await view(page, "Flame Graph");
   const samples = samplesOf("scgprof");
-  assertShare(
-    await pointAt(flame, "sixty", 0.3),
-    shareOf(samples, under("sixty")),
-  );
+  assertShare(await pointAt(flame, "sixty", 0.3), shareOf(samples, under("sixty")));
   await pointAt(flame, "work", 0.3);
   await page.mouse.down();
   await page.mouse.up();
   await press(flame, "Source");
   await settled(page);
-  const cells = await named(page, "tabpanel", "Source")
-    .locator(".hottest td")
-    .allTextContents();
+  const cells = await named(page, "tabpanel", "Source").locator(".hottest td").allTextContents();
   assertShare(cells[1], 100);
-  const base = await named(page, "tabpanel", "Source")
-    .getByText("Shares are of this function")
-    .textContent();
+  const base = await named(page, "tabpanel", "Source").getByText("Shares are of this function").textContent();
   assertShare(base.split("Self")[1], shareOf(samples, under("work")));
   assert.equal(cells[2], LINE);
   assert.match(cells[3], /void work\(double ms\)/);

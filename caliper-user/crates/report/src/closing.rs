@@ -40,7 +40,9 @@ pub fn print(page: &mut Page, source: &Source, leads: &Leads) {
     ];
     let more = more.into_iter().filter(|lead| lead.0);
     let mut next = Vec::from_iter(chain(
-        leads.finding.map(|next| (next.to_owned(), "the finding")),
+        leads
+            .finding
+            .map(|next| (next.to_owned(), "to follow up the finding")),
         more.map(|(_, name, options, what)| (command(name, options), what)),
     ));
     if next.is_empty() {

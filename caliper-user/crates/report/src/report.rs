@@ -96,8 +96,11 @@ impl<'a> Report<'a> {
         let views = Vec::from_iter(views.map(|(id, view)| (id, Summarized::new(profile, view))));
 
         header::print(page, profile);
-        for (label, text) in host::summary(profile) {
-            page.field(label, &text, Tone::Warm.when(label != "Host"));
+        if let Some(load) = host::load(profile) {
+            page.field("Host", &load, Tone::Plain);
+        }
+        for (label, text) in host::troubles(&profile.host) {
+            page.field(label, &text, Tone::Warm);
         }
         if let Some(line) = host::timeline(profile, page.field_width())? {
             page.unbroken_field("Timeline", &line, Tone::Plain);

@@ -131,6 +131,15 @@ pub fn host(scene: &Scene, event: Option<&RunEvent>, columns: usize) -> Vec<Span
     justify(left, right, columns)
 }
 
+/// A line for each thing that holds the target back.
+pub fn troubles(scene: &Scene, columns: usize) -> Vec<Vec<Span<'static>>> {
+    let line = |(label, text): &(&str, String)| {
+        let text = shorten::end_cut(&sanitize(text), columns.saturating_sub(label.len() + 1));
+        vec![span(format!("{label} "), BOLD), span(text, WARM)]
+    };
+    scene.page.troubles.iter().map(line).collect()
+}
+
 /// The steps that led here, and the samples that the shares are of.
 pub fn place(
     scene: &Scene,

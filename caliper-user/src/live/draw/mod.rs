@@ -30,8 +30,11 @@ pub fn draw(scene: &Scene, state: &mut State, screen: &mut Buffer) {
     let mut above = vec![
         header::title(scene, state, columns),
         header::host(scene, event, columns),
-        header::place(scene, state, event, columns),
     ];
+    if rows >= 20 {
+        above.extend(header::troubles(scene, columns));
+    }
+    above.push(header::place(scene, state, event, columns));
     if scene.page.pane(Kind::Source).is_some() {
         above.push(header::function(scene));
     }

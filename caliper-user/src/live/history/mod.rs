@@ -6,14 +6,16 @@ mod rows;
 pub mod stacks;
 pub mod sums;
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 
-use caliper_model::{CgroupId, ProcessId, Run, Segment, ThreadState};
+use caliper_model::{CgroupId, HostReading, ProcessId, Run, Segment, ThreadState};
+use caliper_profile::host::HostTotals;
 use caliper_profile::runtimes::frames::Frames;
 use rows::{NEWEST, Rows};
 use rustc_hash::FxHashSet;
 use stacks::Stacks;
-use sums::{Cells, Context, Sums};
+use sums::{Cells, Context, RECENT, Sums};
 
 /// Old names are looked for after this many new rows, or frames of new stacks in sixteens.
 const TRIM_AFTER: usize = 1 << 16;
@@ -41,6 +43,8 @@ pub struct History {
     open: Cells,
     sums: Sums,
     paused: Option<Sums>,
+    /// The latest ones, a second apart.
+    readings: VecDeque<HostReading>,
     new_rows: usize,
 }
 
@@ -55,6 +59,7 @@ impl History {
             open: Cells::default(),
             sums: Sums::default(),
             paused: None,
+            readings: VecDeque::new(),
             new_rows: 0,
         }
     }
@@ -62,6 +67,13 @@ impl History {
     /// Those to show.
     pub fn sums(&self) -> &Sums {
         self.paused.as_ref().unwrap_or(&self.sums)
+    }
+
+    /// The host's context in the last seconds.
+    pub fn host(&self) -> HostTotals {
+        let mut host = HostTotals::default();
+        (self.readings.iter()).for_each(|reading| host.add(&self.run.host, reading.clone()));
+        host
     }
 
     /// Samples go on being summed during a pause.
@@ -73,6 +85,8 @@ impl History {
 
     pub fn add(&mut self, rows: &Segment) {
         self.stacks.add(rows);
+        self.readings.extend(rows.host.iter().cloned());
+        (self.readings).drain(..self.readings.len().saturating_sub(RECENT));
         for row in &rows.processes {
             let process = Process {
                 pid: row.pid,

@@ -1,6 +1,6 @@
 //! The keys, and the layout.
 
-use caliper_model::{CpuTimes, StackStatus};
+use caliper_model::{CpuTimes, HostReading, StackStatus, Throttling};
 use log::Level;
 use ratatui::style::{Color, Modifier};
 
@@ -57,6 +57,28 @@ fn the_first_screen_has_the_host_and_its_cgroups_processes_and_functions() {
             "q quit ? help Enter open Tab pane / filter s t n sort w window p pause g group z zoom",
         ]
     );
+}
+
+#[test]
+fn a_limit_that_throttles_is_on_the_screen_until_it_is_ten_seconds_old() {
+    let mut stage = services();
+    stage.rows.host.push(HostReading {
+        throttling: vec![Throttling {
+            cgroup: "/web".into(),
+            quota_ns: 50_000_000,
+            period_ns: 100_000_000,
+            periods: 10,
+            throttled_periods: 8,
+            ..Throttling::default()
+        }],
+        ..HostReading::default()
+    });
+    stage.rows.host.resize(10, HostReading::default());
+    stage.pass(1);
+    stage.shows("Throttled /web hit its limit of 0.5 CPUs in 8 of 10 periods");
+    stage.rows.host.push(HostReading::default());
+    stage.pass(1);
+    assert!(!stage.lines(140, 40).concat().contains("Throttled"));
 }
 
 #[test]

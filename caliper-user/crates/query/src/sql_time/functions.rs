@@ -80,11 +80,13 @@ pub fn as_time(expr: &Expr, scope: &Scope) -> Result<Expr, String> {
 
 /// The length of a duration, or the Unix time of a time.
 pub fn seconds(of: &Expr, scope: &Scope) -> Result<Expr, String> {
+    // Polars would multiply by the reciprocal of a constant divisor, and be wrong in the last digit.
     if scope.kind(of) == Kind::Duration {
-        return fill("CAST(CAST($0 AS INTERVAL(9)) AS BIGINT) / 1.0e9", &[of]);
+        let nanos = fill("CAST(CAST($0 AS INTERVAL(9)) AS BIGINT)", &[of])?;
+        return fill("$0 / ($0 * 0 + 1.0e9)", &[&nanos]);
     }
     let micros = build::micros_since(0, &as_time(of, scope)?)?;
-    fill("$0 / 1.0e6", &[&micros])
+    fill("$0 / ($0 * 0 + 1.0e6)", &[&micros])
 }
 
 fn bucket_origin(expr: &Expr) -> Result<Micros, String> {

@@ -13,7 +13,7 @@ const TAKEN: f64 = 0.1;
 const MOST_LINES: usize = 3;
 
 pub fn findings(subject: &Subject) -> Vec<Finding> {
-    let troubles = Troubles::of(subject.profile);
+    let troubles = Troubles::of(&subject.profile.host);
     let found = [
         throttled(subject, &troubles),
         neighbour(subject, &troubles),

@@ -14,7 +14,7 @@ use crate::page::{Page, Tone};
 const MOST_ROWS: usize = 10;
 
 pub fn details(page: &mut Page, profile: &Profile) {
-    let troubles = Troubles::of(profile);
+    let troubles = Troubles::of(&profile.host);
     throttling(page, &troubles);
     if let Some(waiting) = &troubles.waiting {
         delays(page, profile, waiting);

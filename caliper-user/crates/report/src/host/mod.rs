@@ -6,17 +6,17 @@ mod timeline;
 pub(crate) mod troubles;
 
 use caliper_profile::Profile;
+use caliper_profile::host::HostTotals;
 
 pub use self::details::details;
 pub use self::timeline::timeline;
 use self::troubles::{Troubles, whole_percent};
 use crate::numbers::counted;
 
-/// Labelled lines: `Host`, unless nothing at all is known of it, and then one for each thing that is wrong.
-pub fn summary(profile: &Profile) -> Vec<(&'static str, String)> {
-    let troubles = Troubles::of(profile);
+/// A labelled line for each thing that is wrong.
+pub fn troubles(host: &HostTotals) -> Vec<(&'static str, String)> {
+    let troubles = Troubles::of(host);
     let lines = [
-        ("Host", load(profile)),
         (
             "Throttled",
             troubles.limits.first().map(|limit| limit.describe()),
@@ -33,8 +33,8 @@ pub fn summary(profile: &Profile) -> Vec<(&'static str, String)> {
         .collect()
 }
 
-/// `2 CPUs, 93% busy, 4% steal`.
-fn load(profile: &Profile) -> Option<String> {
+/// `2 CPUs, 93% busy, 4% steal`, unless nothing at all is known of the host.
+pub fn load(profile: &Profile) -> Option<String> {
     /// The kernel counts in hundredths of a second, so less than this for each CPU says little.
     const LEAST_NS: u64 = 100_000_000;
     let host = &profile.host;

@@ -3,7 +3,6 @@
 use std::cmp::Reverse;
 
 use caliper_model::{Holder, Pressure};
-use caliper_profile::Profile;
 use caliper_profile::host::{Delays, Held, HolderKey, HostTotals, Limit, Stalls};
 use itertools::Itertools;
 
@@ -86,8 +85,7 @@ pub fn cgroup_name(path: &str) -> String {
 }
 
 impl<'a> Troubles<'a> {
-    pub fn of(profile: &'a Profile) -> Self {
-        let host = &profile.host;
+    pub fn of(host: &'a HostTotals) -> Self {
         let limits = (host.limits.iter()).map(|(cgroup, &limit)| Throttled { cgroup, limit });
         let limits = limits.filter(|of| of.limit.throttled_periods > 1 && of.share() >= THROTTLED);
         let limits = Vec::from_iter(limits.sorted_by_key(|of| Reverse(of.limit.throttled_ns)));

@@ -59,7 +59,10 @@ pub fn print(page: &mut Page, style: &Style, view: &Summarized) -> Result<()> {
     };
     let lines = rows.iter().map(|&(function, own)| {
         let (program, module) = (names.program(function), &catalog.module_of(function).name);
-        let module = (program.as_ref() != Some(module)).then(|| module.clone());
+        // Code with no symbol is named for its module.
+        let is_said = program.as_ref() == Some(module)
+            || catalog.name_of(function).starts_with(&format!("{module}+"));
+        let module = (!is_said).then(|| module.clone());
         Line {
             figure: (
                 percent(own.weight, whole),

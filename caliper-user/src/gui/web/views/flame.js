@@ -40,10 +40,7 @@ export function zoomable(route, prefix, query, look) {
     textBox("Search functions", searchKey, "search"),
     h("span", { class: "faint", role: "status" }),
   ];
-  search.element.addEventListener(
-    "keydown",
-    ({ key }) => key === "Enter" && chart.zoomToWidestMatch(),
-  );
+  search.element.addEventListener("keydown", ({ key }) => key === "Enter" && chart.zoomToWidestMatch());
   const reset = button("Reset zoom", () => state.set({ [zoomKey]: null }));
   const graph = remote(
     () => ({
@@ -55,21 +52,16 @@ export function zoomable(route, prefix, query, look) {
       const colors = await look();
       /** @type {import("../../../export/html/flame-boxes.js").Slice} */
       const slice = colors && (await api.get(route, asked, signal));
-      if (!slice || slice.boxes.length < 2)
-        return blank("There are no samples to draw.");
+      if (!slice || slice.boxes.length < 2) return blank("There are no samples to draw.");
       chart.show(slice, colors);
-      found.textContent =
-        slice.matched === null
-          ? ""
-          : `${percent(slice.matched, chart.top.width)} matched`;
+      found.textContent = slice.matched === null ? "" : `${percent(slice.matched, chart.top.width)} matched`;
       return chart.element;
     },
   );
   let marked = "";
   function update() {
     reset.disabled = !state.get(zoomKey);
-    if (marked !== state.get(searchKey))
-      chart.mark((marked = state.get(searchKey)));
+    if (marked !== state.get(searchKey)) chart.mark((marked = state.get(searchKey)));
     graph.update();
   }
   return {
@@ -84,18 +76,10 @@ export function flame() {
     inverted: state.get("inverted"),
     "group-by": state.get("group-by") || "auto",
   });
-  const look = () =>
-    library.facts().then(({ event }) => event && sampledLook(event));
+  const look = () => library.facts().then(({ event }) => event && sampledLook(event));
   const { controls, graph } = zoomable("flame", "", query, look);
-  const direction = segments(
-    "inverted",
-    { false: "Top down", true: "Inverted" },
-    { zoom: null },
-  );
-  const links = [
-    button("Source", () => layout.show("source")),
-    button("Callers", () => layout.show("calls")),
-  ];
+  const direction = segments("inverted", { false: "Top down", true: "Inverted" }, { zoom: null });
+  const links = [button("Source", () => layout.show("source")), button("Callers", () => layout.show("calls"))];
   const bar = group(
     "toolbar",
     direction,
