@@ -46,7 +46,7 @@ enum Commands {
     /// Say what stands out in saved runs, and what to run next
     Advise(advise::AdviseArgs),
     /// Show what changed between two databases; with --fail-above, a regression gate
-    Diff(diff::DiffArgs),
+    Diff(Box<diff::DiffArgs>),
     /// Make one database out of several
     Merge(merge::MergeArgs),
     /// Run SQL over the tables of saved runs
