@@ -3,7 +3,8 @@
 //! `format-1` is a merge of runs of `split.c`, `waiter.c` and `toucher.c` under `scgprof`, `offcpu`,
 //! `traps`, `cstack` and `ecount --repeat 2`. `format-1-probes` is one of `precise/entries.c` under
 //! `cgprof` and `precise/branches.c` under `acount`. `format-2` and `store-2` are of `runtimes/split.py` and
-//! `runtimes/split.php`.
+//! `runtimes/split.php`. `format-2-host` and `store-2-host` are of `split.c` under a CPU limit, beside a copy of
+//! itself named `hog`.
 //!
 //! Beside `format-N` and `store-N` is a CSV file with what the release that wrote them read from them.
 //! This makes them for the newest format, as root:
@@ -70,6 +71,21 @@ fn make_fixtures() {
         );
         let columns = "event,stack,file,line,language,lacks_runtime_frames";
         fs::write(path.with_extension("csv"), sums(&scratch, &path, columns)).unwrap();
+    }
+}
+
+#[test]
+fn the_host_context_of_format_2_opens_whole() {
+    let scratch = Scratch::new();
+    for (table, column, sums) in [
+        ("hosts", "idle_ns", [1_840_000_000, 3_820_000_000]),
+        ("pressure", "cpu_some_ns", [1_505_851_000, 3_000_437_000]),
+        ("throttling", "throttled_periods", [21, 40]),
+        ("delays", "wait_ns", [1_446_287_554, 2_636_908_852]),
+        ("neighbours", "samples", [44, 9]),
+    ] {
+        let sum = |name| scratch.table_of(table, args![fixture(name)]).sum(column);
+        assert_eq!(["format-2-host", "store-2-host"].map(sum), sums, "{table}");
     }
 }
 

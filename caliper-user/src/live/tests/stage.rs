@@ -42,8 +42,10 @@ impl Stage {
     }
 
     pub fn showing(frames: Frames) -> Self {
-        let mut run = Run::default();
-        run.measurement = "scgprof".into();
+        let mut run = Run {
+            measurement: "scgprof".into(),
+            ..Run::default()
+        };
         run.target.system_wide = true;
         run.events.push(RunEvent {
             name: "cpu-clock".into(),
