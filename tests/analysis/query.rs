@@ -50,6 +50,32 @@ fn sql_groups_joins_and_nests_over_the_tables() {
 }
 
 #[test]
+fn a_with_may_take_the_name_of_a_table() {
+    let scratch = example();
+    for (sql, n) in [
+        ("WITH hosts AS (SELECT 7 AS n) SELECT hosts.n FROM hosts", 7),
+        ("WITH calls AS (SELECT 7 AS n) TABLE calls", 7),
+        (
+            "WITH samples AS (SELECT pid FROM samples LIMIT 2) SELECT COUNT(*) AS n FROM samples",
+            2,
+        ),
+        (
+            "WITH runs AS (SELECT 3 AS n), delays AS (SELECT n + 1 AS n FROM runs) \
+             SELECT r.n * delays.n AS n FROM runs r CROSS JOIN delays",
+            12,
+        ),
+        (
+            "SELECT n + 1 AS n FROM (WITH runs AS (SELECT 3 AS n) SELECT n FROM runs) AS t \
+             CROSS JOIN (SELECT host FROM runs LIMIT 1) AS u",
+            4,
+        ),
+    ] {
+        let output = scratch.ok(args!["query", sql, "db", "--format", "csv"]);
+        assert_eq!(output.stdout, format!("n\n{n}\n"), "{sql}");
+    }
+}
+
+#[test]
 fn every_table_is_the_one_that_export_writes() {
     let scratch = example();
     let tables = json(&scratch, "query 'SHOW TABLES' db");

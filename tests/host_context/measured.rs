@@ -11,8 +11,8 @@ use nix::sys::signal::Signal;
 use super::{assert_has, finding, text};
 use crate::agent::{self, Agent, micros};
 use crate::support::{
-    Build, Cgroup, FAULTS, Guard, Scratch, args, assert_near, assert_within, binary, in_guest, run,
-    skip, spinner, wait_until,
+    Build, Cgroup, FAULTS, Guard, Row, Scratch, args, assert_near, assert_within, binary, in_guest,
+    run, skip, spinner, wait_until,
 };
 
 /// A cgroup that gets 5 ms of CPU time in each 100 ms, if the tests' own can have such a child.
@@ -101,9 +101,14 @@ mod smoke {
         let outsider = Guard::start(args!["taskset", "-c", 0, outsider, 600_000]);
         let script = r#"
             (echo 0 >"$4/cgroup.procs"; exec taskset -c 0 "$2" 600000) &
-            echo $!
+            export hog=$!
+            echo $hog
             taskset -c 1 true 2>/dev/null && { taskset -c 1 "$3" 600000 & }
-            exec "$0" fprof -r none taskset -c 0 "$1" 800"#;
+            exec "$0" fprof -r none sh -c '
+                read before rest </proc/$hog/schedstat
+                taskset -c 0 "$0" 800
+                read after rest </proc/$hog/schedstat
+                echo $((after - before))' "$1""#;
         let mut command = scratch.program("unshare");
         command.args(args!["--pid", "--fork", "--mount-proc", "sh", "-c", script]);
         command.args(args![binary(), target, hog, bystander, away.folder()]);
@@ -129,8 +134,16 @@ mod smoke {
             neighbours.having("holder_process", "hog"),
             neighbours.having("holder", "outside"),
         );
-        // Some 78 ticks are due, with a standard deviation of 9 at the most.
-        assert_near("the hog's time", ms(hog.sum("wait_ns")), 800.0, 450.0);
+        // The target wanted the CPU all the time that the hog had it, by the scheduler's account.
+        let hog_ms = ms(output.stdout.lines().nth(1).unwrap().parse().unwrap());
+        // A tick stands for 10.3 ms, and their number has at most the deviation of a Poisson count.
+        let deviation = (hog_ms * 10.3).sqrt();
+        assert_near(
+            "the hog's time",
+            ms(hog.sum("wait_ns")),
+            hog_ms,
+            5.0 * deviation,
+        );
         assert_within(
             "the outsiders' time",
             ms(outside.sum("wait_ns")),
@@ -146,7 +159,9 @@ mod smoke {
             assert!(outside.iter().all(|row| row.is_null(column)), "{outside:?}");
         }
         neighbours.assert_lacks("holder_process", "bystander");
-        neighbours.assert_lacks("holder_process", "target");
+        let is_behind_itself =
+            |row: &Row| !row.is_null("pid") && row.get("pid") == row.get("holder_pid");
+        assert!(!neighbours.iter().any(is_behind_itself), "{neighbours:?}");
         let evidence = finding(&scratch, "", "noisy-neighbour").unwrap().evidence;
         assert_has(&evidence, &format!("hog (PID {pid}) in "));
 

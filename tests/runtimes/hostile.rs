@@ -28,15 +28,8 @@ fn an_unknown_version_keeps_its_native_stack_and_is_named_in_a_note() {
     }
     let report = Vec::from_iter(output.stdout.split_whitespace()).join(" ");
     assert!(report.contains("CPython 3.99 in"), "{report}");
-    let names: f64 = report
-        .split_once("Names ")
-        .unwrap()
-        .1
-        .split_once('%')
-        .unwrap()
-        .0
-        .parse()
-        .unwrap();
+    let (before, _) = report.split_once("% named").expect(&report);
+    let names: f64 = before.rsplit(' ').next().unwrap().parse().unwrap();
     assert!(names < 50.0, "{report}");
 }
 

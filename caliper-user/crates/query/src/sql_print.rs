@@ -38,7 +38,7 @@ pub fn faithfully<T: Clone + Display + PartialEq + VisitMut>(
             Err("its times nest too deeply; name a part of them with WITH".into())
         }
         _ => Err(
-            "with times in it, it can have neither quotes within a name nor two signs in a row"
+            "with times in it or a WITH named as a table, it can have neither quotes within a name nor two signs in a row"
                 .into(),
         ),
     }

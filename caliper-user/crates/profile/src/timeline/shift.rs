@@ -9,8 +9,9 @@ pub const LIKELY: f64 = 3.5;
 const FEWEST_VALUES: usize = 3;
 /// Against a stretch's values being together by chance.
 const ODDS: f64 = 2000.0;
-/// The fewest values on each side of a step for it to be judged by itself.
-const FEWEST_NEARBY: usize = 15;
+/// The fewest values on each side of a step for it to be judged by itself. Fewer do not show how
+/// much neighbours go together, and would take a wandering load for a step.
+const FEWEST_NEARBY: usize = 30;
 const MOST_CORRELATION: f64 = 0.9;
 
 #[derive(Clone, Debug, PartialEq)]

@@ -2,6 +2,7 @@
 
 mod describe;
 mod needs;
+mod shadowing;
 mod spill;
 #[cfg(test)]
 mod tests;
@@ -89,6 +90,7 @@ impl Query {
             return Err(why);
         }
         let mut rewritten = statement.clone();
+        shadowing::rename(&mut rewritten);
         sql_time::rewrite(&mut rewritten, Utc::now().timestamp_micros())?;
         let text = if rewritten == *statement {
             text.to_owned()
@@ -102,7 +104,7 @@ impl Query {
         Ok(Self {
             text,
             words: words.collect(),
-            tables: tables(statement, &significant),
+            tables: tables(&rewritten, &significant),
             every_column: guard.renames_columns() || takes_unnamed_columns(&significant),
             first_rows: first_rows(statement),
             hosts: hosts(statement, &significant),

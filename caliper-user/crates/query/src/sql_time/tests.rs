@@ -36,7 +36,7 @@ fn text_is_a_time_only_beside_one() {
     for text in [
         "SELECT strftime(time, '%Y-%m-%d') = '2026-03-01' FROM samples",
         "SELECT time = 'noon' FROM (SELECT 'noon' AS time FROM samples) AS t",
-        "WITH samples AS (SELECT 'noon' AS time) SELECT time IN ('noon') FROM samples",
+        "WITH words AS (SELECT 'noon' AS time) SELECT time IN ('noon') FROM words",
         "SELECT t.time = 'noon' FROM samples s CROSS JOIN (SELECT 'noon' AS time) AS t",
         "SELECT '2026-03-01T12:00:00Z' <> '2026-03-01T13:00:00+01:00'",
     ] {

@@ -17,9 +17,9 @@ const DATA_RULES: [&str; 5] = [
     "missing-symbols",
 ];
 
-/// The rules whose findings the opening has in its lines on the host.
-const HOST_RULES: [&str; 7] = [
-    "change",
+/// The rules whose evidence the opening has just given, in its lines on the host and on the hottest function.
+const EVIDENT_RULES: [&str; 7] = [
+    HOT_SPOT_RULE,
     "cpu-throttled",
     "noisy-neighbour",
     "steal-time",
@@ -32,8 +32,7 @@ impl Finding {
     /// The first about the target, or else the first about the data.
     pub fn best(findings: &[Self]) -> Option<&Self> {
         let about_target = |finding: &&Self| !DATA_RULES.contains(&finding.rule);
-        let mut unsaid = findings.iter().filter(|of| !HOST_RULES.contains(&of.rule));
-        unsaid.clone().find(about_target).or(unsaid.next())
+        findings.iter().find(about_target).or(findings.first())
     }
 
     pub fn next(&self) -> &str {
@@ -45,10 +44,10 @@ impl Finding {
     }
 
     pub fn print_briefly(&self, page: &mut Page) {
-        let more = match self.rule {
-            // The opening has just named the hottest function.
-            HOT_SPOT_RULE => format!(". {}", self.advice),
-            _ => format!(": {}", self.evidence.iter().take(2).join("; ")),
+        let more = if EVIDENT_RULES.contains(&self.rule) {
+            format!(". {}", self.advice)
+        } else {
+            format!(": {}", self.evidence.iter().take(2).join("; "))
         };
         let text = self.title.to_owned() + &shorten::end_cut(&more, MAX_COLUMNS);
         page.field("Finding", &text, Tone::Warm);
