@@ -6,7 +6,7 @@ use nix::sys::signal::Signal;
 use serde_json::Value;
 
 use super::{assert_has, json, typed};
-use crate::support::{Build, FAULTS, Guard, Scratch, args, run, tool};
+use crate::support::{Build, FAULTS, Guard, Scratch, args, tool};
 
 /// Counts only, which starts soonest.
 const QUICK: &str = "diff --run --measurement ecount --warmup 0";
@@ -174,10 +174,7 @@ fn the_gate_holds_beside_two_busy_processes() {
         let line =
             format!("diff --run --strict --fail-above 10% './app 200 200' '{new}' --format json");
         let trial = |_| {
-            let mut caliper = scratch.command(args![]);
-            // A C program has no runtime's frames, and without them each run starts much sooner.
-            caliper.env("CALIPER_OPTS", "--no-runtimes");
-            let output = run(caliper.args(shlex::split(&line).unwrap()));
+            let output = typed(&scratch, &line);
             let diff: Value = serde_json::from_str(&output.stdout).expect(&output.stderr);
             let (gate, growth) = (&diff["gate"], &diff["total"]["change_percent"]);
             println!(
@@ -205,8 +202,7 @@ fn the_gate_holds_beside_two_busy_processes() {
         assert_eq!(passed + failed + undecided, TRIALS);
         (passed, failed, named)
     };
-    // The process's start and end take about as long as 20 rounds, so 85 more make it 20% slower.
-    let (slower, equal) = (trials("./app 200 285"), trials("./app 200 200"));
+    let (slower, equal) = (trials("./app 200 280"), trials("./app 200 200"));
     assert!(slower.0 == 0 && slower.2 >= TRIALS - 1, "{slower:?}");
     assert_eq!(equal.1, 0);
 }

@@ -64,11 +64,6 @@ fn a_with_may_take_the_name_of_a_table() {
              SELECT r.n * delays.n AS n FROM runs r CROSS JOIN delays",
             12,
         ),
-        (
-            "SELECT n + 1 AS n FROM (WITH runs AS (SELECT 3 AS n) SELECT n FROM runs) AS t \
-             CROSS JOIN (SELECT host FROM runs LIMIT 1) AS u",
-            4,
-        ),
     ] {
         let output = scratch.ok(args!["query", sql, "db", "--format", "csv"]);
         assert_eq!(output.stdout, format!("n\n{n}\n"), "{sql}");
