@@ -189,9 +189,9 @@ impl Namer<'_> {
 
 /// `nginx +2` for a row that is mostly nginx's, and also has samples of two others.
 fn owners(owners: &Owners) -> String {
-    match (&owners.heaviest, owners.count) {
+    match (owners.heaviest(), owners.count) {
         (None, _) => String::new(),
-        (Some((name, _)), 1) => name.to_string(),
-        (Some((name, _)), count) => format!("{name} +{}", count - 1),
+        (Some(name), 1) => name.to_string(),
+        (Some(name), count) => format!("{name} +{}", count - 1),
     }
 }

@@ -27,7 +27,7 @@ const SEQUENCE_MS: u16 = 40;
 /// The clock and the messages move on after this long, even if no samples come.
 const LONGEST_STILL: Duration = Duration::from_millis(1500);
 /// A page that took some time to make is kept this many times as long, up to a limit.
-const REST_FACTOR: u32 = 100;
+const REST_FACTOR: u32 = 400;
 const LONGEST_REST: Duration = Duration::from_secs(5);
 
 /// No thread holds both locks at once.

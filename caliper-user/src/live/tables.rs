@@ -62,20 +62,27 @@ pub struct Sum {
 /// Finds the heaviest of some names, whose weights must come one name after the other.
 #[derive(Clone, Default)]
 pub struct Owners {
-    pub heaviest: Option<(Arc<str>, u64)>,
     pub count: usize,
     current: Option<(Arc<str>, u64)>,
+    /// The heaviest of those before it.
+    earlier: Option<(Arc<str>, u64)>,
 }
 
 impl Owners {
+    pub fn heaviest(&self) -> Option<&Arc<str>> {
+        let both = self.current.iter().chain(&self.earlier);
+        both.max_by_key(|owner| owner.1).map(|owner| &owner.0)
+    }
+
     fn add(&mut self, name: &Arc<str>, weight: u64) {
-        if self.current.take_if(|current| current.0 != *name).is_some() || self.count == 0 {
-            self.count += 1;
-        }
-        let current = self.current.get_or_insert_with(|| (name.clone(), 0));
-        current.1 += weight;
-        if self.heaviest.as_ref().is_none_or(|most| most.1 < current.1) {
-            self.heaviest = Some(current.clone());
+        match &mut self.current {
+            Some((own, sum)) if Arc::ptr_eq(own, name) || own == name => *sum += weight,
+            current => {
+                let last = current.replace((name.clone(), weight));
+                let both = last.into_iter().chain(self.earlier.take());
+                self.earlier = both.max_by_key(|owner| owner.1);
+                self.count += 1;
+            }
         }
     }
 }
