@@ -104,6 +104,19 @@ pub struct Module {
     pub folded: bool,
 }
 
+/// Which of a stack's frames, leaf first, is the innermost of the program's own.
+pub fn calling_index<'a, F>(frames: &[F], module: impl Fn(&F) -> &'a Module) -> usize {
+    let first = |passes: fn(&Module) -> bool| frames.iter().position(|at| passes(module(at)));
+    let mut own = first(|module| !module.is_system());
+    // To the program that it runs, a runtime is part of the system.
+    if own.is_some_and(|index| module(&frames[index]).runtime.is_some())
+        && first(|module| module.language.is_runtime()).is_some()
+    {
+        own = first(|module| !module.is_system() && module.runtime.is_none());
+    }
+    (own.or_else(|| first(|module| !module.language.is_kernel()))).unwrap_or(0)
+}
+
 impl Module {
     /// Whether it is the kernel or a library that every program has, and so nobody's own code.
     pub fn is_system(&self) -> bool {
@@ -289,17 +302,7 @@ impl Catalog {
     /// The frame of the [`Self::call_site`].
     pub fn calling_frame(&self, stack: StackId) -> FrameId {
         let frames = &self.stacks[stack].frames;
-        let module = |id: FrameId| &self.modules[self.frames[id].module];
-        let first = |passes: fn(&Module) -> bool| frames.iter().find(|&&id| passes(module(id)));
-        let mut own = first(|module| !module.is_system());
-        // To the program that it runs, a runtime is part of the system.
-        if own.is_some_and(|&id| module(id).runtime.is_some())
-            && first(|module| module.language.is_runtime()).is_some()
-        {
-            own = first(|module| !module.is_system() && module.runtime.is_none());
-        }
-        *own.or_else(|| first(|module| !module.language.is_kernel()))
-            .unwrap_or(&frames[0])
+        frames[calling_index(frames, |&id| &self.modules[self.frames[id].module])]
     }
 
     pub fn drop_runtime_labels(&mut self) {

@@ -11,10 +11,8 @@ use caliper_model::{Note, Repeat};
 use caliper_plan::Plan;
 use caliper_profile::diff::{RunTotals, SIDES, are_enough};
 use caliper_report::numbers::counted;
-use caliper_sys::heap;
 use caliper_sys::signals::Signals;
 use log::LevelFilter;
-use nix::sys::resource::{Resource, getrlimit, rlim_t, setrlimit};
 use nix::sys::signal::Signal;
 
 use super::run_options::RunOptions;
@@ -42,7 +40,6 @@ struct Turns<'a> {
     most: u32,
     signals: Signals,
     staging: Staging,
-    open_files: (rlim_t, rlim_t),
     /// The databases of each whole pair.
     kept: Vec<[PathBuf; 2]>,
     /// For each side that has run, the kinds of warning that it has had.
@@ -69,7 +66,6 @@ pub fn measure(
         most: options.most_pairs(limit.is_some()),
         signals,
         staging: Staging::beside(&plans[1].database)?,
-        open_files: getrlimit(Resource::RLIMIT_NOFILE)?,
         kept: Vec::new(),
         warned: [None, None],
     };
@@ -160,13 +156,7 @@ impl Turns<'_> {
             database: database.to_owned(),
             ..self.plans[side].clone()
         };
-        // The program must inherit neither the limit that a run raises, nor memory to drop at its exec.
-        setrlimit(
-            Resource::RLIMIT_NOFILE,
-            self.open_files.0,
-            self.open_files.1,
-        )?;
-        heap::trim();
+        self.staging.prepare_run()?;
         let mut progress = Progress(Some(status).filter(|_| !self.options.no_progress));
         progress.draw();
         match self.warning_once(side, &plan, &mut progress)? {
@@ -202,26 +192,10 @@ impl Turns<'_> {
         Ok(status)
     }
 
-    fn save(self, writers: [Writer; 2], note: Option<Note>) -> Result<()> {
-        // Each open database takes a descriptor.
-        setrlimit(
-            Resource::RLIMIT_NOFILE,
-            self.open_files.1,
-            self.open_files.1,
-        )?;
+    fn save(mut self, writers: [Writer; 2], note: Option<Note>) -> Result<()> {
         for (side, writer) in writers.into_iter().enumerate() {
-            let runs: Result<Vec<_>> = self
-                .kept
-                .iter()
-                .map(|pair| Database::open(&pair[side]))
-                .collect();
-            if let Err(error) = runs.and_then(|runs| writer.noting(note.clone()).merge(&runs)) {
-                log::warn!(
-                    "each run is still a database of its own, in {}",
-                    self.staging.keep()
-                );
-                return Err(error);
-            }
+            let runs = Vec::from_iter(self.kept.iter().map(|pair| pair[side].clone()));
+            self.staging.merge(&runs, writer.noting(note.clone()))?;
         }
         Ok(())
     }

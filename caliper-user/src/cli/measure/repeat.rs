@@ -1,7 +1,7 @@
 //! `--repeat`: several runs of one program, in one database.
 
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use caliper_base::error::failure;
@@ -10,7 +10,7 @@ use caliper_model::{Note, Repeat};
 use caliper_plan::Plan;
 use caliper_sys::heap;
 use caliper_sys::user::as_invoker;
-use nix::sys::resource::{Resource, getrlimit, setrlimit};
+use nix::sys::resource::{Resource, getrlimit, rlim_t, setrlimit};
 use nix::sys::signal::Signal;
 use tempfile::TempDir;
 
@@ -32,8 +32,7 @@ enum Stop {
 pub fn execute(plan: &Plan, times: u32, shows_progress: bool) -> Result<u8> {
     let signals = run::hold_signals(plan)?;
     let writer = Writer::create(&plan.database)?;
-    let staging = Staging::beside(&plan.database)?;
-    let open_files = getrlimit(Resource::RLIMIT_NOFILE)?;
+    let mut staging = Staging::beside(&plan.database)?;
 
     let (mut kept, mut stopped) = (Vec::new(), None);
     for number in 1..=times {
@@ -42,10 +41,7 @@ pub fn execute(plan: &Plan, times: u32, shows_progress: bool) -> Result<u8> {
             database: staging.path().join(number.to_string()),
             ..plan.clone()
         };
-        // A run raises the limit for itself, and the next program must not inherit that.
-        setrlimit(Resource::RLIMIT_NOFILE, open_files.0, open_files.1)?;
-        // The program's exec has to drop its copy of our memory, and its peak includes that copy.
-        heap::trim();
+        staging.prepare_run()?;
         let mut progress = ProgressLine::new(&plan, shows_progress);
         let outcome = run::execute_holding(&plan, &signals, &mut progress);
         let stop = match (outcome, signals.asked_to_end()) {
@@ -64,15 +60,8 @@ pub fn execute(plan: &Plan, times: u32, shows_progress: bool) -> Result<u8> {
         }
     }
 
-    // Each open database takes a descriptor.
-    setrlimit(Resource::RLIMIT_NOFILE, open_files.1, open_files.1)?;
     let (note, stop) = stopped.unzip();
-    let runs: Result<Vec<_>> = kept.iter().map(|path| Database::open(path)).collect();
-    if let Err(error) = runs.and_then(|runs| writer.noting(note.clone()).merge(&runs)) {
-        let folder = staging.keep();
-        log::warn!("each run is still a database of its own, in {folder}");
-        return Err(error);
-    }
+    staging.merge(&kept, writer.noting(note.clone()))?;
     if let Some(note) = note {
         log::warn!("{}", note.message);
     }
@@ -103,7 +92,12 @@ impl Stop {
 }
 
 /// The folder that holds each run until all are merged. It is the invoking user's.
-pub struct Staging(TempDir);
+pub struct Staging {
+    folder: TempDir,
+    /// The soft and the hard limit from before the first run.
+    open_files: (rlim_t, rlim_t),
+    is_kept: bool,
+}
 
 impl Staging {
     /// On the database's own file system, which has been chosen to hold this much.
@@ -118,7 +112,13 @@ impl Staging {
             let beside = builder.tempdir_in(database.parent().unwrap_or(&database));
             beside.or_else(|_| builder.tempdir())
         };
-        as_invoker(make).map(Self).map_err(|error| {
+        let open_files = getrlimit(Resource::RLIMIT_NOFILE)?;
+        let staging = |folder| Self {
+            folder,
+            open_files,
+            is_kept: false,
+        };
+        as_invoker(make).map(staging).map_err(|error| {
             failure(
                 format!("cannot make a folder beside {}: {error}", database.display()),
                 "--repeat keeps its runs there until the last one ends; choose another place with -d",
@@ -127,18 +127,46 @@ impl Staging {
     }
 
     pub fn path(&self) -> &Path {
-        self.0.path()
+        self.folder.path()
     }
 
-    /// Leaves the folder on the disk, and returns its path.
-    pub fn keep(self) -> String {
-        let kept = std::mem::ManuallyDrop::new(self);
-        kept.path().display().to_string()
+    /// Undoes what an earlier run would pass on to the next one's program.
+    pub fn prepare_run(&self) -> Result<()> {
+        // A run raises the limit for itself, and the next program must not inherit that.
+        setrlimit(
+            Resource::RLIMIT_NOFILE,
+            self.open_files.0,
+            self.open_files.1,
+        )?;
+        // The program's exec has to drop its copy of our memory, and its peak includes that copy.
+        heap::trim();
+        Ok(())
+    }
+
+    /// If it fails, the folder stays on the disk.
+    pub fn merge(&mut self, runs: &[PathBuf], writer: Writer) -> Result<()> {
+        // Each open database takes a descriptor.
+        setrlimit(
+            Resource::RLIMIT_NOFILE,
+            self.open_files.1,
+            self.open_files.1,
+        )?;
+        let runs: Result<Vec<_>> = runs.iter().map(|path| Database::open(path)).collect();
+        if let Err(error) = runs.and_then(|runs| writer.merge(&runs)) {
+            self.is_kept = true;
+            let folder = self.path().display();
+            log::warn!("each run is still a database of its own, in {folder}");
+            return Err(error);
+        }
+        Ok(())
     }
 }
 
 impl Drop for Staging {
     fn drop(&mut self) {
+        if self.is_kept {
+            return;
+        }
         if let Err(error) = as_invoker(|| std::fs::remove_dir_all(self.path())) {
             log::warn!("cannot remove {}: {error}", self.path().display());
         }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use caliper_model::{self as model, FrameId, Segment, StackId, StackStatus};
-use caliper_profile::catalog::Module;
+use caliper_profile::catalog::{Module, calling_index};
 use caliper_profile::runtimes::folding::{Role, fold};
 use caliper_profile::runtimes::frames::Frames;
 use rustc_hash::FxHashSet;
@@ -106,7 +106,7 @@ impl Stacks {
         let own = if is_running {
             0
         } else {
-            calling_frame(&frames)
+            calling_index(&frames, |&frame| &*frame.module)
         };
         Path {
             positions: frames.iter().flat_map(|frame| &frame.positions).collect(),
@@ -160,15 +160,4 @@ fn intern(texts: &mut FxHashSet<Arc<str>>, text: &str) -> Arc<str> {
         texts.insert(text.clone());
         text
     })
-}
-
-/// The rule of [`caliper_profile::Catalog::calling_frame`].
-fn calling_frame(frames: &[&Frame]) -> usize {
-    let first = |passes: fn(&Module) -> bool| frames.iter().position(|frame| passes(&frame.module));
-    let own = if first(|module| module.language.is_runtime()).is_some() {
-        first(|module| !module.is_system() && module.runtime.is_none())
-    } else {
-        first(|module| !module.is_system())
-    };
-    (own.or_else(|| first(|module| !module.language.is_kernel()))).unwrap_or(0)
 }
