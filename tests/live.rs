@@ -58,12 +58,14 @@ impl Live {
             let line = |line: &str| Vec::from_iter(line.split_whitespace()).join(" ") + "\n";
             String::from_iter(screen.lines().map(line))
         };
-        assert!(
-            holds_in_time(|| passes(&screen())),
-            "no {what:?} in:\n{}",
-            screen()
-        );
-        screen()
+        // Another capture could fall into the middle of the next drawing.
+        let mut last = String::new();
+        let passed = holds_in_time(|| {
+            last = screen();
+            passes(&last)
+        });
+        assert!(passed, "no {what:?} in:\n{last}");
+        last
     }
 
     /// Waits for a line that has all of these parts.

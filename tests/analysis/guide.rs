@@ -35,8 +35,9 @@ fn every_command_of_the_guide_works() {
         std::fs::create_dir(scratch.join("bin")).unwrap();
         symlink(binary(), scratch.join("bin/caliper")).unwrap();
         let commands = commands.join("\n");
+        // The shell's child is called `sh` until it has executed the server.
         let server = if commands.contains("server") {
-            "./server 600000 &"
+            "./server 600000 & until pgrep -x server; do sleep 0.01; done"
         } else {
             ""
         };

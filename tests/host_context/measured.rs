@@ -104,9 +104,9 @@ mod smoke {
             export hog=$!
             echo $hog
             taskset -c 1 true 2>/dev/null && { taskset -c 1 "$3" 600000 & }
-            exec "$0" fprof -r none sh -c '
+            exec "$0" fprof -r none taskset -c 0 sh -c '
                 read before rest </proc/$hog/schedstat
-                taskset -c 0 "$0" 800
+                "$0" 800
                 read after rest </proc/$hog/schedstat
                 echo $((after - before))' "$1""#;
         let mut command = scratch.program("unshare");
@@ -158,7 +158,10 @@ mod smoke {
         for column in ["holder_process", "holder_pid", "holder_cgroup"] {
             assert!(outside.iter().all(|row| row.is_null(column)), "{outside:?}");
         }
-        neighbours.assert_lacks("holder_process", "bystander");
+        // Only the target is born on CPU 0. Its parent may have waited elsewhere before it moved.
+        let target_pid = processes.having("process", "target").only().int("pid");
+        let of_target = neighbours.filter(|row| *row.get("pid") == target_pid);
+        of_target.assert_lacks("holder_process", "bystander");
         let is_behind_itself =
             |row: &Row| !row.is_null("pid") && row.get("pid") == row.get("holder_pid");
         assert!(!neighbours.iter().any(is_behind_itself), "{neighbours:?}");
