@@ -12,6 +12,7 @@ use clap::{Args, ValueEnum};
 
 use super::common::Files;
 use super::output_file::extension;
+use super::report::source::short_name;
 use super::selection::{ModuleOptions, SelectionOptions};
 
 const EXAMPLES: &str = "\
@@ -73,10 +74,5 @@ impl AdviseArgs {
 /// A name for the latest database that still means it after a suggested run has moved the link.
 fn lasting_name(latest: &Path) -> PathBuf {
     let real = latest.canonicalize().unwrap_or(latest.to_owned());
-    let means_it = |name: &&Path| {
-        let found = caliper_database::resolve(Some(name)).ok();
-        found.is_some_and(|path| path.canonicalize().is_ok_and(|path| path == real))
-    };
-    let short = real.file_name().map(Path::new).filter(means_it);
-    short.unwrap_or(&real).to_owned()
+    short_name(&real).unwrap_or(&real).to_owned()
 }

@@ -1,6 +1,7 @@
 //! The options that choose processes, threads and cgroups, when measuring and afterwards.
 
 use anyhow::Result;
+use caliper_base::text::shell_words;
 use caliper_plan::{CgroupSelection, ProcessFilter, Selector, ThreadFilter};
 use clap::Args;
 
@@ -72,8 +73,8 @@ impl FilterOptions {
             ("--pod", &self.pod),
         ];
         let spell = |(flag, values): (&str, &Vec<String>)| -> Vec<String> {
-            let quoted = |value: &String| shlex::try_quote(value).map_or(value.clone(), Into::into);
-            Vec::from_iter((values.iter()).map(|value| format!("{flag} {}", quoted(value))))
+            let words = |value: &String| shell_words(&[flag.to_owned(), value.clone()]);
+            values.iter().map(words).collect()
         };
         options.into_iter().flat_map(spell).collect()
     }

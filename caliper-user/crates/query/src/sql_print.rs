@@ -3,6 +3,7 @@
 use std::fmt::Display;
 use std::ops::ControlFlow;
 
+use caliper_base::text::sql_literal;
 use sqlparser::ast::{Expr, Value, VisitMut, visit_expressions_mut};
 use sqlparser::dialect::GenericDialect;
 use sqlparser::parser::{Parser, ParserError, ParserOptions};
@@ -25,7 +26,7 @@ pub fn faithfully<T: Clone + Display + PartialEq + VisitMut>(
         if let Expr::Value(literal) = node
             && let Value::SingleQuotedString(text) = &literal.value
         {
-            literal.value = Value::Placeholder(format!("'{}'", text.replace('\'', "''")));
+            literal.value = Value::Placeholder(sql_literal(text));
         }
         ControlFlow::<()>::Continue(())
     });

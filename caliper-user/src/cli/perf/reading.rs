@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use caliper_base::text::sql_literal;
 use itertools::Itertools;
 
 use super::options::{Table, Translation, Word, is_numbers, on_cpus};
@@ -35,10 +36,8 @@ pub fn translate(mut line: Translation, options: Vec<Word>) -> Translation {
 
 /// False if the option has no counterpart.
 fn take(name: &str, value: &str, line: &mut Translation) -> bool {
-    let among = |column: &str| {
-        let mut texts = (value.split(',')).map(|text| format!("'{}'", text.replace('\'', "''")));
-        format!("{column} IN ({})", texts.join(", "))
-    };
+    let texts = value.split(',').map(sql_literal).join(", ");
+    let among = |column: &str| format!("{column} IN ({texts})");
     match (name, on_cpus(value)) {
         ("input", _) if Path::new(value).is_file() => {
             (line.remarks).push("Caliper reads its own runs and not perf's files, so this shows the latest of those");

@@ -1,6 +1,6 @@
 //! `caliper report`, and the report options that every measurement shares.
 
-mod source;
+pub mod source;
 
 use std::path::{Path, PathBuf};
 

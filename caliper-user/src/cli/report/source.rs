@@ -33,8 +33,8 @@ fn real_path(path: &Path) -> PathBuf {
 }
 
 /// Its last component, if that alone finds the same database.
-fn short_name(path: &Path) -> Option<&Path> {
+pub fn short_name(path: &Path) -> Option<&Path> {
     let name = Path::new(path.file_name()?);
     let found = resolve(Some(name)).ok()?;
-    (real_path(&found) == path).then_some(name)
+    (real_path(&found) == real_path(path)).then_some(name)
 }

@@ -1,6 +1,7 @@
 //! Rules on where the CPU time goes.
 
 use anyhow::Result;
+use caliper_base::text::sql_literal;
 use caliper_model::Language;
 use caliper_profile::ids::{FunctionId, Items, StackId};
 use caliper_profile::queries::{Summarized, Summary};
@@ -9,7 +10,7 @@ use caliper_profile::{Catalog, View};
 use regex::Regex;
 
 use super::runtimes;
-use super::subject::{FEW_SAMPLES, Finding, Subject, fraction, literal};
+use super::subject::{FEW_SAMPLES, Finding, Subject, fraction};
 use crate::numbers::{counted, percent};
 use crate::quality;
 
@@ -224,7 +225,7 @@ impl Rule {
         let first = entries[0].0;
         let condition = match self.sign {
             Sign::Under(_) | Sign::Fault => subject.on_stack(first),
-            _ => format!("module = {}", literal(&catalog.module_of(first).name)),
+            _ => format!("module = {}", sql_literal(&catalog.module_of(first).name)),
         };
         let next = match self.next {
             None if view.has_stacks() => subject.report(&["--where", &condition]),

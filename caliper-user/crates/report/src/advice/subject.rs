@@ -1,6 +1,6 @@
 //! What the rules look at, and how they spell evidence and commands.
 
-use caliper_base::text::shell_words;
+use caliper_base::text::{shell_words, sql_literal};
 use caliper_model::{EventKind, Tally, ThreadState};
 use caliper_profile::ids::{EventId, FunctionId};
 use caliper_profile::{Queries, View};
@@ -82,7 +82,7 @@ impl<'a> Subject<'a> {
     /// The condition that a sample has a function on its stack.
     pub fn on_stack(&self, function: FunctionId) -> String {
         let name = self.profile.catalog.name_of(function).replace(';', ",");
-        format!("stack LIKE {}", literal(&format!("%{name}%")))
+        format!("stack LIKE {}", sql_literal(&format!("%{name}%")))
     }
 
     /// The CPU time of the selected processes by the scheduler's accounts.
@@ -118,9 +118,4 @@ pub fn leaders<K>(rows: &[(K, Tally)], whole: u64, name: impl Fn(&K) -> String) 
     let leader =
         |(key, tally): &(K, Tally)| format!("{} ({})", name(key), percent(tally.weight, whole));
     rows.iter().take(3).map(leader).join(", ")
-}
-
-/// Text as an SQL literal.
-pub fn literal(text: &str) -> String {
-    format!("'{}'", text.replace('\'', "''"))
 }

@@ -2,13 +2,14 @@
 
 use std::collections::HashMap;
 
+use caliper_base::text::sql_literal;
 use caliper_model::{EventKind, Run, Tally, ThreadState, WaitReason};
 use caliper_profile::View;
 use caliper_profile::ids::{FunctionId, ProcessId, StackId};
 use caliper_profile::view::{ranked, sum};
 use itertools::Itertools;
 
-use super::subject::{FEW_SAMPLES, Finding, Subject, fraction, leaders, literal};
+use super::subject::{FEW_SAMPLES, Finding, Subject, fraction, leaders};
 use crate::numbers::{count, percent, span};
 
 /// A process with less CPU time spends much of it on starting and ending.
@@ -68,7 +69,7 @@ fn churn(subject: &Subject) -> Option<Finding> {
             format!("most of all {}", leaders(&rows, whole, |name| (*name).to_owned())),
         ],
         advice: "Each pays for a fork, an exec and loading its libraries. Give one process many inputs, or keep it running.",
-        next: subject.report(&["--where", &format!("process = {}", literal(rows[0].0))]),
+        next: subject.report(&["--where", &format!("process = {}", sql_literal(rows[0].0))]),
     })
 }
 
