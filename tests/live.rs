@@ -14,7 +14,7 @@ const SESSION: &str = r#"#!/bin/sh
 trap : INT
 stty -g > modes
 sh -c 'echo $$ > pid; exec ./caliper --live "$@"' - "$@"
-echo status=$?
+echo status=$? | tee status
 exec cat
 "#;
 
@@ -263,7 +263,10 @@ fn kill_9_leaves_the_terminal_restored_with_the_output_and_the_program_running()
         "{styled}"
     );
     live.signal(Signal::SIGKILL);
-    live.ends_with(137);
+    // The shell does not wait for the keeper, so its words may go with the alternate screen.
+    let status = || std::fs::read_to_string(live.0.scratch.join("status")).unwrap_or_default();
+    wait_until("the status is 137", || status() == "status=137\n");
+    live.assert_restored();
     live.0.wait_for("early words");
     assert!(is_running(live.number("program")));
 }
