@@ -219,7 +219,7 @@ fn summed_and_merged_runs_keep_their_processes_apart() {
     other.run.host = "otherhost".into();
     example().save(&scratch.join("a"));
     other.save(&scratch.join("b"));
-    let sources = Database::find_all(&[scratch.join("a"), scratch.join("b")]).unwrap();
+    let sources = ["a", "b"].map(|name| Database::open(&scratch.join(name)).unwrap());
     Writer::create(&scratch.join("both"))
         .unwrap()
         .unlisted()

@@ -6,5 +6,6 @@
 pub mod agent;
 pub mod cli;
 pub mod gui;
-pub mod live;
+pub mod import;
+mod live;
 pub mod run;

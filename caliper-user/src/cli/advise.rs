@@ -4,7 +4,6 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use caliper_base::text::shell_words;
-use caliper_database::Database;
 use caliper_report::advice::{self, Subject};
 use caliper_report::page::{Layout, Page};
 use caliper_sys::output;
@@ -45,7 +44,7 @@ impl AdviseArgs {
     pub fn run(self) -> Result<()> {
         let path = &self.files.output_file;
         output::check(path)?;
-        let databases = Database::find_all(&self.files.databases)?;
+        let databases = crate::import::find_all(&self.files.databases)?;
         let names = match &databases[..] {
             [latest] if self.files.databases.is_empty() => vec![lasting_name(latest.path())],
             _ => self.files.databases.clone(),

@@ -27,10 +27,11 @@ const RATE: &str = "19Hz";
 const LEAST_MEMORY: u64 = 32_000_000;
 
 /// The options of a system-wide measurement that the agent takes too.
-const SHARED: [&str; 14] = [
+const SHARED: [&str; 15] = [
     "system-wide",
     "duration",
     "sampling-spec",
+    "collector",
     "unwind",
     "no-runtimes",
     "label",

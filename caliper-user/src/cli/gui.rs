@@ -6,7 +6,6 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use caliper_base::error::usage;
-use caliper_database::Database;
 use caliper_plan::Plan;
 use caliper_query::Dataset;
 use caliper_report::style::PathMap;
@@ -106,7 +105,7 @@ fn plan(words: &[String]) -> Result<Plan> {
 fn load(paths: &[PathBuf], options: &[String]) -> Result<Dataset> {
     let Narrowing { modules, selection } =
         Narrowing::try_parse_from(options).map_err(|error| in_one_line(error.into()))?;
-    selection.load_quietly(Database::find_all(paths)?, &modules)
+    selection.load_quietly(crate::import::find_all(paths)?, &modules)
 }
 
 /// clap's errors go on to a terminal's advice.

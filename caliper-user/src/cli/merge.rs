@@ -11,6 +11,8 @@ use caliper_database::{Database, Writer};
 use caliper_report::numbers::{counted, date};
 use clap::{Args, ValueHint};
 
+use crate::import;
+
 const EXAMPLES: &str = "\
 Examples:
   caliper merge run1 run2 run3 -d base  three runs as one database, for report or diff
@@ -31,7 +33,7 @@ pub struct MergeArgs {
 impl MergeArgs {
     pub fn run(self) -> Result<()> {
         let paths = (self.databases.iter())
-            .map(|name| caliper_database::resolve(Some(name)))
+            .map(|name| import::resolve(Some(name)))
             .collect::<Result<Vec<_>>>()?;
         // One word must not mean two folders in one command.
         let named = self
@@ -42,7 +44,7 @@ impl MergeArgs {
         // With the lock taken first, no other merge can add a run that this one would drop.
         let writer = Writer::create(out)?;
         let sources = (paths.iter())
-            .map(|path| Database::open(path)?.within(&Scope::all(), None))
+            .map(|path| import::open(path)?.within(&Scope::all(), None))
             .collect::<Result<Vec<_>>>()?;
         for note in sources.iter().flat_map(Database::notes) {
             log::warn!("{}", note.message);

@@ -108,7 +108,7 @@ impl SelectionOptions {
 
     /// The same for an output that has no room for notes on the runs.
     pub fn load_for_data(&self, names: &[PathBuf], modules: &ModuleOptions) -> Result<Dataset> {
-        let profile = self.load(Database::find_all(names)?, modules)?;
+        let profile = self.load(crate::import::find_all(names)?, modules)?;
         if profile.runs().any(|run| !run.finished) {
             log::warn!("{UNFINISHED}");
         }

@@ -4,34 +4,48 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::sync::Mutex;
 
 use anyhow::Result;
 use axum::http::StatusCode;
 use caliper_base::error::usage;
+use caliper_base::threads::lock;
 use caliper_database::store::{is_remote, is_store};
 use caliper_database::{Database, databases_folder, manifest};
 use caliper_report::header;
 use serde_json::{Value, json};
 
 use super::reply::{Refusal, Reply};
+use crate::import::{self, Imported};
 
 pub struct Library {
     /// Those of the command line, by their names here.
     given: Vec<(String, PathBuf)>,
+    /// The databases of those that are other tools' files.
+    imported: Mutex<Vec<Imported>>,
 }
 
 impl Library {
     pub fn new(databases: &[PathBuf]) -> Result<Self> {
-        let mut given = Vec::new();
+        let (mut given, mut imported) = (Vec::new(), Vec::new());
         for typed in databases {
-            let mut path = caliper_database::resolve(Some(typed))?;
+            let mut path = import::resolve(Some(typed))?;
+            if let Some(file) = import::import(&path)? {
+                path = file.path();
+                imported.push(file);
+            }
             Database::open(&path)?;
             if !is_remote(&path) {
                 path = path.canonicalize()?;
             }
             given.push((typed.to_string_lossy().into_owned(), path));
         }
-        Ok(Self { given })
+        let imported = Mutex::new(imported);
+        Ok(Self { given, imported })
+    }
+
+    pub fn delete_imported(&self) {
+        lock(&self.imported).clear();
     }
 
     /// A link in the databases folder could lead anywhere, so only real folders count.

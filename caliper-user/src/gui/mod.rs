@@ -60,18 +60,18 @@ pub struct Options {
 
 /// Serves until a signal ends it.
 pub fn serve(options: Options) -> Result<()> {
+    let library = Library::new(&options.databases)?;
     let runtime = tokio::runtime::Builder::new_multi_thread()
         .worker_threads(2)
         .enable_all()
         .build()?;
-    let outcome = runtime.block_on(listen(options));
+    let outcome = runtime.block_on(listen(options, library));
     // A profile that is still loading is of no use to anyone now.
     runtime.shutdown_background();
     outcome
 }
 
-async fn listen(options: Options) -> Result<()> {
-    let library = Library::new(&options.databases)?;
+async fn listen(options: Options, library: Library) -> Result<()> {
     let acceptor = options.tls.as_ref().map(tls::acceptor).transpose()?;
     let listener = TcpListener::bind(options.listen).await.map_err(|error| {
         failure(
@@ -84,7 +84,7 @@ async fn listen(options: Options) -> Result<()> {
         let hint = "start `caliper gui` without it to measure";
         Err(failure("this server was started with --read-only", hint))
     } else {
-        requirements::check_all()
+        requirements::check(&requirements::BASIC)
     };
     let server = Arc::new(Server {
         guard: Guard::new(address, acceptor.is_some(), &options.hosts).into(),
@@ -128,6 +128,7 @@ async fn listen(options: Options) -> Result<()> {
     }
     // Their files must go, though other threads still hold the server.
     server.caches.generations.clear();
+    server.library.delete_imported();
     Ok(())
 }
 

@@ -7,7 +7,6 @@ use anyhow::Result;
 use caliper_collect::Batch;
 use caliper_database::Writer;
 use caliper_model::{Counter, Micros, Note, ProcessId, Run, Segment};
-use caliper_plan::MemoryLimits;
 use caliper_symbolize::Symbolizer;
 use caliper_sys::heap;
 use crossbeam_channel::Receiver;
@@ -29,7 +28,6 @@ pub struct Ending {
 
 pub struct Committer {
     run: Run,
-    takes_samples: bool,
     writer: Writer,
     symbolizer: Symbolizer,
     segment: Segment,
@@ -42,8 +40,7 @@ pub struct Committer {
 impl Committer {
     pub fn new(
         run: Run,
-        takes_samples: bool,
-        limits: MemoryLimits,
+        symbolizer: Symbolizer,
         writer: Writer,
         listener: Option<Box<dyn Listener>>,
     ) -> Self {
@@ -51,18 +48,14 @@ impl Committer {
             listener,
             publish_at: run.start + FIRST_PUBLICATION,
             run,
-            takes_samples,
             writer,
-            symbolizer: Symbolizer::new(limits.names, limits.generated_names, false),
+            symbolizer,
             segment: Segment::default(),
             counters: BTreeMap::new(),
         }
     }
 
     pub fn run(mut self, batches: &Receiver<Batch>, ending: &Receiver<Ending>) -> Result<()> {
-        if self.takes_samples {
-            self.symbolizer.warm_kernel();
-        }
         let mut committed = Instant::now();
         for batch in batches {
             self.add(batch);

@@ -15,6 +15,7 @@ use caliper_sys::signals::Signals;
 use launch::Launch;
 pub use observer::{Listener, Observer, Stage, clock};
 use recording::Recording;
+pub use recording::save_recording;
 use wait::{Ending, Wait};
 
 /// Measures, saves the database, and returns the exit status that the run calls for. It forks and

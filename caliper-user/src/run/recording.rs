@@ -4,10 +4,11 @@ use std::thread::JoinHandle;
 
 use anyhow::Result;
 use caliper_base::threads;
-use caliper_collect::{Collector, Progress, Step};
+use caliper_collect::{Batch, Collector, EventProcessor, Progress, RecordedRun, Step};
 use caliper_database::Writer;
-use caliper_model::{Note, RunCounter};
-use caliper_plan::Plan;
+use caliper_model::{Micros, Note, RunCounter};
+use caliper_plan::{MemoryLimits, Plan};
+use caliper_symbolize::Symbolizer;
 use caliper_sys::files;
 
 use super::committer::{Committer, Ending};
@@ -33,18 +34,8 @@ impl Recording {
     ) -> Result<Self> {
         files::raise_descriptor_limit()?;
         let (output, batches) = crossbeam_channel::bounded(MAX_WAITING_BATCHES);
-        let collector = Collector::start(plan, launched, move |mut processor, _| {
-            loop {
-                match processor.advance(None) {
-                    Step::Batch(batch) => {
-                        if output.send(batch).is_err() {
-                            break;
-                        }
-                    }
-                    Step::Ended(batch) => break drop(output.send(batch)),
-                    Step::Reached(_) => unreachable!("a plain run has no limit"),
-                }
-            }
+        let collector = Collector::start(plan, launched, move |processor, _| {
+            send_batches(processor, &output);
         })?;
         let mut run = plan.describe();
         run.start = collector.start_time();
@@ -53,11 +44,15 @@ impl Recording {
                 name: event.name.clone(),
                 unit: event.unit,
             }));
-        let takes_samples = !plan.phases.is_empty();
+        let samples_kernel = plan.samplers().any(|sampler| sampler.event.kernel);
         let limits = plan.limits();
         let (ending, ended) = crossbeam_channel::bounded(1);
         let committer = threads::spawn("committer", move || {
-            Committer::new(run, takes_samples, limits, writer, listener).run(&batches, &ended)
+            let mut symbolizer = Symbolizer::new(limits.names, limits.generated_names, false);
+            if samples_kernel {
+                symbolizer.warm_kernel();
+            }
+            Committer::new(run, symbolizer, writer, listener).run(&batches, &ended)
         })?;
         Ok(Self {
             collector,
@@ -94,4 +89,48 @@ impl Recording {
         threads::join(self.committer)??;
         stopped.map(drop)
     }
+}
+
+/// Gives the time of the last batch, or `None` if nobody took them all.
+fn send_batches(
+    mut processor: EventProcessor,
+    output: &crossbeam_channel::Sender<Batch>,
+) -> Option<Micros> {
+    loop {
+        match processor.advance(None) {
+            Step::Batch(batch) => output.send(batch).ok()?,
+            Step::Ended(batch) => {
+                let end = batch.time;
+                return output.send(batch).ok().map(|()| end);
+            }
+            Step::Reached(_) => unreachable!("a plain run has no limit"),
+        }
+    }
+}
+
+/// Names and saves all of one of perf's recordings.
+pub fn save_recording(recorded: RecordedRun, writer: Writer) -> Result<()> {
+    let RecordedRun {
+        run,
+        kernel,
+        processor,
+    } = recorded;
+    // A file can wait, so few batches need to.
+    let ((output, batches), (ending, ended)) =
+        (crossbeam_channel::bounded(8), crossbeam_channel::bounded(1));
+    let start = run.start;
+    let processor = threads::spawn("processor", move || {
+        let end = send_batches(processor, &output).map(|end| end.max(start));
+        // It fails only if the committer has, which says why below.
+        let _ = ending.send(Ending {
+            end,
+            exit_status: None,
+            notes: Vec::new(),
+        });
+    })?;
+    let limits = MemoryLimits::OF_RUN;
+    let symbolizer =
+        Symbolizer::new(limits.names, limits.generated_names, false).with_kernel(kernel);
+    Committer::new(run, symbolizer, writer, None).run(&batches, &ended)?;
+    threads::join(processor)
 }

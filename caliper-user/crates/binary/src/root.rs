@@ -60,9 +60,10 @@ impl Root {
         Ok(root)
     }
 
-    /// An `O_PATH` handle. Never blocks: `WouldBlock` if the kernel has not cached the path.
+    /// An `O_PATH` handle. Never blocks: `WouldBlock` if the kernel has not cached the path, or
+    /// cannot tell.
     pub fn locate(&self, path: &Path) -> io::Result<OwnedFd> {
-        files::resolve(self.folder.as_fd(), path, CACHED)
+        resolve_cached(self.folder.as_fd(), path, 0)
     }
 
     /// An `O_PATH` handle, cached or not. May block, up to a deadline.
@@ -78,12 +79,18 @@ impl Root {
     }
 }
 
-const CACHED: u64 = libc::RESOLVE_IN_ROOT | libc::RESOLVE_CACHED;
+fn resolve_cached(root: BorrowedFd, path: &Path, flags: u64) -> io::Result<OwnedFd> {
+    if !files::has_cached_lookups() {
+        return Err(io::ErrorKind::WouldBlock.into());
+    }
+    let flags = flags | libc::RESOLVE_IN_ROOT | libc::RESOLVE_CACHED;
+    files::resolve(root, path, flags)
+}
 
 fn find(root: BorrowedFd, path: &Path, flags: u64) -> io::Result<OwnedFd> {
     let (base, known) = 'cached: {
         for ancestor in path.ancestors() {
-            match files::resolve(root, ancestor, flags | CACHED) {
+            match resolve_cached(root, ancestor, flags) {
                 Ok(handle) if ancestor == path => return Ok(handle),
                 Ok(handle) => break 'cached (handle, ancestor),
                 Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}

@@ -55,8 +55,8 @@ pub enum ProcessEvent {
         name: String,
     },
     Exec(Task, Box<Exec>),
-    /// Its last thread is exiting, with a status as a shell gives it.
-    Exit(Task, i32, Usage),
+    /// Its last thread is exiting, with a status as a shell gives it. Not every source learns all that.
+    Exit(Task, Option<i32>, Option<Usage>),
     /// The process is gone, and its CPU time final.
     Freed {
         key: ImageKey,
@@ -178,7 +178,7 @@ pub struct Exec {
     /// As exec was given it.
     pub path: Vec<u8>,
     pub arguments: Arguments,
-    pub usage: Usage,
+    pub usage: Option<Usage>,
 }
 
 #[derive(Clone, Default)]
@@ -192,7 +192,7 @@ pub struct Arguments {
 #[derive(Clone, Copy, Default)]
 pub struct Usage {
     pub cpu_ns: u64,
-    pub max_rss: u64,
+    pub max_rss: Option<u64>,
 }
 
 impl Event {
@@ -258,4 +258,13 @@ impl UserStack {
 
 pub fn until_zero(bytes: &[u8]) -> &[u8] {
     bytes.split(|&byte| byte == 0).next().unwrap_or_default()
+}
+
+/// Each figure of one count, combined with the same one of the other.
+pub fn combine(one: Count, other: Count, with: fn(u64, u64) -> u64) -> Count {
+    Count {
+        count: with(one.count, other.count),
+        enabled_ns: with(one.enabled_ns, other.enabled_ns),
+        running_ns: with(one.running_ns, other.running_ns),
+    }
 }

@@ -1,4 +1,4 @@
-//! Events from the kernel, turned into rows. Each module imports only those above it:
+//! Events from the kernel or a recording, turned into rows. Each module imports only those above it:
 //!
 //! - `files` opens the files that processes map;
 //! - `event` is what a source delivers, as plain data;
@@ -21,5 +21,6 @@ mod source;
 mod stack;
 
 pub use batch::Batch;
-pub use pipeline::{Collector, Cut, EventProcessor, Progress, Step};
+pub use pipeline::{Collector, Cut, EventProcessor, Progress, RecordedRun, Step};
 pub use process::ImageRow;
+pub use source::perf_data::{Input, MAGIC as PERF_MAGIC};

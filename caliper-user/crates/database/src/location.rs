@@ -43,7 +43,9 @@ pub fn resolve(name: Option<&Path>) -> Result<PathBuf> {
         .filter(|name| !name.starts_with('.'))
         .collect();
     known.sort();
-    let hint = if known.is_empty() {
+    let hint = if name.is_none() && Path::new("perf.data").exists() {
+        "to read perf's recording in this folder, name it: perf.data".to_owned()
+    } else if known.is_empty() {
         "give a database's path, or record one with `caliper PROGRAM`".to_owned()
     } else {
         format!("{} holds: {}", folder.display(), known.join(", "))

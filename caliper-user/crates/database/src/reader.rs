@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
 use caliper_base::error::failure;
-use caliper_model::{Note, ProcessId};
+use caliper_model::{Note, ProcessId, Run};
 
 use super::columns::Fields;
 use super::folder::Folder;
@@ -16,14 +16,14 @@ use super::manifest::{self, Manifest, ManifestError, Part, Table};
 use super::sample_batch::{SampleBatch, Wanted};
 use super::schema::Loaded;
 use super::store::{self, Extract, Scope, Snapshot};
-use super::{location, parquet, parts};
+use super::{parquet, parts};
 
 /// One commit of a database. Commits made after it was opened do not show.
 pub struct Database {
     path: PathBuf,
     files: Files,
     manifest: Manifest,
-    /// The files of unfinished runs that their writer may yet replace, by name.
+    /// The files of unfinished runs that their writer may yet replace, by name. Or all files.
     held: HashMap<String, Vec<u8>>,
 }
 
@@ -35,22 +35,6 @@ enum Files {
 }
 
 impl Database {
-    /// Opens what a DB argument names; `None` is `latest`.
-    pub fn find(name: Option<&Path>) -> Result<Self> {
-        Self::open(&location::resolve(name)?)
-    }
-
-    /// Opens what the DB arguments name; none at all is `latest`.
-    pub fn find_all(names: &[impl AsRef<Path>]) -> Result<Vec<Self>> {
-        match names {
-            [] => Ok(vec![Self::find(None)?]),
-            _ => names
-                .iter()
-                .map(|name| Self::find(Some(name.as_ref())))
-                .collect(),
-        }
-    }
-
     pub fn open(path: &Path) -> Result<Self> {
         let mut database = Self {
             path: path.to_owned(),
@@ -78,6 +62,13 @@ impl Database {
         }
         database.hold_unsettled()?;
         Ok(database)
+    }
+
+    /// Reads all its files now, so that its folder can be deleted. It then goes by this path.
+    pub fn in_memory(mut self, path: &Path) -> Result<Self> {
+        self.hold(|_, _| true)?;
+        self.path = path.to_owned();
+        Ok(self)
     }
 
     /// Reads that part of a store. Any other database stays whole.
@@ -180,11 +171,15 @@ impl Database {
     }
 
     fn hold_unsettled(&mut self) -> Result<()> {
+        self.hold(|run, part| !run.finished && !parts::is_settled(part))
+    }
+
+    fn hold(&mut self, is_wanted: impl Fn(&Run, &Part) -> bool) -> Result<()> {
         self.held.clear();
         let mut held = HashMap::new();
         for (index, stored) in self.manifest.runs.iter().enumerate() {
             for part in &stored.parts {
-                if !stored.run.finished && !parts::is_settled(part) {
+                if is_wanted(&stored.run, part) {
                     held.insert(
                         part.file_name(index),
                         self.part_bytes(index, part)?.into_owned(),

@@ -5,6 +5,7 @@ use std::io::Write;
 use anyhow::Result;
 use caliper_base::text::sanitize;
 use caliper_model::{EventKind, Origin, Unit};
+use caliper_pprof::{Function, Label, Line, Location, Mapping, Pprof, Sample, ValueType};
 use caliper_profile::catalog::Module;
 use caliper_profile::ids::{EventId, FrameId, Intern, Interner};
 use caliper_profile::totals::Context;
@@ -13,114 +14,6 @@ use caliper_report::{header, quality};
 use flate2::Compression;
 use flate2::write::GzEncoder;
 use prost::Message;
-
-/// The field numbers are those of pprof's `profile.proto`. Text is an index into `strings`.
-#[derive(Message)]
-struct Pprof {
-    #[prost(message, repeated, tag = "1")]
-    sample_types: Vec<ValueType>,
-    #[prost(message, repeated, tag = "2")]
-    samples: Vec<Sample>,
-    #[prost(message, repeated, tag = "3")]
-    mappings: Vec<Mapping>,
-    #[prost(message, repeated, tag = "4")]
-    locations: Vec<Location>,
-    #[prost(message, repeated, tag = "5")]
-    functions: Vec<Function>,
-    #[prost(string, repeated, tag = "6")]
-    strings: Vec<String>,
-    #[prost(int64, tag = "9")]
-    time_ns: i64,
-    #[prost(int64, tag = "10")]
-    duration_ns: i64,
-    #[prost(message, optional, tag = "11")]
-    period_type: Option<ValueType>,
-    #[prost(uint64, tag = "12")]
-    period: u64,
-    #[prost(uint32, repeated, tag = "13")]
-    comments: Vec<u32>,
-}
-
-#[derive(Clone, Copy, Message)]
-struct ValueType {
-    #[prost(uint32, tag = "1")]
-    name: u32,
-    #[prost(uint32, tag = "2")]
-    unit: u32,
-}
-
-#[derive(Message)]
-struct Sample {
-    /// Leaf first.
-    #[prost(uint32, repeated, tag = "1")]
-    locations: Vec<u32>,
-    #[prost(uint64, repeated, tag = "2")]
-    values: Vec<u64>,
-    #[prost(message, repeated, tag = "3")]
-    labels: Vec<Label>,
-}
-
-#[derive(Clone, Copy, Message)]
-struct Label {
-    #[prost(uint32, tag = "1")]
-    key: u32,
-    #[prost(uint32, tag = "2")]
-    text: u32,
-    #[prost(uint32, tag = "3")]
-    number: u32,
-}
-
-#[derive(Message)]
-struct Mapping {
-    #[prost(uint32, tag = "1")]
-    id: u32,
-    #[prost(uint64, tag = "3")]
-    limit: u64,
-    #[prost(uint32, tag = "5")]
-    file: u32,
-    #[prost(uint32, tag = "6")]
-    build_id: u32,
-    #[prost(bool, tag = "7")]
-    has_functions: bool,
-    #[prost(bool, tag = "8")]
-    has_files: bool,
-    #[prost(bool, tag = "9")]
-    has_lines: bool,
-    #[prost(bool, tag = "10")]
-    has_inlined_calls: bool,
-}
-
-#[derive(Message)]
-struct Location {
-    #[prost(uint32, tag = "1")]
-    id: u32,
-    #[prost(uint32, tag = "2")]
-    mapping: u32,
-    #[prost(uint64, tag = "3")]
-    address: u64,
-    /// The innermost inlined call first.
-    #[prost(message, repeated, tag = "4")]
-    lines: Vec<Line>,
-}
-
-#[derive(Message)]
-struct Line {
-    #[prost(uint32, tag = "1")]
-    function: u32,
-    #[prost(uint32, tag = "2")]
-    line: u32,
-}
-
-/// It has no system name, because pprof would take the name for a mangled one, and cut it short.
-#[derive(Message)]
-struct Function {
-    #[prost(uint32, tag = "1")]
-    id: u32,
-    #[prost(uint32, tag = "2")]
-    name: u32,
-    #[prost(uint32, tag = "4")]
-    file: u32,
-}
 
 /// pprof prints text as it finds it, so all of it is sanitized.
 struct Strings(Interner<String>);
@@ -148,7 +41,10 @@ pub fn write(out: &mut dyn Write, profile: &Profile, event: EventId) -> Result<(
                 text: strings.index(stack.status.name()),
                 number: 0,
             };
-            let locations = stack.frames.iter().map(|&frame| frames.intern(frame) + 1);
+            let locations = stack
+                .frames
+                .iter()
+                .map(|&frame| u64::from(frames.intern(frame)) + 1);
             Sample {
                 locations: locations.collect(),
                 values: vec![total.tally.samples, total.tally.weight],
@@ -163,7 +59,7 @@ pub fn write(out: &mut dyn Write, profile: &Profile, event: EventId) -> Result<(
     }
     let mut rest = describe(profile, event, &mut strings);
     add_code(&mut rest, catalog, frames, &mut strings);
-    rest.strings = strings.0.into_iter().collect();
+    rest.strings = strings.0.into_iter().map(String::into_bytes).collect();
     out.write_all(&rest.encode_to_vec())?;
     Ok(out.try_finish()?)
 }
@@ -249,12 +145,12 @@ fn add_code(
         limits.resize(modules.len(), 0);
         limits[mapping as usize] = address.saturating_add(1).max(limits[mapping as usize]);
         let lines = frame.positions.iter().map(|at| Line {
-            function: functions.intern((at.function, at.file)) + 1,
+            function: u64::from(functions.intern((at.function, at.file))) + 1,
             line: at.line.unwrap_or(0),
         });
         pprof.locations.push(Location {
             id,
-            mapping: mapping + 1,
+            mapping: u64::from(mapping) + 1,
             address,
             lines: lines.collect(),
         });
@@ -263,6 +159,8 @@ fn add_code(
         pprof.functions.push(Function {
             id,
             name: strings.index(catalog.name_of(function)),
+            // pprof would take the name for a mangled one, and cut it short.
+            system_name: 0,
             file: strings.index(file.map_or("", |file| &catalog.files[file])),
         });
     }
@@ -284,6 +182,8 @@ fn add_code(
         // These flags keep pprof from opening the file to name the addresses again.
         pprof.mappings.push(Mapping {
             id,
+            start: 0,
+            offset: 0,
             limit: limits[id as usize - 1],
             file: strings.index(module.path.as_ref().unwrap_or(&module.name)),
             build_id: strings.index(module.build_id.as_deref().unwrap_or_default()),

@@ -171,7 +171,8 @@ pub struct Process {
     pub start: Micros,
     /// `None` if it outlived the run.
     pub end: Option<Micros>,
-    /// As a shell gives it, 128+N for signal N. `None` if it ended in an exec or outlived the run.
+    /// As a shell gives it, 128+N for signal N. `None` if it ended in an exec or outlived the run,
+    /// or if the collector could not learn it.
     pub exit_status: Option<i32>,
     /// CPU time during the run, from the scheduler's accounts.
     pub cpu_ns: Option<u64>,

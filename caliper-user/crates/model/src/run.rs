@@ -42,6 +42,31 @@ pub struct Run {
 }
 
 impl Run {
+    /// The label that names the file which a run was read from.
+    pub const FILE_LABEL: &str = "file";
+
+    /// What took its samples: `ebpf`, `perf`, or another tool, whose `file` was read.
+    pub fn collector(&self) -> &'static str {
+        let has = |kind| self.notes.iter().any(|note| note.kind == kind);
+        if has(Note::IMPORTED) {
+            "file"
+        } else if has(Note::PERF_COLLECTOR) {
+            "perf"
+        } else {
+            "ebpf"
+        }
+    }
+
+    /// The name of the other tool's file that it was read from.
+    pub fn file(&self) -> Option<&String> {
+        (self.labels.get(Self::FILE_LABEL)).filter(|_| self.collector() == "file")
+    }
+
+    /// Whether each thread had events of its own, and so started with a whole period to go.
+    pub fn follows_threads(&self) -> bool {
+        self.collector() == "perf" && !self.target.system_wide
+    }
+
     /// A run for each of its intervals, or else itself.
     pub fn by_interval(&self) -> impl Iterator<Item = Self> {
         let mut whole = self.clone();
@@ -128,7 +153,8 @@ pub struct RunEvent {
     pub kept: Tally,
     /// Taken, but the ring buffer was full.
     pub lost: Tally,
-    /// Due while the target ran, but never delivered by the kernel.
+    /// Due while the target ran, but never delivered by the kernel. For events that follow threads,
+    /// also what each had counted towards its next sample when it ended.
     pub missed: Tally,
     pub idle: Tally,
     /// Of processes or threads that the filters reject, and waits that are too short.
@@ -233,6 +259,10 @@ pub struct Note {
 }
 
 impl Note {
+    /// The kinds that every run of the perf collector has, and every run that was read from a file.
+    pub const PERF_COLLECTOR: &str = "perf_collector";
+    pub const IMPORTED: &str = "imported";
+
     pub fn info(kind: &str, message: impl Into<String>) -> Self {
         Self {
             kind: kind.to_owned(),

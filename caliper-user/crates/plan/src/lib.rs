@@ -2,6 +2,7 @@
 
 mod cgroup_filter;
 mod cgroup_selection;
+pub mod collector;
 mod counters;
 pub mod event;
 pub mod glob;
@@ -31,7 +32,7 @@ pub use cgroup_selection::{CgroupSelection, Selector};
 pub use event::EventSpec;
 pub use limits::MemoryLimits;
 pub use machine::Machine;
-pub use plan::{Continuous, MAX_COUNTERS, Plan, Program, Target, Unwind};
+pub use plan::{Collector, Continuous, MAX_COUNTERS, Plan, Program, Target, Unwind};
 pub use process_filter::{Candidate, ProcessFilter};
 pub use sampler::{Phase, Sampler, SamplerKind};
 pub use thread_filter::ThreadFilter;

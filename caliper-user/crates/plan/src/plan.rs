@@ -20,9 +20,11 @@ use super::thread_filter::ThreadFilter;
 pub const MAX_COUNTERS: usize = 16;
 
 /// All that one run will do. Every name in it has been looked up on this host.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Plan {
     pub measurement: String,
+    /// `Auto` is eBPF, unless the kernel refuses the programs.
+    pub collector: Collector,
     pub target: Target,
     pub duration: Option<Duration>,
     /// End the launched program and its descendants when the run ends before they do.
@@ -91,6 +93,17 @@ pub struct Program {
     pub args: Vec<OsString>,
     /// Who runs it, if not Caliper's own user.
     pub user: Option<Account>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
+pub enum Collector {
+    /// eBPF where it can be loaded, and otherwise perf events
+    #[default]
+    Auto,
+    /// eBPF, or an error
+    Ebpf,
+    /// perf events alone, which need no root for your own processes
+    Perf,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]

@@ -1,4 +1,4 @@
-//! What any measurement needs of the host and of the user's rights.
+//! What each collector needs of the host and of the user's rights.
 
 use std::fs;
 use std::path::Path;
@@ -7,8 +7,9 @@ use anyhow::Result;
 use caliper_base::error::failure;
 use caliper_sys::btf::KERNEL_BTF;
 use caliper_sys::capabilities::{Capabilities, Capability};
-use caliper_sys::events::{Encoding, try_open_on_cpu};
+use caliper_sys::events::{Encoding, Trial, try_open, try_open_on_cpu, try_open_with_kernel};
 use caliper_sys::host::{self, KernelVersion};
+use caliper_sys::{bpf_features, files, procfs};
 use perf_event_open_sys::bindings::{PERF_COUNT_SW_CPU_CLOCK, PERF_TYPE_SOFTWARE};
 
 const SKIP_VARIABLE: &str = "CALIPER_SKIP_KERNEL_CHECK";
@@ -16,12 +17,20 @@ const SKIP_VARIABLE: &str = "CALIPER_SKIP_KERNEL_CHECK";
 /// A subject, and the test of it.
 pub type Check = (&'static str, fn() -> Result<()>);
 
-pub const CHECKS: [Check; 5] = [
-    ("kernel version", kernel),
-    ("kernel types (BTF)", btf),
-    ("/proc", procfs),
-    ("capabilities", capabilities),
+/// What any measurement needs.
+pub const BASIC: [Check; 3] = [
+    ("/proc", own_procfs),
+    ("file lookups", lookups),
     ("perf events", perf_events),
+];
+
+/// What the eBPF collector needs besides.
+pub const EBPF: [Check; 5] = [
+    ("eBPF: capabilities", capabilities),
+    ("eBPF: perf events", cpu_wide_events),
+    ("eBPF: kernel version", kernel),
+    ("eBPF: kernel types (BTF)", btf),
+    ("eBPF: kernel features", features),
 ];
 
 /// Capabilities that a measurement can do without, and what each adds.
@@ -42,8 +51,8 @@ pub const HELPFUL: [(Capability, &str); 5] = [
     ),
 ];
 
-pub fn check_all() -> Result<()> {
-    CHECKS.iter().try_for_each(|(_, check)| check())
+pub fn check(checks: &[Check]) -> Result<()> {
+    checks.iter().try_for_each(|(_, check)| check())
 }
 
 /// The command that gives this binary `capabilities`.
@@ -68,18 +77,21 @@ fn kernel() -> Result<()> {
     }
 }
 
+/// The bug is the one thing that the kernel cannot be asked about.
 fn check_version(version: KernelVersion) -> Result<()> {
-    let reason = match version {
-        KernelVersion(..6, _, _) | KernelVersion(6, 0, _) => "Caliper needs 6.1 or later",
-        KernelVersion(6, 1, ..36) | KernelVersion(6, 2, _) | KernelVersion(6, 3, ..10) => {
-            "it has a bug by which reading a stack from eBPF can freeze the machine"
-        }
-        _ => return Ok(()),
-    };
+    let KernelVersion(major, minor, patch) = version;
+    if !matches!(
+        (major, minor, patch),
+        (5, 19.., _) | (6, 0 | 2, _) | (6, 1, ..36) | (6, 3, ..10)
+    ) {
+        return Ok(());
+    }
     Err(failure(
-        format!("cannot measure on Linux {version}: {reason}"),
         format!(
-            "boot 6.1.36 or a later 6.1, or 6.3.10 or anything later; if your vendor has backported the features and the fix, set {SKIP_VARIABLE}=1"
+            "Linux {version} has a bug by which reading a stack from eBPF can freeze the machine"
+        ),
+        format!(
+            "boot 6.1.36 or a later 6.1, or 6.3.10 or anything later; if your vendor has backported the fix, set {SKIP_VARIABLE}=1"
         ),
     ))
 }
@@ -89,12 +101,36 @@ fn btf() -> Result<()> {
         return Ok(());
     }
     Err(failure(
-        format!("cannot measure: the kernel's type information (BTF) is missing from {KERNEL_BTF}"),
+        format!("the kernel's type information (BTF) is missing from {KERNEL_BTF}"),
         "boot a kernel built with CONFIG_DEBUG_INFO_BTF=y, as those of the main distributions are; in a container, mount /sys",
     ))
 }
 
-fn procfs() -> Result<()> {
+fn features() -> Result<()> {
+    match bpf_features::missing_helper() {
+        Ok(None) => Ok(()),
+        Ok(Some(helper)) => Err(failure(
+            format!("this kernel's eBPF lacks {helper}"),
+            "boot Linux 6.1.36 or later, or a vendor's kernel with its eBPF features",
+        )),
+        Err(error) => Err(failure(
+            format!("the kernel loads no eBPF program: {error}"),
+            "run it with sudo; in a container, allow the call bpf in its seccomp profile",
+        )),
+    }
+}
+
+/// Without `openat2`, a link in a container could lead Caliper to any file of the host.
+fn lookups() -> Result<()> {
+    files::can_resolve(0).then_some(()).ok_or_else(|| {
+        failure(
+            "cannot measure without the system call openat2",
+            "boot Linux 5.10 or later; in a container, allow the call in its seccomp profile",
+        )
+    })
+}
+
+fn own_procfs() -> Result<()> {
     // The line has our PID in each namespace from that of the mount down to our own.
     let status = fs::read_to_string("/proc/self/status").unwrap_or_default();
     let levels = status
@@ -136,19 +172,67 @@ fn capabilities() -> Result<()> {
             .to_owned()
     } else {
         format!(
-            "run it with sudo, or grant the rights once: `{}`",
+            "run it with sudo; or grant the rights once: `{}`",
             setcap_command(needed)
         )
     };
     Err(failure(
-        format!("cannot measure without {}", missing.join(" and ")),
+        format!("Caliper runs without {}", missing.join(" and ")),
         hint,
     ))
 }
 
+fn clock() -> Encoding {
+    Encoding::new(PERF_TYPE_SOFTWARE, PERF_COUNT_SW_CPU_CLOCK.into())
+}
+
+/// Whether the kernel's own code may be sampled and counted.
+pub fn may_watch_kernel() -> bool {
+    try_open_with_kernel(clock()).is_ok()
+}
+
+fn paranoid() -> i32 {
+    host::read_number("/proc/sys/kernel/perf_event_paranoid").unwrap_or(2)
+}
+
+/// Those of the user's own processes.
 fn perf_events() -> Result<()> {
-    let clock = Encoding::new(PERF_TYPE_SOFTWARE, PERF_COUNT_SW_CPU_CLOCK.into());
-    let Err(error) = try_open_on_cpu(clock) else {
+    let Err(error) = try_open(clock(), Trial::SAMPLING) else {
+        return Ok(());
+    };
+    let has_seccomp = procfs::status_numbers(std::process::id(), "Seccomp") == [2];
+    let (cause, hint) = refusal(error.raw_os_error(), has_seccomp, paranoid());
+    let message = format!("cannot measure: {cause} (perf_event_open: {error})");
+    Err(failure(message, hint))
+}
+
+/// The cause and the remedy. A seccomp profile answers before the kernel looks at its setting.
+fn refusal(errno: Option<i32>, has_seccomp: bool, paranoid: i32) -> (String, &'static str) {
+    match errno {
+        Some(libc::EPERM | libc::ENOSYS) if has_seccomp => (
+            "a seccomp profile forbids perf events, as Docker's default one does".to_owned(),
+            "start the container with `docker run --cap-add PERFMON`, or allow perf_event_open in the profile",
+        ),
+        Some(libc::ENOSYS) => (
+            "this kernel has no perf events".to_owned(),
+            "boot a kernel built with CONFIG_PERF_EVENTS=y",
+        ),
+        _ if paranoid > 2 => (
+            format!(
+                "kernel.perf_event_paranoid is {paranoid}, which reserves perf events for root"
+            ),
+            "allow users to measure their own processes with `sudo sysctl kernel.perf_event_paranoid=2`, or run Caliper with sudo",
+        ),
+        _ => (
+            "a security module forbids perf events".to_owned(),
+            "allow them in SELinux's or AppArmor's policy, whose log has the denial, or run Caliper with sudo",
+        ),
+    }
+}
+
+/// Those that watch all that runs on a CPU.
+pub fn cpu_wide_events() -> Result<()> {
+    let Err(error) = try_open_on_cpu(clock()) else {
         return Ok(());
     };
     let uid_map = fs::read_to_string("/proc/self/uid_map").unwrap_or_default();
@@ -156,19 +240,14 @@ fn perf_events() -> Result<()> {
         .split_whitespace()
         .nth(2)
         .is_some_and(|count| count != "4294967295");
-    let paranoid: i32 = host::read_number("/proc/sys/kernel/perf_event_paranoid").unwrap_or(2);
-    let hint = match error.raw_os_error() {
-        Some(libc::ENOSYS) => "boot a kernel built with CONFIG_PERF_EVENTS=y; in a container, allow the call in its seccomp profile".to_owned(),
-        _ if in_user_namespace => "capabilities inside a user namespace, such as a rootless container's, do not count: run Caliper on the host".to_owned(),
-        _ if paranoid > 2 && !Capabilities::current().has(Capability::SysAdmin) => format!(
-            "with kernel.perf_event_paranoid={paranoid} this kernel asks for CAP_SYS_ADMIN: run it with sudo, or `sudo sysctl kernel.perf_event_paranoid=2`"
-        ),
-        _ => "a seccomp profile or a security module forbids the call; in a container, allow perf_event_open and bpf".to_owned(),
+    let hint = if in_user_namespace {
+        "capabilities inside a user namespace, such as a rootless container's, do not count: run Caliper on the host".to_owned()
+    } else {
+        let grant = setcap_command([Capability::Bpf, Capability::Perfmon]);
+        format!("run it with sudo; or grant the rights once: `{grant}`")
     };
-    Err(failure(
-        format!("cannot measure: perf_event_open: {error}"),
-        hint,
-    ))
+    let message = format!("Caliper may not watch whole CPUs (perf_event_open: {error})");
+    Err(failure(message, hint))
 }
 
 #[cfg(test)]
@@ -176,12 +255,21 @@ mod tests {
     use super::*;
 
     #[test]
-    fn old_kernels_and_those_that_can_freeze_are_refused() {
-        for (major, minor, patch) in [(5, 15, 200), (6, 0, 19), (6, 1, 35), (6, 2, 16), (6, 3, 9)] {
+    fn only_the_kernels_that_can_freeze_are_ruled_out_by_their_version() {
+        for (major, minor, patch) in [(5, 19, 0), (6, 0, 19), (6, 1, 35), (6, 2, 16), (6, 3, 9)] {
             assert!(check_version(KernelVersion(major, minor, patch)).is_err());
         }
-        for (major, minor, patch) in [(6, 1, 36), (6, 3, 10), (6, 4, 0), (7, 0, 0)] {
+        for (major, minor, patch) in [(5, 14, 0), (5, 18, 19), (6, 1, 36), (6, 3, 10), (7, 0, 0)] {
             assert!(check_version(KernelVersion(major, minor, patch)).is_ok());
         }
+    }
+
+    #[test]
+    fn a_refusal_names_the_setting_that_caused_it() {
+        let remedy = |errno, has_seccomp, paranoid| refusal(Some(errno), has_seccomp, paranoid).1;
+        assert!(remedy(libc::EPERM, true, 4).contains("--cap-add PERFMON"));
+        assert!(remedy(libc::EACCES, true, 4).contains("perf_event_paranoid=2"));
+        assert!(remedy(libc::EACCES, false, 2).contains("SELinux"));
+        assert!(remedy(libc::ENOSYS, false, 3).contains("CONFIG_PERF_EVENTS"));
     }
 }

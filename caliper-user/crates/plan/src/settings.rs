@@ -15,8 +15,9 @@ const INIT_FILE: &str = ".caliperinit";
 const LARGEST_FILE: u64 = 64 << 10;
 
 /// How to sample. With [`STYLE_KEYS`], all that a `.caliperinit` may set.
-pub const SAMPLING_KEYS: [&str; 8] = [
+pub const SAMPLING_KEYS: [&str; 9] = [
     "sampling-spec",
+    "collector",
     "unwind",
     "no-runtimes",
     "min-wait",

@@ -36,6 +36,9 @@ pub fn print(page: &mut Page, profile: &Profile) {
         [] => page.field("Runs", "none is selected", Tone::Warm),
         [run] => {
             let mut text = format!("{} from {} on {}", length(run), date(run.start), run.host);
+            if run.file().is_some() && run.start == run.end {
+                text = format!("of unknown length, from {}", date(run.start));
+            }
             let status = run.target.exit_status;
             text.extend(status.map(|status| format!(", exit status {status}")));
             page.field("Run", &text, Tone::Warm.when(status.unwrap_or(0) != 0));
@@ -64,6 +67,7 @@ pub fn method(page: &mut Page, profile: &Profile) {
     let runs = Vec::from_iter(catalog.runs.values().map(|entry| &entry.run));
     match runs[..] {
         [] => {}
+        [run] if run.kernel.is_empty() => {}
         [run] => optional(
             page,
             "Kernel",
@@ -126,7 +130,9 @@ fn length(run: &Run) -> String {
 
 pub fn target(run: &Run) -> String {
     let (target, command) = (&run.target, shell_words(&run.target.command));
-    if !target.system_wide && command.is_empty() {
+    if let Some(file) = run.file() {
+        return format!("the file {file}");
+    } else if !target.system_wide && command.is_empty() {
         return format!("attached to PID {}", target.pids.iter().join(", "));
     } else if !target.system_wide {
         return command;
@@ -164,6 +170,7 @@ fn sampling(run: &Run, event: &RunEvent) -> String {
         text += &format!(", varied by {percent}%");
     }
     match event.kind {
+        EventKind::Perf if event.cpus == 0 => {}
         EventKind::Perf => text += &format!(", on {}", counted(event.cpus as usize, "CPU")),
         EventKind::WallClock => text += ", of every thread",
         EventKind::Waits => {}
@@ -177,6 +184,8 @@ fn sampling(run: &Run, event: &RunEvent) -> String {
     match run.unwind.as_deref() {
         None => text + ", without stacks",
         Some("auto") => text,
+        Some("fp") if run.file().is_some() => text + ", with frame pointers",
+        Some(_) if run.file().is_some() => text + ", with copies of the stacks",
         Some(mode) => format!("{text}, with --unwind {mode}"),
     }
 }

@@ -5,7 +5,7 @@ use caliper_profile::catalog::{MeasuredEvent, Module};
 use caliper_profile::ids::{EventId, StackId};
 use caliper_profile::totals::Context;
 use caliper_profile::view::sum;
-use caliper_profile::{Catalog, View};
+use caliper_profile::{Catalog, Profile, View};
 use itertools::Itertools;
 
 use super::numbers::{count, counted, percent, span};
@@ -97,8 +97,9 @@ impl Quality {
         let all = |of: fn(&RunEvent) -> u64| profile.sum_sampled(event, of);
         let kept = all(|run| run.kept.samples);
         let (lost, missed) = (all(|run| run.lost.samples), all(|run| run.missed.samples));
-        let gone = lost.saturating_add(missed);
-        let due = kept.saturating_add(gone);
+        let due = kept.saturating_add(lost).saturating_add(missed);
+        let held_back = held_back(profile, event);
+        let gone = lost.saturating_add(held_back);
         let [kept, lost_text, missed_text] = [kept, lost, missed].map(count);
         (self.figures).push(format!(
             "{kept} kept, {lost_text} lost, {missed_text} missed"
@@ -106,7 +107,7 @@ impl Quality {
         if gone > due / 100 && (gone >= FEWEST_ABSENT || gone > due / 20) {
             let causes = [
                 (lost, "lost, as Caliper fell behind"),
-                (missed, "missed, as the kernel held them back"),
+                (held_back, "missed, as the kernel held them back"),
             ];
             let mut causes = causes.iter().filter(|row| row.0 > 0).map(|row| row.1);
             let option = if of_waits {
@@ -118,6 +119,13 @@ impl Quality {
             let text =
                 format!("{share} of those due are absent: {causes}; a longer {option} helps");
             self.add("lost-samples", true, text);
+        }
+        if missed - held_back > (due / 20).max(FEWEST_ABSENT) {
+            let text = format!(
+                "{} of those due were missed, as threads ended within a period; a shorter one (-s) helps, as does eBPF",
+                percent(missed - held_back, due)
+            );
+            self.add("", true, text);
         }
         // Where every occurrence is kept, a few are the whole truth.
         let is_few = (1..FEW_SAMPLES).contains(&view.total.samples);
@@ -172,7 +180,9 @@ impl Quality {
             of_runs(|run| run.kernel_walked),
             of_runs(|run| run.kept.samples),
         );
-        (self.remarks).push(in_kernel + " of stacks were walked in the kernel");
+        if view.profile.runs().any(|run| run.collector() == "ebpf") {
+            (self.remarks).push(in_kernel + " of stacks were walked in the kernel");
+        }
         for (index, ((status, module), tally)) in faults.iter().take(MAX_CULPRITS).enumerate() {
             let (share, name) = (percent(tally.samples, walked), status.name());
             let text = format!(
@@ -218,6 +228,15 @@ impl Quality {
             );
         }
     }
+}
+
+/// The missed samples, but for those that only threads too short for a period have cost.
+pub fn held_back(profile: &Profile, event: EventId) -> u64 {
+    let entries = profile
+        .run_entries()
+        .filter(|entry| !entry.run.follows_threads());
+    let missed = entries.filter_map(|entry| Some(entry.sampled(event)?.missed.samples));
+    missed.fold(0, u64::saturating_add)
 }
 
 /// What one of an event's rows is.

@@ -20,6 +20,8 @@ use rustc_hash::FxHashSet;
 use super::debug_file::DebugFile;
 use super::warnings::{Warning, Warnings};
 
+const DEBUG_FILE: &str = "debuginfo";
+const PROGRAM: &str = "executable";
 const THREADS: usize = 3;
 const LONGEST_QUEUE: usize = 1024;
 const MOST_REMEMBERED: usize = 1 << 12;
@@ -47,6 +49,8 @@ pub(super) enum Fetch {
 struct Settings {
     servers: Vec<String>,
     cache: PathBuf,
+    /// What is asked for: `debuginfo` or `executable`.
+    kind: &'static str,
     /// Other programs may use a cache that the user named, so only Caliper's own is pruned.
     owns_cache: bool,
     /// For a server to stay silent.
@@ -73,7 +77,7 @@ pub(super) struct Debuginfod {
 impl Debuginfod {
     /// `None` unless `DEBUGINFOD_URLS` names a server.
     pub fn from_environment() -> Option<Self> {
-        let settings = Arc::new(Settings::from_environment()?);
+        let settings = Arc::new(Settings::from_environment(DEBUG_FILE)?);
         let (requests, queue) = crossbeam_channel::bounded::<BuildId>(LONGEST_QUEUE);
         let (report, results) = crossbeam_channel::unbounded();
         for _ in 0..THREADS {
@@ -149,6 +153,31 @@ impl Debuginfod {
     }
 }
 
+/// Downloads the programs and libraries of a recording, each while its caller waits.
+pub struct Downloader {
+    settings: Option<Settings>,
+    failures: Vec<Option<(Instant, String)>>,
+}
+
+impl Downloader {
+    pub fn from_environment() -> Self {
+        let settings = Settings::from_environment(PROGRAM);
+        let failures = vec![None; settings.as_ref().map_or(0, |of| of.servers.len())];
+        Self { settings, failures }
+    }
+
+    /// Its place in the cache. `None` if no server has it, or none is named.
+    pub fn program(&mut self, id: &[u8]) -> Result<Option<PathBuf>> {
+        let Some(settings) = self.settings.as_ref().filter(|_| !id.is_empty()) else {
+            return Ok(None);
+        };
+        let path = std::path::absolute(settings.path_of(id))?;
+        let is_there =
+            open_matching(&path, id).is_some() || settings.download(id, &mut self.failures)?;
+        Ok(is_there.then_some(path))
+    }
+}
+
 fn open_matching(path: &Path, id: &[u8]) -> Option<Binary> {
     let handle = as_invoker(|| {
         File::options()
@@ -193,7 +222,7 @@ fn read_headers(path: &Path) -> HeaderMap {
 }
 
 impl Settings {
-    fn from_environment() -> Option<Self> {
+    fn from_environment(kind: &'static str) -> Option<Self> {
         let urls = std::env::var("DEBUGINFOD_URLS").ok()?;
         // The list may also hold `ima:` policies.
         let servers = urls
@@ -222,6 +251,7 @@ impl Settings {
             .unwrap_or_else(|| "/var/cache".into());
         (!servers.is_empty()).then(|| Self {
             servers,
+            kind,
             owns_cache: named.is_none(),
             cache: named.unwrap_or_else(|| caches.join("caliper/debuginfod")),
             silence: seconds("DEBUGINFOD_TIMEOUT", 90),
@@ -237,7 +267,7 @@ impl Settings {
     }
 
     fn path_of(&self, id: &[u8]) -> PathBuf {
-        self.cache.join(hex(id)).join("debuginfo")
+        self.cache.join(hex(id)).join(self.kind)
     }
 
     /// Tries each server in turn. A failure counts only if no other server has the file.
@@ -288,7 +318,7 @@ impl Settings {
         });
         let client = client.as_ref().ok().context("cannot set up a client")?;
         let started = Instant::now();
-        let request = client.get(format!("{server}/buildid/{}/debuginfo", hex(id)));
+        let request = client.get(format!("{server}/buildid/{}/{}", hex(id), self.kind));
         let request = request.header("X-DEBUGINFOD-MAXSIZE", self.most_bytes.min(i64::MAX as u64));
         let mut response = request.send().map_err(reqwest::Error::without_url)?;
         if response.status() == StatusCode::NOT_FOUND {
@@ -345,8 +375,14 @@ impl Settings {
 
     fn prune(&self) -> io::Result<()> {
         let files = fs::read_dir(&self.cache)?.flatten().filter_map(|folder| {
-            let metadata = fs::metadata(folder.path().join("debuginfo")).ok()?;
-            Some((metadata.modified().ok()?, metadata.len(), folder.path()))
+            let files =
+                [DEBUG_FILE, PROGRAM].map(|kind| fs::metadata(folder.path().join(kind)).ok());
+            let files = files.iter().flatten();
+            let modified = files
+                .clone()
+                .filter_map(|file| file.modified().ok())
+                .max()?;
+            Some((modified, files.map(fs::Metadata::len).sum(), folder.path()))
         });
         let mut files: Vec<(SystemTime, u64, PathBuf)> = files.collect();
         files.sort_unstable();

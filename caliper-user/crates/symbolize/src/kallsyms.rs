@@ -68,7 +68,7 @@ impl Kallsyms {
 }
 
 /// `ADDRESS TYPE NAME`. The name keeps its newline.
-fn parse(line: &[u8]) -> Option<(u64, &[u8])> {
+pub(super) fn parse(line: &[u8]) -> Option<(u64, &[u8])> {
     let (address, rest) = line.split_at(memchr::memchr(b' ', line)?);
     let address = u64::from_str_radix(str::from_utf8(address).ok()?, 16).ok()?;
     Some((address, rest.get(3..).filter(|name| name.ends_with(b"\n"))?))

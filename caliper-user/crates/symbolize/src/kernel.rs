@@ -18,9 +18,10 @@ use caliper_model::{FrameId, Language, Note, UNSURE};
 use caliper_sys::{bpf_code, files};
 
 use super::demangle::{demangle, plain, without_clone_suffix};
-use super::frame::ResolvedFrame;
+use super::frame::{Output, ResolvedFrame};
 use super::kallsyms::Kallsyms;
 use super::names::Context;
+use super::recorded_kernel::{KernelNames, RecordedKernel};
 use super::vmlinux::Vmlinux;
 
 const CORE: &str = "[kernel]";
@@ -144,7 +145,7 @@ fn named(address: u64, start: u64, symbol: &[u8], base: u64) -> ResolvedFrame {
     let name = without_clone_suffix(symbol);
     let mut frame = ResolvedFrame::named(address, start, demangle(name));
     frame.symbols[0].definition = if name == symbol {
-        format!("+{:#x}", start - base)
+        format!("+{:#x}", start.wrapping_sub(base))
     } else {
         UNSURE.to_owned()
     };
@@ -153,6 +154,8 @@ fn named(address: u64, start: u64, symbol: &[u8], base: u64) -> ResolvedFrame {
 
 #[derive(Default)]
 pub(super) struct Kernel {
+    /// For a recording: its kernel, and where the names are once a frame has needed them.
+    recorded: Option<(RecordedKernel, Option<KernelNames>)>,
     snapshot: Option<io::Result<Snapshot>>,
     build_id: Option<Vec<u8>>,
     /// Once it has been looked for.
@@ -164,6 +167,42 @@ pub(super) struct Kernel {
 }
 
 impl Kernel {
+    pub fn of_recording(kernel: RecordedKernel) -> Self {
+        Self {
+            recorded: Some((kernel, None)),
+            ..Self::default()
+        }
+    }
+
+    /// Names the pending frames, unless the running kernel is the one to ask.
+    fn symbolize_recorded(&mut self, output: &mut Output) -> Option<()> {
+        let (kernel, names) = self.recorded.as_mut()?;
+        let table = match names.get_or_insert_with(|| kernel.names(build_id().as_deref())) {
+            KernelNames::Running => return None,
+            KernelNames::Moved(table, distance) => Some((&*table, *distance)),
+            KernelNames::Unknown(note) => {
+                self.note.get_or_insert_with(|| Some(note.clone()));
+                None
+            }
+        };
+        let build_id = kernel.build_id.as_deref().map(hex);
+        let module = output.special(CORE, Language::Kernel, build_id.as_deref());
+        for (id, address) in self.pending.drain(..) {
+            let find = |(table, distance): (&Kallsyms, u64)| {
+                let (start, name) = table.find(address.wrapping_add(distance))?;
+                let [start, base] = [start, table.core.start].map(|at| at.wrapping_sub(distance));
+                Some(named(address, start, name, base))
+            };
+            let frame = table.and_then(find);
+            output.frame(
+                id,
+                module,
+                frame.unwrap_or_else(|| ResolvedFrame::unnamed(address, CORE, 0)),
+            );
+        }
+        Some(())
+    }
+
     pub fn warm(&mut self) {
         if self.snapshot.is_none() {
             self.snapshot = Some(Snapshot::take());
@@ -177,7 +216,7 @@ impl Kernel {
 
     /// Names the pending frames: `all` of them, or those that need not wait.
     pub fn symbolize(&mut self, context: &mut Context, all: bool) {
-        if self.pending.is_empty() {
+        if self.pending.is_empty() || self.symbolize_recorded(&mut context.output).is_some() {
             return;
         }
         self.warm();

@@ -19,6 +19,7 @@ mod kallsyms;
 mod kernel;
 mod names;
 mod plt;
+mod recorded_kernel;
 mod roles;
 mod runtime;
 mod symbolizer;
@@ -26,6 +27,8 @@ mod vmlinux;
 mod warnings;
 
 pub use address::FrameAddress;
+pub use debuginfod::Downloader;
 pub use jit::{JitProcess, PerfMap, Room, is_jitdump};
+pub use recorded_kernel::RecordedKernel;
 pub use roles::run_as_helper;
 pub use symbolizer::Symbolizer;

@@ -16,6 +16,7 @@ use super::frame::{Output, ResolvedFrame};
 use super::jit::{JitState, Room};
 use super::kernel::Kernel;
 use super::names::Context;
+use super::recorded_kernel::RecordedKernel;
 use super::warnings::{Warning, Warnings};
 
 /// Past these, the names of the files that were used longest ago are dropped.
@@ -79,6 +80,12 @@ impl Symbolizer {
                 IDLE_TIMEOUT
             },
         }
+    }
+
+    /// Names the kernel's frames as those of a recording.
+    pub fn with_kernel(mut self, kernel: RecordedKernel) -> Self {
+        self.kernel = Kernel::of_recording(kernel);
+        self
     }
 
     /// Whether an address in the kernel will always have the same name.

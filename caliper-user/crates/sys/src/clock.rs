@@ -8,6 +8,8 @@ use nix::time::{ClockId, clock_getcpuclockid};
 use nix::unistd::Pid;
 
 pub const HOUR: Micros = 3_600_000_000;
+/// The unit of times in `/proc`.
+pub const TICK_NS: u64 = 10_000_000;
 
 fn read_ns(clock: ClockId) -> Option<u64> {
     Some(Duration::from(clock.now().ok()?).as_nanos() as u64)
@@ -48,6 +50,15 @@ impl Epoch {
         later(Self::read(), later(Self::read(), Self::read()))
     }
 
+    /// For another clock than ours, which showed `clock_ns` at that time.
+    pub fn of(utc: Micros, clock_ns: u64) -> Self {
+        let utc_at_zero_ns = utc.saturating_mul(1000).saturating_sub_unsigned(clock_ns);
+        Self {
+            utc_at_zero_ns,
+            utc_at_boot_ns: utc_at_zero_ns,
+        }
+    }
+
     fn read() -> Self {
         let utc = read_ns(ClockId::CLOCK_REALTIME).unwrap_or(0) as i64;
         Self {
@@ -57,12 +68,17 @@ impl Epoch {
     }
 
     pub fn micros(self, monotonic_ns: u64) -> Micros {
-        (self.utc_at_zero_ns + monotonic_ns as i64) / 1000
+        self.utc_at_zero_ns.saturating_add_unsigned(monotonic_ns) / 1000
     }
 
     /// For a start time in `/proc`, which is in hundredths of a second since boot.
     pub fn micros_of_ticks(self, ticks: u64) -> Micros {
         self.utc_at_boot_ns / 1000 + ticks as i64 * 10_000
+    }
+
+    /// The same on the monotonic clock.
+    pub fn ns_of_ticks(self, ticks: u64) -> u64 {
+        (ticks * TICK_NS).saturating_add_signed(self.utc_at_boot_ns - self.utc_at_zero_ns)
     }
 }
 

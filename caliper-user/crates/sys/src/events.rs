@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, Read};
-use std::os::fd::{AsRawFd, FromRawFd};
+use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd};
 use std::time::{Duration, Instant};
 
 use nix::errno::Errno;
@@ -89,7 +89,12 @@ pub fn try_open(encoding: Encoding, trial: Trial) -> io::Result<()> {
     open_on_self(encoding, trial).map(drop)
 }
 
-/// The same on all that runs on one CPU, which takes the rights that a measurement does.
+/// The same with the kernel's code, which takes more rights.
+pub fn try_open_with_kernel(encoding: Encoding) -> io::Result<()> {
+    open(encoding, Trial::SAMPLING, 0, -1).map(drop)
+}
+
+/// The same on all that runs on one CPU, which takes the most rights.
 pub fn try_open_on_cpu(encoding: Encoding) -> io::Result<()> {
     let cpu = nix::sched::sched_getcpu()?;
     open(encoding, Trial::SAMPLING, -1, cpu as i32).map(drop)
@@ -143,18 +148,19 @@ fn open(encoding: Encoding, trial: Trial, pid: i32, cpu: i32) -> io::Result<File
     attr.read_format = PERF_FORMAT_TOTAL_TIME_RUNNING.into();
     attr.set_exclude_user((!trial.user).into());
     attr.set_exclude_kernel((!trial.kernel).into());
-    open_attributes(attr, pid, cpu, 0)
+    open_attributes(attr, (pid, cpu), None, 0)
 }
 
 pub(super) fn open_attributes(
     mut attr: perf_event_attr,
-    target: i32,
-    cpu: i32,
+    (target, cpu): (i32, i32),
+    leader: Option<BorrowedFd>,
     flags: u32,
 ) -> io::Result<File> {
     let flags = (flags | PERF_FLAG_FD_CLOEXEC).into();
+    let leader = leader.map_or(-1, |leader| leader.as_raw_fd());
     // SAFETY: `attr` is initialized and states its own size.
-    let fd = Errno::result(unsafe { perf_event_open(&mut attr, target, cpu, -1, flags) })?;
+    let fd = Errno::result(unsafe { perf_event_open(&mut attr, target, cpu, leader, flags) })?;
     // SAFETY: the descriptor is new and nothing else owns it.
     Ok(unsafe { File::from_raw_fd(fd) })
 }

@@ -2,6 +2,7 @@
 
 pub mod bpf;
 pub mod bpf_code;
+pub mod bpf_features;
 pub mod btf;
 pub mod capabilities;
 pub mod cgroup;

@@ -1,4 +1,4 @@
-//! Perf events that watch one CPU.
+//! Perf events that watch one CPU, or one thread and its descendants.
 
 use std::ffi::CStr;
 use std::fs::File;
@@ -21,6 +21,14 @@ pub struct Sampled {
     pub kernel: bool,
 }
 
+/// Whose work an event counts.
+#[derive(Clone, Copy, Debug)]
+pub enum Watched<'a> {
+    /// Everything, or only this cgroup.
+    All(Option<BorrowedFd<'a>>),
+    Thread(u32),
+}
+
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Reading {
     pub count: u64,
@@ -29,6 +37,10 @@ pub struct Reading {
 }
 
 impl PerfEvent {
+    /// What [`Self::read`] expects.
+    pub const READ_FORMAT: u64 =
+        (abi::PERF_FORMAT_TOTAL_TIME_ENABLED | abi::PERF_FORMAT_TOTAL_TIME_RUNNING) as u64;
+
     /// A disabled sampling event, which counts only inside `cgroup` if there is one.
     pub fn sampling(sampled: Sampled, cpu: u32, cgroup: Option<BorrowedFd>) -> io::Result<Self> {
         Self::open(Self::describe(sampled), cpu, cgroup)
@@ -51,29 +63,14 @@ impl PerfEvent {
         Ok(anchor)
     }
 
-    fn describe(sampled: Sampled) -> abi::perf_event_attr {
+    /// The attributes of a disabled event.
+    pub fn describe(sampled: Sampled) -> abi::perf_event_attr {
         let mut attr = attributes(sampled.encoding);
         attr.__bindgen_anon_1.sample_period = sampled.period;
-        attr.read_format =
-            (abi::PERF_FORMAT_TOTAL_TIME_ENABLED | abi::PERF_FORMAT_TOTAL_TIME_RUNNING).into();
+        attr.read_format = Self::READ_FORMAT;
         attr.set_exclude_user((!sampled.user).into());
         attr.set_exclude_kernel((!sampled.kernel).into());
         attr
-    }
-
-    /// A disabled event that only reports executable mappings and execs, and wakes its reader for
-    /// each `wake_bytes`. Its records end in their process, thread and time.
-    pub fn side_band(cpu: u32, wake_bytes: u32) -> io::Result<Self> {
-        let mut attr = dummy();
-        attr.sample_type = (abi::PERF_SAMPLE_TID | abi::PERF_SAMPLE_TIME).into();
-        attr.set_sample_id_all(1);
-        attr.set_mmap(1);
-        attr.set_mmap2(1);
-        attr.set_comm(1);
-        attr.set_comm_exec(1);
-        attr.set_watermark(1);
-        attr.__bindgen_anon_2.wakeup_watermark = wake_bytes;
-        Self::open(attr, cpu, None)
     }
 
     /// A probe in a file. Its program runs on every CPU, whichever the event is on.
@@ -85,11 +82,35 @@ impl PerfEvent {
     }
 
     fn open(attr: abi::perf_event_attr, cpu: u32, cgroup: Option<BorrowedFd>) -> io::Result<Self> {
-        let (target, scope) = match cgroup {
-            Some(folder) => (folder.as_raw_fd(), abi::PERF_FLAG_PID_CGROUP),
-            None => (-1, 0),
+        Self::open_for(attr, Watched::All(cgroup), Some(cpu))
+    }
+
+    /// Only a thread can be watched on any CPU.
+    pub fn open_for(
+        attr: abi::perf_event_attr,
+        watched: Watched,
+        cpu: Option<u32>,
+    ) -> io::Result<Self> {
+        let (target, scope) = match watched {
+            Watched::All(Some(folder)) => (folder.as_raw_fd(), abi::PERF_FLAG_PID_CGROUP),
+            Watched::All(None) => (-1, 0),
+            Watched::Thread(tid) => (tid as i32, 0),
         };
-        open_attributes(attr, target, cpu as i32, scope).map(Self)
+        let cpu = cpu.map_or(-1, |cpu| cpu as i32);
+        open_attributes(attr, (target, cpu), None, scope).map(Self)
+    }
+
+    /// An event that counts whenever this one does, which must watch the whole CPU.
+    pub fn open_member(&self, mut attr: abi::perf_event_attr, cpu: u32) -> io::Result<Self> {
+        attr.set_disabled(0);
+        open_attributes(attr, (-1, cpu as i32), Some(self.as_fd()), 0).map(Self)
+    }
+
+    /// Has its records, and those of the events that inherit from it, go to another event's buffer.
+    pub fn send_to(&self, owner: &Self) -> io::Result<()> {
+        let owner = owner.0.as_raw_fd();
+        // SAFETY: both descriptors are perf events, and the argument no pointer.
+        check(unsafe { ioctls::SET_OUTPUT(self.0.as_raw_fd(), owner) })
     }
 
     pub fn enable(&self) -> io::Result<()> {
@@ -109,7 +130,6 @@ impl PerfEvent {
         check(unsafe { libc::ioctl(self.0.as_raw_fd(), request, &raw const period) })
     }
 
-    /// For a sampling event.
     pub fn read(&self) -> io::Result<Reading> {
         let mut words = [0u64; 3];
         (&self.0).read_exact(bytemuck::bytes_of_mut(&mut words))?;
@@ -143,9 +163,30 @@ fn attributes(encoding: Encoding) -> abi::perf_event_attr {
     attr
 }
 
-fn dummy() -> abi::perf_event_attr {
+/// The attributes of a disabled event that counts nothing.
+pub fn dummy() -> abi::perf_event_attr {
     let config = abi::PERF_COUNT_SW_DUMMY.into();
     attributes(Encoding::new(abi::PERF_TYPE_SOFTWARE, config))
+}
+
+/// Those of one that only reports executable mappings and execs. Its records end in their process,
+/// thread and time.
+pub fn side_band() -> abi::perf_event_attr {
+    let mut attr = dummy();
+    attr.sample_type = (abi::PERF_SAMPLE_TID | abi::PERF_SAMPLE_TIME).into();
+    attr.set_sample_id_all(1);
+    attr.set_mmap(1);
+    attr.set_mmap2(1);
+    attr.set_comm(1);
+    attr.set_comm_exec(1);
+    attr
+}
+
+/// Has the event's buffer wake its reader for each `wake_bytes`.
+pub fn waking(mut attr: abi::perf_event_attr, wake_bytes: u32) -> abi::perf_event_attr {
+    attr.set_watermark(1);
+    attr.__bindgen_anon_2.wakeup_watermark = wake_bytes;
+    attr
 }
 
 fn check(result: libc::c_int) -> io::Result<()> {

@@ -6,7 +6,9 @@ use std::{fs, io};
 
 use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use nix::sys::resource::{UsageWho, getrusage};
 use nix::sys::signal::Signal;
+use nix::sys::time::{TimeVal, TimeValLike};
 
 use super::procfs;
 
@@ -87,10 +89,27 @@ pub fn reap() -> Option<(u32, i32)> {
     let mut status = 0;
     // SAFETY: it writes one integer. nix's wrapper would lose a child that a real-time signal killed.
     let pid = unsafe { libc::waitpid(-1, &mut status, libc::WNOHANG | libc::__WNOTHREAD) };
-    let status = if libc::WIFSIGNALED(status) {
-        128 + libc::WTERMSIG(status)
-    } else {
-        libc::WEXITSTATUS(status)
-    };
-    (pid > 0).then_some((pid as u32, status))
+    (pid > 0).then_some((pid as u32, shell_status(status as u32)))
+}
+
+/// A status from `wait` as a shell gives it: 128+N for signal N.
+pub fn shell_status(wait_status: u32) -> i32 {
+    let (signal, code) = (wait_status & 0x7f, wait_status >> 8 & 0xff);
+    (if signal == 0 { code } else { 128 + signal }) as i32
+}
+
+/// In user code and in the kernel, of the children that have been collected.
+pub fn children_cpu_ns() -> [u64; 2] {
+    let in_ns = |time: TimeVal| time.num_nanoseconds() as u64;
+    let usage = getrusage(UsageWho::RUSAGE_CHILDREN);
+    usage.map_or([0; 2], |of| [of.user_time(), of.system_time()].map(in_ns))
+}
+
+/// The head of a thread's list of robust locks, which glibc keeps in the thread's own data.
+pub fn robust_list(tid: u32) -> Option<u64> {
+    let (mut head, mut size) = (0u64, 0usize);
+    // SAFETY: the kernel writes one word to each.
+    let result =
+        unsafe { libc::syscall(libc::SYS_get_robust_list, tid, &raw mut head, &raw mut size) };
+    (result == 0 && head != 0).then_some(head)
 }

@@ -12,6 +12,7 @@ use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::PathBuf;
 
 const INITIAL_PID_NAMESPACE: u64 = 0xefff_fffc;
+const PF_EXITING: u64 = 0x4;
 const PF_FORKNOEXEC: u64 = 0x40;
 const PF_KTHREAD: u64 = 0x20_0000;
 
@@ -28,7 +29,23 @@ pub struct Stat {
     pub main_stack: u64,
 }
 
-/// One executable mapping, from `/proc` or from a side-band record.
+/// What else a process's `stat` file says, for a collector that has no other way to learn it.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Progress {
+    /// Its first thread has begun to exit.
+    pub is_exiting: bool,
+    /// Whether we may trace it. Otherwise the kernel shows zeros for the status and the addresses.
+    pub is_visible: bool,
+    /// As `wait` gives it, once it is exiting.
+    pub wait_status: u32,
+    /// In user code and in the kernel, with the children that it has waited for.
+    pub cpu_ticks: [u64; 2],
+    /// Where its program's code starts. It is 0 until an exec has mapped the program.
+    pub code_start: u64,
+    pub main_stack: u64,
+}
+
+/// One mapping, from `/proc` or from a side-band record.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Region {
     pub range: Range<u64>,
@@ -50,6 +67,15 @@ pub fn pids() -> Vec<u32> {
     numbered_entries("/proc")
 }
 
+pub fn threads(pid: u32) -> Vec<u32> {
+    numbered_entries(&format!("/proc/{pid}/task"))
+}
+
+pub fn thread_name(pid: u32, tid: u32) -> Option<Vec<u8>> {
+    let mut name = fs::read(format!("/proc/{pid}/task/{tid}/comm")).ok()?;
+    name.pop().map(|_| name)
+}
+
 fn numbered_entries(folder: &str) -> Vec<u32> {
     let entries = fs::read_dir(folder).into_iter().flatten().flatten();
     entries
@@ -64,22 +90,40 @@ pub fn stat(id: u32) -> Option<Stat> {
 /// A thread that still has the process's memory: the first one may have exited before the others.
 pub fn living_thread(pid: u32) -> Option<(u32, Stat)> {
     let living = |tid| Some((tid, stat(tid).filter(|stat| !stat.is_zombie)?));
-    living(pid).or_else(|| {
-        let threads = numbered_entries(&format!("/proc/{pid}/task"));
-        threads.into_iter().find_map(living)
+    living(pid).or_else(|| threads(pid).into_iter().find_map(living))
+}
+
+pub fn progress(pid: u32) -> Option<Progress> {
+    let line = fs::read(format!("/proc/{pid}/stat")).ok()?;
+    let (_, fields) = split_stat(&line)?;
+    let field = |number: usize| fields.get(number - 3)?.parse::<u64>().ok();
+    Some(Progress {
+        is_exiting: field(9)? & PF_EXITING != 0,
+        is_visible: fs::read_link(format!("/proc/{pid}/ns/pid")).is_ok(),
+        wait_status: field(52)? as u32,
+        cpu_ticks: [field(14)? + field(16)?, field(15)? + field(17)?],
+        code_start: field(26)?,
+        main_stack: field(28)?,
     })
 }
 
-/// The name is in parentheses, and may hold any byte.
-pub fn parse_stat(line: &[u8]) -> Option<Stat> {
+/// The name, which is in parentheses and may hold any byte, and the fields after it.
+fn split_stat(line: &[u8]) -> Option<(&[u8], Vec<&str>)> {
     let open = line.iter().position(|&byte| byte == b'(')?;
     let close = line.iter().rposition(|&byte| byte == b')')?;
     let rest = str::from_utf8(&line[close + 1..]).ok()?;
-    let fields: Vec<&str> = rest.split_whitespace().collect();
+    Some((
+        line.get(open + 1..close)?,
+        rest.split_whitespace().collect(),
+    ))
+}
+
+pub fn parse_stat(line: &[u8]) -> Option<Stat> {
+    let (name, fields) = split_stat(line)?;
     // Numbered as in proc(5).
     let field = |number: usize| fields.get(number - 3)?.parse::<u64>().ok();
     Some(Stat {
-        name: line.get(open + 1..close)?.to_vec(),
+        name: name.to_vec(),
         is_zombie: matches!(*fields.first()?, "Z" | "X"),
         ppid: field(4)? as u32,
         is_kernel_thread: field(9)? & PF_KTHREAD != 0,
@@ -91,9 +135,18 @@ pub fn parse_stat(line: &[u8]) -> Option<Stat> {
 
 /// What `take` makes of each, by rising address.
 pub fn executable_regions<T>(tid: u32, mut take: impl FnMut(Region) -> T) -> Option<Vec<T>> {
+    each_line_of_maps(tid, |line| parse_executable_region(line).map(&mut take))
+}
+
+/// Of code and data alike.
+pub fn regions(tid: u32) -> Option<Vec<Region>> {
+    each_line_of_maps(tid, |line| parse_region(line, ""))
+}
+
+fn each_line_of_maps<T>(tid: u32, mut take: impl FnMut(&[u8]) -> Option<T>) -> Option<Vec<T>> {
     let mut found = Vec::new();
     for line in BufReader::new(File::open(format!("/proc/{tid}/maps")).ok()?).split(b'\n') {
-        found.extend(parse_executable_region(&line.ok()?).map(&mut take));
+        found.extend(take(&line.ok()?));
     }
     Some(found)
 }
@@ -115,11 +168,16 @@ pub fn mapped_ranges(tid: u32) -> Option<Vec<Range<u64>>> {
 }
 
 pub fn parse_executable_region(line: &[u8]) -> Option<Region> {
+    parse_region(line, "x")
+}
+
+/// `None` unless its permissions have that letter.
+fn parse_region(line: &[u8], permission: &str) -> Option<Region> {
     let mut fields = line.splitn(6, |&byte| byte == b' ');
     let mut next = || str::from_utf8(fields.next()?).ok();
     let hex = |text: &str| u64::from_str_radix(text, 16).ok();
     let (start, end) = next()?.split_once('-')?;
-    if !next()?.contains('x') {
+    if !next()?.contains(permission) {
         return None;
     }
     let offset = hex(next()?)?;

@@ -3,7 +3,9 @@
 use std::cell::Cell;
 use std::sync::Arc;
 
+use bytemuck::Zeroable;
 use caliper_binary::Binary;
+use caliper_common::arch::RED_ZONE;
 use caliper_common::record::CopyContext;
 use caliper_common::rule::{Kind, Rule};
 use caliper_common::runtime::Left;
@@ -26,10 +28,15 @@ pub struct StackCopy {
 }
 
 impl StackCopy {
+    pub fn new(address: u64, bytes: Vec<u8>) -> Self {
+        Self {
+            stretches: vec![(address, bytes)],
+            missed: Cell::new(false),
+        }
+    }
+
     pub fn of_bytes(address: u64, bytes: &[u8]) -> Self {
-        let mut copy = Self::default();
-        copy.add(address, bytes);
-        copy
+        Self::new(address, bytes.to_vec())
     }
 
     pub fn add(&mut self, address: u64, bytes: &[u8]) {
@@ -219,6 +226,25 @@ impl Walker {
         StackStatus::NoUnwindInfo
     }
 
+    /// Whether the unwind data says that the code at this address has no caller.
+    pub fn is_outermost(&mut self, space: &impl AddressSpace, address: u64) -> bool {
+        let Code::File {
+            binary,
+            part,
+            address,
+        } = space.code_at(address)
+        else {
+            return false;
+        };
+        let cursor = Cursor {
+            reached: Reached::RETURN,
+            ..Zeroable::zeroed()
+        };
+        let (registers, stack) = (RegisterFile::at(&cursor), StackCopy::default());
+        let (rule, _) = self.way_out((binary, &part, address), &cursor, &registers, &stack);
+        rule == Rule::END
+    }
+
     fn way_out(
         &mut self,
         (binary, part, address): (&Binary, &Part, u64),
@@ -301,7 +327,13 @@ pub(super) fn evaluate(
     };
     let recover = |register, rule: &RegisterRule<usize>| match rule {
         RegisterRule::SameValue => own(register),
-        RegisterRule::Offset(offset) => load(cfa.wrapping_add_signed(*offset)),
+        RegisterRule::Offset(offset) => {
+            let place = cfa.wrapping_add_signed(*offset);
+            // The rule outlasts an epilogue's `pop`, and perf copies nothing below the stack pointer.
+            let is_popped =
+                own(arch::SP).is_ok_and(|sp| (1..=RED_ZONE).contains(&sp.wrapping_sub(place)));
+            load(place).or_else(|error| own(register).ok().filter(|_| is_popped).ok_or(error))
+        }
         RegisterRule::ValOffset(offset) => Ok(cfa.wrapping_add_signed(*offset)),
         RegisterRule::Register(other) => own(*other),
         RegisterRule::Expression(place) => load(compute(place, Some(cfa))?),

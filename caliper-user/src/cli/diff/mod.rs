@@ -24,6 +24,7 @@ use self::run_options::RunOptions;
 use super::common::RowOptions;
 use super::output_file::extension;
 use super::selection::{ModuleOptions, SelectionOptions, TypedMoment};
+use crate::import;
 
 /// Exit status when `--fail-above` trips.
 const REGRESSION: u8 = 1;
@@ -148,8 +149,8 @@ impl DiffArgs {
 
     fn judge(&self, names: [&Path; 2]) -> Result<u8> {
         let databases = [
-            Database::find(Some(names[0]))?,
-            Database::find(Some(names[1]))?,
+            import::open(&import::resolve(Some(names[0]))?)?,
+            import::open(&import::resolve(Some(names[1]))?)?,
         ];
         let (mut comparison, [base, new]) = self.compare(databases)?;
         self.warn(&mut comparison, [&base, &new])?;

@@ -2,19 +2,34 @@
 
 use anyhow::Result;
 use caliper_model::Unit;
+use caliper_plan::collector::Choice;
 use caliper_plan::measurement::Measurement;
 use caliper_plan::phases::Request;
 use caliper_plan::quantity::format_ns;
-use caliper_plan::{Machine, Phase, Sampler, SamplerKind, requirements};
+use caliper_plan::{Collector, Machine, Phase, Plan, Sampler, SamplerKind, requirements};
 use itertools::Itertools;
 
 pub fn details(machine: &Machine, measurement: &Measurement) -> Vec<String> {
+    let choice = Choice::make(Collector::Auto, false);
     let describe = |system_wide| -> Result<String> {
         let request = Request {
             system_wide,
             ..Request::default()
         };
         let collection = machine.collection(measurement, &request)?;
+        let mut collection = Plan {
+            measurement: measurement.name.clone(),
+            phases: collection.phases,
+            counters: collection.counters,
+            ..Plan::default()
+        };
+        // Where nothing can be measured, the requirements say so.
+        if let Ok(choice) = &choice {
+            if measurement.probes.is_some() {
+                choice.require_ebpf(&measurement.name)?;
+            }
+            collection = choice.fit(collection)?;
+        }
         let phases: Vec<String> = collection.phases.iter().map(describe_phase).collect();
         let counters: Vec<&str> = collection
             .counters

@@ -10,9 +10,10 @@ use anyhow::Result;
 use caliper_base::error::{Problem, usage};
 use caliper_base::suggest;
 use caliper_base::text::sanitize;
+use caliper_plan::collector::Choice;
 use caliper_plan::event::EventCatalog;
 use caliper_plan::measurement::{self, Measurement};
-use caliper_plan::{Machine, requirements};
+use caliper_plan::{Collector, Machine, requirements};
 use caliper_sys::capabilities::{Capabilities, Capability};
 use caliper_sys::cgroup::Hierarchy;
 use caliper_sys::events::Trial;
@@ -206,7 +207,11 @@ fn rights() -> Vec<Row> {
             ..row(subject, error.to_string())
         },
     };
-    let mut rows: Vec<Row> = requirements::CHECKS.into_iter().map(describe).collect();
+    let checks = itertools::chain(requirements::BASIC, requirements::EBPF);
+    let mut rows: Vec<Row> = checks.map(describe).collect();
+    if let Ok(choice) = Choice::make(Collector::Auto, false) {
+        rows.push(row("collector", choice.describe()));
+    }
     let held = Capabilities::current();
     for (capability, gain) in requirements::HELPFUL {
         let has = held.has(capability);

@@ -9,6 +9,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 use caliper_base::error::usage;
 use caliper_model::Note;
+use caliper_plan::collector::Choice;
 use caliper_plan::measurement::Measurement;
 use caliper_plan::probes::Probing;
 use caliper_plan::quantity::parse_duration;
@@ -125,7 +126,7 @@ impl MeasureOptions {
         let program = launches
             .then(|| target::program(self.target.clone(), self.user.as_deref()))
             .transpose()?;
-        requirements::check_all()?;
+        let collector = Choice::make(self.sampling.collector, system_wide)?;
         probing.iter().try_for_each(|_| requirements::uprobes())?;
         let collection = Machine::this().collection(measurement, &request)?;
         let mut notes = collection.notes;
@@ -136,8 +137,9 @@ impl MeasureOptions {
         }
         let pids = target::processes(&self.attach, &mut notes)?;
         let usual_place = caliper_database::default_path(&measurement.name);
-        Ok(Plan {
+        collector.fit(Plan {
             measurement: measurement.name.clone(),
+            collector: self.sampling.collector,
             target: Target {
                 program,
                 pids,

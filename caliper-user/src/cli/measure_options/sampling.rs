@@ -2,13 +2,13 @@
 
 use anyhow::{Context, Result};
 use caliper_base::error::usage;
-use caliper_plan::Unwind;
 use caliper_plan::event::EventName;
 use caliper_plan::kind::PHASE_OPTIONS;
 use caliper_plan::measurement::Measurement;
 use caliper_plan::phases::Request;
 use caliper_plan::quantity::{parse_min_wait, parse_switch_interval};
 use caliper_plan::sampling::Spec;
+use caliper_plan::{Collector, Unwind};
 use clap::Args;
 
 #[derive(Args, Clone, Debug)]
@@ -25,6 +25,15 @@ pub struct SamplingOptions {
         help_heading = "Sampling"
     )]
     sampling_spec: Vec<String>,
+
+    /// What takes the samples
+    #[arg(
+        long,
+        value_name = "WHICH",
+        default_value = "auto",
+        help_heading = "Sampling"
+    )]
+    pub collector: Collector,
 
     /// How stacks are walked
     #[arg(

@@ -80,7 +80,7 @@ pub struct ReportOptions {
 impl ReportArgs {
     pub fn run(self) -> Result<()> {
         self.options.check_output()?;
-        let databases = Database::find_all(&self.databases)?;
+        let databases = crate::import::find_all(&self.databases)?;
         self.options.write(databases, &self.selection)
     }
 }

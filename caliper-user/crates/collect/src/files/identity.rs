@@ -13,6 +13,8 @@ pub struct Identity {
     inner_pid: u32,
     uid: u32,
     root: Arc<Root>,
+    /// Its PID means another process by now.
+    is_recorded: bool,
 }
 
 impl Identity {
@@ -24,7 +26,18 @@ impl Identity {
             inner_pid: last("NStgid")?,
             // The last of the four is the one that owns the files that it makes.
             uid: last("Uid")?,
+            is_recorded: false,
         }))
+    }
+
+    /// For a process in a recording, which this user made.
+    pub fn recorded(pid: u32, uid: u32, root: Arc<Root>) -> Arc<Self> {
+        Arc::new(Self {
+            inner_pid: pid,
+            uid,
+            root,
+            is_recorded: true,
+        })
     }
 
     /// A JIT maps memory in bursts, and one reading will do for all of a burst.
@@ -40,8 +53,9 @@ impl Identity {
 
 /// Prefers the present identity to the `earlier` one, as the process may have changed its user.
 pub fn jit_process(pid: u32, start: SystemTime, earlier: Option<Arc<Identity>>) -> Arc<JitProcess> {
-    let present = procfs::living_thread(pid).and_then(|(tid, _)| Identity::read(tid));
-    let Some(found) = present.or(earlier) else {
+    let present = || procfs::living_thread(pid).and_then(|(tid, _)| Identity::read(tid));
+    let recorded = earlier.clone().filter(|earlier| earlier.is_recorded);
+    let Some(found) = recorded.or_else(present).or(earlier) else {
         return JitProcess::new(pid, 0, start, None);
     };
     JitProcess::new(found.inner_pid, found.uid, start, Some(found.root.clone()))

@@ -10,5 +10,5 @@ mod variables;
 pub use code_file::CodeFile;
 pub use identity::{Identity, jit_process};
 pub use mapping::{Mapping, Replacement};
-pub use opener::{Opener, without_deleted};
+pub use opener::{Opener, Thread, is_memory, without_deleted};
 pub use variables::Variable;

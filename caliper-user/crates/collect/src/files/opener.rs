@@ -15,7 +15,7 @@ use caliper_binary::{MappedFile, Root, Stamp};
 use caliper_plan::Plan;
 use caliper_symbolize::is_jitdump;
 use caliper_sys::clock::{self, Epoch};
-use caliper_sys::files::path_of;
+use caliper_sys::files::{has_cached_lookups, path_of};
 use caliper_sys::procfs::Region;
 
 use super::cache::FileCache;
@@ -65,15 +65,11 @@ impl Opener {
 
     fn mapping(&self, thread: Thread, region: &Region, mapped_ns: Option<u64>) -> Mapping {
         static VDSO: LazyLock<Arc<CodeFile>> = LazyLock::new(|| CodeFile::new(MappedFile::vdso()));
-        let name = region.path.as_os_str().as_bytes();
-        let is_memory = [&b"/dev/zero"[..], b"/anon_hugepage", b"/SYSV", b"//", b"["]
-            .iter()
-            .any(|prefix| name.starts_with(prefix));
-        let (file, offset) = match name {
+        let (file, offset) = match region.path.as_os_str().as_bytes() {
             // A 32-bit process has another vDSO than ours, and has it below 4 GiB.
             b"[vdso]" if region.range.start >> 32 != 0 => (Some(VDSO.clone()), 0),
             b"[vdso]" | b"[vsyscall]" => (Some(CodeFile::missing(&region.path, "no file")), 0),
-            _ if region.inode == 0 || is_memory => (None, 0),
+            _ if region.inode == 0 || is_memory(&region.path) => (None, 0),
             _ => (Some(self.file(thread, region, mapped_ns)), region.offset),
         };
         Mapping::new(region.range.clone(), offset, file)
@@ -104,11 +100,20 @@ impl Opener {
         let mut root = Root::open(tid).ok();
         // Any root in which the path leads to that inode will do, unless the inode has been given
         // to a new file.
-        let locate = |root: &Arc<Root>| {
-            let handle = root.locate(&path).ok()?;
+        let confirm = |handle: io::Result<OwnedFd>| {
+            let handle = handle.ok()?;
             let stamp = Stamp::of(handle.as_fd()).ok()?;
             (stamp.inode() == region.inode && !since_mapped(stamp.times().1))
                 .then_some((handle, stamp))
+        };
+        let locate = |root: &Arc<Root>| confirm(root.locate(&path));
+        // Where the kernel cannot promise a quick lookup, the last resort is one with a deadline.
+        let look_up = |root: &Arc<Root>| {
+            if has_cached_lookups() {
+                locate(root)
+            } else {
+                confirm(root.find(&path))
+            }
         };
         let program = || through_proc(format!("/proc/{tid}/exe"), region);
         // These two wait for nothing. An overlay or a subvolume shows another device than is mapped.
@@ -121,7 +126,7 @@ impl Opener {
         // The process may be gone.
         let opened = opened.or_else(|error| program().or(Err(error)));
         let opened = opened.or_else(|error| {
-            let find = |root: &Arc<Root>| Some((locate(root)?, root.clone()));
+            let find = |root: &Arc<Root>| Some((look_up(root)?, root.clone()));
             let (file, found_in) = root.iter().chain(&roots).find_map(find).ok_or(error)?;
             root.get_or_insert(found_in);
             io::Result::Ok(file)
@@ -155,6 +160,13 @@ impl Opener {
         };
         Some(self.file((own, own), &region, Some(clock::now_ns())))
     }
+}
+
+/// Whether the kernel's name for a mapping is one that it gives to plain memory.
+pub fn is_memory(path: &Path) -> bool {
+    let prefixes = [&b"/dev/zero"[..], b"/anon_hugepage", b"/SYSV", b"//", b"["];
+    let name = path.as_os_str().as_bytes();
+    prefixes.iter().any(|prefix| name.starts_with(prefix))
 }
 
 /// The kernel adds a mark to the path of a file that has been unlinked.

@@ -6,7 +6,8 @@ use std::thread::JoinHandle;
 use anyhow::Result;
 use caliper_base::threads::{join, lock, spawn};
 use caliper_model::Micros;
-use caliper_plan::Plan;
+use caliper_plan::collector::Choice;
+use caliper_plan::{self as plan, Plan};
 use caliper_sys::clock::Epoch;
 use caliper_unwind::Cache;
 
@@ -14,7 +15,7 @@ use super::processor::{EventProcessor, Progress};
 use crate::files::Opener;
 use crate::host::HostMonitor;
 use crate::process::{Cgroups, HostProcfs, ProcessTable, args_limit};
-use crate::source::{Sampling, ebpf};
+use crate::source::{Sampling, ebpf, perf_events};
 use crate::stack::ProcessRuntimes;
 
 /// Dropping it stops the sampling.
@@ -34,7 +35,8 @@ impl Collector {
         launched: Option<u32>,
         drive: impl FnOnce(EventProcessor, Micros) + Send + 'static,
     ) -> Result<Self> {
-        let (plan, epoch) = (Arc::new(plan.clone()), Epoch::now());
+        let (plan, programs) = load_programs(plan.clone(), launched.is_some())?;
+        let (plan, epoch) = (Arc::new(plan), Epoch::now());
         caliper_binary::limit_copies(plan.limits().file_copies);
         let opener = Arc::new(Opener::new(&plan));
         let rules = Arc::new(Cache::new(plan.limits().unwind_rules));
@@ -45,14 +47,25 @@ impl Collector {
         let mut table = ProcessTable::new(plan.clone(), launched, procfs, epoch);
         let mut cgroups = Cgroups::new(plan.cgroups.hierarchy.clone(), plan.limits().cgroups);
         let mut runtimes = ProcessRuntimes::new(&plan);
-        let started = ebpf::start(
-            &plan,
-            launched,
-            &mut table,
-            &mut cgroups,
-            (&opener, &rules),
-            &mut runtimes,
-        )?;
+        let started = match programs {
+            Some(programs) => ebpf::start(
+                programs,
+                &plan,
+                launched,
+                &mut table,
+                &mut cgroups,
+                (&opener, &rules),
+                &mut runtimes,
+            )?,
+            None => perf_events::start(
+                &plan,
+                launched,
+                &mut table,
+                &mut cgroups,
+                &opener,
+                &mut runtimes,
+            )?,
+        };
         let start = epoch.micros(started.start_ns);
         let host = HostMonitor::start(&plan, &table, &cgroups);
         let processor = EventProcessor::new(
@@ -96,5 +109,17 @@ impl Collector {
         let end_ns = self.sampling.stop();
         join(self.processor)?;
         Ok(self.epoch.micros(end_ns?))
+    }
+}
+
+/// Gives no programs if the run is to use perf events alone, and then the plan for that.
+fn load_programs(plan: Plan, launches: bool) -> Result<(Plan, Option<ebpf::Loaded>)> {
+    if plan.collector == plan::Collector::Perf {
+        return Ok((plan, None));
+    }
+    match ebpf::load(&plan, launches) {
+        Ok(programs) => Ok((plan, Some(programs))),
+        Err(error) if plan.collector == plan::Collector::Ebpf => Err(error),
+        Err(error) => Ok((Choice::after_refusal(&error).fit(plan)?, None)),
     }
 }

@@ -3,8 +3,10 @@
 mod collector;
 mod dispatcher;
 mod processor;
+mod recorded;
 #[cfg(test)]
 mod replay;
 
 pub use collector::Collector;
 pub use processor::{Cut, EventProcessor, Progress, Step};
+pub use recorded::RecordedRun;

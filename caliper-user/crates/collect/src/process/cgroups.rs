@@ -104,11 +104,16 @@ impl Cgroups {
         std::mem::take(&mut self.new_rows)
     }
 
-    /// The row of a cgroup that this process is or was in. `None` if it is not visible to us.
-    pub fn row(&mut self, id: u64, pid: u32) -> Option<CgroupId> {
+    /// Learns the path of a cgroup that this process is or was in, if that is still to be had.
+    pub fn look_up(&mut self, id: u64, pid: u32) {
         if !self.known.contains(&id) && self.of_process(pid) != Some(id) {
             self.scan();
         }
+    }
+
+    /// The row of a cgroup that this process is or was in. `None` if it is not visible to us.
+    pub fn row(&mut self, id: u64, pid: u32) -> Option<CgroupId> {
+        self.look_up(id, pid);
         let (path, row) = self.known.get_mut(&id)?;
         Some(*row.get_or_insert_with(|| {
             self.last_id = self.last_id.wrapping_add(1);

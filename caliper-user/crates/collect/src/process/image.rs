@@ -404,7 +404,7 @@ impl Image {
 
     pub fn set_usage(&mut self, usage: Usage) {
         self.set_cpu_ns(usage.cpu_ns);
-        self.set_max_rss(Some(usage.max_rss));
+        self.set_max_rss(usage.max_rss);
     }
 
     /// Another row refers to it, so its own must be sent between the same two cuts.

@@ -15,7 +15,5 @@ pub use address_space::AddressSpace;
 pub use cgroups::Cgroups;
 pub use image::{Image, ImageRow};
 pub use images::{Change, Images};
-pub use procfs::{HostProcfs, args_limit};
-#[cfg(test)]
-pub use procfs::{Procfs, Program};
+pub use procfs::{HostProcfs, NoProcfs, Procfs, Program, args_limit, read_image};
 pub use table::ProcessTable;

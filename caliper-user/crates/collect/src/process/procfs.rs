@@ -102,8 +102,46 @@ impl Procfs for HostProcfs {
     }
 }
 
+/// For a recording, whose PIDs mean other processes by now.
+pub struct NoProcfs;
+
+impl Procfs for NoProcfs {
+    /// It is later than all events, so no check of the processes ever falls due.
+    fn now_ns(&self) -> u64 {
+        u64::MAX / 2
+    }
+
+    fn stat(&self, _: u32) -> Option<Stat> {
+        None
+    }
+
+    fn cpu_ns(&self, _: u32) -> Option<u64> {
+        None
+    }
+
+    fn max_rss(&self, _: u32) -> Option<u64> {
+        None
+    }
+
+    fn program(&self, _: u32, _: u64) -> Option<Program> {
+        None
+    }
+
+    fn mappings(&self, _: u32, _: u64) -> Option<Vec<Mapping>> {
+        None
+    }
+
+    fn mapped_ranges(&self, _: u32, _: u64) -> Option<Vec<Range<u64>>> {
+        None
+    }
+
+    fn has_spare_descriptors(&self) -> bool {
+        false
+    }
+}
+
 /// Runs `read` on a thread of the process, if that is still the image with this stack afterwards.
-fn read_image<T: Send + 'static>(
+pub fn read_image<T: Send + 'static>(
     pid: u32,
     main_stack: u64,
     read: impl FnOnce(u32) -> Option<T> + Send + 'static,

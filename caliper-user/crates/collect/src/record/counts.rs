@@ -4,6 +4,8 @@ use caliper_common::detail::Count;
 use caliper_model::{Counter, ProcessId};
 use rustc_hash::FxHashMap;
 
+use crate::event::combine;
+
 #[derive(Default)]
 pub struct CountRecorder {
     totals: FxHashMap<ProcessId, Vec<Count>>,
@@ -17,9 +19,7 @@ impl CountRecorder {
         let totals = self.totals.entry(process).or_default();
         totals.resize(counts.len(), Count::default());
         for (total, more) in totals.iter_mut().zip(counts) {
-            total.count += more.count;
-            total.enabled_ns += more.enabled_ns;
-            total.running_ns += more.running_ns;
+            *total = combine(*total, *more, u64::saturating_add);
         }
         self.changed.insert(process, totals.clone());
     }

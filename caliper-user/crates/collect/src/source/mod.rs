@@ -1,10 +1,15 @@
 //! Where events come from. Each source is a folder behind [`EventSource`].
 
+mod cgroup_rules;
 pub mod ebpf;
 mod interface;
+pub mod perf_data;
+pub mod perf_events;
+mod perf_records;
 mod phases;
 mod queue;
 mod rate_limit;
+mod split;
 mod statistics;
 mod throttling;
 

@@ -33,6 +33,8 @@ pub struct Target {
 }
 
 pub struct LiveMemory {
+    /// False for a recording, whose PIDs mean other processes by now.
+    is_live: bool,
     /// Each with the time at which it was read.
     pages: Mutex<LruCache<(ImageKey, u64), (u64, Page)>>,
     /// By PID: until when it is left alone.
@@ -42,6 +44,7 @@ pub struct LiveMemory {
 impl Default for LiveMemory {
     fn default() -> Self {
         Self {
+            is_live: true,
             pages: Mutex::new(LruCache::new(KEPT_PAGES)),
             slow: Mutex::new(LruCache::new(KEPT_PROCESSES)),
         }
@@ -49,6 +52,14 @@ impl Default for LiveMemory {
 }
 
 impl LiveMemory {
+    /// Every read fails.
+    pub fn unreadable() -> Self {
+        Self {
+            is_live: false,
+            ..Self::default()
+        }
+    }
+
     /// For many reads at once. `None` if the job is not done in time.
     pub fn run<T: Send + 'static>(
         &self,
@@ -56,18 +67,15 @@ impl LiveMemory {
         job: impl FnOnce(&Direct) -> T + Send + 'static,
     ) -> Option<T> {
         let (pid, start) = (target.image.pid, Instant::now());
-        if lock(&self.slow)
-            .peek(&pid)
-            .is_some_and(|until| start < *until)
+        if !self.is_live
+            || lock(&self.slow)
+                .peek(&pid)
+                .is_some_and(|until| start < *until)
         {
             return None;
         }
         let (result, waited) = deadline::run_awaiting(Awaited::Process(pid), TIMEOUT, move || {
-            let reader = Direct {
-                target,
-                deadline: Instant::now() + TIMEOUT,
-                pages: RefCell::new(LruCache::new(KEPT_PAGES)),
-            };
+            let reader = Direct::new(target);
             let start = Instant::now();
             (Some(job(&reader)), start.elapsed())
         })
@@ -103,6 +111,14 @@ pub struct Direct {
 }
 
 impl Direct {
+    pub fn new(target: Target) -> Self {
+        Self {
+            target,
+            deadline: Instant::now() + TIMEOUT,
+            pages: RefCell::new(LruCache::new(KEPT_PAGES)),
+        }
+    }
+
     fn fill(&self, bytes: &mut [u8], address: u64) -> bool {
         let (base, len) = (address as usize, bytes.len());
         let mut read = |id: u32| {

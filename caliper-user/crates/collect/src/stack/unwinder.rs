@@ -93,7 +93,14 @@ impl Unwinder {
                 frames = std::mem::take(walked);
                 let (length, status) = check(&frames, *status, *generation, space);
                 frames.truncate(length);
-                status
+                // A chain of frame pointers does not say whether it has ended or broken.
+                let is_chain = generation.is_none() && status == StackStatus::NoUnwindInfo;
+                let last = frames.last().filter(|_| is_chain);
+                if last.is_some_and(|&last| self.walker.is_outermost(&process, last)) {
+                    StackStatus::Complete
+                } else {
+                    status
+                }
             }
             UserStack::Earlier { .. } => return Unwound::MISSING,
         };

@@ -7,7 +7,7 @@ use std::os::unix::fs::{DirBuilderExt, MetadataExt, fchown};
 use std::path::Path;
 
 use bytes::Bytes;
-use nix::fcntl::{AtFlags, OFlag, RenameFlags, openat, renameat, renameat2};
+use nix::fcntl::{AtFlags, OFlag, openat, renameat};
 use nix::sys::stat::{Mode, fstatat, mkdirat};
 use nix::unistd::{UnlinkatFlags, fsync, linkat, unlinkat};
 
@@ -107,7 +107,7 @@ impl Local {
         fchown(staging.as_fd(), Some(metadata.uid()), Some(metadata.gid()))?;
         sync(staging);
         let above = self.folder(above)?;
-        renameat2(&self.0, STAGING, &above, name, RenameFlags::RENAME_EXCHANGE)?;
+        caliper_sys::files::exchange((self.0.as_fd(), STAGING), (above.as_fd(), name))?;
         sync(&above);
         Ok(())
     }

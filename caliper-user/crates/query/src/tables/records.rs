@@ -67,6 +67,7 @@ pub fn runs(profile: &Profile) -> Result<DataFrame> {
         maybe_texts("rate_of", events().map(|event| event?.rate_of.as_ref())),
         number("precise", &|event| event.precise.into()),
         integers("repeat", runs().map(|run| Some(run.repeat?.number))),
+        texts("collector", runs().map(|run| run.collector())),
     ]);
     Ok(DataFrame::new_infer_height(columns)?)
 }

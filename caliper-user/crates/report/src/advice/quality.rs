@@ -55,7 +55,10 @@ fn with_period(subject: &Subject, view: &View, period: u64) -> String {
 
 fn absent(subject: &Subject, event: EventId, view: &View) -> Option<Finding> {
     let all = |of: fn(&RunEvent) -> u64| subject.profile.sum_sampled(event, of);
-    let (lost, missed) = (all(|run| run.lost.samples), all(|run| run.missed.samples));
+    let (lost, missed) = (
+        all(|run| run.lost.samples),
+        quality::held_back(subject.profile, event),
+    );
     let gone = lost.saturating_add(missed);
     let due = gone.saturating_add(all(|run| run.kept.samples));
     let longer = subject.profile.period(event).saturating_mul(4);

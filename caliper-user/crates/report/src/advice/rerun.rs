@@ -24,6 +24,10 @@ pub fn command(
     let measurement = measurement.or(same).unwrap_or(measurement::DEFAULT);
     let mut words =
         Vec::from_iter(chain(&["caliper", measurement], options).map(|&word| word.into()));
+    // Another tool's file does not say for certain what was measured.
+    if run.file().is_some() {
+        return [words, vec!["--".to_owned(), "PROGRAM".to_owned()]].concat();
+    }
     words.extend(target.system_wide.then(|| "-w".to_owned()));
     words.extend(filters(target, given));
     if target.exit_status.is_none() {

@@ -166,7 +166,7 @@ impl Host {
     pub fn report_exit(&mut self, process: &Process, status: i32) {
         self.emit_unless(
             Loss::Lifecycle,
-            ProcessEvent::Exit(process.task, status, usage(process)),
+            ProcessEvent::Exit(process.task, Some(status), usage(process)),
         );
     }
 
@@ -260,11 +260,11 @@ fn arguments(process: &Process) -> Arguments {
     }
 }
 
-fn usage(process: &Process) -> Usage {
-    Usage {
+fn usage(process: &Process) -> Option<Usage> {
+    Some(Usage {
         cpu_ns: process.cpu_ns,
-        max_rss: 4096,
-    }
+        max_rss: Some(4096),
+    })
 }
 
 #[derive(Clone, Default)]

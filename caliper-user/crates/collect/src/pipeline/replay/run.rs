@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, MutexGuard};
-use std::time::Duration;
 
 use caliper_model::{FrameId, Process, ProcessId, Segment};
 use caliper_plan::{Phase, Plan, ProcessFilter, Sampler, SamplerKind, Target};
@@ -49,32 +48,17 @@ pub fn plan(patterns: &[&str]) -> Plan {
     };
     let patterns = Vec::from_iter(patterns.iter().map(|&pattern| pattern.to_owned()));
     Plan {
-        measurement: String::new(),
         target: Target {
             pids: vec![SHELL],
             ..Target::default()
         },
-        duration: None,
-        kill: false,
         phases: vec![Phase {
             name: String::new(),
             samplers: vec![sampler],
         }],
-        switch_interval: Duration::MAX,
-        counters: Vec::new(),
-        probing: None,
-        repeat: None,
-        unwind: Default::default(),
         runtimes: true,
-        cgroups: Default::default(),
         processes: ProcessFilter::parse(&patterns).unwrap(),
-        threads: Default::default(),
-        record_args: false,
-        database: Default::default(),
-        labels: BTreeMap::new(),
-        filters: Vec::new(),
-        notes: Vec::new(),
-        continuous: None,
+        ..Plan::default()
     }
 }
 

@@ -286,9 +286,11 @@ impl ProcessTable {
         let begun = begun.map(Image::id);
         let id = begun.unwrap_or_else(|| self.begin_exec(pid, task.name(), time_ns));
         if let Some(old) = self.images.take_ended(Ended::Replaced(pid)) {
-            self.images[old].set_usage(exec.usage);
-            if !self.images[old].is_launcher() {
-                self.images[id].start_cpu_at(exec.usage.cpu_ns);
+            if let Some(usage) = exec.usage {
+                self.images[old].set_usage(usage);
+                if !self.images[old].is_launcher() {
+                    self.images[id].start_cpu_at(usage.cpu_ns);
+                }
             }
             match self.images[old].key() {
                 Some(key) if key != task.key => {
@@ -306,13 +308,15 @@ impl ProcessTable {
         self.report_if_rejected(id);
     }
 
-    fn exit(&mut self, task: &Task, status: i32, usage: Usage, time_ns: u64) {
+    fn exit(&mut self, task: &Task, status: Option<i32>, usage: Option<Usage>, time_ns: u64) {
         let process = Ended::exited(task.key);
         // The last two threads may both report it.
         if self.images.revisit_ended(process, time_ns).is_none() {
             let id = self.find_live(task.key, task, time_ns);
-            self.images[id].end(self.epoch.micros(time_ns), Some(status));
-            self.images[id].set_usage(usage);
+            self.images[id].end(self.epoch.micros(time_ns), status);
+            if let Some(usage) = usage {
+                self.images[id].set_usage(usage);
+            }
             self.close(id);
             self.images.take_ended(Ended::Superseded(task.key));
             self.mark_ended(id, process, time_ns);

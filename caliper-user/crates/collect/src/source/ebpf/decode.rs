@@ -9,15 +9,16 @@ use caliper_common::runtime;
 use caliper_model::{StackStatus, ThreadState};
 use caliper_plan::{Plan, SamplerKind};
 use caliper_sys::host::page_size;
+use caliper_sys::process::shell_status;
 use caliper_unwind::copied::StackCopy;
 
 use super::ahead::Ahead;
 use super::runtime_parts::{RuntimeParts, pieces};
-use super::split::split;
 use crate::event::{
     Arguments, Event, Exec, Kind, NewFunction, Past, ProcessEvent, RuntimeStack, Sample, Task,
     ThreadEvent, Usage, UserStack, Wait, until_zero,
 };
+use crate::source::split::split;
 
 pub struct Decoder {
     /// By sampler.
@@ -197,8 +198,8 @@ fn process_event(record: &[u8]) -> Option<ProcessEvent> {
         is_outside: process.cgroup_matches == 0,
         ..Task::default()
     };
-    let max_rss = process.max_rss_pages * page_size();
-    let usage = Usage { cpu_ns, max_rss };
+    let max_rss = Some(process.max_rss_pages * page_size());
+    let usage = Some(Usage { cpu_ns, max_rss });
     Some(match process.header.kind {
         kind::FORK => ProcessEvent::Fork {
             child: task,
@@ -217,14 +218,7 @@ fn process_event(record: &[u8]) -> Option<ProcessEvent> {
             };
             ProcessEvent::Exec(task, Box::new(exec))
         }
-        kind::EXIT => {
-            let (signal, code) = (process.wait_status & 0x7f, process.wait_status >> 8 & 0xff);
-            ProcessEvent::Exit(
-                task,
-                if signal == 0 { code } else { 128 + signal } as i32,
-                usage,
-            )
-        }
+        kind::EXIT => ProcessEvent::Exit(task, Some(shell_status(process.wait_status)), usage),
         kind::FREED => ProcessEvent::Freed { key, cpu_ns },
         _ => {
             let mappings = Vec::new();

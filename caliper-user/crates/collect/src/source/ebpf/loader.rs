@@ -1,5 +1,7 @@
 //! Loads the eBPF object for a plan.
 
+use std::borrow::Cow;
+
 use anyhow::Result;
 use aya::{Ebpf, EbpfLoader, VerifierLogLevel};
 use caliper_base::error::failure;
@@ -13,7 +15,7 @@ use caliper_sys::{clock, cpus, procfs};
 
 use super::counting::reads_counter_times;
 use super::object::{OBJECT, Plain};
-use super::programs;
+use super::{preallocation, programs};
 use crate::process::args_limit;
 
 /// Parts of the names of fields that a kernel has only if it keeps scheduler statistics, schedules
@@ -27,8 +29,10 @@ const OPTIONAL: [&str; 6] = [
     ".mmap_lock.",
 ];
 
-/// Gives the object, and the names of the sample rings that are in use.
-pub fn load(plan: &Plan, launches: bool) -> Result<(Ebpf, Vec<String>)> {
+/// The object, and the names of the sample rings that are in use.
+pub struct Loaded(pub(super) Ebpf, pub(super) Vec<String>);
+
+pub fn load(plan: &Plan, launches: bool) -> Result<Loaded> {
     let config = configure(plan, launches)?;
     let ring_names: Vec<String> = (0..config.rings).map(|n| format!("SAMPLES_{n}")).collect();
     let (global, verbose) = (Plain(config), log::log_enabled!(log::Level::Debug));
@@ -59,7 +63,14 @@ pub fn load(plan: &Plan, launches: bool) -> Result<(Ebpf, Vec<String>)> {
     if plan.probing.is_none() {
         loader.map_max_entries("HIT_COUNTERS", 1);
     }
-    let mut ebpf = loader.load(OBJECT).map_err(|error| {
+    let mut object = Cow::Borrowed(OBJECT);
+    if preallocation::is_needed() {
+        object = preallocation::preallocated(OBJECT)?.into();
+        for (name, entries) in preallocation::SMALLER_MAPS {
+            loader.map_max_entries(name, entries);
+        }
+    }
+    let mut ebpf = loader.load(&object).map_err(|error| {
         let cause = anyhow::Error::new(error);
         failure(
             format!("cannot create the eBPF maps: {cause:#}"),
@@ -67,7 +78,7 @@ pub fn load(plan: &Plan, launches: bool) -> Result<(Ebpf, Vec<String>)> {
         )
     })?;
     programs::attach_all(&mut ebpf, plan, config.reads_run_queues == 1)?;
-    Ok((ebpf, ring_names))
+    Ok(Loaded(ebpf, ring_names))
 }
 
 fn iterates_tasks(plan: &Plan) -> bool {
@@ -146,7 +157,7 @@ fn kernel_offsets(with_extras: bool) -> Result<Offsets> {
     resolve().map_err(|error| {
         failure(
             format!("cannot use the kernel's type information in {KERNEL_BTF}: {error:#}"),
-            "Caliper needs Linux 6.1 or later, built with CONFIG_DEBUG_INFO_BTF and CONFIG_CGROUPS",
+            "boot Linux 6.1.36 or later, built with CONFIG_DEBUG_INFO_BTF and CONFIG_CGROUPS",
         )
     })
 }

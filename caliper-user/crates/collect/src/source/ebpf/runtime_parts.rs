@@ -4,8 +4,8 @@ use bytemuck::pod_collect_to_vec;
 use caliper_common::runtime::{Part, Piece, RuntimeFrame, walker};
 use caliper_model::StackStatus;
 
-use super::split::split;
 use crate::event::{Pieces, RuntimeStack};
+use crate::source::split::split;
 
 #[derive(Default)]
 pub struct RuntimeParts {

@@ -2,26 +2,21 @@
 //!
 //! These events are never scoped to a cgroup: a process may map a file while it is outside.
 
-use std::ffi::OsStr;
 use std::os::fd::{AsFd, BorrowedFd};
-use std::os::unix::ffi::OsStrExt;
 
 use anyhow::{Context, Result};
 use caliper_base::text;
 use caliper_plan::{Plan, Unwind};
 use caliper_sys::cpus;
-use caliper_sys::perf::{PerfEvent, unless_offline};
-use caliper_sys::perf_buffer::PerfBuffer;
+use caliper_sys::perf::{self, PerfEvent, Watched, unless_offline};
+use caliper_sys::perf_buffer::{LONGEST_SIDE_BAND, ONE_MAPPING, PerfBuffer};
 use caliper_sys::procfs::Region;
-use perf_event_open_sys::bindings as abi;
 
-use super::split::split;
-use crate::event::{Kind, ProcessEvent, until_zero};
+use crate::event::{Kind, ProcessEvent};
+use crate::source::perf_records::{self, Layout};
 
 /// About 2,000 mappings for each CPU, and within what an unprivileged user may lock.
 const BUFFER_BYTES: usize = 256 << 10;
-/// Less than the shortest record of a mapping.
-const ONE_MAPPING: u32 = 88;
 
 /// An event, or a mapping whose file has yet to be opened.
 pub enum Record {
@@ -55,9 +50,9 @@ impl SideBand {
     }
 
     fn waking_for(wake_bytes: u32) -> Result<Self> {
-        let mut buffers = Vec::new();
+        let (mut buffers, attributes) = (Vec::new(), perf::waking(perf::side_band(), wake_bytes));
         for cpu in cpus::online()? {
-            let event = PerfEvent::side_band(cpu, wake_bytes);
+            let event = PerfEvent::open_for(attributes, Watched::All(None), Some(cpu));
             let buffer =
                 unless_offline(event.and_then(|event| PerfBuffer::map(event, BUFFER_BYTES)));
             buffers.extend(buffer.with_context(|| format!("cannot follow mappings on CPU {cpu}"))?);
@@ -79,14 +74,14 @@ impl SideBand {
 
     /// Adds each record with its time.
     pub fn drain(&mut self, records: &mut Vec<(u64, Record)>) {
+        let layout = Layout::of(&perf::side_band());
         for buffer in &mut self.buffers {
             let mut time_ns = 0;
-            let overflowed = buffer.drain(|kind, flags, body| {
-                // Every record ends in its time.
-                time_ns = body
-                    .last_chunk()
-                    .map_or(time_ns, |t| u64::from_ne_bytes(*t));
-                records.extend(decode(kind, flags, body).map(|record| (time_ns, record)));
+            let overflowed = buffer.drain(LONGEST_SIDE_BAND, |kind, flags, body| {
+                if let Some(decoded) = layout.decode(kind, flags, body) {
+                    time_ns = decoded.0;
+                    records.extend(select(decoded.1).map(|record| (time_ns, record)));
+                }
             });
             if overflowed {
                 records.push((time_ns, LOST));
@@ -95,31 +90,22 @@ impl SideBand {
     }
 }
 
-fn decode(kind: u32, flags: u16, body: &[u8]) -> Option<Record> {
-    let ([pid, tid], rest) = split::<[u32; 2]>(body)?;
-    match kind {
-        abi::PERF_RECORD_LOST => Some(LOST),
-        // A process outside our PID namespace.
-        _ if pid == 0 => None,
-        abi::PERF_RECORD_COMM if u32::from(flags) & abi::PERF_RECORD_MISC_COMM_EXEC != 0 => {
-            let name = text::from_bytes(until_zero(rest));
-            Some(Record::Event(Kind::Process(ProcessEvent::ExecBegan {
-                pid,
-                name,
-            })))
+/// A process outside our PID namespace has the ID 0.
+fn select(record: perf_records::Record) -> Option<Record> {
+    match record {
+        perf_records::Record::Lost(_) => Some(LOST),
+        perf_records::Record::Name {
+            thread: (pid @ 1.., _),
+            name,
+            is_exec: true,
+        } => {
+            let name = text::from_bytes(&name);
+            let began = ProcessEvent::ExecBegan { pid, name };
+            Some(Record::Event(Kind::Process(began)))
         }
-        abi::PERF_RECORD_MMAP2 => {
-            let ([start, length, offset], rest) = split::<[u64; 3]>(rest)?;
-            let ([major, minor], rest) = split::<[u32; 2]>(rest)?;
-            let ([inode, _generation, _protection], path) = split::<[u64; 3]>(rest)?;
-            let region = Region {
-                range: start..start.checked_add(length)?,
-                offset,
-                device: (major, minor),
-                inode,
-                path: OsStr::from_bytes(until_zero(path)).into(),
-            };
-            Some(Record::Mmap { pid, tid, region })
+        perf_records::Record::Mmap(mmap) => {
+            let ((pid, tid), region) = (mmap.thread, mmap.region);
+            (pid != 0).then_some(Record::Mmap { pid, tid, region })
         }
         _ => None,
     }

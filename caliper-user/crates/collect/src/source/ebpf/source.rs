@@ -15,15 +15,16 @@ use caliper_sys::{clock, heap};
 use caliper_unwind::Cache;
 
 use super::controller::{self, Command};
+use super::loader::Loaded;
 use super::mapping_uploader::MappingUploader;
 use super::object::{ErrorCounters, Plain, descriptor, take};
 use super::perf_events::PerfEvents;
 use super::probes::{self, Probes};
+use super::reader;
 use super::run_queues::{KernelSums, QueueTimers};
 use super::runtime_uploader::RuntimeUploader;
 use super::target::Target;
 use super::windows::Windows;
-use super::{loader, reader};
 use crate::batch::Batch;
 use crate::event::Event;
 use crate::files::Opener;
@@ -56,6 +57,7 @@ struct EbpfSampling {
 
 /// Sampling is on when this returns. `launched` is our child, held just before its exec.
 pub fn start(
+    Loaded(mut ebpf, rings): Loaded,
     plan: &Plan,
     launched: Option<u32>,
     table: &mut ProcessTable,
@@ -63,7 +65,6 @@ pub fn start(
     (opener, rules): (&Arc<Opener>, &Arc<Cache>),
     runtimes: &mut ProcessRuntimes,
 ) -> Result<Started> {
-    let (mut ebpf, rings) = loader::load(plan, launched.is_some())?;
     let program = plan
         .probing
         .as_ref()
@@ -92,17 +93,9 @@ pub fn start(
         mappings.preload(plan, table.images(), opener);
     }
     let mut runtime_uploader = RuntimeUploader::new(&mut ebpf)?;
-    // The agent waits for a process's first sample, which most never get.
-    if plan.continuous.is_none() {
-        runtimes.find_running(table.images(), |pid, found| {
-            runtime_uploader.add(pid, found)
-        });
-    }
-    // Recognizing an interpreter can take longer than it does to start.
-    let launched_file = plan.target.program.as_ref().filter(|_| plan.runtimes);
-    if let Some(file) = launched_file.and_then(|program| opener.program(&program.path)) {
-        file.runtime();
-    }
+    runtimes.expect(plan, table.images(), opener, |pid, found| {
+        runtime_uploader.add(pid, found)
+    });
     let probes = program
         .map(|program| Probes::start(&mut ebpf, program, errors, plan, table.images(), opener));
     let probes = probes.transpose()?;

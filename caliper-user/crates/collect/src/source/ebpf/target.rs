@@ -1,8 +1,6 @@
-//! Tells the kernel whom to measure: the members of a tree, or the rules on cgroups. It also finds
-//! the cgroup that the perf events can be scoped to, so that other work is not interrupted.
+//! Tells the kernel whom to measure: the members of a tree, or the rules on cgroups.
 
 use std::fs::File;
-use std::path::Path;
 use std::sync::{Arc, Mutex};
 
 use anyhow::Result;
@@ -17,23 +15,13 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::object::take;
 use crate::process::{Cgroups, ProcessTable};
-
-/// The kernel's ID of the root of a hierarchy.
-const ROOT: u64 = 1;
+use crate::source::cgroup_rules::{CgroupRules, ROOT, common_ancestor};
 
 pub struct Target {
     members: HashMap<MapData, u32, u8>,
     rules: HashMap<MapData, u64, u8>,
-    /// By path, which outlasts an ID when a service restarts.
-    filters: Vec<Filter>,
+    filters: CgroupRules,
     followed: Followed,
-}
-
-struct Filter {
-    path: String,
-    includes: bool,
-    /// The cgroup that had the path last.
-    id: u64,
 }
 
 /// The PIDs whose mappings matter. `None` if all do.
@@ -64,14 +52,10 @@ impl Target {
         let mut target = Self {
             members: take(ebpf, "MEMBERS")?,
             rules: take(ebpf, "CGROUP_RULES")?,
-            filters: Vec::new(),
+            filters: CgroupRules::new(plan, cgroups),
             followed: Followed((!is_whole_host).then(Arc::default)),
         };
-        if plan.target.system_wide {
-            cgroups.scan();
-        }
-        let included = include.iter().map(|&id| (id, true));
-        for (id, includes) in included.chain(exclude.iter().map(|&id| (id, false))) {
+        for (id, includes) in CgroupRules::by_id(plan) {
             target
                 .rules
                 .insert(id, u8::from(includes), 0)
@@ -79,10 +63,6 @@ impl Target {
                     let message = format!("the filters name more than {MAX_CGROUP_RULES} cgroups");
                     usage(message, "name a cgroup above them")
                 })?;
-            let path = cgroups.path(id).map(str::to_owned);
-            target
-                .filters
-                .extend(path.map(|path| Filter { path, includes, id }));
         }
         Ok(target)
     }
@@ -101,26 +81,21 @@ impl Target {
     ) -> Result<Option<File>> {
         let mut found = Vec::new();
         let scope = if plan.target.system_wide {
-            for pid in procfs::pids() {
-                let cgroup = cgroups.of_process(pid);
-                if self.matches(cgroup.and_then(|id| cgroups.path(id))) {
-                    self.followed.insert(pid);
-                    found.extend(procfs::living_thread(pid).map(|(_, stat)| (pid, stat, cgroup)));
-                }
-            }
-            let included = self.filters.iter().filter(|filter| filter.includes);
-            common_ancestor(plan, included.map(|filter| Some(filter.path.as_str())))
+            found = self
+                .filters
+                .running(cgroups, |pid| self.followed.insert(pid));
+            self.filters.scope(plan)
         } else {
             let members = self.enroll_tree(&plan.target.pids, launched)?.into_iter();
             found.extend(members.map(|(pid, stat)| (pid, stat, cgroups.of_process(pid))));
             let scope = common_ancestor(plan, found.iter().map(|(.., id)| cgroups.path((*id)?)));
             // With this rule, the kernel reports any member that leaves the scope.
             self.rules
-                .insert(scope.as_ref().map_or(ROOT, |(id, _)| *id), 1, 0)?;
+                .insert(scope.as_ref().map_or(ROOT, |scope| scope.id), 1, 0)?;
             scope
         };
         table.add_running(found);
-        Ok(scope.map(|(_, folder)| folder))
+        Ok(scope.map(|scope| scope.folder))
     }
 
     fn enroll_tree(
@@ -157,15 +132,6 @@ impl Target {
         Ok(members)
     }
 
-    /// What the kernel's rules say of a cgroup in a system-wide run.
-    fn matches(&self, path: Option<&str>) -> bool {
-        let is_under = |includes| {
-            let mut tops = self.filters.iter().filter(|top| top.includes == includes);
-            tops.any(|top| path.is_some_and(|path| Path::new(path).starts_with(&top.path)))
-        };
-        (is_under(true) || !self.filters.iter().any(|filter| filter.includes)) && !is_under(false)
-    }
-
     /// Stops the reports of members that are outside the scope.
     pub fn drop_scope(&mut self) {
         // Without the rule, the kernel only keeps reporting them.
@@ -174,34 +140,14 @@ impl Target {
 
     /// Gives a new cgroup the rule of its path. Gives true if it is one to measure.
     pub fn follow_cgroup(&mut self, id: u64, path: &str) -> bool {
-        let Some(filter) = self.filters.iter_mut().find(|filter| filter.path == path) else {
+        let Some((earlier, includes)) = self.filters.renew(id, path) else {
             return false;
         };
         // An agent sees a service restart more often than the kernel's map has room for.
-        let _ = self.rules.remove(&std::mem::replace(&mut filter.id, id));
-        if let Err(error) = self.rules.insert(id, u8::from(filter.includes), 0) {
+        let _ = self.rules.remove(&earlier);
+        if let Err(error) = self.rules.insert(id, u8::from(includes), 0) {
             log::warn!("cannot follow the new cgroup {path}: {error}");
         }
-        filter.includes
+        includes
     }
-}
-
-/// The lowest cgroup above all of these, if they are all known and perf events can be scoped to it.
-fn common_ancestor<'a>(
-    plan: &Plan,
-    mut paths: impl Iterator<Item = Option<&'a str>>,
-) -> Option<(u64, File)> {
-    let hierarchy = plan
-        .cgroups
-        .hierarchy
-        .as_ref()
-        .filter(|hierarchy| hierarchy.has_perf_event())?;
-    let first = Path::new(paths.next()??);
-    let top = paths.try_fold(first, |top, path| {
-        let path = Path::new(path?);
-        top.ancestors().find(|above| path.starts_with(above))
-    })?;
-    let top = top.to_str()?;
-    let id = hierarchy.id_of(top).filter(|&id| id != ROOT)?;
-    Some((id, hierarchy.open(top).ok()?))
 }

@@ -17,7 +17,7 @@ use super::merge::Placed;
 use super::names::{Asked, Names, REFRESH_NS};
 use super::shortfall::Shortfall;
 use crate::event::{NewFunction, Pieces, RuntimeStack};
-use crate::files::CodeFile;
+use crate::files::{CodeFile, Opener};
 use crate::process::{Image, Images};
 use crate::stack::live_memory::{LiveMemory, Target};
 use crate::stack::sampled::SampledProcess;
@@ -69,16 +69,39 @@ impl ProcessRuntimes {
         }
     }
 
+    /// For processes that are gone, of whose memory nothing can be read.
+    pub fn of_recording(plan: &Plan) -> Self {
+        Self {
+            is_enabled: false,
+            live: Arc::new(LiveMemory::unreadable()),
+            ..Self::new(plan)
+        }
+    }
+
     pub fn live_memory(&self) -> Arc<LiveMemory> {
         self.live.clone()
     }
 
-    /// `found` gets the PID and the runtimes of each measured image that has any.
-    pub fn find_running(&mut self, images: &Images, mut found: impl FnMut(u32, &Runtimes)) {
-        for image in images.live().filter(|image| image.is_measured()) {
+    /// Call it before sampling starts. `found` gets the PID and the runtimes of each measured image that
+    /// has any.
+    pub fn expect(
+        &mut self,
+        plan: &Plan,
+        images: &Images,
+        opener: &Opener,
+        mut found: impl FnMut(u32, &Runtimes),
+    ) {
+        // The agent waits for a process's first sample, which most never get.
+        let is_wanted = |image: &&Image| image.is_measured() && plan.continuous.is_none();
+        for image in images.live().filter(is_wanted) {
             let pid = image.row().pid;
             self.update(image, pid, &[], clock::now_ns())
                 .inspect(|runtimes| found(pid, runtimes));
+        }
+        // Recognizing an interpreter can take longer than it does to start.
+        let launched = plan.target.program.as_ref().filter(|_| plan.runtimes);
+        if let Some(file) = launched.and_then(|program| opener.program(&program.path)) {
+            file.runtime();
         }
     }
 

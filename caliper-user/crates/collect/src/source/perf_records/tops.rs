@@ -1,0 +1,71 @@
+//! Finds in a copy where its stack begins, which perf does not tell. A walk needs that only to know
+//! that it is done, in entry code without unwind data.
+
+/// Arguments and their pointers take at most a quarter of the stack's limit, and rarely this much.
+const ARGUMENT_BYTES: u64 = 8 << 20;
+
+/// The address of each pair of words that is aligned as a stack is, with the copy from there on.
+fn places(sp: u64, stack: &[u8]) -> impl DoubleEndedIterator<Item = (u64, &[u8])> {
+    let offsets = (sp.wrapping_neg() % 16) as usize..stack.len();
+    (offsets.step_by(16)).map(move |offset| (sp.wrapping_add(offset as u64), &stack[offset..]))
+}
+
+fn words(bytes: &[u8]) -> impl Iterator<Item = u64> {
+    bytes.as_chunks().0.iter().copied().map(u64::from_le_bytes)
+}
+
+/// A program starts with the number of its arguments, then rising pointers to them, and then zero.
+pub fn main_stack(sp: u64, stack: &[u8]) -> Option<u64> {
+    let is_start = |&(address, rest): &(u64, &[u8])| {
+        let (mut words, mut last) = (words(rest), address);
+        let count = words.next().unwrap_or(0);
+        let mut rises = |pointer: u64| {
+            pointer.wrapping_sub(address) < ARGUMENT_BYTES
+                && std::mem::replace(&mut last, pointer) < pointer
+        };
+        count > 0
+            && (0..count).all(|_| words.next().is_some_and(&mut rises))
+            && words.next() == Some(0)
+            && words.next().is_some_and(|first| first == 0 || rises(first))
+    };
+    Some(places(sp, stack).rfind(is_start)?.0)
+}
+
+/// On x86-64 a thread's own data lies above its stack, and begins with its own address. So does an
+/// empty list, but that has it twice.
+pub fn thread_pointer(sp: u64, stack: &[u8]) -> Option<u64> {
+    let is_own = |&(address, rest): &(u64, &[u8])| {
+        let mut words = words(rest);
+        words.next() == Some(address) && words.next() != Some(address)
+    };
+    Some(places(sp, stack).find(is_own)?.0)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const SP: u64 = 0x7000;
+
+    #[test]
+    fn the_first_stack_starts_at_the_count_of_arguments() {
+        let frames = [1, SP + 64, 5, 0];
+        let start = [2, SP + 200, SP + 210, 0, SP + 220, 0];
+        let stack = [&frames[..], &start].concat();
+        assert_eq!(main_stack(SP, bytemuck::cast_slice(&stack)), Some(SP + 32));
+        assert_eq!(
+            main_stack(SP + 8, bytemuck::cast_slice(&stack[1..])),
+            Some(SP + 32)
+        );
+        assert_eq!(main_stack(SP, bytemuck::cast_slice(&stack[..7])), None);
+    }
+
+    #[test]
+    fn an_empty_list_is_not_taken_for_the_threads_data() {
+        let stack = [SP, SP, SP + 16, 0];
+        assert_eq!(
+            thread_pointer(SP, bytemuck::cast_slice(&stack)),
+            Some(SP + 16)
+        );
+    }
+}
