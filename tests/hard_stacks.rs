@@ -1,6 +1,9 @@
 //! Whole stacks where unwind data is vast, missing or not enough.
 
-use crate::support::{Build, Cgroup, FAULTS, Scratch, Table, args, assert_path, run, skip, tools};
+use crate::support::{
+    Build, Cgroup, FAULTS, Scratch, Table, args, assert_path, needs_ebpf, run, skip, tools,
+    uses_perf_collector,
+};
 
 fn profile(spec: &str, build: Build, ms: u32) -> Table {
     let scratch = Scratch::new();
@@ -10,6 +13,7 @@ fn profile(spec: &str, build: Build, ms: u32) -> Table {
 
 #[test]
 fn a_huge_frame_in_a_huge_file_is_passed_from_the_first_sample() {
+    needs_ebpf!("a copy has at most 64 KiB");
     let samples = profile(FAULTS, Build::c("frames/huge.c"), 200);
     samples.assert_faults("leaf", 200);
     assert_path(&[samples], &["_start", "*", "main", "roomy", "leaf"]);
@@ -19,7 +23,11 @@ fn a_huge_frame_in_a_huge_file_is_passed_from_the_first_sample() {
 fn musl_is_walked_by_its_instructions() {
     for linking in ["-pie", "-static"] {
         let build = Build::c("frames/through_libc.c").compiler("musl-gcc");
-        let samples = profile("1ms", build.flags(args!["-fno-builtin", linking]), 300);
+        let mut samples = profile("1ms", build.flags(args!["-fno-builtin", linking]), 300);
+        if uses_perf_collector() {
+            // perf's copy ends at the first page that was never touched, as in a frame below `snprintf`.
+            samples = samples.filter(|row| row.text("stack_status") != "copy_truncated");
+        }
         let of_work = samples.filter(|row| row.stack().contains(&"work"));
         assert!(
             of_work.len() * 10 > samples.len() * 9,
@@ -40,6 +48,7 @@ fn a_fibers_stack_is_whole_at_its_first_function() {
 
 #[test]
 fn the_growth_of_a_goroutines_stack_is_under_the_function_that_needed_it() {
+    needs_ebpf!("only the stack that the thread is on is copied, and not the goroutine's");
     let newest = tools().join("go1.26/bin/go");
     if !newest.exists() {
         skip!("there is no go1.26; `cargo xtask setup` installs it with micromamba");

@@ -1,34 +1,12 @@
 //! Running without root, under `sudo`, and on hosts that lack something.
 
 use std::ffi::OsString;
-use std::os::unix::fs::{MetadataExt, chown};
+use std::os::unix::fs::MetadataExt;
 use std::process::Command;
 
-use crate::support::{FAULTS, Scratch, args, binary, guest_only, run, spinner};
-
-const NOBODY: u32 = 65534;
-
-/// A folder of `nobody`'s with a spinner in it, since the build's folder may be closed to others.
-fn nobodys_folder() -> Scratch {
-    let scratch = Scratch::new();
-    scratch.install(&spinner("spin"), "spin");
-    chown(scratch.path(), Some(NOBODY), Some(NOBODY)).unwrap();
-    scratch
-}
-
-/// Caliper as `nobody` with these capabilities. It is run through a descriptor that root opened.
-fn as_nobody(scratch: &Scratch, capabilities: &[&str], words: Vec<OsString>) -> Command {
-    let list: String = capabilities
-        .iter()
-        .map(|name| format!(",+{name}"))
-        .collect();
-    let line = format!(
-        "exec setpriv --reuid={NOBODY} --regid={NOBODY} --clear-groups --inh-caps=-all{list} --ambient-caps=-all{list} /proc/self/fd/3 \"$@\" 3<\"$0\""
-    );
-    let mut command = scratch.program("sh");
-    command.args(args!["-c", line, binary()]).args(words);
-    command
-}
+use crate::support::{
+    FAULTS, NOBODY, Scratch, args, as_nobody, binary, guest_only, nobodys_folder, run, spinner,
+};
 
 /// `sudo` leaves a root process with these variables.
 fn under_sudo(scratch: &Scratch, words: Vec<OsString>) -> Command {
@@ -47,9 +25,14 @@ fn missing_capabilities_are_named_with_the_command_that_grants_them() {
         (&["bpf"], "CAP_PERFMON\n"),
         (&["perfmon"], "CAP_BPF\n"),
     ] {
-        let output = run(&mut as_nobody(&scratch, held, args!["./spin", 1])).exits(125);
+        let output = run(&mut as_nobody(
+            &scratch,
+            held,
+            args!["--collector", "ebpf", "./spin", 1],
+        ))
+        .exits(125);
         output
-            .says(&format!("cannot measure without {missing}"))
+            .says(&format!("Caliper runs without {missing}"))
             .says("sudo setcap cap_bpf,cap_perfmon+ep /");
     }
     assert!(!scratch.join(".caliper_databases").exists());
@@ -145,26 +128,77 @@ fn user_chooses_who_runs_the_program() {
 }
 
 #[test]
-fn a_host_without_btf_or_with_an_old_kernel_is_refused() {
+fn a_host_without_btf_gets_the_other_collector_unless_ebpf_is_required() {
     let scratch = Scratch::new();
-    let hide = "mount -t tmpfs none /sys/kernel/btf && exec \"$0\" true";
-    let output = run(scratch
-        .program("unshare")
-        .args(args!["--mount", "sh", "-c", hide, binary()]));
-    output.exits(125).says("CONFIG_DEBUG_INFO_BTF");
-    let output = run(scratch
-        .program("setarch")
-        .args(args!["--uname-2.6", binary(), "true"]));
-    output.exits(125).says("needs 6.1 or later");
+    let without_btf = |collector: &str| {
+        let hide = "mount -t tmpfs none /sys/kernel/btf && exec \"$0\" --collector $1 true";
+        let words = args!["--mount", "sh", "-c", hide, binary(), collector];
+        run(scratch.program("unshare").args(words)).says("CONFIG_DEBUG_INFO_BTF")
+    };
+    without_btf("ebpf").exits(125);
+    without_btf("auto").exits(0);
+    assert_eq!(scratch.table("runs").only().text("collector"), "perf");
 }
 
 #[test]
-fn root_of_a_user_namespace_is_told_why_it_cannot_measure() {
+fn types_that_the_programs_cannot_use_are_found_out_in_time_to_do_without_them() {
     let scratch = Scratch::new();
-    let output =
-        run(scratch
-            .program("unshare")
-            .args(args!["--user", "--map-root-user", binary(), "true"]));
+    let spoil = "mount --bind /dev/null /sys/kernel/btf/vmlinux && exec \"$0\" \"$@\"";
+    let words = args![
+        "--mount",
+        "sh",
+        "-c",
+        spoil,
+        binary(),
+        "-s",
+        FAULTS,
+        spinner("spin"),
+        50
+    ];
+    let output = run(scratch.program("unshare").args(words)).exits(0);
+    output.says("measuring with perf events alone, as the kernel's type information");
+    scratch.table("samples").assert_faults("spin", 50);
+}
+
+#[test]
+fn a_kernel_that_states_an_old_version_gets_ebpf_if_it_has_the_features() {
+    let scratch = Scratch::new();
+    let words = args!["--uname-2.6", binary(), "-s", FAULTS, spinner("spin"), 50];
+    run(scratch.program("setarch").args(words)).exits(0);
+    assert_eq!(scratch.table("runs").only().text("collector"), "ebpf");
+    scratch.table("samples").assert_faults("spin", 50);
+}
+
+#[test]
+fn the_programs_work_with_maps_that_are_allocated_in_advance() {
+    let (scratch, program) = (Scratch::new(), spinner("spin"));
+    let mut command = scratch.command(args!["-s", FAULTS, "sh", "-c", "read go; $0 300", program]);
+    let mut caliper = scratch.start_command(command.env("CALIPER_PREALLOCATE", "1"));
+    let descriptors = std::fs::read_dir(format!("/proc/{}/fdinfo", caliper.pid())).unwrap();
+    let described =
+        descriptors.filter_map(|file| std::fs::read_to_string(file.unwrap().path()).ok());
+    let hash_maps = Vec::from_iter(described.filter(|info| info.contains("map_type:\t1\n")));
+    assert!(
+        hash_maps.len() >= 5
+            && hash_maps
+                .iter()
+                .all(|info| info.contains("map_flags:\t0x0\n"))
+    );
+    caliper.wait().exits(0);
+    scratch.table("samples").assert_faults("spin", 300);
+    assert!(scratch.table("runs").sum("kernel_walked") > 0);
+}
+
+#[test]
+fn root_of_a_user_namespace_is_told_why_it_cannot_measure_the_host() {
+    let scratch = Scratch::new();
+    let output = run(scratch.program("unshare").args(args![
+        "--user",
+        "--map-root-user",
+        binary(),
+        "-w",
+        "true"
+    ]));
     output.exits(125).says("user namespace");
 }
 

@@ -4,12 +4,16 @@ use std::collections::BTreeSet;
 use std::ffi::OsString;
 
 use crate::support::{
-    Build, FAULTS, Guard, Row, Scratch, Table, args, assert_path, retry_if_stolen, spinner,
+    Build, FAULTS, Guard, Row, Scratch, Table, args, assert_path, needs_ebpf, retry_if_stolen,
+    spinner, uses_perf_collector,
 };
 
-/// The samples of a command, for each walker.
-fn walks(command: Vec<OsString>) -> [Table; 2] {
-    ["auto", "copy"].map(|unwind| {
+/// The samples of a command, for each walker. Without eBPF, only copies are walked.
+fn walks(command: Vec<OsString>) -> Vec<Table> {
+    let walkers = ["auto", "copy"]
+        .into_iter()
+        .skip(uses_perf_collector().into());
+    Vec::from_iter(walkers.map(|unwind| {
         let scratch = Scratch::new();
         scratch.ok([
             args!["-s", "1ms", "-r", "none", "--unwind", unwind],
@@ -22,10 +26,10 @@ fn walks(command: Vec<OsString>) -> [Table; 2] {
         let in_kernel = runs.only().int("kernel_walked") - (samples.len() as i64 - copied);
         assert_eq!(in_kernel > 0, unwind == "auto", "{unwind}: {runs:?}");
         samples
-    })
+    }))
 }
 
-fn shape(name: &str) -> [Table; 2] {
+fn shape(name: &str) -> Vec<Table> {
     walks(args![Build::c("shapes.c").path(), name, 300])
 }
 
@@ -58,6 +62,7 @@ mod smoke {
 
     #[test]
     fn handlers_on_their_own_stack_stand_above_what_they_interrupted() {
+        needs_ebpf!("only the stack that the thread is on is copied");
         assert_path(&shape("signal-stack"), &SIGNAL_PATH);
     }
 }
@@ -81,6 +86,7 @@ fn nested_handlers_stand_above_what_they_interrupted() {
 
 #[test]
 fn a_warm_process_is_walked_in_the_kernel_and_copies_agree() {
+    needs_ebpf!("nothing is walked in the kernel");
     let program = Guard::start(args![Build::c("split.c").path(), 600_000]);
     let [tables, copies] = ["auto", "copy"].map(|unwind| {
         let scratch = Scratch::new();
@@ -123,6 +129,7 @@ fn recursion_5000_deep_keeps_the_leaf_end_and_is_marked() {
 
 #[test]
 fn a_frame_of_200_kib_is_crossed() {
+    needs_ebpf!("a copy has at most 64 KiB");
     assert_path(&shape("huge"), &["main", "huge_frame", "spin"]);
 }
 

@@ -54,7 +54,8 @@ impl DerefMut for Agent {
 pub fn words(cgroup: &Cgroup, more: &str) -> Vec<OsString> {
     let usual = "agent --store store --host one --interval 300ms -s 2ms --listen 127.0.0.1:0";
     let words = usual.split(' ').chain(more.split_whitespace());
-    let words = words.map(OsString::from);
+    let without_ebpf = crate::support::uses_perf_collector().then_some("--collector=perf");
+    let words = words.chain(without_ebpf).map(OsString::from);
     words.chain(args!["--cgroup", cgroup.folder()]).collect()
 }
 

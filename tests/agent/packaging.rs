@@ -150,3 +150,40 @@ fn a_pods_ipv6_address_needs_no_brackets() {
     assert_eq!(agent.get("/healthz").0, 200);
     agent.interrupt();
 }
+
+/// `cargo xtask` links the binary under test as it does the released one.
+#[test]
+fn the_binary_needs_nothing_newer_than_glibc_2_17() {
+    if std::env::var_os("CALIPER_SYSROOT").is_none() {
+        skip!(
+            "the binary is not one that `cargo xtask test` has linked, with the glibc from micromamba"
+        );
+    }
+    let headers = tool("objdump", args!["-p", binary()]);
+    let words = || headers.split_whitespace();
+    let minor = |word: &str| {
+        word.strip_prefix("GLIBC_2.")?
+            .split('.')
+            .next()?
+            .parse::<u32>()
+            .ok()
+    };
+    assert!(words().filter_map(minor).max().unwrap() <= 17, "{headers}");
+    let of_glibc = [
+        "libc.",
+        "libdl.",
+        "libm.",
+        "libpthread.",
+        "librt.",
+        "libutil.",
+        "ld-linux",
+    ];
+    let libraries = words().filter(|word| word.contains(".so."));
+    let others = libraries.filter(|name| !of_glibc.iter().any(|own| name.starts_with(own)));
+    assert!(
+        others
+            .map(|name| name.trim_end_matches(':'))
+            .all(|name| name == "libgcc_s.so.1"),
+        "{headers}"
+    );
+}

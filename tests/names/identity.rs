@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::profile;
 use crate::agent::{Agent, table};
-use crate::support::{Build, Cgroup, FAULTS, Scratch, args, run, workload_source};
+use crate::support::{Build, Cgroup, FAULTS, Scratch, args, needs_ebpf, run, workload_source};
 
 /// Builds `FOLDER/program`, whose `helper` of `a.c` burns 50 ms, and that of `b.c` as given.
 fn build_namesakes(scratch: &Scratch, folder: &str, debug: &str, ms: u32) {
@@ -128,6 +128,7 @@ fn long_names_and_those_of_cpp20_are_read_and_stay_apart() {
 
 #[test]
 fn genhtml_keeps_overloads_apart() {
+    needs_ebpf!("there are no probes");
     let scratch = Scratch::new();
     scratch.install(&templates("g++").path(), "program");
     scratch.ok(args!["fcover", "--function", "overloaded*", "./program"]);

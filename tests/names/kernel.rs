@@ -1,7 +1,7 @@
 //! The kernel, its modules and BPF programs.
 
 mod smoke {
-    use crate::names::hottest;
+    use super::super::hottest;
     use crate::support::{Build, Scratch, args};
 
     #[test]
@@ -24,7 +24,7 @@ mod smoke {
 mod guest {
     use std::fs;
 
-    use crate::names::{mentions, profile_by};
+    use super::super::{mentions, profile_by};
     use crate::support::{Scratch, guest_only};
 
     #[test]

@@ -14,8 +14,7 @@ mod shares;
 use std::ffi::OsString;
 use std::io::Write;
 
-pub use installed::Runtime;
-use installed::for_each;
+pub use installed::{Runtime, for_each};
 
 use crate::support::{Guard, Row, Scratch, Table, args};
 
@@ -57,7 +56,7 @@ fn runtime_stack(sample: &Row) -> Vec<&str> {
 /// The samples of one call in `shapes`. However busy the machine is, Caliper knows the runtime before
 /// the call, and is done before the process ends.
 #[track_caller]
-fn profile(
+pub fn profile(
     runtime: &Runtime,
     options: Vec<OsString>,
     flags: &[&str],
@@ -86,7 +85,7 @@ fn profile_command(scratch: &Scratch, options: Vec<OsString>, command: Vec<OsStr
 
 /// The samples that have this function in their stacks, of which there must be some.
 #[track_caller]
-fn under(samples: &Table, function: &str) -> Table {
+pub fn under(samples: &Table, function: &str) -> Table {
     let under = samples.filter(|row| row.stack().contains(&function));
     assert!(
         under.len() >= 20,

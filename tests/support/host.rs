@@ -7,6 +7,11 @@ pub fn in_guest() -> bool {
     std::env::var_os("CALIPER_TEST_GUEST").is_some()
 }
 
+/// Whether this test is in the module `perf_collector`, whose runs do without eBPF.
+pub fn uses_perf_collector() -> bool {
+    (std::thread::current().name()).is_some_and(|test| test.starts_with("perf_collector::"))
+}
+
 /// Where `cargo xtask setup` puts the tools that are not Debian's.
 pub fn tools() -> PathBuf {
     Path::new(&std::env::var_os("HOME").unwrap()).join(".cache/caliper-dev")

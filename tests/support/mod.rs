@@ -17,6 +17,7 @@ mod bounds;
 mod build;
 mod cgroup;
 mod host;
+mod nobody;
 mod process;
 mod scratch;
 mod skips;
@@ -27,6 +28,7 @@ mod words;
 pub use accuracy::{assert_accurate, retry_if_stolen};
 pub use build::{Build, spinner, workload_source};
 pub use cgroup::Cgroup;
+pub use nobody::{NOBODY, as_nobody, nobodys_folder};
 pub use process::{Guard, Output, is_running, run, tool};
 pub use scratch::{Scratch, binary};
 pub use skips::report_skip;
@@ -53,7 +55,19 @@ macro_rules! needs_two_cpus {
         }
     };
 }
+
+/// Ends a test that runs under both collectors, if it cannot hold for the one without eBPF.
+macro_rules! needs_ebpf {
+    ($why:literal) => {
+        if $crate::support::uses_perf_collector() {
+            $crate::support::skip!("without eBPF, {}", $why);
+        }
+    };
+}
 pub use bounds::{assert_near, assert_within};
 pub(crate) use guest_only;
-pub use host::{has_pmu, holds_in_time, in_guest, repository, tools, wait_until};
+pub use host::{
+    has_pmu, holds_in_time, in_guest, repository, tools, uses_perf_collector, wait_until,
+};
+pub(crate) use needs_ebpf;
 pub(crate) use needs_two_cpus;

@@ -174,6 +174,14 @@ impl Guard {
         let ended = holds_in_time(|| self.child.try_wait().unwrap().is_some());
         assert!(ended, "{} hangs:\n{}", self.command, self.stderr());
         let status = self.child.wait().unwrap();
+        // The run would go on with perf events, and so could pass.
+        let refusal = "as the kernel refused the eBPF";
+        assert!(
+            !self.stderr().contains(refusal),
+            "{}\n{}",
+            self.command,
+            self.stderr()
+        );
         Output {
             status: status
                 .code()

@@ -8,11 +8,11 @@ use std::process::Command;
 
 use tempfile::TempDir;
 
-use super::{Guard, Output, Table, args, run, tool};
+use super::{Guard, Output, Table, args, run, tool, uses_perf_collector};
 
 /// Variables of the developer's that would change what Caliper does.
 const CLEARED: [&str; 9] = [
-    "CALIPER_OPTS",
+    "PERF_BUILDID_DIR",
     "CALIPER_DATABASES",
     "CALIPER_HOST_ROOT",
     "DEBUGINFOD_URLS",
@@ -34,6 +34,8 @@ pub fn binary() -> PathBuf {
 /// commands made here, so their databases land in it.
 pub struct Scratch {
     path: PathBuf,
+    /// For every measurement.
+    options: &'static str,
     _folder: TempDir,
 }
 
@@ -46,6 +48,11 @@ impl Scratch {
         fs::set_permissions(&folder, fs::Permissions::from_mode(0o755)).unwrap();
         Self {
             path: folder.path().canonicalize().unwrap(),
+            options: if uses_perf_collector() {
+                "--collector perf"
+            } else {
+                ""
+            },
             _folder: folder,
         }
     }
@@ -95,6 +102,7 @@ impl Scratch {
         for variable in CLEARED {
             command.env_remove(variable);
         }
+        command.env("CALIPER_OPTS", self.options);
         command
     }
 
@@ -141,7 +149,7 @@ impl Scratch {
 
     #[track_caller]
     pub fn start_command(&self, command: &mut Command) -> Guard {
-        let caliper = Guard::spawn(command.env("CALIPER_OPTS", "-v"));
+        let caliper = Guard::spawn(command.env("CALIPER_OPTS", format!("-v {}", self.options)));
         caliper.wait_for("sampling has started");
         caliper
     }

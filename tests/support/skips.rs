@@ -10,7 +10,8 @@ use super::{has_pmu, in_guest};
 /// A part of a test's name, a part of the reason that it gives, and when CI expects that.
 type Expected = (&'static str, &'static str, fn() -> bool);
 
-const EXPECTED: [Expected; 13] = [
+const EXPECTED: [Expected; 16] = [
+    ("perf_collector::", "without eBPF", || true),
     ("::guest::", "a machine of its own", || !in_guest()),
     ("arm64::", "needs arm64", || cfg!(target_arch = "x86_64")),
     ("arm64::", "no pointer authentication", || is_guest("6.1")),
@@ -23,6 +24,8 @@ const EXPECTED: [Expected; 13] = [
     ("events::search::", "no msr/tsc/", || !has_device("msr")),
     ("events::encodings::", "hybrid", || has_device("cpu_core")),
     ("agent::s3::", "micromamba", lacks_micromamba),
+    ("agent::packaging::", "micromamba", lacks_micromamba),
+    ("imports::", "micromamba", lacks_micromamba),
     ("names::", "micromamba", lacks_micromamba),
     ("runtimes::", "micromamba", lacks_micromamba),
 ];

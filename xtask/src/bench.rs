@@ -4,14 +4,16 @@ use std::path::PathBuf;
 
 use crate::binaries::as_root;
 use crate::shell::{Result, Run, command, target};
-use crate::{conda, setup};
+use crate::{conda, setup, sysroot};
 
 /// The one that `CALIPER_BIN` names, or else a new build.
 pub fn release_binary() -> Result<PathBuf> {
     if let Some(path) = std::env::var_os("CALIPER_BIN") {
         return Ok(std::path::absolute(path)?);
     }
-    command("cargo build --locked --release").run()?;
+    command("cargo build --locked --release")
+        .envs(sysroot::variable()?)
+        .run()?;
     Ok(target().join("release/caliper"))
 }
 

@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use crate::arch::Arch;
-use crate::cross;
 use crate::shell::{Result, Run, command, is_root, program, target};
+use crate::{cross, sysroot};
 
 pub const ALL_TESTS: &str = "--tests";
 pub const END_TO_END: &str = "--test e2e";
@@ -15,6 +15,8 @@ pub struct Binaries {
     pub caliper: PathBuf,
     pub end_to_end: PathBuf,
     pub unit: Vec<UnitTests>,
+    /// That of the old glibc, if `caliper` is linked against it.
+    sysroot: Option<(&'static str, PathBuf)>,
 }
 
 pub struct UnitTests {
@@ -29,14 +31,19 @@ impl Binaries {
         let words = format!(
             "build --locked --workspace --bin caliper {tests} --message-format=json-render-diagnostics"
         );
+        let mut built = Self::default();
         let messages = match arch {
-            Arch::X86_64 => command(&format!("cargo {words}")).read()?,
+            Arch::X86_64 => {
+                built.sysroot = sysroot::variable()?;
+                command(&format!("cargo {words}"))
+                    .envs(built.sysroot.clone())
+                    .read()?
+            }
             // In a folder of its own, so that this long build does not lock the other one out.
             Arch::Arm64 => cross::cargo(&words)?
                 .env("CARGO_TARGET_DIR", target().join("arm64"))
                 .read()?,
         };
-        let mut built = Self::default();
         for message in messages.lines() {
             let Some(binary) = path_in(message, "executable") else {
                 continue;
@@ -62,6 +69,7 @@ impl Binaries {
     pub fn with_chosen_caliper(mut self) -> Result<Self> {
         if let Some(path) = std::env::var_os("CALIPER_BIN") {
             self.caliper = std::path::absolute(path)?;
+            self.sysroot = None;
         }
         Ok(self)
     }
@@ -80,7 +88,9 @@ impl Binaries {
     /// The end-to-end tests, ready to take their arguments.
     pub fn end_to_end(&self) -> Command {
         let mut tests = as_root(&self.end_to_end);
-        tests.env("CALIPER_BIN", &self.caliper);
+        tests
+            .env("CALIPER_BIN", &self.caliper)
+            .envs(self.sysroot.clone());
         tests
     }
 }

@@ -38,7 +38,7 @@ pub fn install_runtimes(all: bool) -> Result {
     Ok(())
 }
 
-/// The profilers that Caliper's frames of Python and Ruby are held against.
+/// The profilers that Caliper's frames of Python and Ruby are held against, and whose files it reads.
 pub fn install_peers() -> Result {
     install("runtimes/peers", "rbspy", "py-spy rbspy")
 }

@@ -1,4 +1,4 @@
-//! apt, and Debian's packages of any architecture, unpacked and never installed.
+//! apt, and Debian's packages of any architecture or release, unpacked and never installed.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -8,11 +8,20 @@ use crate::arch::Arch;
 
 use crate::shell::{Result, Run, command, fresh, is_root, tools};
 
+/// Where packages come from.
+#[derive(Clone, Copy)]
+pub enum Archive {
+    /// This machine's release.
+    Own(Arch),
+    /// Debian 11, for x86-64, from this machine's mirror.
+    Bullseye,
+}
+
 /// The folder `name` among the tools. If it is missing, `extract` makes it: that is given a folder
 /// with the newest package whose name matches `pattern` in `package`, and fills `kept` there.
 pub fn fetch(
     name: &str,
-    arch: Arch,
+    archive: Archive,
     pattern: &str,
     extract: impl FnOnce(&Path) -> Result,
 ) -> Result<PathBuf> {
@@ -22,8 +31,8 @@ pub fn fetch(
     }
     let work = tools().join(format!("download-{}", std::process::id()));
     fresh(&work)?;
-    download(arch, pattern, &work)
-        .or_else(|_| update_lists(arch).and_then(|()| download(arch, pattern, &work)))?;
+    download(archive, pattern, &work)
+        .or_else(|_| update_lists(archive).and_then(|()| download(archive, pattern, &work)))?;
     command("sh -c")
         .arg("dpkg-deb --extract ./*.deb package && mkdir kept")
         .current_dir(&work)
@@ -34,32 +43,51 @@ pub fn fetch(
     Ok(folder)
 }
 
-/// Another architecture gets package lists of its own, which leaves the machine's as they are.
-fn apt(arch: Arch, line: &str) -> Result<Command> {
+/// Another architecture or release gets package lists of its own, which leaves the machine's as they are.
+fn apt(archive: Archive, line: &str) -> Result<Command> {
     let mut apt = command(line);
-    if arch != Arch::X86_64 {
-        let (name, state) = (arch.debian_name(), tools().join("apt"));
-        fs::create_dir_all(state.join("lists/partial"))?;
-        apt.args([
-            format!("-oAPT::Architecture={name}"),
-            format!("-oAPT::Architectures={name}"),
-            format!("-oDir::State::Lists={}/lists", state.display()),
-            format!("-oDir::Cache={}", state.display()),
-            "-oDir::State::status=/dev/null".to_owned(),
-        ]);
+    let (arch, state) = match archive {
+        Archive::Own(Arch::X86_64) => return Ok(apt),
+        Archive::Own(arch) => (arch, tools().join("apt")),
+        Archive::Bullseye => (Arch::X86_64, tools().join("apt-bullseye")),
+    };
+    fs::create_dir_all(state.join("lists/partial"))?;
+    if let Archive::Bullseye = archive {
+        let mut mirrors = command("apt-get indextargets --no-release-info --format $(REPO_URI)");
+        let mirrors = mirrors.arg("Release: bookworm").read()?;
+        let mirror = mirrors
+            .lines()
+            .next()
+            .ok_or("apt has no source for Debian 12")?;
+        fs::write(
+            state.join("sources.list"),
+            format!("deb {mirror} bullseye main\n"),
+        )?;
+        apt.arg(format!(
+            "-oDir::Etc::SourceList={}/sources.list",
+            state.display()
+        ));
+        apt.arg("-oDir::Etc::SourceParts=-");
     }
+    apt.args([
+        format!("-oAPT::Architecture={}", arch.debian_name()),
+        format!("-oAPT::Architectures={}", arch.debian_name()),
+        format!("-oDir::State::Lists={}/lists", state.display()),
+        format!("-oDir::Cache={}", state.display()),
+        "-oDir::State::status=/dev/null".to_owned(),
+    ]);
     Ok(apt)
 }
 
-fn update_lists(arch: Arch) -> Result {
-    match arch {
-        Arch::X86_64 => host_apt("update").run(),
-        Arch::Arm64 => apt(arch, "apt-get --quiet update")?.run(),
+fn update_lists(archive: Archive) -> Result {
+    match archive {
+        Archive::Own(Arch::X86_64) => host_apt("update").run(),
+        _ => apt(archive, "apt-get --quiet update")?.run(),
     }
 }
 
-fn download(arch: Arch, pattern: &str, folder: &Path) -> Result {
-    let found = apt(arch, "apt-cache search --names-only")?
+fn download(archive: Archive, pattern: &str, folder: &Path) -> Result {
+    let found = apt(archive, "apt-cache search --names-only")?
         .arg(pattern)
         .read()?;
     let numbers = |name: &&str| -> Vec<u32> {
@@ -71,10 +99,8 @@ fn download(arch: Arch, pattern: &str, folder: &Path) -> Result {
         .lines()
         .filter_map(|line| line.split(' ').next())
         .max_by_key(numbers);
-    let package = newest.ok_or(format!(
-        "apt knows no package that matches {pattern}; Debian 12 has one"
-    ))?;
-    apt(arch, "apt-get --quiet download")?
+    let package = newest.ok_or(format!("apt knows no package that matches {pattern}"))?;
+    apt(archive, "apt-get --quiet download")?
         .arg(package)
         .current_dir(folder)
         .run()

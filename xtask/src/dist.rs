@@ -1,4 +1,4 @@
-//! `dist`: a tarball and a Debian package, in `target/dist`.
+//! `dist`: a tarball, a Debian package and an RPM package, in `target/dist`.
 
 use std::collections::BTreeMap;
 use std::fmt::Write;
@@ -6,7 +6,7 @@ use std::fs;
 use std::path::Path;
 
 use crate::shell::{Result, Run, command, fresh, program, root, target};
-use crate::{bench, setup};
+use crate::{bench, setup, sysroot};
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 const COMPLETIONS: [(&str, &str); 3] = [
@@ -18,7 +18,9 @@ const UNIT: &str = "lib/systemd/system/caliper-agent.service";
 const DOCS: &str = "share/doc/caliper";
 
 pub fn run() -> Result {
-    setup::packages("binutils dpkg-dev xz-utils")?;
+    setup::packages("binutils rpm xz-utils")?;
+    sysroot::fetch()?
+        .ok_or("the packages are linked against an old glibc, which takes micromamba to fetch")?;
     let (binary, folder) = (bench::release_binary()?, target().join("dist"));
     fresh(&folder)?;
     let name = format!("caliper-{VERSION}-{}-linux", std::env::consts::ARCH);
@@ -32,9 +34,18 @@ pub fn run() -> Result {
         .env("XZ_OPT", "-T0 -3")
         .current_dir(&folder)
         .run()?;
-    package(&folder.join(&name), &folder)?;
+    let usr = folder.join("package/usr");
+    fs::create_dir(folder.join("package"))?;
+    fs::rename(folder.join(&name), &usr)?;
+    let unit = fs::read_to_string(usr.join(UNIT))?;
+    write(
+        &usr.join(UNIT),
+        unit.replace("/usr/local/bin/", "/usr/bin/"),
+    )?;
+    rpm(&usr, &folder)?;
+    deb(&usr, &folder)?;
     command("sh -c")
-        .arg("sha256sum *.tar.xz *.deb | tee SHA256SUMS")
+        .arg("sha256sum *.tar.xz *.deb *.rpm | tee SHA256SUMS")
         .current_dir(&folder)
         .run()
 }
@@ -117,34 +128,35 @@ fn notices() -> Result<String> {
     Ok(list)
 }
 
-/// Moves the staged files under `/usr`, and packs them.
-fn package(tree: &Path, folder: &Path) -> Result {
+fn rpm(usr: &Path, folder: &Path) -> Result {
+    let definitions = [
+        format!("version {VERSION}"),
+        format!("tree {}", usr.display()),
+        format!("_topdir {}/rpm", folder.display()),
+        format!("_rpmdir {}", folder.display()),
+        "_rpmfilename %%{NAME}-%%{VERSION}-%%{RELEASE}.%%{ARCH}.rpm".to_owned(),
+        "_buildhost localhost".to_owned(),
+    ];
+    let mut build = command("rpmbuild --quiet -bb packaging/rpm/caliper.spec");
+    build
+        .args(definitions.map(|definition| format!("--define={definition}")))
+        .run()?;
+    Ok(fs::remove_dir_all(folder.join("rpm"))?)
+}
+
+/// It uses the files up.
+fn deb(usr: &Path, folder: &Path) -> Result {
     let contents = folder.join("package");
-    let usr = contents.join("usr");
-    fs::create_dir_all(&contents)?;
-    fs::rename(tree, &usr)?;
-    write(
-        &usr.join(UNIT),
-        fs::read_to_string(usr.join(UNIT))?.replace("/usr/local/bin/", "/usr/bin/"),
-    )?;
     fs::rename(
         usr.join("share/zsh/site-functions"),
         usr.join("share/zsh/vendor-completions"),
     )?;
-
-    // dpkg-shlibdeps insists on this file.
-    write(&folder.join("debian/control"), "")?;
-    let depends = command("dpkg-shlibdeps -O")
-        .arg(usr.join("bin/caliper"))
-        .current_dir(folder)
-        .read()?;
-    let size = command("du -sk").arg(&usr).read()?;
+    let size = command("du -sk").arg(usr).read()?;
     let control = fs::read_to_string(root().join("packaging/debian/control"))?;
     let control = format!(
-        "{control}Version: {VERSION}\nArchitecture: {}\nInstalled-Size: {}\nDepends: {}\n",
+        "{control}Version: {VERSION}\nArchitecture: {}\nInstalled-Size: {}\n",
         command("dpkg --print-architecture").read()?.trim(),
         size.split('\t').next().unwrap_or_default(),
-        depends.trim().trim_start_matches("shlibs:Depends="),
     );
     write(&contents.join("DEBIAN/control"), control)?;
     command("cp packaging/debian/postinst packaging/debian/prerm")
@@ -155,5 +167,5 @@ fn package(tree: &Path, folder: &Path) -> Result {
         .arg(&contents)
         .arg(folder)
         .run()?;
-    command("rm -r debian package").current_dir(folder).run()
+    command("rm -r package").current_dir(folder).run()
 }

@@ -4,6 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use crate::arch::Arch;
+use crate::debian::Archive;
 use crate::shell::{Result, Run, command, fresh, program, root};
 use crate::{cross, debian};
 
@@ -41,7 +42,12 @@ impl Kernel {
             series.replace('.', r"\."),
             arch.debian_name()
         );
-        debian::fetch(&name, arch, &pattern, |work| {
+        let archive = if series == "5.10" {
+            Archive::Bullseye
+        } else {
+            Archive::Own(arch)
+        };
+        debian::fetch(&name, archive, &pattern, |work| {
             let shell = |script: &str, file: &str| {
                 let mut shell = command("sh -c");
                 shell.args([script, file]).current_dir(work).run()
@@ -70,10 +76,15 @@ fn busybox(arch: Arch) -> Result<PathBuf> {
     if arch == Arch::X86_64 {
         return Ok("/bin/busybox".into());
     }
-    let folder = debian::fetch("busybox-arm64", arch, "^busybox-static$", |work| {
-        let (from, to) = (work.join("package/bin/busybox"), work.join("kept/busybox"));
-        Ok(fs::rename(from, to)?)
-    })?;
+    let folder = debian::fetch(
+        "busybox-arm64",
+        Archive::Own(arch),
+        "^busybox-static$",
+        |work| {
+            let (from, to) = (work.join("package/bin/busybox"), work.join("kept/busybox"));
+            Ok(fs::rename(from, to)?)
+        },
+    )?;
     Ok(folder.join("busybox"))
 }
 
@@ -118,7 +129,7 @@ impl Image {
                 };
                 let folder = debian::fetch(
                     &format!("{package}-arm64"),
-                    arch,
+                    Archive::Own(arch),
                     &format!("^{package}$"),
                     keep,
                 )?;

@@ -20,6 +20,7 @@ mod runtimes;
 mod setup;
 mod shell;
 mod soak;
+mod sysroot;
 mod test;
 mod vm;
 mod wrapper;
@@ -41,13 +42,13 @@ Usage: cargo xtask TASK
   ebpf [--check]           rebuild the checked-in eBPF objects, or only compare them
   vm [OPTIONS] [FILTER]    run the smoke and guest tests in QEMU, or the tests that match FILTER
       --arch NAME          x86_64, or arm64: cross-build, and run the smoke and arm64 tests
-      --guest NAME         only in this guest: 6.1, 6.12, cgroup-v1, 6.1-smp or 6.12-smp
+      --guest NAME         only in this guest: 5.10, 6.1, 6.12, cgroup-v1, 6.1-smp or 6.12-smp
       --run COMMAND        run a shell command in place of the tests
       --add FILE           copy a program or another file into the guest's /bin
   engines                  check the manual's queries on 100 hosts, in DuckDB, ClickHouse and Spark
   bench [ROUNDS] [PART...] time a release build beside perf and bpftrace: overhead, walk, start,
-                           rate, replay, probes, runtimes and live
-  dist                     make a tarball and a .deb of a release build, in target/dist
+                           rate, replay, probes, runtimes, live, collectors and import
+  dist                     make a tarball, a .deb and an .rpm of a release build, in target/dist
   fuzz [TARGET] [SECONDS]  fuzz one target or each in turn, for 60 seconds by default
 ";
 

@@ -21,6 +21,8 @@ pub struct Guest {
 
 /// Tests with this in their names need a second CPU.
 const HOTPLUG: &str = "online";
+/// Those with this measure without eBPF.
+const PERF: &str = "perf_collector::";
 
 const fn guest(arch: Arch, series: &'static str, cpu: &'static str) -> Guest {
     Guest {
@@ -31,9 +33,13 @@ const fn guest(arch: Arch, series: &'static str, cpu: &'static str) -> Guest {
     }
 }
 
-pub const GUESTS: [Guest; 7] = [
+pub const GUESTS: [Guest; 8] = [
     guest(Arch::X86_64, "6.1", "qemu64"),
     guest(Arch::X86_64, "6.12", "qemu64"),
+    Guest {
+        subject: PERF,
+        ..guest(Arch::X86_64, "5.10", "qemu64")
+    },
     Guest {
         name: "cgroup-v1",
         subject: "cgroup",
@@ -105,8 +111,12 @@ impl Guest {
         self.subject.is_empty()
     }
 
-    pub fn suits(&self, test: &str) -> bool {
-        test.contains(self.subject) && test.contains(HOTPLUG) == (self.subject == HOTPLUG)
+    /// Unless it `is_named`, a general guest leaves to the oldest kernel what that has to do without eBPF.
+    pub fn suits(&self, test: &str, is_named: bool) -> bool {
+        let has_stand_in = self.is_general() && self.kernel.arch == Arch::X86_64 && !is_named;
+        test.contains(self.subject)
+            && test.contains(HOTPLUG) == (self.subject == HOTPLUG)
+            && !(has_stand_in && test.contains(PERF))
     }
 
     /// Runs its job in `archive`, and shows the output.

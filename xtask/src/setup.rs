@@ -7,7 +7,7 @@ use std::path::Path;
 use crate::arch::Arch;
 use crate::debian::host_apt;
 use crate::shell::{Result, Run, at_once, command, is_installed, program, tools};
-use crate::{conda, cross, javascript, qemu};
+use crate::{conda, cross, javascript, qemu, sysroot};
 
 /// Debian's packages for the tests and the guests. `gcc-multilib` would remove the cross compiler.
 const PACKAGES: &str = "\
@@ -55,7 +55,9 @@ pub fn for_tests() -> Result {
     let from_conda_forge = || {
         // The S3 server of the agent's tests. Debian has none.
         conda::install("seaweedfs", "weed", "seaweedfs=4.18")?;
+        sysroot::fetch()?;
         conda::install_runtimes(false)?;
+        conda::install_peers()?;
         other_go_versions()?;
         recent_python()
     };

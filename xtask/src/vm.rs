@@ -96,9 +96,7 @@ pub fn is_marked(arch: Arch, test: &str) -> bool {
         Arch::X86_64 => is_in("smoke", test) || is_in("guest", test),
         // An arm64 guest has nothing to add to the tests that change the machine. The workloads of
         // `stacks` have x86 code, and `arm64::stacks` takes their place.
-        Arch::Arm64 => {
-            is_in("arm64", test) || is_in("smoke", test) && !test.starts_with("stacks::")
-        }
+        Arch::Arm64 => is_in("arm64", test) || is_in("smoke", test) && !is_in("stacks", test),
     }
 }
 
@@ -107,7 +105,7 @@ fn boot_all(built: &Binaries, tests: &[String], options: &Options) -> Result {
         Some(command) => {
             (guest.is_general() || options.guest.is_some()).then(|| command.to_owned())
         }
-        None => test_job(built, tests, guest),
+        None => test_job(built, tests, guest, options.guest.is_some()),
     };
     let chosen = GUESTS
         .iter()
@@ -138,11 +136,11 @@ fn workloads(arch: Arch) -> PathBuf {
 }
 
 /// One test at a time, since a test may change the machine.
-fn test_job(built: &Binaries, tests: &[String], guest: &Guest) -> Option<String> {
+fn test_job(built: &Binaries, tests: &[String], guest: &Guest, is_named: bool) -> Option<String> {
     let names: Vec<&str> = tests
         .iter()
         .map(String::as_str)
-        .filter(|name| guest.suits(name))
+        .filter(|name| guest.suits(name, is_named))
         .collect();
     let run = |binary: &Path| {
         // Showing each test's time is not stable yet.

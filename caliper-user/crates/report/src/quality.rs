@@ -248,6 +248,10 @@ pub fn noun(event: &MeasuredEvent) -> &'static str {
 /// `1,203 samples, 1.203 s of CPU time`.
 pub fn total(view: &View) -> String {
     let (Tally { samples, weight }, name) = (view.total, &view.event.name);
+    // A file of folded stacks says no more of its event than that.
+    if name == "samples" {
+        return counted(weight as usize, "sample");
+    }
     let mut text = counted(samples as usize, noun(view.event));
     text += &match (view.event.kind, view.event.unit) {
         (EventKind::Waits, _) => format!(", {} off the CPU", span(weight)),

@@ -42,6 +42,7 @@ pub struct Progress {
     pub cpu_ticks: [u64; 2],
     /// Where its program's code starts. It is 0 until an exec has mapped the program.
     pub code_start: u64,
+    pub heap_start: u64,
     pub main_stack: u64,
 }
 
@@ -103,6 +104,7 @@ pub fn progress(pid: u32) -> Option<Progress> {
         wait_status: field(52)? as u32,
         cpu_ticks: [field(14)? + field(16)?, field(15)? + field(17)?],
         code_start: field(26)?,
+        heap_start: field(47)?,
         main_stack: field(28)?,
     })
 }

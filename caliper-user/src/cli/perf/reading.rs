@@ -1,7 +1,5 @@
 //! `perf report`, `perf annotate`, `perf script` and `perf list`.
 
-use std::path::Path;
-
 use caliper_base::text::sql_literal;
 use itertools::Itertools;
 
@@ -39,10 +37,6 @@ fn take(name: &str, value: &str, line: &mut Translation) -> bool {
     let texts = value.split(',').map(sql_literal).join(", ");
     let among = |column: &str| format!("{column} IN ({texts})");
     match (name, on_cpus(value)) {
-        ("input", _) if Path::new(value).is_file() => {
-            (line.remarks).push("Caliper reads its own runs and not perf's files, so this shows the latest of those");
-        }
-        ("input", _) if value.ends_with("perf.data") && !Path::new(value).exists() => {}
         ("input", _) => line.words.insert(1, value.to_owned()),
         ("comms", _) => line.push(&["--where", &among("thread")]),
         ("dsos", _) => line.push(&["--where", &among("module")]),

@@ -298,7 +298,7 @@ impl Procfs for SharedHost {
     }
 
     fn max_rss(&self, pid: u32) -> Option<u64> {
-        Some(usage(self.get().process(pid)?).max_rss)
+        usage(self.get().process(pid)?)?.max_rss
     }
 
     fn program(&self, pid: u32, main_stack: u64) -> Option<Program> {

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, MutexGuard};
+use std::time::Duration;
 
 use caliper_model::{FrameId, Process, ProcessId, Segment};
 use caliper_plan::{Phase, Plan, ProcessFilter, Sampler, SamplerKind, Target};

@@ -73,7 +73,7 @@ pub fn load(plan: &Plan, launches: bool) -> Result<Loaded> {
     let mut ebpf = loader.load(&object).map_err(|error| {
         let cause = anyhow::Error::new(error);
         failure(
-            format!("cannot create the eBPF maps: {cause:#}"),
+            format!("the kernel refused the eBPF maps: {cause:#}"),
             "`caliper info` says what this host and user can do",
         )
     })?;
@@ -156,7 +156,7 @@ fn kernel_offsets(with_extras: bool) -> Result<Offsets> {
     };
     resolve().map_err(|error| {
         failure(
-            format!("cannot use the kernel's type information in {KERNEL_BTF}: {error:#}"),
+            format!("the kernel's type information in {KERNEL_BTF} is of no use: {error:#}"),
             "boot Linux 6.1.36 or later, built with CONFIG_DEBUG_INFO_BTF and CONFIG_CGROUPS",
         )
     })

@@ -5,7 +5,6 @@ use std::time::Duration;
 
 use anyhow::Result;
 use caliper_binary::Root;
-use caliper_common::record::ImageKey;
 use caliper_model::{Micros, Note, Run, RunEvent, Tally, Unit};
 use caliper_plan::Plan;
 use caliper_symbolize::RecordedKernel;
@@ -162,12 +161,8 @@ impl RecordedSource {
         }
         let mut process = Process::new(pid, 0, self.time_ns, name);
         process.add_thread(tid, name);
-        let (child, parent) = (process.task, ImageKey::default());
         self.tasks.insert(process);
-        self.tasks.emit(
-            self.time_ns,
-            Kind::Process(ProcessEvent::Fork { child, parent }),
-        );
+        self.tasks.announce(pid, self.time_ns);
     }
 
     fn map(&mut self, mmap: &Mmap) {

@@ -4,7 +4,7 @@ use std::os::unix::ffi::OsStrExt;
 
 use bytemuck::Zeroable;
 use caliper_common::detail::{FaultAddress, memory};
-use caliper_sys::procfs::Region;
+use caliper_sys::procfs::{self, Region};
 use rpds::RedBlackTreeMapSync;
 use rustc_hash::FxHashMap;
 
@@ -19,9 +19,9 @@ const STACK_MARGIN: u64 = 64 << 10;
 /// By start: each mapping's end, and what a fault in it has touched. A fork shares its parent's.
 type Mappings = RedBlackTreeMapSync<u64, (u64, FaultAddress)>;
 
-/// By PID.
+/// By PID, each with whether its heap has been found.
 #[derive(Default)]
-pub struct DataMappings(FxHashMap<u32, Mappings>);
+pub struct DataMappings(FxHashMap<u32, (Mappings, bool)>);
 
 impl DataMappings {
     pub fn forget(&mut self, pid: u32) {
@@ -34,7 +34,8 @@ impl DataMappings {
     }
 
     pub fn add(&mut self, pid: u32, Region { range, path, .. }: &Region) {
-        let mappings = self.0.entry(pid).or_default();
+        let (mappings, has_heap) = self.0.entry(pid).or_default();
+        let starts_heap = || procfs::progress(pid).is_some_and(|now| now.heap_start == range.start);
         if mappings.size() >= MOST_MAPPINGS {
             *mappings = Mappings::default();
         }
@@ -52,6 +53,8 @@ impl DataMappings {
         touched.memory = match path.as_os_str().as_bytes() {
             b"[heap]" => memory::HEAP,
             b"[stack]" => memory::STACK,
+            // The kernel reports the heap's first piece before it counts as the heap.
+            b"//anon" if !*has_heap && starts_heap() => memory::HEAP,
             name if name.is_empty() || is_memory(path) => memory::ANONYMOUS,
             _ => {
                 let path = without_deleted(path);
@@ -60,13 +63,14 @@ impl DataMappings {
                 memory::FILE
             }
         };
+        *has_heap |= touched.memory == memory::HEAP;
         mappings.insert_mut(range.start, (range.end, touched));
     }
 
     pub fn touched(&self, sample: &RawSample) -> FaultAddress {
         let ((pid, tid), address) = (sample.thread, sample.data_address);
         let holding = |address| {
-            let (start, (end, touched)) = self.0.get(&pid)?.range(..=address).next_back()?;
+            let (start, (end, touched)) = self.0.get(&pid)?.0.range(..=address).next_back()?;
             (address < *end).then_some((*start, *touched))
         };
         let (start, mut touched) = holding(address).unwrap_or_else(Zeroable::zeroed);

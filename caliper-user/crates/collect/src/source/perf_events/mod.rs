@@ -12,6 +12,7 @@ mod counters;
 mod data_mappings;
 mod events;
 mod interpreters;
+mod outsiders;
 mod reader;
 mod rings;
 mod source;

@@ -274,7 +274,9 @@ impl Reader {
     fn reopen(&mut self) -> Result<()> {
         self.translator.switches.skip(0);
         (self.pending).push((clock::now_ns(), Stream::SideBand, Record::Lost(0)));
-        self.events.watch_cpus()
+        self.events.watch_cpus()?;
+        log::debug!("reopened the events");
+        Ok(())
     }
 
     fn finish(&mut self) {

@@ -15,6 +15,7 @@ use super::cgroup_filter::CgroupFilter;
 use super::counters::Counters;
 use super::data_mappings::DataMappings;
 use super::interpreters::Interpreters;
+use super::outsiders::Outsiders;
 use super::rings::{Stream, Timed};
 use super::switches::Switches;
 use crate::event::{Event, Kind, ProcessEvent, ThreadEvent, Usage};
@@ -47,6 +48,7 @@ pub struct Translator {
     cgroup_read_ns: FxHashMap<u32, u64>,
     data: Option<DataMappings>,
     interpreters: Arc<Interpreters>,
+    outsiders: Outsiders,
     in_pid_namespace: bool,
     /// Those that were gone at the last sweep, and may only have been ahead of their records.
     vanished: FxHashSet<u32>,
@@ -72,6 +74,7 @@ impl Translator {
             cgroup_read_ns: FxHashMap::default(),
             data: has_data.then(DataMappings::default),
             interpreters,
+            outsiders: Outsiders::default(),
             in_pid_namespace: procfs::pid_namespace() != 0,
             vanished: FxHashSet::default(),
         }
@@ -108,8 +111,23 @@ impl Translator {
 
     /// For one that no record has announced. The process table finds it in the same way.
     fn follow(&mut self, (pid, tid): Thread, cgroup: u64, time_ns: u64) {
-        if let Some((_, stat)) = procfs::living_thread(pid) {
-            return self.add_running(pid, &stat, cgroup);
+        let parent = self
+            .outsiders
+            .twin_of(pid)
+            .filter(|&parent| self.tasks.get(parent).is_none());
+        let own = procfs::living_thread(pid).filter(|(_, own)| own.is_fork || parent.is_none());
+        if let Some((_, stat)) = own.or_else(|| procfs::living_thread(parent?)) {
+            let ppid = parent.unwrap_or(stat.ppid);
+            self.add_running(pid, &Stat { ppid, ..stat }, cgroup);
+            self.tasks.rename(
+                (pid, tid),
+                &self.tasks.task((pid, tid)).unwrap_or_default().name,
+            );
+            // The table then takes the parent's mappings if it comes too late for the child's.
+            if parent.is_some() {
+                self.tasks.announce(pid, time_ns);
+            }
+            return;
         }
         let mut process = Process::new(pid, 0, time_ns, b"[unknown]");
         process.task.cgroup = cgroup;
@@ -159,6 +177,9 @@ impl Translator {
             self.forget(child.0);
         }
         if !self.tasks.is_running(parent.0) {
+            if child.0 != parent.0 {
+                self.outsiders.note_fork(child.0, parent.0, time_ns);
+            }
             return;
         }
         self.describe_exec(parent.0);
@@ -176,6 +197,7 @@ impl Translator {
 
     /// A program often joins a cgroup just before its exec.
     fn begin_exec(&mut self, thread @ (pid, _): Thread, name: &[u8], time_ns: u64) {
+        self.outsiders.note_exec(pid, time_ns);
         let cgroup = self.cgroups.cgroup_of(pid);
         if !self.tasks.is_running(pid) && self.cgroups.matches(cgroup, pid) {
             self.follow(thread, cgroup, time_ns);

@@ -135,6 +135,8 @@ fn copied(user: UserState, task: &Task, known_top: &mut u64) -> UserStack {
         own: top.unwrap_or(sp.wrapping_add(user.stack.len() as u64)),
         goroutine: registers.goroutine(),
     };
+    // The kernel also stops at the first page that has never been touched.
+    let ends_early = top.is_some_and(|top| sp.saturating_add(user.stack.len() as u64) < top);
     UserStack::Copied {
         context: Box::new(CopyContext {
             registers,
@@ -142,7 +144,7 @@ fn copied(user: UserState, task: &Task, known_top: &mut u64) -> UserStack {
             cursor: Cursor::at(&registers),
         }),
         copy: StackCopy::new(sp, user.stack),
-        is_cut: user.is_cut,
+        is_cut: user.is_cut || ends_early,
         walked: (Vec::new(), 0),
         runtime: None,
     }

@@ -131,6 +131,20 @@ impl Tasks {
         self.processes.insert(process.task.key.pid, process);
     }
 
+    /// Tells the process table of a process that has been inserted, as if it had just been forked.
+    pub fn announce(&mut self, pid: u32, time_ns: u64) {
+        if let Some(&Process {
+            task: child, ppid, ..
+        }) = self.processes.get(&pid)
+        {
+            let parent = ImageKey {
+                pid: ppid,
+                ..ImageKey::default()
+            };
+            self.emit(time_ns, Kind::Process(ProcessEvent::Fork { child, parent }));
+        }
+    }
+
     pub fn remove(&mut self, pid: u32) {
         self.processes.remove(&pid);
     }
