@@ -1,7 +1,7 @@
 //! Whole stacks where unwind data is vast, missing or not enough.
 
 use crate::support::{
-    Build, Cgroup, FAULTS, Scratch, Table, args, assert_path, needs_ebpf, run, skip, tools,
+    Build, Cgroup, FAULTS, Guard, Scratch, Table, args, assert_path, needs_ebpf, run, skip, tools,
     uses_perf_collector,
 };
 
@@ -78,10 +78,11 @@ fn a_fork_that_joins_the_cgroup_is_named_though_it_execs_at_once() {
         "--cgroup",
         cgroup.folder()
     ]);
-    run(scratch
-        .program(joiner)
-        .arg(cgroup.folder().join("cgroup.procs")))
-    .exits(0);
+    let mut words = args![joiner, cgroup.folder().join("cgroup.procs")];
+    // Without eBPF a fork's mappings are read from its parent, which must still be there.
+    words.extend(uses_perf_collector().then(|| "stay".into()));
+    let parent = Guard::start(words);
+    parent.wait_for("done");
     caliper.interrupt().exits(0);
     let samples = scratch.table("samples");
     assert!(

@@ -37,7 +37,7 @@ mod smoke {
     #[test]
     fn a_launched_program_has_its_children_and_the_kernel_and_picks_its_own_collector() {
         let (scratch, program) = (Scratch::new(), spinner("spin"));
-        let script = "$0 100; dd if=/dev/zero of=/dev/null bs=1M count=3000; exit 3";
+        let script = "$0 100; /bin/dd if=/dev/zero of=/dev/null bs=1M count=1000; exit 3";
         let mut command = scratch.command(args!["-s", "1ms", "sh", "-c", script, program]);
         if in_guest() && tool("uname", args!["-r"]).starts_with("5.") {
             let output = run(command.env_remove("CALIPER_OPTS")).exits(3);

@@ -1,5 +1,5 @@
-/* joiner FILE: a child joins the cgroup whose list of processes is FILE, burns 5 ms, and execs. So
-   do 19 more, one after another. */
+/* joiner FILE [stay]: a child joins the cgroup whose list of processes is FILE, burns 5 ms, and
+   execs. So do 19 more, one after another. Then it ends, or stays until its input does. */
 #include <fcntl.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -17,4 +17,5 @@ int main(int argc, char **argv) {
         }
         wait(NULL);
     }
+    return write(1, "done\n", 5) != 5 || (argc > 2 && read(0, &argc, 1) < 0);
 }

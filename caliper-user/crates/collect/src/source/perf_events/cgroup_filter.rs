@@ -3,13 +3,15 @@
 use caliper_plan::Plan;
 
 use crate::process::Cgroups;
-use crate::source::cgroup_rules::CgroupRules;
+use crate::source::cgroup_rules::{CgroupRules, ROOT};
 
 pub struct CgroupFilter {
     /// Apart from the event processor's, which is on another thread and may be behind.
     cgroups: Cgroups,
     rules: CgroupRules,
     has_rules: bool,
+    /// Whether a sample has stated a cgroup other than the root.
+    states_cgroups: bool,
 }
 
 impl CgroupFilter {
@@ -18,7 +20,15 @@ impl CgroupFilter {
             cgroups: Cgroups::new(plan.cgroups.hierarchy.clone(), plan.limits().cgroups),
             rules,
             has_rules: plan.target.system_wide && CgroupRules::by_id(plan).next().is_some(),
+            states_cgroups: false,
         }
+    }
+
+    /// The cgroup that a sample states, or 0. Until some controller is first enabled below the root of
+    /// cgroup v2, as systemd does at boot, the kernel states the root for every process.
+    pub fn stated(&mut self, id: u64) -> u64 {
+        self.states_cgroups |= id > ROOT;
+        if self.states_cgroups { id } else { 0 }
     }
 
     /// 0 if the process is gone.

@@ -74,14 +74,16 @@ impl DataMappings {
             (address < *end).then_some((*start, *touched))
         };
         let (start, mut touched) = holding(address).unwrap_or_else(Zeroable::zeroed);
-        if let Some(sp) = sample
-            .user_sp()
-            .filter(|sp| address.abs_diff(*sp) <= STACK_MARGIN)
-        {
-            let is_own = pid != tid && holding(sp).is_some_and(|(own, _)| own == start);
-            // The first stack grows after the fault, and another thread's is plain memory.
-            if touched.memory == memory::UNKNOWN || (touched.memory == memory::ANONYMOUS && is_own)
-            {
+        let sp = sample.user_sp();
+        if let Some(sp) = sp.filter(|sp| address >= sp.saturating_sub(STACK_MARGIN)) {
+            let is_stack = match touched.memory {
+                // The first stack grows after the fault.
+                memory::UNKNOWN => address.abs_diff(sp) <= STACK_MARGIN,
+                // Another thread's is plain memory.
+                memory::ANONYMOUS => pid != tid && holding(sp).is_some_and(|(own, _)| own == start),
+                _ => false,
+            };
+            if is_stack {
                 touched.memory = memory::STACK;
             }
         }

@@ -285,7 +285,7 @@ impl Translator {
     fn admit(&mut self, raw: &RawSample, time_ns: u64) -> bool {
         let pid = raw.thread.0;
         let known = self.tasks.get(pid).map(|process| process.task.cgroup);
-        let mut cgroup = raw.cgroup;
+        let mut cgroup = self.cgroups.stated(raw.cgroup);
         if cgroup == 0 && self.plan.cgroups.hierarchy.is_some() {
             let read_ns = self.cgroup_read_ns.entry(pid).or_default();
             if known.is_none() || *read_ns + SECOND_NS <= time_ns {
