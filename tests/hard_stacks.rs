@@ -1,7 +1,7 @@
 //! Whole stacks where unwind data is vast, missing or not enough.
 
 use crate::support::{
-    Build, Cgroup, FAULTS, Guard, Scratch, Table, args, assert_path, needs_ebpf, run, skip, tools,
+    Build, Cgroup, FAULTS, Guard, Scratch, Table, args, assert_path, needs_ebpf, skip, tools,
     uses_perf_collector,
 };
 

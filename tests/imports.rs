@@ -381,3 +381,16 @@ fn every_reading_command_takes_a_file_and_leaves_nothing_behind() {
     assert_eq!(fs::read_dir(temporary.path()).unwrap().count(), 0);
     assert!(!scratch.join(".caliper_databases").exists());
 }
+
+#[test]
+fn the_gui_serves_a_file() {
+    let scratch = Scratch::new();
+    scratch.write("stacks.txt", "main;parse 600\nmain;draw 400\n");
+    let gui = crate::gui::Gui::start(&scratch, args!["stacks.txt"]);
+    assert!(gui.get("databases").body.contains("stacks.txt"));
+    let flame = gui.get("flame?db=stacks.txt").body;
+    assert!(
+        flame.contains("\"parse\"") && flame.contains("600"),
+        "{flame}"
+    );
+}

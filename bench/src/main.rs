@@ -4,6 +4,7 @@ mod bench;
 mod bpf;
 mod cgroup;
 mod figures;
+mod import;
 mod live;
 mod overhead;
 mod probes;
@@ -27,8 +28,8 @@ use cgroup::Cgroup;
 
 type Part = fn(&Bench) -> Result<()>;
 
-const PARTS: [(&str, Part); 8] = [
-    ("overhead", overhead::run),
+const PARTS: [(&str, Part); 10] = [
+    ("overhead", overhead::of_profilers),
     ("walk", walk::run),
     ("start", start::run),
     ("rate", rate::run),
@@ -36,6 +37,8 @@ const PARTS: [(&str, Part); 8] = [
     ("probes", probes::run),
     ("runtimes", runtimes::run),
     ("live", live::run),
+    ("collectors", overhead::of_collectors),
+    ("import", import::run),
 ];
 
 fn main() -> Result<()> {

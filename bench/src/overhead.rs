@@ -23,7 +23,23 @@ struct Figures {
     lost: Figure,
 }
 
-pub fn run(bench: &Bench) -> Result<()> {
+pub fn of_profilers(bench: &Bench) -> Result<()> {
+    compare(
+        bench,
+        &[
+            Tool::Caliper,
+            Tool::PerfDwarf,
+            Tool::PerfFramePointers,
+            Tool::Bpftrace,
+        ],
+    )
+}
+
+pub fn of_collectors(bench: &Bench) -> Result<()> {
+    compare(bench, &[Tool::Caliper, Tool::CaliperWithoutEbpf])
+}
+
+fn compare(bench: &Bench, tools: &[Tool]) -> Result<()> {
     let _timing = bpf::enable_timing()?;
     head(&[
         "Workload",
@@ -39,7 +55,8 @@ pub fn run(bench: &Bench) -> Result<()> {
     ]);
     for workload in WORKLOADS {
         workload.prepare(bench)?;
-        let mut all = Tool::ALL.map(|tool| (tool, Figures::default()));
+        let turns = [Tool::None].iter().chain(tools);
+        let mut all = Vec::from_iter(turns.map(|&tool| (tool, Figures::default())));
         for _ in 0..bench.rounds {
             let mut alone = None;
             for (tool, figures) in &mut all {

@@ -12,6 +12,7 @@ use crate::{Bench, output, workloads};
 pub enum Tool {
     None,
     Caliper,
+    CaliperWithoutEbpf,
     PerfDwarf,
     PerfFramePointers,
     Bpftrace,
@@ -40,18 +41,11 @@ impl Yield {
 }
 
 impl Tool {
-    pub const ALL: [Self; 5] = [
-        Self::None,
-        Self::Caliper,
-        Self::PerfDwarf,
-        Self::PerfFramePointers,
-        Self::Bpftrace,
-    ];
-
     pub fn name(self) -> &'static str {
         match self {
             Self::None => "none",
             Self::Caliper => "Caliper",
+            Self::CaliperWithoutEbpf => "Caliper, `--collector perf`",
             Self::PerfDwarf => "perf, DWARF",
             Self::PerfFramePointers => "perf, frame pointers",
             Self::Bpftrace => "bpftrace",
@@ -65,6 +59,9 @@ impl Tool {
         match self {
             Self::None => run(workload),
             Self::Caliper => run(format!("caliper -s {hertz}Hz {workload}")),
+            Self::CaliperWithoutEbpf => {
+                run(format!("caliper --collector perf -s {hertz}Hz {workload}"))
+            }
             Self::PerfDwarf | Self::PerfFramePointers => {
                 let walk = if self == Self::PerfDwarf {
                     "dwarf"
@@ -106,7 +103,7 @@ impl Tool {
         let report = String::from_utf8_lossy(&report);
         match self {
             Self::None => {}
-            Self::Caliper => {
+            Self::Caliper | Self::CaliperWithoutEbpf => {
                 for line in
                     output(&mut bench.command("caliper export --format folded -o -"))?.lines()
                 {

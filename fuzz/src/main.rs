@@ -3,6 +3,7 @@
 
 #![no_main]
 
+mod imported;
 mod kernel;
 mod options;
 mod saved;
@@ -35,7 +36,9 @@ const TARGETS: &[(&str, &[Parser])] = &[
         ],
     ),
     ("jitdump", &[exercise::jitdump]),
+    ("perf-data", &[imported::recording]),
     ("perf-map", &[exercise::perf_map, exercise::symbol]),
+    ("profile", &[imported::profile]),
     ("runtime", &[caliper_runtime::exercise]),
     ("store", &[caliper_database::store::exercise]),
     ("unwind", &[caliper_unwind::exercise]),

@@ -128,7 +128,7 @@ fn the_units_condition_fails_without_rights_and_starts_nothing_with_them() {
     command.args(args!["--bounding-set=-all", binary()]);
     run(command.args(words(&cgroup, "--check")))
         .exits(125)
-        .says("CAP_BPF");
+        .says("setcap cap_bpf,cap_perfmon");
     scratch.ok(words(&cgroup, "--check"));
     assert!(!scratch.join("store").exists());
 }

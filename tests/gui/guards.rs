@@ -2,12 +2,11 @@
 
 use std::fs;
 use std::os::unix::fs::symlink;
-use std::os::unix::process::CommandExt;
 
 use serde_json::json;
 
 use super::{Gui, encoded, record_split};
-use crate::support::{Scratch, args, binary, run, tool, wait_until};
+use crate::support::{Build, Scratch, args, binary, run, wait_until};
 
 const READING: &str = "info databases profile report advice flame table timeline source diff \
     diff/flame export choices processes run no-such-route";
@@ -199,12 +198,11 @@ fn requests_past_the_limits_are_refused() {
 fn with_read_only_or_without_rights_it_is_a_viewer() {
     let scratch = Scratch::new();
     record_split(&scratch, "served", 1);
-    tool("chmod", args!["-R", "a+rX", scratch.path()]);
-    let mut nobody = scratch.program(scratch.install(&binary(), "caliper"));
-    nobody.args(["gui", "--no-open"]).uid(65534).gid(65534);
+    let mut confined = scratch.program(Build::c("without_perf_events.c").path());
+    confined.args(args![binary(), "gui", "--no-open"]);
     let viewers = [
         (Gui::start(&scratch, args!["--read-only"]), "--read-only"),
-        (Gui::spawn(&mut nobody), "CAP_BPF"),
+        (Gui::spawn(&mut confined), "forbids perf events"),
     ];
     for (gui, why) in viewers {
         let form = json!({"target": {"program": "touch started"}});

@@ -148,19 +148,21 @@ mod guest {
         scratch.install(&binary(), "caliper");
         let measure_at = |level: &str| {
             std::fs::write("/proc/sys/kernel/perf_event_paranoid", level).unwrap();
+            let script = "./spin 100; /bin/dd if=/dev/zero of=/dev/null bs=1M count=100";
             run(start_as_nobody(&scratch, "caliper")
-                .args(["./spin", "100"])
+                .args(["sh", "-c", script])
                 .env_remove("CALIPER_OPTS"))
         };
         let refused = measure_at("3")
             .exits(125)
             .says("kernel.perf_event_paranoid is 3");
         refused.says("`sudo sysctl kernel.perf_event_paranoid=2`");
-        measure_at("2").exits(0);
-        assert_path(
-            &[scratch.table("samples")],
-            &["_start", "*", "main", "spin"],
-        );
+        for (level, sees_kernel) in [("1", true), ("2", false)] {
+            measure_at(level).exits(0);
+            let samples = scratch.table("samples");
+            assert_eq!(samples.having("module", "[kernel]").len() > 0, sees_kernel);
+            assert_path(&[samples], &["_start", "*", "main", "spin"]);
+        }
     }
 }
 

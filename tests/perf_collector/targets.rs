@@ -132,7 +132,10 @@ mod smoke {
         let extra_faults = |measure: &dyn Fn(u32)| {
             let [few, many] = [10, 110].map(|ms| {
                 measure(ms);
-                count(&scratch.table("counters"), "spin", "page-faults")
+                scratch
+                    .table("counters")
+                    .having("event", "page-faults")
+                    .sum("count")
             });
             // Where the kernel puts the stack changes a few of the program's own.
             assert!((many - few - 100).abs() <= 6, "{few} and {many}");
@@ -279,9 +282,11 @@ mod guest {
             "none",
             "-s",
             "10ms",
+            "-p",
+            "spin",
             "sh",
             "-c",
-            "sleep 1; $0 400",
+            "$0 400; sleep 10",
             spinner("spin")
         ];
         guest_only!();

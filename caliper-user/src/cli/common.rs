@@ -7,7 +7,7 @@ use clap::Args;
 
 #[derive(Args, Clone, Debug)]
 pub struct Files {
-    /// Paths, names in the databases folder, or stores; several are summed [default: latest]
+    /// Paths, names in the databases folder, stores, or perf.data, pprof and folded files; several are summed [default: latest]
     #[arg(value_name = "DB")]
     pub databases: Vec<PathBuf>,
 

@@ -40,7 +40,7 @@ Examples:
 #[derive(Args, Clone, Debug)]
 #[command(after_help = EXAMPLES)]
 pub struct ExportArgs {
-    /// Databases or stores: paths, or names in the databases folder; several are summed [default: latest]
+    /// Paths, names in the databases folder, stores, or perf.data, pprof and folded files; several are summed [default: latest]
     #[arg(value_name = "DB")]
     databases: Vec<PathBuf>,
 

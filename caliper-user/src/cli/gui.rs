@@ -27,8 +27,8 @@ Whoever has the URL that it prints can run programs with Caliper's rights, unles
 #[derive(Args, Clone, Debug)]
 #[command(after_help = EXAMPLES, args_override_self = true)]
 pub struct GuiArgs {
-    /// Databases and stores to serve besides those in the databases folder
-    #[arg(value_name = "DB", value_hint = ValueHint::DirPath)]
+    /// Databases, stores, or perf.data, pprof and folded files, to serve besides those in the databases folder
+    #[arg(value_name = "DB", value_hint = ValueHint::AnyPath)]
     databases: Vec<PathBuf>,
 
     /// Where to listen; port 0 is any free one. Off loopback, TLS is required

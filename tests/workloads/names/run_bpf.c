@@ -2,6 +2,7 @@
    noticed it. */
 #include <linux/bpf.h>
 #include <stdio.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -17,6 +18,8 @@ int main(void) {
     static char packet[64];
     static union bpf_attr run = {.test = {.data_size_in = sizeof packet, .repeat = 500}};
     run.test.data_in = (long)packet;
+    /* Before Linux 5.11 a program counts as locked memory, as the user's perf rings do. */
+    setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){RLIM_INFINITY, RLIM_INFINITY});
     /* By now Caliper has read the kernel's symbols, so the program is news to it. */
     BURN_MS(300);
     run.test.prog_fd = syscall(SYS_bpf, BPF_PROG_LOAD, &load, sizeof load);

@@ -1,5 +1,7 @@
 //! `perf report`, `perf annotate`, `perf script` and `perf list`.
 
+use std::path::Path;
+
 use caliper_base::text::sql_literal;
 use itertools::Itertools;
 
@@ -37,6 +39,8 @@ fn take(name: &str, value: &str, line: &mut Translation) -> bool {
     let texts = value.split(',').map(sql_literal).join(", ");
     let among = |column: &str| format!("{column} IN ({texts})");
     match (name, on_cpus(value)) {
+        // What `perf record` would have written is the latest run.
+        ("input", _) if value.ends_with("perf.data") && !Path::new(value).exists() => {}
         ("input", _) => line.words.insert(1, value.to_owned()),
         ("comms", _) => line.push(&["--where", &among("thread")]),
         ("dsos", _) => line.push(&["--where", &among("module")]),

@@ -32,7 +32,7 @@ Examples:
 #[derive(Args, Clone, Debug)]
 #[command(after_help = EXAMPLES)]
 pub struct ReportArgs {
-    /// Paths, names in the databases folder, or stores; several are summed [default: latest]
+    /// Paths, names in the databases folder, stores, or perf.data, pprof and folded files; several are summed [default: latest]
     #[arg(value_name = "DB")]
     databases: Vec<PathBuf>,
 

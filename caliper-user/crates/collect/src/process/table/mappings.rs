@@ -71,10 +71,14 @@ impl ProcessTable {
     pub(super) fn scan(&mut self, id: ProcessId) {
         let pid = self.images[id].row().pid;
         self.images[id].read_program(&*self.procfs, pid, self.plan.record_args);
-        let has_room = address_space::memory_of_all() < self.plan.limits().mappings / 2;
-        if has_room && self.procfs.has_spare_descriptors() {
+        if self.has_room() {
             self.read_mappings(id, pid);
         }
+    }
+
+    fn has_room(&self) -> bool {
+        address_space::memory_of_all() < self.plan.limits().mappings / 2
+            && self.procfs.has_spare_descriptors()
     }
 
     /// For a process from outside that was gone, or past an exec, when `/proc` was read. A fork has
@@ -85,7 +89,8 @@ impl ProcessTable {
             return;
         }
         let is_fork = image.key().is_some_and(|key| key.exec_id == parent.exec_id);
-        if is_fork && image.row().path.is_none() {
+        // Its exec may have come between the reads of its program and of its mappings.
+        if is_fork && (image.row().path.is_none() || self.has_room()) {
             self.images[id].read_program(&*self.procfs, parent.pid, self.plan.record_args);
             self.read_mappings(id, parent.pid);
         }

@@ -115,7 +115,9 @@ impl Translator {
             .outsiders
             .twin_of(pid)
             .filter(|&parent| self.tasks.get(parent).is_none());
-        let own = procfs::living_thread(pid).filter(|(_, own)| own.is_fork || parent.is_none());
+        // An exec gives up the stack before the mark of a fork.
+        let is_twin = |own: &Stat| own.is_fork && own.main_stack != 0;
+        let own = procfs::living_thread(pid).filter(|(_, own)| is_twin(own) || parent.is_none());
         if let Some((_, stat)) = own.or_else(|| procfs::living_thread(parent?)) {
             let ppid = parent.unwrap_or(stat.ppid);
             self.add_running(pid, &Stat { ppid, ..stat }, cgroup);
