@@ -44,6 +44,10 @@ pub fn read(input: impl Read, name: &str) -> Result<Profile> {
         if length == 0 || bad > good + MOST_BAD_LEAD {
             break;
         }
+        ensure!(
+            !line.trim_ascii().contains(&b'\r'),
+            "line {number} has a carriage return with no line feed, which `tr '\\r' '\\n'` mends"
+        );
         if matches!(line.trim_ascii(), [] | [b'#', ..]) {
             continue;
         }
@@ -191,6 +195,8 @@ mod tests {
         assert_eq!(profile.run.events[0].kept.weight, 3);
         let error = read(&b"name,count\na,1\n"[..], "it").err().unwrap();
         assert!(error.to_string().contains("line 1 is not"));
+        let error = read(&b"a 1\rb 2\r"[..], "it").err().unwrap();
+        assert!(error.to_string().contains("carriage return"));
     }
 
     #[test]
