@@ -15,7 +15,7 @@ const SAMPLE_BYTES: f64 = 8450.0;
 /// Caliper's report has inlined calls, but perf would start addr2line for those.
 const READERS: [&str; 2] = [
     "caliper report perf.data",
-    "perf report --stdio --no-inline",
+    "perf report -i perf.data --stdio --no-inline",
 ];
 
 pub fn run(bench: &Bench) -> Result<()> {
@@ -29,7 +29,8 @@ pub fn run(bench: &Bench) -> Result<()> {
     for workload in &WORKLOADS[..2] {
         workload.prepare(bench)?;
         let period_ns = (workload.seconds * 1e9 * SAMPLE_BYTES / WANTED_BYTES) as u64;
-        let options = format!("-e cpu-clock -c {period_ns} --call-graph dwarf -m 4096");
+        let options =
+            format!("-e cpu-clock -c {period_ns} --call-graph dwarf -m 4096 -o perf.data");
         output(&mut bench.command(&format!("perf record {options} {}", workloads::line())))?;
         let megabytes = bench.folder.join("perf.data").metadata()?.len() / 1_000_000;
         let mut all = READERS.map(|reader| (reader, <[Figure; 3]>::default()));

@@ -18,6 +18,8 @@ use tempfile::TempDir;
 use crate::run;
 
 const STDIN: &str = "-";
+/// Several samples with copies of their stacks.
+const READ_BYTES: usize = 128 << 10;
 const GZIP: &[u8] = b"\x1f\x8b";
 /// perf's magic number, as a big-endian machine writes it.
 const BIG_ENDIAN: &[u8] = b"2ELIFREP";
@@ -90,7 +92,10 @@ fn peek(mut input: impl Read + Send + 'static) -> Result<(Vec<u8>, Box<dyn BufRe
     (&mut input).take(64).read_to_end(&mut start)?;
     Ok((
         start.clone(),
-        Box::new(BufReader::new(Cursor::new(start).chain(input))),
+        Box::new(BufReader::with_capacity(
+            READ_BYTES,
+            Cursor::new(start).chain(input),
+        )),
     ))
 }
 

@@ -23,11 +23,14 @@ fn start_as_nobody(scratch: &Scratch, program: &str) -> Command {
 #[test]
 fn gcc_has_whole_stacks_and_one_line_says_what_is_given_up() {
     let scratch = nobodys_folder();
+    // One stack in 200 is cut, so it takes thousands of samples to tell that from one in 100.
     let sources = ["enough", "gun", "gzappend", "gzjoin"]
+        .repeat(8)
+        .into_iter()
         .map(|name| format!("/usr/share/doc/zlib1g-dev/examples/{name}.c").into());
     let output = measure(
         &scratch,
-        [args!["-r", "none", "gcc", "-O2", "-c"], sources.to_vec()].concat(),
+        [args!["-r", "none", "gcc", "-O2", "-c"], sources.collect()].concat(),
     )
     .exits(0);
     let lines = Vec::from_iter(output.stderr.lines().filter(|line| line.contains("eBPF")));

@@ -58,11 +58,18 @@ impl Cache {
     /// `None` if the file does not answer just now.
     pub fn part(&self, file: u64, binary: &Binary, address: u64) -> Option<Arc<Part>> {
         let start = address - address % u64::from(RANGE_BYTES);
-        let known = self.get((file, Some(start)));
-        let sources = self.get((file, None));
-        if let Some(Entry::Part(part)) = known {
-            return Some(part);
-        }
+        let sources = {
+            let mut entries = lock(&self.entries);
+            if let Some((Entry::Part(part), _)) = entries.by_use.get(&(file, Some(start))) {
+                let part = part.clone();
+                entries.by_use.promote(&(file, None));
+                return Some(part);
+            }
+            entries
+                .by_use
+                .get(&(file, None))
+                .map(|(entry, _)| entry.clone())
+        };
         let sources = match sources {
             Some(Entry::Sources(sources)) => sources,
             _ => Arc::new(unless_stalled(|| {
@@ -87,10 +94,6 @@ impl Cache {
 
     pub fn clear(&self) {
         lock(&self.entries).shrink_to(0);
-    }
-
-    fn get(&self, key: Key) -> Option<Entry> {
-        Some(lock(&self.entries).by_use.get(&key)?.0.clone())
     }
 
     fn put(&self, key: Key, bytes: usize, entry: Entry) {

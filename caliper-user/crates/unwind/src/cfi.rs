@@ -42,14 +42,15 @@ pub struct Row<'a> {
     /// The register whose rule gives the return address.
     pub return_register: Register,
     pub encoding: Encoding,
-    section: &'a [u8],
+    pub section: &'a [u8],
 }
 
-impl<'a> Row<'a> {
-    pub fn expression(&self, place: &UnwindExpression<usize>) -> Option<Expression<Bytes<'a>>> {
-        let bytes = self.section.get(place.offset..)?.get(..place.length)?;
-        Some(Expression(Bytes::new(bytes, LittleEndian)))
-    }
+pub fn expression<'a>(
+    section: &'a [u8],
+    place: &UnwindExpression<usize>,
+) -> Option<Expression<Bytes<'a>>> {
+    let bytes = section.get(place.offset..)?.get(..place.length)?;
+    Some(Expression(Bytes::new(bytes, LittleEndian)))
 }
 
 /// Puts functions in the order of their addresses. Of two that overlap, the first stays.
@@ -135,6 +136,17 @@ impl Function {
             section: section.clone(),
             offset: entry.offset(),
             base,
+        })
+    }
+
+    pub fn section_bytes(&self) -> &[u8] {
+        &self.section.bytes
+    }
+
+    /// What `take` makes of the row of an address.
+    pub fn at<T>(&self, context: &mut Context, address: u64, take: fn(&Row) -> T) -> Option<T> {
+        self.find_in_rows(context, |row| {
+            row.rules.contains(address).then(|| take(row))
         })
     }
 

@@ -1,64 +1,20 @@
 //! Walks a copy of a stack, with every register and the full call frame information.
 
-use std::cell::Cell;
 use std::sync::Arc;
 
 use bytemuck::Zeroable;
 use caliper_binary::Binary;
-use caliper_common::arch::RED_ZONE;
 use caliper_common::record::CopyContext;
 use caliper_common::rule::{Kind, Rule};
 use caliper_common::runtime::Left;
 use caliper_common::status::StackStatus;
 use caliper_common::walk::{Cursor, MAX_FRAMES, Memory, Reached, Step};
-use gimli::{CfaRule, EvaluationResult, RegisterRule, UnwindExpression, Value};
 
 use super::Part;
 use super::arch::{self, RegisterFile};
-use super::cfi::{Context, Row};
-
-const MAX_EXPRESSION_STEPS: u32 = 256;
-
-/// Some stretches of a thread's stack. It lives only in memory.
-#[derive(Debug, Default)]
-pub struct StackCopy {
-    stretches: Vec<(u64, Vec<u8>)>,
-    /// Whether anything has been asked for that is not here.
-    missed: Cell<bool>,
-}
-
-impl StackCopy {
-    pub fn new(address: u64, bytes: Vec<u8>) -> Self {
-        Self {
-            stretches: vec![(address, bytes)],
-            missed: Cell::new(false),
-        }
-    }
-
-    pub fn of_bytes(address: u64, bytes: &[u8]) -> Self {
-        Self::new(address, bytes.to_vec())
-    }
-
-    pub fn add(&mut self, address: u64, bytes: &[u8]) {
-        match self.stretches.last_mut() {
-            Some((start, last)) if *start + last.len() as u64 == address => last.extend(bytes),
-            _ => self.stretches.push((address, bytes.to_vec())),
-        }
-    }
-
-    pub fn size(&self) -> usize {
-        self.stretches.iter().map(|(_, bytes)| bytes.len()).sum()
-    }
-
-    pub fn word(&self, address: u64) -> Option<u64> {
-        let word = self.stretches.iter().find_map(|(start, bytes)| {
-            let at = usize::try_from(address.checked_sub(*start)?).ok()?;
-            Some(u64::from_le_bytes(*bytes.get(at..)?.first_chunk()?))
-        });
-        self.missed.set(self.missed.get() || word.is_none());
-        word
-    }
-}
+use super::cfi::Context;
+use super::full_rules::{FullRules, RecentRules};
+pub use super::stack_copy::StackCopy;
 
 /// What lies at an address of the process.
 pub enum Code<'a> {
@@ -122,6 +78,7 @@ impl<G: Guide> Guide for Option<G> {
 #[derive(Default)]
 pub struct Walker {
     context: Box<Context>,
+    recent: RecentRules,
 }
 
 /// How to leave one frame: a rule, and what the full rules gave if there are any.
@@ -247,7 +204,7 @@ impl Walker {
 
     fn way_out(
         &mut self,
-        (binary, part, address): (&Binary, &Part, u64),
+        (binary, part, address): (&Binary, &Arc<Part>, u64),
         cursor: &Cursor,
         registers: &RegisterFile,
         stack: &StackCopy,
@@ -260,101 +217,22 @@ impl Walker {
         {
             return (rule, None);
         }
-        let way = function.find_in_rows(&mut self.context, |row| {
-            row.rules.contains(address).then(|| {
-                // Only a compact rule can find a lost stack pointer again.
-                if !cursor.knows_sp() {
-                    return (arch::compact_rule(row), None);
-                }
-                let caller = evaluate(row, registers, stack);
-                let rule = match caller {
-                    Err(StackStatus::Complete) => Rule::END,
-                    _ if row.is_signal_frame => Rule::SIGNAL,
-                    _ => Rule::FALLBACK,
-                };
-                (rule, Some(caller))
-            })
-        });
-        way.unwrap_or((Rule::FALLBACK, Some(Err(StackStatus::BadUnwindInfo))))
-    }
-}
-
-/// The caller's registers by the rules of one row.
-pub(super) fn evaluate(
-    row: &Row,
-    registers: &RegisterFile,
-    stack: &StackCopy,
-) -> Result<RegisterFile, StackStatus> {
-    const BAD: StackStatus = StackStatus::BadUnwindInfo;
-    let load = |address| stack.word(address).ok_or(StackStatus::UnreadableStack);
-    let own = |register| registers.get(register).ok_or(BAD);
-    let compute = |place: &UnwindExpression<usize>, initial: Option<u64>| {
-        let mut evaluation = row.expression(place).ok_or(BAD)?.evaluation(row.encoding);
-        evaluation.set_max_iterations(MAX_EXPRESSION_STEPS);
-        if let Some(value) = initial {
-            evaluation.set_initial_value(value);
+        const BROKEN: Way = (Rule::FALLBACK, Some(Err(StackStatus::BadUnwindInfo)));
+        // Only a compact rule can find a lost stack pointer again.
+        if !cursor.knows_sp() {
+            let rule = function.at(&mut self.context, address, arch::compact_rule);
+            return rule.map_or(BROKEN, |rule| (rule, None));
         }
-        let mut state = evaluation.evaluate();
-        loop {
-            state = match state.or(Err(BAD))? {
-                EvaluationResult::Complete => break,
-                EvaluationResult::RequiresRegister { register, .. } => {
-                    evaluation.resume_with_register(Value::Generic(own(register)?))
-                }
-                EvaluationResult::RequiresMemory {
-                    address,
-                    size: size @ 1..=8,
-                    ..
-                } => {
-                    let value = load(address)? & u64::MAX >> (64 - 8 * size);
-                    evaluation.resume_with_memory(Value::Generic(value))
-                }
-                _ => return Err(BAD),
-            };
-        }
-        let value = evaluation.value_result().ok_or(BAD)?;
-        value.to_u64(u64::MAX).or(Err(BAD))
-    };
-
-    let Some(return_rule) = arch::return_address_rule(row) else {
-        return Err(StackStatus::Complete);
-    };
-    let cfa = match row.rules.cfa() {
-        CfaRule::RegisterAndOffset { register, offset } => {
-            own(*register)?.wrapping_add_signed(*offset)
-        }
-        CfaRule::Expression(place) => compute(place, None)?,
-    };
-    let recover = |register, rule: &RegisterRule<usize>| match rule {
-        RegisterRule::SameValue => own(register),
-        RegisterRule::Offset(offset) => {
-            let place = cfa.wrapping_add_signed(*offset);
-            // The rule outlasts an epilogue's `pop`, and perf copies nothing below the stack pointer.
-            let is_popped =
-                own(arch::SP).is_ok_and(|sp| (1..=RED_ZONE).contains(&sp.wrapping_sub(place)));
-            load(place).or_else(|error| own(register).ok().filter(|_| is_popped).ok_or(error))
-        }
-        RegisterRule::ValOffset(offset) => Ok(cfa.wrapping_add_signed(*offset)),
-        RegisterRule::Register(other) => own(*other),
-        RegisterRule::Expression(place) => load(compute(place, Some(cfa))?),
-        RegisterRule::ValExpression(place) => compute(place, Some(cfa)),
-        _ => Err(BAD),
-    };
-    // A register with no rule keeps its value.
-    let mut caller = registers.clone();
-    caller.set(arch::SP, Some(cfa));
-    for (register, rule) in row.rules.registers() {
-        caller.set(*register, recover(*register, rule).ok());
+        let read = || function.at(&mut self.context, address, FullRules::of);
+        let Some(rules) = self.recent.get(part, address, read) else {
+            return BROKEN;
+        };
+        let caller = rules.evaluate(function.section_bytes(), registers, stack);
+        let rule = match caller {
+            Err(StackStatus::Complete) => Rule::END,
+            _ if rules.is_signal_frame => Rule::SIGNAL,
+            _ => Rule::FALLBACK,
+        };
+        (rule, Some(caller))
     }
-    caller.set(arch::PC, Some(recover(row.return_register, &return_rule)?));
-    if !row.is_signal_frame {
-        caller.forget_link();
-    }
-    // A stack only grows one way, unless the rules say outright where the caller's is.
-    let switches = row.is_signal_frame || row.rules.register(arch::SP).is_some();
-    let stands_still = cfa == own(arch::SP)? && matches!(return_rule, RegisterRule::Offset(_));
-    if !switches && (cfa < own(arch::SP)? || stands_still) {
-        return Err(BAD);
-    }
-    Ok(caller)
 }

@@ -3,8 +3,9 @@
 use std::ops::Range;
 
 use super::cfi::{Context, Section, put_in_order};
-use super::copied::{StackCopy, evaluate};
+use super::copied::StackCopy;
 use super::flow::{Code, follow_code};
+use super::full_rules::FullRules;
 use super::{Part, arch};
 
 /// Takes any bytes as unwind data, as machine code and as a stack.
@@ -35,7 +36,7 @@ pub fn exercise(bytes: &[u8]) {
     for function in &part.functions {
         let _: Option<()> = function.find_in_rows(&mut context, |row| {
             let registers = arch::RegisterFile::new(&bytemuck::Zeroable::zeroed());
-            let _ = evaluate(row, &registers, &stack);
+            let _ = FullRules::of(row).evaluate(row.section, &registers, &stack);
             None
         });
     }

@@ -11,6 +11,7 @@ pub mod copied;
 mod derived;
 mod effect;
 mod flow;
+mod full_rules;
 mod fuzzing;
 mod go;
 pub mod nodes;
@@ -18,6 +19,7 @@ mod part;
 mod rows;
 mod sources;
 mod span;
+mod stack_copy;
 #[cfg(test)]
 mod tests;
 

@@ -11,8 +11,9 @@ use rustc_hash::FxHashMap;
 use super::arch::RegisterFile;
 use super::arch::tests::{CIE, instruction, large_files, registers};
 use super::cfi::{Context, Section};
-use super::copied::{StackCopy, evaluate};
+use super::copied::StackCopy;
 use super::flow::{Code, follow_code};
+use super::full_rules::FullRules;
 use super::span::{Derived, overlap};
 use super::{Cache, Part, first_range, nodes};
 
@@ -90,7 +91,8 @@ fn compare_with_gimli(part: &Part, rows: &[Row], stack: &StackCopy) -> (usize, u
                 } else {
                     Reached::RETURN
                 };
-                let theirs = evaluate(row, &RegisterFile::new(&registers), stack);
+                let theirs =
+                    FullRules::of(row).evaluate(row.section, &RegisterFile::new(&registers), stack);
                 let theirs = theirs.map(|caller| caller.cursor(reached));
                 assert_eq!(ours, theirs, "at {pc:#x}, {rule:?} for {:?}", row.rules);
                 assert!(

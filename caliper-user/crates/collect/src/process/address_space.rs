@@ -3,6 +3,7 @@
 //! The kernel reports no unmapping, so a mapping stays until another takes its place, or `/proc`
 //! has shown it to be gone.
 
+use std::cell::Cell;
 use std::cmp::Reverse;
 use std::ops::Range;
 use std::sync::Arc;
@@ -46,6 +47,8 @@ pub struct AddressSpace {
     dropped: Option<Replacement>,
     /// How many there were after the last pruning.
     pruned_to: usize,
+    /// The start of the mapping that was found last. A search by range allocates, and one by key does not.
+    last_found: Cell<u64>,
 }
 
 impl AddressSpace {
@@ -55,8 +58,14 @@ impl AddressSpace {
     }
 
     pub fn at(&self, address: u64) -> Option<&Mapping> {
-        let (_, Entry { mapping, .. }) = self.mappings.range(..=address).next_back()?;
-        mapping.range.contains(&address).then_some(mapping)
+        let holds = |entry: &&Entry| entry.mapping.range.contains(&address);
+        let search = || {
+            let (start, entry) = self.mappings.range(..=address).next_back()?;
+            self.last_found.set(*start);
+            Some(entry).filter(holds)
+        };
+        let last = self.mappings.get(&self.last_found.get()).filter(holds);
+        last.or_else(search).map(|entry| &entry.mapping)
     }
 
     /// The last mapping that starts at or before the address, and the first after it.

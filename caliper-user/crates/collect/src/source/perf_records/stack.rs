@@ -9,7 +9,7 @@ use perf_event_open_sys::bindings as abi;
 
 use super::record::{Mode, RawSample, UserState};
 use super::registers::registers;
-use super::tops;
+use super::tops::Top;
 use crate::event::{Sample, Task, UserStack};
 
 /// How much of a sample's stack is wanted.
@@ -48,8 +48,7 @@ impl RawSample {
         frames.take_while(|&word| word < abi::PERF_CONTEXT_MAX)
     }
 
-    /// `top` is where the thread's stack begins, or 0 until a copy has shown that.
-    pub fn into_sample(mut self, sampler: u8, walk: Walk, task: &Task, top: &mut u64) -> Sample {
+    pub fn into_sample(mut self, sampler: u8, walk: Walk, task: &Task, top: &mut Top) -> Sample {
         let is_in_kernel = self.mode == Mode::Kernel;
         let mut kernel_frames = Vec::new();
         if walk != Walk::Leaf {
@@ -105,7 +104,7 @@ fn walked(frames: Vec<u64>, status: StackStatus) -> UserStack {
     }
 }
 
-fn copied(user: UserState, task: &Task, known_top: &mut u64) -> UserStack {
+fn copied(user: UserState, task: &Task, known_top: &mut Top) -> UserStack {
     let registers = registers(&user.registers);
     // The kernel's workers inside a process, such as those of io_uring, have no program counter.
     if registers.pc == 0 {
@@ -115,15 +114,10 @@ fn copied(user: UserState, task: &Task, known_top: &mut u64) -> UserStack {
         return walked(vec![registers.pc], StackStatus::Unsupported);
     }
     let (is_first, sp) = (task.tid == task.key.pid, registers.sp);
-    let top = match (is_first, task.main_stack, *known_top) {
-        (true, known @ 1.., _) | (_, _, known @ 1..) => Some(known),
-        (true, ..) => tops::main_stack(sp, &user.stack),
-        (false, ..) => tops::thread_pointer(sp, &user.stack),
+    let top = match task.main_stack {
+        known @ 1.. if is_first => Some(known),
+        _ => known_top.find(is_first, (sp, &user.stack), user.is_cut),
     };
-    // What a cut copy shows may only look like the top.
-    if !user.is_cut {
-        *known_top = top.unwrap_or(0);
-    }
     let tops = StackTops {
         // On arm64 its highest bit tells how wide addresses are, which any stack's does.
         main: match (top.filter(|_| is_first), task.main_stack) {
@@ -164,7 +158,7 @@ mod tests {
             call_chain: call_chain.to_vec(),
             ..RawSample::default()
         };
-        let sample = raw.into_sample(0, walk, &Task::default(), &mut 0);
+        let sample = raw.into_sample(0, walk, &Task::default(), &mut Top::default());
         let UserStack::Walked { frames, status, .. } = sample.user_stack else {
             panic!("there was no copy");
         };

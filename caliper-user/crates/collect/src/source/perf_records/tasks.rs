@@ -15,6 +15,7 @@ use rustc_hash::FxHashMap;
 
 use super::record::{Mode, RawSample};
 use super::stack::Walk;
+use super::tops::Top;
 use crate::event::{Arguments, Event, Exec, Kind, ProcessEvent, Sample, Task, Usage};
 use crate::files::Thread;
 
@@ -30,8 +31,8 @@ pub struct Process {
     /// Its thread ID is 0, and its name that of the program.
     pub task: Task,
     ppid: u32,
-    /// Each with its name and, once a copy has shown it, the top of its stack.
-    threads: FxHashMap<u32, (Name, u64)>,
+    /// Each with its name and the top of its stack.
+    threads: FxHashMap<u32, (Name, Top)>,
     exec: Option<PendingExec>,
     has_exited: bool,
 }
@@ -323,7 +324,7 @@ impl Tasks {
         if walk == Walk::Whole && (task.in_exec || process.has_exited) {
             walk = Walk::KernelOnly;
         }
-        let mut unknown = 0;
+        let mut unknown = Top::default();
         let top = (process.threads.get_mut(&tid)).map_or(&mut unknown, |(_, top)| top);
         Some((task, Box::new(raw.into_sample(sampler, walk, &task, top))))
     }

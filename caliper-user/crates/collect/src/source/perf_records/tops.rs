@@ -4,6 +4,39 @@
 /// Arguments and their pointers take at most a quarter of the stack's limit, and rarely this much.
 const ARGUMENT_BYTES: u64 = 8 << 20;
 
+/// What the copies of one thread's stack have shown so far.
+#[derive(Clone, Copy, Default)]
+pub enum Top {
+    #[default]
+    Unknown,
+    /// What a cut copy shows may only look like the top, so each later copy is checked there.
+    Likely(u64),
+    Known(u64),
+}
+
+impl Top {
+    /// `is_first` is true of a process's first thread.
+    pub fn find(&mut self, is_first: bool, (sp, stack): (u64, &[u8]), is_cut: bool) -> Option<u64> {
+        let search = if is_first { main_stack } else { thread_pointer };
+        let found = match *self {
+            Self::Known(top) => return Some(top),
+            Self::Likely(top) if is_cut && top >= sp => {
+                let rest = stack.get((top - sp) as usize..)?;
+                search(top, rest).or_else(|| search(sp, stack))
+            }
+            _ => search(sp, stack),
+        };
+        if let Some(top) = found {
+            *self = if is_cut {
+                Self::Likely(top)
+            } else {
+                Self::Known(top)
+            };
+        }
+        found
+    }
+}
+
 /// The address of each pair of words that is aligned as a stack is, with the copy from there on.
 fn places(sp: u64, stack: &[u8]) -> impl DoubleEndedIterator<Item = (u64, &[u8])> {
     let offsets = (sp.wrapping_neg() % 16) as usize..stack.len();
@@ -15,7 +48,7 @@ fn words(bytes: &[u8]) -> impl Iterator<Item = u64> {
 }
 
 /// A program starts with the number of its arguments, then rising pointers to them, and then zero.
-pub fn main_stack(sp: u64, stack: &[u8]) -> Option<u64> {
+fn main_stack(sp: u64, stack: &[u8]) -> Option<u64> {
     let is_start = |&(address, rest): &(u64, &[u8])| {
         let (mut words, mut last) = (words(rest), address);
         let count = words.next().unwrap_or(0);
@@ -33,7 +66,7 @@ pub fn main_stack(sp: u64, stack: &[u8]) -> Option<u64> {
 
 /// On x86-64 a thread's own data lies above its stack, and begins with its own address. So does an
 /// empty list, but that has it twice.
-pub fn thread_pointer(sp: u64, stack: &[u8]) -> Option<u64> {
+fn thread_pointer(sp: u64, stack: &[u8]) -> Option<u64> {
     let is_own = |&(address, rest): &(u64, &[u8])| {
         let mut words = words(rest);
         words.next() == Some(address) && words.next() != Some(address)
@@ -58,6 +91,15 @@ mod tests {
             Some(SP + 32)
         );
         assert_eq!(main_stack(SP, bytemuck::cast_slice(&stack[..7])), None);
+    }
+
+    #[test]
+    fn a_top_that_a_cut_copy_showed_is_given_up_once_it_is_gone() {
+        let mut top = Top::default();
+        let mut find = |stack: &[u64]| top.find(false, (SP, bytemuck::cast_slice(stack)), true);
+        assert_eq!(find(&[0, 0, SP + 16, 0]), Some(SP + 16));
+        assert_eq!(find(&[0]), None);
+        assert_eq!(find(&[0, 0, 0, 0, SP + 32, 0]), Some(SP + 32));
     }
 
     #[test]

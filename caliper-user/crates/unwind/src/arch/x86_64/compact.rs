@@ -5,7 +5,7 @@ use caliper_common::rule::{Kind, Rule};
 use gimli::{CfaRule, Operation, Register, RegisterRule, UnwindExpression};
 
 use super::registers::{FP, PC, SP};
-use crate::cfi::Row;
+use crate::cfi::{Row, expression};
 use crate::words;
 
 /// `None` marks the outermost frame.
@@ -74,7 +74,7 @@ fn saved_at(row: &Row, register: Register) -> Option<(Register, i64)> {
 
 /// An expression that begins with a register and an offset: those, and the bytes after them.
 fn split<'a>(row: &Row<'a>, place: &UnwindExpression<usize>) -> Option<(Register, i64, &'a [u8])> {
-    let mut bytes = row.expression(place)?.0;
+    let mut bytes = expression(row.section, place)?.0;
     match Operation::parse(&mut bytes, row.encoding).ok()? {
         Operation::RegisterOffset {
             register,
