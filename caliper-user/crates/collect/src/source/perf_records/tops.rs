@@ -17,12 +17,14 @@ pub enum Top {
 impl Top {
     /// `is_first` is true of a process's first thread.
     pub fn find(&mut self, is_first: bool, (sp, stack): (u64, &[u8]), is_cut: bool) -> Option<u64> {
+        let is_top = if is_first { is_main_top } else { is_thread_top };
         let search = if is_first { main_stack } else { thread_pointer };
         let found = match *self {
             Self::Known(top) => return Some(top),
-            Self::Likely(top) if is_cut && top >= sp => {
-                let rest = stack.get((top - sp) as usize..)?;
-                search(top, rest).or_else(|| search(sp, stack))
+            Self::Likely(top)
+                if is_cut && top >= sp && is_top(&(top, stack.get((top - sp) as usize..)?)) =>
+            {
+                Some(top)
             }
             _ => search(sp, stack),
         };
@@ -47,31 +49,33 @@ fn words(bytes: &[u8]) -> impl Iterator<Item = u64> {
     bytes.as_chunks().0.iter().copied().map(u64::from_le_bytes)
 }
 
-/// A program starts with the number of its arguments, then rising pointers to them, and then zero.
 fn main_stack(sp: u64, stack: &[u8]) -> Option<u64> {
-    let is_start = |&(address, rest): &(u64, &[u8])| {
-        let (mut words, mut last) = (words(rest), address);
-        let count = words.next().unwrap_or(0);
-        let mut rises = |pointer: u64| {
-            pointer.wrapping_sub(address) < ARGUMENT_BYTES
-                && std::mem::replace(&mut last, pointer) < pointer
-        };
-        count > 0
-            && (0..count).all(|_| words.next().is_some_and(&mut rises))
-            && words.next() == Some(0)
-            && words.next().is_some_and(|first| first == 0 || rises(first))
+    Some(places(sp, stack).rfind(is_main_top)?.0)
+}
+
+fn thread_pointer(sp: u64, stack: &[u8]) -> Option<u64> {
+    Some(places(sp, stack).find(is_thread_top)?.0)
+}
+
+/// A program starts with the number of its arguments, then rising pointers to them, and then zero.
+fn is_main_top(&(address, rest): &(u64, &[u8])) -> bool {
+    let (mut words, mut last) = (words(rest), address);
+    let count = words.next().unwrap_or(0);
+    let mut rises = |pointer: u64| {
+        pointer.wrapping_sub(address) < ARGUMENT_BYTES
+            && std::mem::replace(&mut last, pointer) < pointer
     };
-    Some(places(sp, stack).rfind(is_start)?.0)
+    count > 0
+        && (0..count).all(|_| words.next().is_some_and(&mut rises))
+        && words.next() == Some(0)
+        && words.next().is_some_and(|first| first == 0 || rises(first))
 }
 
 /// On x86-64 a thread's own data lies above its stack, and begins with its own address. So does an
 /// empty list, but that has it twice.
-fn thread_pointer(sp: u64, stack: &[u8]) -> Option<u64> {
-    let is_own = |&(address, rest): &(u64, &[u8])| {
-        let mut words = words(rest);
-        words.next() == Some(address) && words.next() != Some(address)
-    };
-    Some(places(sp, stack).find(is_own)?.0)
+fn is_thread_top(&(address, rest): &(u64, &[u8])) -> bool {
+    let mut words = words(rest);
+    words.next() == Some(address) && words.next() != Some(address)
 }
 
 #[cfg(test)]
