@@ -163,7 +163,10 @@ mod guest {
         for (level, sees_kernel) in [("1", true), ("2", false)] {
             measure_at(level).exits(0);
             let samples = scratch.table("samples");
-            assert_eq!(samples.having("module", "[kernel]").len() > 0, sees_kernel);
+            assert_eq!(
+                !samples.having("module", "[kernel]").is_empty(),
+                sees_kernel
+            );
             assert_path(&[samples], &["_start", "*", "main", "spin"]);
         }
     }

@@ -23,13 +23,15 @@ const VDSO: &str = "[vdso]";
 /// Each takes a descriptor, and any more are left unnamed.
 const MOST_FILES: usize = 1 << 16;
 
+/// A path, an inode and a build ID.
+type FileKey = (PathBuf, u64, Option<Vec<u8>>);
+
 pub struct RecordedFiles {
     root: Arc<Root>,
     downloader: Downloader,
     /// When the recording was last written.
     written: Micros,
-    /// By path, inode and build ID.
-    known: FxHashMap<(PathBuf, u64, Option<Vec<u8>>), Arc<CodeFile>>,
+    known: FxHashMap<FileKey, Arc<CodeFile>>,
     /// Those that were taken on trust.
     unproven: Vec<Weak<MappedFile>>,
 }
