@@ -394,3 +394,26 @@ fn the_gui_serves_a_file() {
         "{flame}"
     );
 }
+
+#[test]
+fn recordings_of_launched_programs_are_compared_run_by_run() {
+    let scratch = Scratch::new();
+    for (file, ms) in [("short.data", 100), ("long.data", 300)] {
+        let record = args!["record", "-e", "page-faults", "-c", 1, "-o", file];
+        perf(
+            &scratch,
+            [record, args![crate::support::spinner("spin"), ms]].concat(),
+        );
+    }
+    let words = args!["diff", "short.data", "long.data"];
+    let by_default = scratch.ok(words.clone()).stdout;
+    let [per_run, per_second] = ["run", "second"].map(|per| {
+        scratch
+            .ok([words.clone(), args!["--per", per]].concat())
+            .stdout
+    });
+    assert!(
+        by_default == per_run && by_default != per_second,
+        "{by_default}"
+    );
+}

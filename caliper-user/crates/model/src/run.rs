@@ -57,6 +57,15 @@ impl Run {
         }
     }
 
+    /// Whether it has a launched program from start to end, as opposed to a stretch of time.
+    pub fn has_whole_program(&self) -> bool {
+        self.target.exit_status.is_some()
+            || self
+                .notes
+                .iter()
+                .any(|note| note.kind == Note::PROGRAM_ENDED)
+    }
+
     /// The name of the other tool's file that it was read from.
     pub fn file(&self) -> Option<&String> {
         (self.labels.get(Self::FILE_LABEL)).filter(|_| self.collector() == "file")
@@ -262,6 +271,8 @@ impl Note {
     /// The kinds that every run of the perf collector has, and every run that was read from a file.
     pub const PERF_COLLECTOR: &str = "perf_collector";
     pub const IMPORTED: &str = "imported";
+    /// It stands for the exit status, which perf does not record.
+    pub const PROGRAM_ENDED: &str = "program_ended";
 
     pub fn info(kind: &str, message: impl Into<String>) -> Self {
         Self {

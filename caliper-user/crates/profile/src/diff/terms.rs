@@ -258,7 +258,7 @@ fn check_runs(side: &str, profile: &Profile, remarks: &mut Remarks) {
 /// A program that ran to its end did a fixed amount of work. Any other run saw a stretch of time.
 fn natural_basis(profiles: [&Profile; 2], remarks: &mut Remarks) -> Per {
     let runs = || profiles.iter().flat_map(|profile| profile.runs());
-    let ended = runs().filter_map(|run| run.target.exit_status).count();
+    let ended = runs().filter(|run| run.has_whole_program()).count();
     if ended == runs().count() {
         return Per::Run;
     }

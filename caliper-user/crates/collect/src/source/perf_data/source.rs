@@ -50,6 +50,8 @@ pub struct RecordedSource {
     time_ns: u64,
     /// Its copies of stacks are another architecture's.
     is_foreign: bool,
+    /// The PID of the program that perf has launched, and whether that has ended.
+    launched: Option<(u32, bool)>,
 }
 
 impl RecordedSource {
@@ -84,6 +86,7 @@ impl RecordedSource {
             first_ns,
             time_ns: first_ns,
             is_foreign: !features.arch.is_empty() && features.arch != host::uname().arch,
+            launched: None,
             recording,
         })
     }
@@ -119,7 +122,9 @@ impl RecordedSource {
         match record {
             Record::Sample(raw) => self.divide(*raw, event),
             Record::Mmap(mmap) if mmap.is_code && mmap.mode == Mode::User => self.map(&mmap),
-            Record::Name { name, .. } if name == LAUNCHER => {}
+            Record::Name { thread, name, .. } if name == LAUNCHER => {
+                self.launched = Some((thread.0, false))
+            }
             Record::Name {
                 thread,
                 name,
@@ -139,7 +144,12 @@ impl RecordedSource {
                 // It may never map anything itself, and must still not be looked for on this host.
                 self.emit_mapping(child.0, Mapping::new(0..0, 0, None));
             }
-            Record::Exit(thread) => drop(self.tasks.exit(thread, time_ns, || (None, None))),
+            Record::Exit(thread) => {
+                let ended = self.tasks.exit(thread, time_ns, || (None, None));
+                if let Some((pid, has_ended)) = &mut self.launched {
+                    *has_ended |= ended.is_some() && *pid == thread.0;
+                }
+            }
             Record::Lost(records) => {
                 let sampler = self.samplers[event].unwrap_or(0);
                 if let Some(totals) = self.totals.get_mut(usize::from(sampler)) {
@@ -320,6 +330,10 @@ impl EventSource for RecordedSource {
         }
         if last {
             batch.notes.extend(self.notes());
+            if let Some((_, true)) = self.launched {
+                let message = "perf launched the program, and recorded it to its end";
+                batch.notes.push(Note::info(Note::PROGRAM_ENDED, message));
+            }
         }
     }
 }
