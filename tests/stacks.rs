@@ -250,7 +250,9 @@ fn each_sample_uses_the_library_of_its_own_moment() {
         let build = Build::c("plugin.c").flags(args!["-shared", "-fPIC"]);
         build.flags(defines).named(&format!("{name}.so")).path()
     };
-    let (first, second) = (library("first", 512), library("other", 8192));
+    // Without eBPF a copy ends at an untouched page, and a larger frame may hold one.
+    let large = if uses_perf_collector() { 2048 } else { 8192 };
+    let (first, second) = (library("first", 512), library("other", large));
     for samples in walks(args![
         "-s",
         FAULTS,
