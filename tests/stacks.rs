@@ -231,6 +231,7 @@ fn a_frameless_go_leaf_keeps_its_caller() {
 
 #[test]
 fn lazy_binding_and_lld_stubs_are_whole() {
+    needs_ebpf!("these processes are shorter than a period, and so have hardly any samples");
     let flags = args!["-fuse-ld=lld", "-Wl,-z,lazy"];
     let program = Build::c("spinner.c").compiler("clang").flags(flags).path();
     for samples in walks(args![Build::c("repeat.c").path(), 400, program, 0.01]) {

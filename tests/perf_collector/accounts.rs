@@ -99,13 +99,11 @@ fn samples_that_find_no_room_are_counted_as_lost() {
         caliper.wait_for("done");
         caliper.signal(Signal::SIGCONT);
         caliper.wait().prints("lost, as Caliper fell behind");
-        let (run, kept) = (
-            squared_run(&scratch),
-            scratch.table("samples").having("function", "spin").len() as i64,
-        );
+        let run = squared_run(&scratch);
+        let [kept, lost, missed] = ["samples", "lost", "missed"].map(|column| run.int(column));
         assert!(
-            kept < 600 && kept + run.int("lost") >= total,
-            "{kept}: {run:?}"
+            lost > kept && kept + lost >= total && missed == 0,
+            "{run:?}"
         );
     }
 }
