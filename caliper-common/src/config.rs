@@ -108,6 +108,8 @@ pub struct Config {
     pub counts_callers: u32,
     /// 1 if user space removes a probe once it has been hit, and so must hear of that at once.
     pub removes_probes: u32,
+    /// How many samples of allocations can be taken at once: a power of two, or 0 if none are.
+    pub heap_slots: u32,
     /// 1 to walk the frames of language runtimes.
     pub runtimes: u32,
     /// 1 if the kernel has the fields that tell of waits for a CPU.

@@ -47,6 +47,17 @@ pub struct FaultAddress {
     pub file: [u8; 64],
 }
 
+impl FaultAddress {
+    /// For what has no address, only one of the kinds of [`memory`].
+    pub const fn in_memory(memory: u64) -> Self {
+        Self {
+            address: 0,
+            memory,
+            file: [0; 64],
+        }
+    }
+}
+
 /// Laid out as the kernel's `bpf_perf_event_value`.
 #[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
 #[repr(C)]

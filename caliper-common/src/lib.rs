@@ -8,6 +8,7 @@
 pub mod arch;
 pub mod config;
 pub mod detail;
+pub mod heap;
 pub mod probe;
 pub mod record;
 pub mod rule;

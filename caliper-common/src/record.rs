@@ -45,6 +45,8 @@ pub mod kind {
     pub const RUNTIME_FRAMES: u32 = 9;
     /// A [`NewFunction`](crate::runtime::NewFunction).
     pub const NEW_FUNCTION: u32 = 10;
+    /// A [`BlockChange`](crate::heap::BlockChange).
+    pub const BLOCK: u32 = 11;
 }
 
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]

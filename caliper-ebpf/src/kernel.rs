@@ -1,6 +1,7 @@
 //! Reads the kernel's memory and the settings that user space has written, by safe forms of the helpers.
 
 use core::ffi::c_void;
+use core::intrinsics::{AtomicOrdering, atomic_xadd};
 
 use aya_ebpf::helpers::generated as helper;
 use bytemuck::{Pod, Zeroable};
@@ -72,6 +73,13 @@ impl Pointer for Typed {
 pub fn read_volatile<T: Copy>(value: &T) -> T {
     // SAFETY: a reference is valid for reads.
     unsafe { core::ptr::read_volatile(value) }
+}
+
+/// For a counter in a map that a probe's program changes, as another run of it may preempt that.
+#[inline(always)]
+pub fn add_atomically(counter: &mut u64, amount: u64) {
+    // SAFETY: a reference is valid for writes.
+    unsafe { atomic_xadd::<u64, u64, { AtomicOrdering::Relaxed }>(counter, amount) };
 }
 
 /// Reads kernel memory. A bad address gives zeros.

@@ -12,7 +12,7 @@ use crate::cgroup::Cgroup;
 use crate::kernel::{config, field, header, read_string, read_user, read_volatile};
 use crate::maps::{MEMBERS, count_error, lookup, own_slot, send_lifecycle};
 use crate::task::{DYING, Task};
-use crate::{run_queue, runtime};
+use crate::{heap, run_queue, runtime};
 
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
@@ -81,7 +81,9 @@ pub fn sched_process_fork(context: RawTracePointContext) -> u32 {
     if describe(&mut record, kind::FORK, child) {
         runtime::inherit(parent_pid, record.image.pid);
         record.parent = parent.image(parent_pid);
-        send_lifecycle(bytemuck::bytes_of(&record), record.cgroup_matches == 0);
+        // A new process has no probes until user space has heard of it.
+        let urgent = record.cgroup_matches == 0 || config!(heap_slots) != 0;
+        send_lifecycle(bytemuck::bytes_of(&record), urgent);
     }
     0
 }
@@ -125,6 +127,7 @@ pub fn sched_process_exec(context: RawTracePointContext) -> u32 {
 pub fn sched_process_exit(context: RawTracePointContext) -> u32 {
     let task = Task(context.arg(0));
     run_queue::close_account(task);
+    heap::forget_thread();
     let signal: u64 = field!(task.0, task_signal);
     let live_threads: u32 = field!(signal, signal_live);
     let mut record = Lifecycle::zeroed();

@@ -1,4 +1,5 @@
-//! Caliper's kernel programs: they sample, time waits, count events and hits, and follow processes, cgroups and CPUs.
+//! Caliper's kernel programs: they sample, time waits, count events and hits, watch allocators, and follow
+//! processes, cgroups and CPUs.
 
 #![no_std]
 #![no_main]
@@ -11,6 +12,7 @@ mod cgroup;
 mod copy;
 mod counts;
 mod fault_address;
+mod heap;
 mod hotplug;
 mod kernel;
 mod lifecycle;

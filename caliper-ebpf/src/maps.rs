@@ -1,7 +1,5 @@
 //! The maps that user space reads or writes, and the ways into the ring buffers.
 
-use core::intrinsics::{AtomicOrdering, atomic_xadd};
-
 use aya_ebpf::bindings::{
     BPF_F_NO_PREALLOC, BPF_RB_AVAIL_DATA, BPF_RB_FORCE_WAKEUP, BPF_RB_NO_WAKEUP,
 };
@@ -15,7 +13,7 @@ use caliper_common::record::ImageKey;
 use caliper_common::statistics::{SampleStatistics, error_counter};
 use caliper_common::table::{Mappings, Node, NodeKey, RangeKey};
 
-use crate::kernel::config;
+use crate::kernel::{add_atomically, config};
 
 /// The PIDs of the measured tree.
 #[map]
@@ -113,8 +111,7 @@ pub fn send_lifecycle(record: &[u8], urgent: bool) {
 #[inline(always)]
 pub fn count_error(index: u32) {
     if let Some(count) = own_slot(&ERROR_COUNTERS, index) {
-        // SAFETY: it is a counter in a map. A probe's program may be preempted by another run of it.
-        unsafe { atomic_xadd::<u64, u64, { AtomicOrdering::Relaxed }>(count, 1) };
+        add_atomically(count, 1);
     }
 }
 

@@ -47,6 +47,7 @@ Examples:
   caliper -s 250us,10% -d fast ./bench  sample faster, and save in ./fast
   caliper overview -o rpt ./server      CPU time, cache misses and waits in one report
   caliper offcpu --min-wait 5ms 1234    what a process waits for
+  caliper heap ./app                    who allocates, and who never frees
   caliper ecount --repeat 5 ./bench     exact totals, with their mean and spread
   caliper fcount ./server               how often each function is called
   caliper report                        print the latest run again

@@ -16,7 +16,7 @@ use itertools::Itertools;
 
 use caliper_export::folded::{self, Value};
 use caliper_export::{firefox, flamegraph, html, lcov, pprof};
-use caliper_model::{EventKind, ProbeMode};
+use caliper_model::{ALLOCATED, EventKind, LIVE, ProbeMode, Unit};
 use caliper_query::write::json::JsonWriter;
 use caliper_query::write::parquet::ParquetWriter;
 use caliper_sys::output;
@@ -240,10 +240,11 @@ impl ExportArgs {
             }
             Format::Folded => {
                 let event = self.event(profile)?;
-                let of_waits = profile.catalog.events[event].kind == EventKind::Waits;
+                let sampled = &profile.catalog.events[event];
+                let is_weighed = sampled.kind == EventKind::Waits || sampled.unit == Unit::Bytes;
                 let value =
-                    (self.value.or(of_waits.then_some(Value::Weight))).unwrap_or(Value::Samples);
-                if value == Value::Samples && !of_waits && profile.has_uneven_periods(event) {
+                    (self.value.or(is_weighed.then_some(Value::Weight))).unwrap_or(Value::Samples);
+                if value == Value::Samples && !is_weighed && profile.has_uneven_periods(event) {
                     log::warn!(
                         "the samples were taken at different rates, so their numbers mislead; give --value weight"
                     );
@@ -265,7 +266,15 @@ impl ExportArgs {
                 };
                 html::write(out, profile, &events, self.group_by)
             }
-            Format::Pprof => pprof::write(out, profile, self.event(profile)?),
+            Format::Pprof => {
+                let of_heap = [ALLOCATED, LIVE].map(|name| profile.event(Some(name)));
+                match of_heap {
+                    [Ok(allocated), Ok(live)] if self.event.is_none() => {
+                        pprof::write(out, profile, &[allocated, live])
+                    }
+                    _ => pprof::write(out, profile, &[self.event(profile)?]),
+                }
+            }
             Format::Firefox => {
                 let gzip = extension(&self.output_file) == "gz";
                 firefox::write(out, profile, self.event(profile)?, gzip)

@@ -5,6 +5,7 @@ use std::ffi::{OsStr, OsString};
 use anyhow::{Context, Result};
 use caliper_base::error::usage;
 use caliper_plan::event::EventName;
+use caliper_plan::heap::MaxSlowdown;
 use caliper_plan::measurement::Measurement;
 use caliper_plan::quantity::{parse_min_wait, parse_switch_interval};
 use caliper_plan::sampling::Spec;
@@ -74,6 +75,7 @@ impl Layer {
             for value in words.iter().filter_map(|word| value_of(word)) {
                 match long.as_str() {
                     "metrics" => drop(EventName::parse_list(value)?),
+                    "max-slowdown" => drop(MaxSlowdown::parse(value)?),
                     "min-wait" => drop(parse_min_wait(value)?),
                     "switch-interval" => drop(parse_switch_interval(value)?),
                     _ if long.ends_with("sampling-spec") => drop(Spec::parse(value)?),

@@ -73,22 +73,7 @@ fn parse_retention(text: &str) -> Result<Micros, &'static str> {
 
 /// `K`, `M`, `G` and `T` go by 1024 as they do for systemd, and so does `KiB`. `KB` goes by 1000.
 pub fn parse_size(text: &str) -> Result<u64, &'static str> {
-    let lower = text.trim().to_ascii_lowercase();
-    let number = lower.trim_end_matches(char::is_alphabetic);
-    let unit = &lower[number.len()..];
-    let prefix = unit.get(..1).and_then(|letter| "kmgt".find(letter));
-    let power = prefix.map(|index| index as i32 + 1);
-    let scale = match (power, unit.get(1..)) {
-        (Some(power), Some("b")) => Some(1000f64.powi(power)),
-        (Some(power), Some("" | "i" | "ib")) => Some(1024f64.powi(power)),
-        _ => matches!(unit, "" | "b").then_some(1.0),
-    };
-    match (Quantity::parse(number), scale) {
-        (Some(Quantity::Number(count)), Some(scale)) if (1.0..1e18).contains(&(count * scale)) => {
-            Ok((count * scale) as u64)
-        }
-        _ => Err("give a size above 0, such as 200MB or 2GiB"),
-    }
+    caliper_plan::quantity::parse_size(text).ok_or("give a size above 0, such as 200MB or 2GiB")
 }
 
 #[cfg(test)]

@@ -14,7 +14,7 @@ use super::library;
 use super::reply::Refusal;
 
 /// The options that a form may give, by their long names. None of them is a path to read or write.
-pub const OPTIONS: [&str; 25] = [
+pub const OPTIONS: [&str; 26] = [
     "cgroup",
     "exclude-cgroup",
     "unit",
@@ -32,6 +32,7 @@ pub const OPTIONS: [&str; 25] = [
     "unwind",
     "no-runtimes",
     "min-wait",
+    "max-slowdown",
     "switch-interval",
     "fprof-sampling-spec",
     "dcache-sampling-spec",

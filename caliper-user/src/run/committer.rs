@@ -95,6 +95,7 @@ impl Committer {
         (batch.rows.processes).extend(batch.images.into_iter().map(|image| image.process));
         self.append(batch.rows);
         self.run.probes = batch.probes;
+        self.run.heap = batch.heap;
         self.run.end = batch.time.max(self.run.start);
         self.run.events = batch.events;
         for note in batch.notes {

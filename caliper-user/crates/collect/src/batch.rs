@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use caliper_binary::MappedFile;
-use caliper_model::{FrameId, Micros, Note, RunEvent, RunProbes, Segment};
+use caliper_model::{FrameId, Micros, Note, RunEvent, RunHeap, RunProbes, Segment};
 use caliper_symbolize::FrameAddress;
 
 use crate::process::ImageRow;
@@ -22,6 +22,7 @@ pub struct Batch {
     /// from being released before then.
     pub listed: Vec<(FrameId, Arc<MappedFile>)>,
     pub probes: Option<RunProbes>,
+    pub heap: Option<RunHeap>,
     /// A note replaces any earlier one of its kind.
     pub notes: Vec<Note>,
     /// The totals so far.

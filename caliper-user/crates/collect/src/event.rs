@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use caliper_common::detail::{Count, FaultAddress, WAKER_FRAMES};
+use caliper_common::heap::BlockChange;
 use caliper_common::probe::HitKey;
 use caliper_common::record::{CopyContext, ImageKey};
 use caliper_common::runtime::RuntimeFrame;
@@ -27,6 +28,7 @@ pub enum Kind {
     },
     /// Of one stack of one image. Its sample comes next, or when its wait ends.
     NewFunctions(Vec<NewFunction>),
+    Heap(HeapEvent),
     /// Nothing but that the time has come.
     Tick,
 }
@@ -34,12 +36,57 @@ pub enum Kind {
 /// What a measurement has found out about one thread.
 pub enum ThreadEvent {
     Sample(Box<Sample>),
+    /// A sample that was taken in an allocator, and the address that this will return to.
+    Allocation(Box<Sample>, u64),
     /// The user stack of a wait whose sample comes when it ends.
     WaitBegan(Box<UserStack>),
     /// What it has counted since its last such event, by counter.
     Counts(Vec<Count>),
     /// It has hit a probe from a new caller, which is at this address if callers are counted.
     FirstHit(Box<HitKey>, Option<u64>),
+}
+
+/// What a heap profile finds out besides its samples.
+pub enum HeapEvent {
+    Changed(BlockChange),
+    /// The allocations since the last of these, up to that time, stand for so many times as much.
+    Scale {
+        until_ns: u64,
+        scale: f64,
+    },
+    /// The probes have been taken out for a while.
+    Gap,
+    /// A process's resident memory, at the start of the run or at its end.
+    Resident {
+        pid: u32,
+        bytes: u64,
+        is_first: bool,
+    },
+    /// What has changed among the samples that its runtime takes.
+    Reported {
+        pid: u32,
+        stacks: Vec<ReportedStack>,
+    },
+}
+
+pub struct ReportedStack {
+    pub id: u64,
+    /// Leaf first.
+    pub frames: Vec<u64>,
+    pub status: StackStatus,
+    /// Of each sample.
+    pub weight: u64,
+    /// The samples since the last report, and all that are live now.
+    pub allocated: u64,
+    pub live: u64,
+}
+
+/// The bytes that the sample of a block stands for: its size, over the chance that it is picked.
+pub fn sampled_weight(bytes: u64, period: u64) -> u64 {
+    if period == 1 || bytes == 0 {
+        return bytes;
+    }
+    (bytes as f64 / -(-(bytes as f64) / period as f64).exp_m1()).round() as u64
 }
 
 /// What changes the process table.

@@ -71,7 +71,7 @@ export function sampledLook({ unit, noun }) {
       return hsl([hue + 12 * (seed - 0.5), saturation, lightness + 10 * (seed - 0.5)]);
     },
     figures: ({ width, detail }, whole) =>
-      `${percent(width, whole)}, ${weight(unit, width)}${unit === "ns" ? "" : " events"}, ${counted(detail, noun)}`,
+      `${percent(width, whole)}, ${weight(unit, width)}${unit === "events" ? " events" : ""}, ${counted(detail, noun)}`,
     legend: (names) => [
       [hsl(SHADES.program), "program"],
       [hsl(SHADES.library), "library"],

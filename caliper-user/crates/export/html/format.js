@@ -1,6 +1,6 @@
 // Numbers as the text report writes them.
 
-/** @typedef {"ns" | "events"} Unit */
+/** @typedef {"ns" | "events" | "bytes"} Unit */
 
 /** @param {number} number */
 export function count(number) {
@@ -27,13 +27,18 @@ export function percent(part, whole) {
 }
 
 /**
- * A time is in the unit that suits `largest`, so that a column lines up.
+ * A time or a size is in the unit that suits `largest`, so that a column lines up.
  * @param {Unit} unit
  * @param {number} amount
  * @param {number} [largest]
  */
 export function weight(unit, amount, largest = amount) {
   if (unit === "events") return count(amount);
+  if (unit === "bytes") {
+    if (largest < 1e5) return `${count(Math.round(amount))} B`;
+    if (largest < 1e7) return `${(amount / 1e3).toFixed(1)} kB`;
+    return largest < 1e10 ? `${(amount / 1e6).toFixed(1)} MB` : `${(amount / 1e9).toFixed(2)} GB`;
+  }
   if (largest < 1e6) return `${(amount / 1e3).toFixed(1)} us`;
   return largest < 1e10 ? `${(amount / 1e6).toFixed(1)} ms` : `${(amount / 1e9).toFixed(2)} s`;
 }

@@ -20,6 +20,7 @@ use rustc_hash::FxHashMap;
 const SHOWN_THREADS: usize = 20;
 /// It holds all in the memory of a browser tab.
 const MANY_SAMPLES: u64 = 2_000_000;
+const MOST_PARTS: f64 = 1024.0;
 const MILLISECOND: u64 = 1_000_000;
 
 struct Timeline<'a> {
@@ -70,19 +71,21 @@ pub fn write(out: &mut dyn Write, profile: &dyn Queries, event: EventId, gzip: b
         log::warn!("so many samples may be too much for a browser; -p and --since narrow them");
     }
     let of_waits = view.event.kind == EventKind::Waits;
-    let period = if of_waits {
-        MILLISECOND
-    } else {
-        profile.period(event).max(1)
+    let of_bytes = view.event.unit == Unit::Bytes;
+    let period = match (of_waits, of_bytes) {
+        (true, _) => MILLISECOND,
+        (_, true) => 1,
+        _ => profile.period(event).max(1),
     };
     let uneven = profile.has_uneven_periods(event);
-    if uneven && !of_waits {
+    if uneven && !of_waits && !of_bytes {
         log::warn!(
             "the sampling rate varied, so each sample counts as a multiple of the shortest period"
         );
     }
     let interval = match view.event.unit {
         Unit::Ns => period,
+        Unit::Bytes => MILLISECOND,
         Unit::Events if view.cpu_ns == 0 => MILLISECOND,
         Unit::Events => (view.cpu_ns as f64 / view.total.weight as f64 * period as f64) as u64,
     };
@@ -92,13 +95,15 @@ pub fn write(out: &mut dyn Write, profile: &dyn Queries, event: EventId, gzip: b
     let mut left_over: FxHashMap<ThreadId, f64> = FxHashMap::default();
     profile.each_sample(event, &mut |sample| {
         let mut weight = sample.tally.samples as f64;
-        if uneven || of_waits {
+        if uneven || of_waits || of_bytes {
             let left = left_over.entry(sample.thread).or_default();
             let due = *left + sample.tally.weight as f64 / period as f64;
             weight = due.round().max(0.0);
             *left = due - weight;
         }
-        timeline.add(sample, weight as i32);
+        // The format's weights have 32 bits, and a block can be larger.
+        let parts = (weight / f64::from(i32::MAX)).ceil().clamp(1.0, MOST_PARTS);
+        (0..parts as u32).for_each(|_| timeline.add(sample, (weight / parts) as i32));
     })?;
     if !gzip {
         return Ok(serde_json::to_writer(out, &timeline.file)?);
@@ -162,6 +167,8 @@ impl<'a> Timeline<'a> {
                 if view.event.kind == EventKind::Waits {
                     file.set_thread_samples_weight_type(track, fx::WeightType::TracingMs);
                     file.set_thread_show_markers_in_timeline(track, true);
+                } else if view.event.unit == Unit::Bytes {
+                    file.set_thread_samples_weight_type(track, fx::WeightType::Bytes);
                 }
                 if rank < SHOWN_THREADS {
                     file.add_initial_visible_thread(track);

@@ -4,11 +4,11 @@ use std::io::Write;
 
 use anyhow::Result;
 use caliper_base::text::sanitize;
-use caliper_model::{EventKind, Origin, Unit};
+use caliper_model::{ALLOCATED, EventKind, LIVE, Origin, Unit};
 use caliper_pprof::{Function, Label, Line, Location, Mapping, Pprof, Sample, ValueType};
 use caliper_profile::catalog::Module;
 use caliper_profile::ids::{EventId, FrameId, Intern, Interner};
-use caliper_profile::totals::Context;
+use caliper_profile::totals::{Context, Total};
 use caliper_profile::{Catalog, Profile};
 use caliper_report::{header, quality};
 use flate2::Compression;
@@ -24,7 +24,8 @@ impl Strings {
     }
 }
 
-pub fn write(out: &mut dyn Write, profile: &Profile, event: EventId) -> Result<()> {
+/// Each of the `events` gets a value of its own. There must be one at least.
+pub fn write(out: &mut dyn Write, profile: &Profile, events: &[EventId]) -> Result<()> {
     let catalog = &profile.catalog;
     let mut out = GzEncoder::new(out, Compression::fast());
     let mut strings = Strings(Interner::default());
@@ -33,7 +34,8 @@ pub fn write(out: &mut dyn Write, profile: &Profile, event: EventId) -> Result<(
     let mut frames = Interner::default();
     // Messages that follow each other are read as one, so the samples need not be held.
     for totals in profile.totals.chunks(4096) {
-        let totals = (totals.iter()).filter(|total| profile.contexts[total.context].event == event);
+        let event = |total: &Total| profile.contexts[total.context].event;
+        let totals = totals.iter().filter(|total| events.contains(&event(total)));
         let samples = totals.map(|total| {
             let stack = &catalog.stacks[total.stack];
             let status = Label {
@@ -45,9 +47,13 @@ pub fn write(out: &mut dyn Write, profile: &Profile, event: EventId) -> Result<(
                 .frames
                 .iter()
                 .map(|&frame| u64::from(frames.intern(frame)) + 1);
+            let weight = |&of: &EventId| total.tally.weight * u64::from(of == event(total));
             Sample {
                 locations: locations.collect(),
-                values: vec![total.tally.samples, total.tally.weight],
+                values: [total.tally.samples]
+                    .into_iter()
+                    .chain(events.iter().map(weight))
+                    .collect(),
                 labels: [&labels[total.context][..], &[status]].concat(),
             }
         });
@@ -57,7 +63,7 @@ pub fn write(out: &mut dyn Write, profile: &Profile, event: EventId) -> Result<(
         };
         out.write_all(&part.encode_to_vec())?;
     }
-    let mut rest = describe(profile, event, &mut strings);
+    let mut rest = describe(profile, events, &mut strings);
     add_code(&mut rest, catalog, frames, &mut strings);
     rest.strings = strings.0.into_iter().map(String::into_bytes).collect();
     out.write_all(&rest.encode_to_vec())?;
@@ -99,28 +105,34 @@ fn labels(catalog: &Catalog, context: &Context, strings: &mut Strings) -> Vec<La
     texts.chain(numbers).map(label).collect()
 }
 
-fn describe(profile: &Profile, event: EventId, strings: &mut Strings) -> Pprof {
-    let sampled = &profile.catalog.events[event];
+fn describe(profile: &Profile, events: &[EventId], strings: &mut Strings) -> Pprof {
     let mut value = |name: &str, unit: &str| ValueType {
         name: strings.index(name),
         unit: strings.index(unit),
     };
-    // Tools know CPU profiles by the name that Go gives them.
-    let weight = match (sampled.name.as_str(), sampled.unit) {
-        ("cpu-clock" | "task-clock", Unit::Ns) => value("cpu", "nanoseconds"),
-        (name, Unit::Ns) => value(name, "nanoseconds"),
-        (name, Unit::Events) => value(name, "count"),
-    };
-    let rows = value(&format!("{}s", quality::noun(sampled)), "count");
+    // Tools know profiles by the names that Go gives them.
+    let sampled = events.iter().map(|&event| &profile.catalog.events[event]);
+    let weights = Vec::from_iter(
+        sampled.map(|event| match (event.name.as_str(), event.unit) {
+            ("cpu-clock" | "task-clock", Unit::Ns) => value("cpu", "nanoseconds"),
+            (ALLOCATED, Unit::Bytes) => value("alloc_space", "bytes"),
+            (LIVE, Unit::Bytes) => value("inuse_space", "bytes"),
+            (name, Unit::Bytes) => value(name, "bytes"),
+            (name, Unit::Ns) => value(name, "nanoseconds"),
+            (name, Unit::Events) => value(name, "count"),
+        }),
+    );
+    let noun = quality::noun(&profile.catalog.events[events[0]]);
+    let rows = value(&format!("{noun}s"), "count");
     let covered = profile
         .runs()
         .map(|run| profile.selection.time.covered(run));
     let targets = profile.runs().take(10).map(header::target);
     let comments = targets.chain(profile.selection.typed.clone());
     Pprof {
-        sample_types: vec![rows, weight],
-        period_type: Some(weight),
-        period: profile.period(event),
+        sample_types: [&[rows], &weights[..]].concat(),
+        period_type: Some(weights[0]),
+        period: profile.period(events[0]),
         time_ns: (covered.clone().map(|time| time.start).min().unwrap_or(0)).saturating_mul(1000),
         duration_ns: covered
             .map(|time| (time.end - time.start).saturating_mul(1000))

@@ -112,7 +112,7 @@ impl<'a> Reader<'a> {
                 .map(|time| 1000u64.pow(time.0));
             let mut name = match scale {
                 Some(_) if name == "cpu" => "cpu-clock".to_owned(),
-                None if unit != "count" => format!("{name} ({unit})"),
+                None if unit != "count" && unit != "bytes" => format!("{name} ({unit})"),
                 _ => name,
             };
             let events = &mut self.profile.run.events;
@@ -126,7 +126,11 @@ impl<'a> Reader<'a> {
             };
             events.push(RunEvent {
                 name,
-                unit: scale.map_or(Unit::Events, |_| Unit::Ns),
+                unit: match scale {
+                    Some(_) => Unit::Ns,
+                    None if unit == "bytes" => Unit::Bytes,
+                    None => Unit::Events,
+                },
                 period: period.saturating_mul(scale.unwrap_or(1)).clamp(1, 1 << 48),
                 active_ns: pprof.duration_ns.max(0) as u64,
                 ..RunEvent::default()

@@ -5,6 +5,7 @@
 //! under the same key replaces the earlier one. Equal stacks, frames, threads, cgroups or modules
 //! can come under several IDs, because the collector's caches are bounded: group by value.
 
+mod heap;
 mod host;
 mod language;
 mod named;
@@ -13,6 +14,7 @@ mod rows;
 mod run;
 mod segment;
 
+pub use heap::*;
 pub use host::*;
 pub use language::Language;
 pub use named::Named;

@@ -12,6 +12,9 @@ pub type ProcessId = u32;
 pub type StackId = u32;
 pub type ThreadId = u32;
 
+/// The CPU of a sample that was not taken on one, or that is the sum of several.
+pub const NO_CPU: u32 = u32::MAX;
+
 /// Microseconds since the Unix epoch, UTC.
 pub type Micros = i64;
 

@@ -4,11 +4,12 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use crate::heap::RunHeap;
 use crate::named_values;
 use crate::probes::RunProbes;
 use crate::rows::Micros;
 
-named_values!(Unit: Events = "events", Ns = "ns");
+named_values!(Unit: Events = "events", Ns = "ns", Bytes = "bytes");
 
 /// The run so far. Each commit replaces the previous description.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -35,6 +36,9 @@ pub struct Run {
     /// `None` unless the measurement is a precise one.
     #[serde(default)]
     pub probes: Option<RunProbes>,
+    /// `None` unless it is a heap profile.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub heap: Option<RunHeap>,
     pub notes: Vec<Note>,
     /// For a run that was read from a store: what it is the sum of.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -156,7 +160,8 @@ pub struct RunEvent {
     pub active_ns: u64,
     pub cpus: u32,
     /// The event's own count over all CPUs. The weights of the tallies below add up to it, but for
-    /// less than one period each time the event was opened on a CPU.
+    /// less than one period each time the event was opened on a CPU. Those of allocations only
+    /// estimate it.
     pub count: u64,
     /// Stored as samples.
     pub kept: Tally,
@@ -211,7 +216,7 @@ impl RunEvent {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum EventKind {
-    /// A perf event, which samples the thread that is running.
+    /// A perf event or an allocation, which samples the thread that is running.
     #[default]
     Perf,
     /// A look at every thread, whatever its state.
@@ -254,6 +259,7 @@ pub enum Unit {
     Events,
     #[default]
     Ns,
+    Bytes,
 }
 
 /// Something lost, cut short, scaled or substituted, which every report shows.
@@ -273,6 +279,9 @@ impl Note {
     pub const IMPORTED: &str = "imported";
     /// It stands for the exit status, which perf does not record.
     pub const PROGRAM_ENDED: &str = "program_ended";
+    /// A heap profile could not see into some heap, or see some blocks freed.
+    pub const HEAP_UNSEEN: &str = "heap_unseen";
+    pub const FREES_UNSEEN: &str = "frees_unseen";
 
     pub fn info(kind: &str, message: impl Into<String>) -> Self {
         Self {

@@ -19,11 +19,13 @@ pub enum Kind {
     WallClock,
     Waits,
     Counts,
+    Heap,
     Phases,
 }
 
 caliper_model::named_values!(Kind:
-    Event = "event", WallClock = "wall-clock", Waits = "waits", Counts = "counts", Phases = "phases"
+    Event = "event", WallClock = "wall-clock", Waits = "waits", Counts = "counts",
+    Heap = "heap", Phases = "phases"
 );
 
 impl Kind {
@@ -42,7 +44,9 @@ impl Kind {
     pub fn takes(self, key: &str) -> bool {
         use Kind::*;
         match key {
-            "sampling-spec" | "system-wide-sampling-spec" | "max-rate" => {
+            "sampling-spec" => matches!(self, Event | WallClock | Heap),
+            "max-slowdown" => self == Heap,
+            "system-wide-sampling-spec" | "max-rate" => {
                 matches!(self, Event | WallClock)
             }
             "no-pmu-sampling-spec"
@@ -75,6 +79,7 @@ impl Kind {
             }
             (_, "function") => "it is an option of fcount, cgprof, acount and fcover",
             (_, "min-wait") => "it is an option of `caliper offcpu`",
+            (_, "max-slowdown") => "it is an option of `caliper heap`",
             (_, "unwind") => "it takes no stacks",
             (_, "since" | "until" | "where") => {
                 "that option chooses samples, and there are only totals; -e and -p narrow them"

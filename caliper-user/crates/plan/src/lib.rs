@@ -6,6 +6,7 @@ pub mod collector;
 mod counters;
 pub mod event;
 pub mod glob;
+pub mod heap;
 pub mod kind;
 mod limits;
 mod machine;

@@ -106,6 +106,26 @@ pub fn parse_min_wait(text: &str) -> Result<u64> {
     }
 }
 
+/// At least one byte. `kB` is 1,000 of them, and `k` or `KiB` 1,024.
+pub fn parse_size(text: &str) -> Option<u64> {
+    let lower = text.trim().to_ascii_lowercase();
+    let number = lower.trim_end_matches(char::is_alphabetic);
+    let unit = &lower[number.len()..];
+    let prefix = unit.get(..1).and_then(|letter| "kmgt".find(letter));
+    let power = prefix.map(|index| index as i32 + 1);
+    let scale = match (power, unit.get(1..)) {
+        (Some(power), Some("b")) => Some(1000f64.powi(power)),
+        (Some(power), Some("" | "i" | "ib")) => Some(1024f64.powi(power)),
+        _ => matches!(unit, "" | "b").then_some(1.0),
+    };
+    match (Quantity::parse(number), scale) {
+        (Some(Quantity::Number(count)), Some(scale)) if (1.0..1e18).contains(&(count * scale)) => {
+            Some((count * scale) as u64)
+        }
+        _ => None,
+    }
+}
+
 /// A time in the largest unit that keeps it at 1 or more, to four digits.
 pub fn format_ns(ns: f64) -> String {
     let units = [("s", 1e9), ("ms", 1e6), ("us", 1e3)];

@@ -28,7 +28,7 @@ pub struct Sampler {
     pub rate_of: Option<String>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum SamplerKind {
     /// An event that the kernel counts, sampled on each CPU.
     Perf,
@@ -36,4 +36,15 @@ pub enum SamplerKind {
     WallClock,
     /// Each wait that lasts at least this long.
     Waits { min_ns: u64 },
+    /// Requests for memory, by their bytes. Its probes may add this share to the target's time.
+    Allocations { max_slowdown: Option<f64> },
+    /// Those of them that are never freed.
+    LiveBlocks,
+}
+
+impl SamplerKind {
+    /// Whether it looks at threads that are not running.
+    pub fn iterates_tasks(self) -> bool {
+        matches!(self, Self::WallClock | Self::Waits { .. })
+    }
 }

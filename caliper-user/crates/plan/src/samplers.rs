@@ -104,6 +104,10 @@ impl Machine {
     fn count(&self, amount: Amount, event: &Definition) -> Result<f64> {
         match (amount, event.class) {
             (Amount::Count(count), _) | (Amount::Nanoseconds(count), Class::Clock) => Ok(count),
+            (Amount::Bytes(_), _) => Err(usage(
+                format!("{} cannot be sampled by a size", event.name),
+                "write a count out in full, as in 500000; only `caliper heap` samples by bytes",
+            )),
             (Amount::Nanoseconds(ns), Class::Cycles) => Ok(ns / self.ns_per_cycle()?),
             (Amount::Nanoseconds(_), _) => Err(usage(
                 format!("{} cannot be sampled by time or rate", event.name),
@@ -134,7 +138,7 @@ impl Machine {
                     hz / 1e9
                 )
             }
-            Amount::Nanoseconds(_) => "the CPU clock was sampled instead of cycles".to_owned(),
+            _ => "the CPU clock was sampled instead of cycles".to_owned(),
         };
         Note::info(
             "cycles_converted",
@@ -179,6 +183,7 @@ pub(super) fn wall_clock(
     let in_ns = |amount| match amount {
         Amount::Nanoseconds(ns) => Ok(ns.round()),
         Amount::Count(_) => Err(wrong("count")),
+        Amount::Bytes(_) => Err(wrong("size")),
     };
     let (spec, period_given) = layered(&default, given);
     let period = spec.period.map_or(Ok(USUAL_NS), in_ns)?;

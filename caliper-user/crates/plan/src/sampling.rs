@@ -4,7 +4,7 @@ use anyhow::Result;
 use caliper_base::error::usage;
 
 use super::event::{Class, EventName, split_list};
-use super::quantity::{Quantity, check_length};
+use super::quantity::{Quantity, check_length, parse_size};
 
 const FORM: &str =
     "the form is PERIOD[,VARIATION[,EVENT]], as in 1ms or 99Hz,10% or 500000,5%,cycles";
@@ -13,6 +13,7 @@ const FORM: &str =
 pub enum Amount {
     Count(f64),
     Nanoseconds(f64),
+    Bytes(f64),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -68,7 +69,7 @@ impl Spec {
         };
         // A count of one event says nothing about another, and a time suits only those that measure it.
         let carries_over = |amount: &Amount| match amount {
-            Amount::Count(_) => merged.event_name() == weaker.event_name(),
+            Amount::Count(_) | Amount::Bytes(_) => merged.event_name() == weaker.event_name(),
             Amount::Nanoseconds(_) => merged
                 .event
                 .as_ref()
@@ -106,6 +107,7 @@ fn parse_period(text: &str) -> Result<Amount> {
         Some(Quantity::Number(count)) if count.fract() == 0.0 => Ok(Amount::Count(count)),
         Some(Quantity::Nanoseconds(ns)) => Ok(Amount::Nanoseconds(ns)),
         Some(Quantity::Hertz(hz)) => Ok(Amount::Nanoseconds(1e9 / hz)),
+        None if let Some(bytes) = parse_size(text) => Ok(Amount::Bytes(bytes as f64)),
         _ => Err(misplaced(
             text,
             "a period",

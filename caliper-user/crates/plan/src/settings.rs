@@ -15,12 +15,13 @@ const INIT_FILE: &str = ".caliperinit";
 const LARGEST_FILE: u64 = 64 << 10;
 
 /// How to sample. With [`STYLE_KEYS`], all that a `.caliperinit` may set.
-pub const SAMPLING_KEYS: [&str; 9] = [
+pub const SAMPLING_KEYS: [&str; 10] = [
     "sampling-spec",
     "collector",
     "unwind",
     "no-runtimes",
     "min-wait",
+    "max-slowdown",
     "switch-interval",
     "fprof-sampling-spec",
     "dcache-sampling-spec",

@@ -13,6 +13,7 @@ pub mod group;
 pub mod host;
 pub mod identity;
 pub mod ids;
+pub mod leaks;
 pub mod probes;
 pub mod process_tree;
 mod profile;

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::hash::Hash;
 
-use caliper_model::{EventKind, StackStatus, Tally, ThreadState};
+use caliper_model::{EventKind, StackStatus, Tally, ThreadState, Unit};
 use indexmap::IndexMap;
 use itertools::Itertools;
 use rustc_hash::FxBuildHasher;
@@ -134,6 +134,18 @@ impl<'a> View<'a> {
         self.catalog.frames[self.own_frame(stack, context)].positions[0]
     }
 
+    /// The weight for which any tally is as sure as one sample is: that of a period of bytes, as a
+    /// larger block is certain to be picked. `None` for other events.
+    pub fn grain(&self) -> Option<u64> {
+        let event = self.catalog.events.find(|event| event == self.event)?;
+        (self.event.unit == Unit::Bytes).then(|| self.profile.period(event).max(1))
+    }
+
+    /// How many samples all of it is worth.
+    pub fn worth(&self) -> u64 {
+        worth(self.total, self.grain())
+    }
+
     pub fn has_stacks(&self) -> bool {
         (self.stacks())
             .any(|(stack, _)| self.catalog.stacks[stack].status != StackStatus::NotWalked)
@@ -144,6 +156,13 @@ impl<'a> View<'a> {
         let kept = self.contexts().filter(|row| keep(row.0));
         kept.map(|row| row.1).sum()
     }
+}
+
+/// How many samples a tally is worth, by [`View::grain`].
+pub fn worth(tally: Tally, grain: Option<u64>) -> u64 {
+    tally
+        .samples
+        .max(grain.map_or(0, |grain| tally.weight / grain))
 }
 
 /// Sums by key. The heaviest comes first, and ties keep the order in which their keys first came.

@@ -97,7 +97,8 @@ impl Loader {
         selection: &Selection,
         ids: &mut RunIds,
     ) -> Result<()> {
-        let (filter, mut shown) = (&selection.modules, StackFilter::new(selection.frames));
+        let run = &database.manifest().runs[index].run;
+        let (filter, mut shown) = (&selection.modules, StackFilter::new(selection.frames, run));
         let frames = self.add_frames((database, index), filter, &mut shown)?;
         database.each_row(index, |mut row: model::Stack| {
             let last = frames.get(row.frames[row.frames.len() - 1])?;

@@ -4,7 +4,7 @@ use caliper_model as model;
 use caliper_profile::catalog::Module;
 use caliper_profile::runtimes::folding::{Role, fold};
 use caliper_profile::runtimes::frames::Frames;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 /// For the stacks of one run. It holds nothing for a run without runtimes.
 pub struct StackFilter {
@@ -12,11 +12,14 @@ pub struct StackFilter {
     /// By stored ID, for those that are not [`Role::Plain`].
     roles: FxHashMap<model::FrameId, Role>,
     has_runtime_frames: bool,
+    /// In a heap profile, the frames of C++'s `new`, which only passes a request on.
+    operators: Option<FxHashSet<model::FrameId>>,
 }
 
 impl StackFilter {
-    pub fn new(shown: Frames) -> Self {
+    pub fn new(shown: Frames, run: &model::Run) -> Self {
         Self {
+            operators: run.heap.as_ref().map(|_| FxHashSet::default()),
             shown,
             roles: FxHashMap::default(),
             has_runtime_frames: false,
@@ -24,6 +27,12 @@ impl StackFilter {
     }
 
     pub fn add_frame(&mut self, frame: &model::Frame, module: &Module) {
+        if let Some(operators) = &mut self.operators
+            && (frame.symbols.last())
+                .is_some_and(|symbol| symbol.function.starts_with("operator new"))
+        {
+            operators.insert(frame.id);
+        }
         self.has_runtime_frames |= module.language.is_runtime();
         let role = match self.shown {
             Frames::Folded => Role::of(frame, module),
@@ -37,8 +46,12 @@ impl StackFilter {
         }
     }
 
-    /// Takes out the frames that are not shown, which can be all, and says whether there were any.
+    /// Takes out the frames that are not shown, which can be all, and says whether any were a runtime's.
     pub fn apply(&self, stack: &mut model::Stack) -> bool {
+        if let Some(operators) = &self.operators {
+            let caller = stack.frames.iter().position(|id| !operators.contains(id));
+            stack.frames.drain(..caller.unwrap_or(0));
+        }
         if !self.has_runtime_frames || self.roles.is_empty() {
             return false;
         }

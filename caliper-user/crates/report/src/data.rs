@@ -1,6 +1,7 @@
 //! Samples by the data that they touched.
 
 use anyhow::Result;
+use caliper_model::Unit;
 use caliper_profile::queries::{Key, Summarized, Summary};
 
 use super::folding::Folding;
@@ -23,8 +24,14 @@ pub fn print(page: &mut Page, folding: &Folding, view: &Summarized) -> Result<()
     let (kind, data) = (("Kind", Kind::Text), ("Data", Kind::Path));
     let columns = [kind, ("Module", Kind::Text), data];
     let rows = view.summary(Summary::Data)?;
-    flat(page, folding, view, "Data", columns, rows, cells);
+    // Of allocations, it only tells the heap from mappings.
+    if view.event.unit != Unit::Bytes || rows.len() > 1 {
+        flat(page, folding, view, "Data", columns, rows, cells);
+    }
 
+    if view.event.unit == Unit::Bytes {
+        return Ok(());
+    }
     // A fault in `memset` or in a system call says little until it is put down to its caller.
     let rows = view.summary(Summary::DataAccesses)?;
     let columns = [kind, data, ("Function", Kind::Function)];

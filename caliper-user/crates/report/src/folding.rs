@@ -7,6 +7,7 @@ use std::ops::Deref;
 
 use caliper_model::{EventKind, Tally};
 use caliper_profile::View;
+use caliper_profile::view::worth;
 
 use super::style::Style;
 
@@ -45,6 +46,7 @@ pub struct Folding<'a> {
     base: u64,
     /// Every occurrence was kept, so even one is a fact.
     is_exact: bool,
+    grain: Option<u64>,
 }
 
 impl<'a> Folding<'a> {
@@ -56,6 +58,7 @@ impl<'a> Folding<'a> {
             own: view.total.weight,
             base: view.total.weight,
             is_exact: view.event.kind == EventKind::Waits || takes_each,
+            grain: view.grain(),
         }
     }
 
@@ -76,7 +79,7 @@ impl<'a> Folding<'a> {
     /// Whether there are enough samples to show.
     pub fn is_firm(&self, tally: Tally) -> bool {
         let is_any_enough = self.is_exact || self.cutoff.shows_everything();
-        tally.samples >= if is_any_enough { 1 } else { FEW_SAMPLES }
+        worth(tally, self.grain) >= if is_any_enough { 1 } else { FEW_SAMPLES }
     }
 
     /// Whether a brief report has room for it.
@@ -96,7 +99,7 @@ impl<'a> Folding<'a> {
 
     /// Whether a brief report gives the view a section. The heaviest view needs only one row to show.
     pub fn earns_section(&self, view: &View, is_heaviest: bool) -> bool {
-        if view.total.samples >= SECTION_SAMPLES || self.is_exact {
+        if view.worth() >= SECTION_SAMPLES || self.is_exact {
             return is_heaviest || self.earns(Least::Entry, view.total);
         }
         let functions = view.rank_stacks(|stack| Some(view.catalog.leaf_position(stack).function));

@@ -164,6 +164,8 @@ fn sampling(run: &Run, event: &RunEvent) -> String {
             format!("{name} every {period} ({hertz} Hz)")
         }
         Unit::Events => format!("{name} every {}", count(event.period)),
+        Unit::Bytes if event.period == 1 => format!("{name}: every allocation"),
+        Unit::Bytes => format!("{name}: one sample in {} bytes", count(event.period)),
     };
     if event.variation > 0 {
         let percent = (event.variation as f64 * 1000.0 / event.period.max(1) as f64).round() / 10.0;

@@ -49,10 +49,21 @@ pub fn time(ns: u64, largest: u64) -> String {
     }
 }
 
+/// A size in the unit that suits `largest`.
+fn bytes(bytes: u64, largest: u64) -> String {
+    match largest {
+        ..100_000 => format!("{} B", count(bytes)),
+        100_000..10_000_000 => format!("{:.1} kB", bytes as f64 / 1e3),
+        10_000_000..10_000_000_000 => format!("{:.1} MB", bytes as f64 / 1e6),
+        _ => format!("{:.2} GB", bytes as f64 / 1e9),
+    }
+}
+
 pub fn weight(unit: Unit, weight: u64, largest: u64) -> String {
     match unit {
         Unit::Ns => time(weight, largest),
         Unit::Events => count(weight),
+        Unit::Bytes => bytes(weight, largest),
     }
 }
 

@@ -5,6 +5,7 @@ use caliper_profile::ids::EventId;
 use itertools::chain;
 
 use super::grid::{Cell, Grid, Kind, titled};
+use super::heap;
 use super::numbers::{count, percent, span};
 use super::page::{Page, Tone};
 
@@ -54,9 +55,11 @@ pub fn subject(profile: &Profile, event: EventId) -> String {
     name(profile, event).map_or_else(|| own.clone(), |phase| format!("{own} in {phase}"))
 }
 
-/// The events that get sections: all but those that are only there to give another its rate.
+/// The events that get sections: all but those that are only there to give another its rate, or
+/// to see what a heap profile cannot.
 pub fn subjects(profile: &Profile) -> Vec<EventId> {
     let ids = profile.catalog.events.iter().map(|(id, _)| id);
     let bases = Vec::from_iter(ids.clone().filter_map(|id| profile.rate_base(id)));
+    let ids = ids.filter(|&id| !heap::is_aside(profile, id));
     Vec::from_iter(ids.filter(|&id| profile.rate_base(id).is_some() || !bases.contains(&id)))
 }

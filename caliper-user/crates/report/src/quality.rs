@@ -1,6 +1,7 @@
 //! How far the numbers can be trusted.
 
-use caliper_model::{EventKind, RunEvent, StackStatus, Tally, Unit};
+use caliper_model::{ALLOCATED, EventKind, LIVE, RunEvent, StackStatus, Tally, Unit};
+use caliper_plan::quantity::format_bytes;
 use caliper_profile::catalog::{MeasuredEvent, Module};
 use caliper_profile::ids::{EventId, StackId};
 use caliper_profile::totals::Context;
@@ -10,8 +11,8 @@ use itertools::Itertools;
 
 use super::numbers::{count, counted, percent, span};
 use super::page::{Page, Tone};
-use super::phases;
 use super::summaries::rows_title;
+use super::{heap, phases};
 
 /// Lines that name the modules at fault.
 const MAX_CULPRITS: usize = 5;
@@ -128,8 +129,10 @@ impl Quality {
             self.add("", true, text);
         }
         // Where every occurrence is kept, a few are the whole truth.
-        let is_few = (1..FEW_SAMPLES).contains(&view.total.samples);
-        if is_few && !of_waits && profile.period(event) > 1 {
+        let is_few = (1..FEW_SAMPLES).contains(&view.worth());
+        // A heap with little live, or few page faults, is no reason to measure again.
+        let is_beside = heap::is_heap(profile) && view.event.name != ALLOCATED;
+        if is_few && !of_waits && !is_beside && profile.period(event) > 1 {
             let text = "too few for firm shares: measure for longer, or with a shorter period (-s)";
             self.add("few-samples", true, text.into());
         }
@@ -180,7 +183,8 @@ impl Quality {
             of_runs(|run| run.kernel_walked),
             of_runs(|run| run.kept.samples),
         );
-        if view.profile.runs().any(|run| run.collector() == "ebpf") {
+        // Live blocks have the stacks of their allocations.
+        if view.event.name != LIVE && view.profile.runs().any(|run| run.collector() == "ebpf") {
             (self.remarks).push(in_kernel + " of stacks were walked in the kernel");
         }
         for (index, ((status, module), tally)) in faults.iter().take(MAX_CULPRITS).enumerate() {
@@ -257,6 +261,7 @@ pub fn total(view: &View) -> String {
         (EventKind::Waits, _) => format!(", {} off the CPU", span(weight)),
         (EventKind::WallClock, _) => format!(", {} of threads' time", span(weight)),
         (_, Unit::Events) => format!(", {} {name}", count(weight)),
+        (_, Unit::Bytes) => format!(", {} {name}", format_bytes(weight)),
         (_, Unit::Ns) if weight != view.cpu_ns => format!(", {} of {name}", span(weight)),
         (_, Unit::Ns) => String::new(),
     };

@@ -14,6 +14,7 @@ use super::advice::{self, Finding, Subject};
 use super::block::Block;
 use super::closing::{self, Leads, Source};
 use super::folding::Folding;
+use super::heap::{self, HeapProfile};
 use super::notes::Notes;
 use super::numbers::{counted, percent};
 use super::page::{Page, Tone};
@@ -105,14 +106,17 @@ impl<'a> Report<'a> {
         if let Some(line) = host::timeline(profile, page.field_width())? {
             page.unbroken_field("Timeline", &line, Tone::Plain);
         }
-        opening::print(page, style, profile, &views)?;
+        let heap = HeapProfile::of(profile)?;
+        opening::print(page, style, profile, &views, heap.as_ref())?;
         best.iter().for_each(|best| best.print_briefly(page));
         // Of further events, only bad news is worth a line of the first screen.
         let is_early = |index: usize| index == 0 || !qualities[index].is_good();
         let (early, late): (Vec<_>, Vec<_>) = (0..qualities.len()).partition(|&i| is_early(i));
         early.iter().for_each(|&i| qualities[i].print(page));
+        heap.iter().for_each(|heap| heap::print_cost(page, heap));
         notes.print_first(page);
 
+        (heap.iter()).for_each(|heap| heap::print_tables(page, style, heap));
         overview::print(page, style, profile, &views)?;
         host::details(page, profile);
         body(self, page)?;

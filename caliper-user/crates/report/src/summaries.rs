@@ -18,8 +18,11 @@ use super::style::SortBy;
 
 /// The titles of [`tally_cells`].
 pub fn tally_columns(view: &View, share: &'static str) -> [(&'static str, Kind); 3] {
-    let is_time = view.event.unit == Unit::Ns;
-    let weight = if is_time { "Time" } else { "Events" };
+    let weight = match view.event.unit {
+        Unit::Ns => "Time",
+        Unit::Events => "Events",
+        Unit::Bytes => "Bytes",
+    };
     titled(Kind::Number, [share, weight, rows_title(view)])
 }
 

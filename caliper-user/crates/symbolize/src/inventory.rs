@@ -44,6 +44,37 @@ pub struct Inventory {
     debug: Option<Binary>,
 }
 
+/// What a stub leads to.
+pub enum Callee {
+    /// With its address, if the file defines it.
+    Named(String, Option<u64>),
+    /// One of the file's own implementations, which is chosen when it is loaded.
+    Chosen,
+}
+
+/// The stubs through which the file calls functions, by address.
+pub fn stubs(binary: &Binary) -> Vec<(u64, Callee)> {
+    let table = binary.dynamic_symbols().unwrap_or_default();
+    let functions = (table.symbols.iter()).filter(|symbol| symbol.kind == SymbolKind::Function);
+    let defined =
+        FxHashMap::from_iter(functions.map(|symbol| (table.name(symbol), symbol.address)));
+    let describe = |(range, target): (Range<u64>, plt::Target)| {
+        let callee = match target {
+            plt::Target::Symbol(index) => {
+                let name = binary.dynamic_symbol_name(index)?;
+                Callee::Named(plain(&name), defined.get(&name[..]).copied())
+            }
+            plt::Target::Resolver(_) => Callee::Chosen,
+            plt::Target::Unknown => return None,
+        };
+        Some((range.start, callee))
+    };
+    plt::stubs(binary)
+        .into_iter()
+        .filter_map(describe)
+        .collect()
+}
+
 impl Listed {
     /// Each of its names, as reports spell them and as the symbols do.
     pub fn names(&self) -> impl Iterator<Item = String> {

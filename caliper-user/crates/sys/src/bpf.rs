@@ -53,12 +53,14 @@ pub fn link_to_event(program: BorrowedFd, event: BorrowedFd, cookie: u64) -> io:
     link(program, event.as_raw_fd(), BPF_PERF_EVENT, cookie)
 }
 
-/// Runs `program` at each of the offsets in a file, until the link is closed.
+/// Runs `program` at each of the offsets in a file, until the link is closed. `pid` is the only
+/// process that gets the probes, or 0 for all.
 pub fn link_to_uprobes(
     program: BorrowedFd,
     path: &CStr,
     offsets: &[u64],
     cookies: &[u64],
+    pid: i32,
 ) -> io::Result<OwnedFd> {
     #[repr(C)]
     struct LinkCreate {
@@ -69,6 +71,7 @@ pub fn link_to_uprobes(
         semaphores: u64,
         cookies: *const u64,
         count: [u32; 2],
+        pid: [i32; 2],
     }
     let mut attributes = LinkCreate {
         program: [program.as_raw_fd(), 0],
@@ -78,6 +81,7 @@ pub fn link_to_uprobes(
         semaphores: 0,
         cookies: cookies.as_ptr(),
         count: [offsets.len().min(cookies.len()) as u32, 0],
+        pid: [pid, 0],
     };
     // SAFETY: it is laid out as `link_create` with `uprobe_multi`, both lists are as long as it
     // says, and the call makes a descriptor for us.

@@ -25,6 +25,7 @@ pub mod pmu;
 pub mod priority;
 pub mod process;
 pub mod procfs;
+pub mod ptrace;
 pub mod signals;
 pub mod spawn;
 pub mod terminal;

@@ -74,11 +74,14 @@ impl PerfEvent {
     }
 
     /// A probe in a file. Its program runs on every CPU, whichever the event is on.
-    pub fn uprobe(kind: u32, path: &CStr, offset: u64) -> io::Result<Self> {
+    pub fn uprobe(kind: u32, path: &CStr, offset: u64, pid: Option<u32>) -> io::Result<Self> {
         let mut attr = attributes(Encoding::new(kind, 0));
         attr.__bindgen_anon_3.uprobe_path = path.as_ptr() as u64;
         attr.__bindgen_anon_4.probe_offset = offset;
-        Self::open(attr, nix::sched::sched_getcpu()? as u32, None)
+        match pid {
+            Some(pid) => Self::open_for(attr, Watched::Thread(pid), None),
+            None => Self::open(attr, nix::sched::sched_getcpu()? as u32, None),
+        }
     }
 
     fn open(attr: abi::perf_event_attr, cpu: u32, cgroup: Option<BorrowedFd>) -> io::Result<Self> {

@@ -10,7 +10,7 @@ use nix::sys::resource::{UsageWho, getrusage};
 use nix::sys::signal::Signal;
 use nix::sys::time::{TimeVal, TimeValLike};
 
-use super::procfs;
+use super::{procfs, ptrace};
 
 /// What `/proc/ID/status` says of the process that a thread belongs to.
 #[derive(Clone, Copy, Debug)]
@@ -86,9 +86,14 @@ pub fn descendants(ancestor: u32, spared: &[u32]) -> Vec<(u32, u32)> {
 /// Collects one child that has ended, if there is one: its PID, and its status as a shell gives it.
 /// The children of other threads are left to those. Adopted orphans go to the first thread.
 pub fn reap() -> Option<(u32, i32)> {
+    let flags = libc::WNOHANG | libc::__WNOTHREAD;
+    // The stop of a child that another of our threads traces would be reported here too.
+    let is_end =
+        |&(_, code, _): &(u32, i32, i32)| code != libc::CLD_TRAPPED && code != libc::CLD_STOPPED;
+    let (pid, ..) = ptrace::peek(flags | libc::WEXITED).filter(is_end)?;
     let mut status = 0;
     // SAFETY: it writes one integer. nix's wrapper would lose a child that a real-time signal killed.
-    let pid = unsafe { libc::waitpid(-1, &mut status, libc::WNOHANG | libc::__WNOTHREAD) };
+    let pid = unsafe { libc::waitpid(pid as i32, &mut status, flags) };
     (pid > 0).then_some((pid as u32, shell_status(status as u32)))
 }
 

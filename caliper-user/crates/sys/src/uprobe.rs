@@ -1,5 +1,5 @@
-//! Probes in the code of a file. They hit in every process that maps it, for as long as their
-//! descriptor is open.
+//! Probes in the code of a file. They hit in one process or in every one that maps it, for as long
+//! as their descriptor is open.
 
 use std::ffi::{CStr, c_void};
 use std::io;
@@ -25,22 +25,45 @@ pub fn event_type() -> Option<u32> {
 /// Whether the kernel takes many probes in one link, as it does from Linux 6.6. It then finds fault
 /// with the file, where an older one does not know the request.
 pub fn has_multi_links(program: BorrowedFd) -> bool {
-    let attempt = bpf::link_to_uprobes(program, c"/", &[0], &[0]);
+    let attempt = bpf::link_to_uprobes(program, c"/", &[0], &[0], 0);
     attempt.is_err_and(|error| error.raw_os_error() == Some(libc::EBADF))
 }
 
-pub fn link_many(program: BorrowedFd, path: &CStr, probes: &[Probe]) -> io::Result<OwnedFd> {
+/// Whether such a link can be scoped to a process. At first that meant only one of its threads. The
+/// change that mended it, in Linux 6.10, also made a negative PID an error of its own.
+pub fn has_scoped_multi_links(program: BorrowedFd) -> bool {
+    let attempt = bpf::link_to_uprobes(program, c"/", &[0], &[0], -1);
+    attempt.is_err_and(|error| error.raw_os_error() == Some(libc::EINVAL))
+}
+
+pub fn link_many(
+    program: BorrowedFd,
+    path: &CStr,
+    probes: &[Probe],
+    pid: Option<u32>,
+) -> io::Result<OwnedFd> {
     let (offsets, cookies): (Vec<_>, Vec<_>) = probes
         .iter()
         .map(|probe| (probe.offset, probe.cookie))
         .unzip();
-    bpf::link_to_uprobes(program, path, &offsets, &cookies)
+    bpf::link_to_uprobes(
+        program,
+        path,
+        &offsets,
+        &cookies,
+        pid.unwrap_or(0).cast_signed(),
+    )
 }
 
 /// The link keeps the event alive.
-pub fn link_one(program: BorrowedFd, path: &CStr, probe: Probe) -> io::Result<OwnedFd> {
+pub fn link_one(
+    program: BorrowedFd,
+    path: &CStr,
+    probe: Probe,
+    pid: Option<u32>,
+) -> io::Result<OwnedFd> {
     let kind = event_type().ok_or(io::ErrorKind::Unsupported)?;
-    let event = PerfEvent::uprobe(kind, path, probe.offset)?;
+    let event = PerfEvent::uprobe(kind, path, probe.offset, pid)?;
     bpf::link_to_event(program, event.as_fd(), probe.cookie)
 }
 

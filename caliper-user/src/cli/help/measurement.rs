@@ -93,7 +93,13 @@ impl<'a> Explanation<'a> {
             "repeat" => measurement.kind == Kind::Counts && measurement.probes.is_none(),
             "module-include" => measurement.probes.is_some(),
             long => {
-                let kinds = [Kind::Event, Kind::Waits, Kind::Counts, Kind::Phases];
+                let kinds = [
+                    Kind::Event,
+                    Kind::Waits,
+                    Kind::Counts,
+                    Kind::Heap,
+                    Kind::Phases,
+                ];
                 measurement.takes(long) && !kinds.iter().all(|kind| kind.takes(long))
             }
         };
@@ -118,6 +124,7 @@ fn option(arg: &Arg) -> String {
     let help = arg.get_help().map(ToString::to_string).unwrap_or_default();
     let help = help
         .trim_start_matches("offcpu: ")
+        .trim_start_matches("heap: ")
         .trim_start_matches("overview: ");
     if name.len() < COLUMN {
         return wrapped(&format!("{name:COLUMN$}"), help);

@@ -10,6 +10,7 @@ use anyhow::{Context, Result};
 use caliper_base::error::usage;
 use caliper_model::Note;
 use caliper_plan::collector::Choice;
+use caliper_plan::kind::Kind;
 use caliper_plan::measurement::Measurement;
 use caliper_plan::probes::Probing;
 use caliper_plan::quantity::parse_duration;
@@ -106,8 +107,18 @@ impl MeasureOptions {
         let selection = filters.cgroups()?;
         let labels = self.labels()?;
         let system_wide = self.is_system_wide()?;
-        let request = self.sampling.request(system_wide)?;
+        let launches = !self.target.is_empty();
+        let request = self
+            .sampling
+            .request(system_wide, launches && !system_wide)?;
         self.check_target(system_wide)?;
+        let is_heap = measurement.kind == Kind::Heap;
+        if is_heap && system_wide && filters.typed().is_empty() {
+            return Err(usage(
+                format!("{} cannot measure the whole host", measurement.name),
+                "its probes slow each process that has them, so choose some with --cgroup, --unit or -p",
+            ));
+        }
         if self.live && self.repeat.is_some() {
             return Err(usage(
                 "--live cannot be combined with --repeat",
@@ -122,12 +133,13 @@ impl MeasureOptions {
         ];
         let probing = Probing::new(measurement, patterns, system_wide)?;
 
-        let launches = !self.target.is_empty();
         let program = launches
             .then(|| target::program(self.target.clone(), self.user.as_deref()))
             .transpose()?;
         let collector = Choice::make(self.sampling.collector, system_wide)?;
-        probing.iter().try_for_each(|_| requirements::uprobes())?;
+        if probing.is_some() || is_heap {
+            requirements::uprobes()?;
+        }
         let collection = Machine::this().collection(measurement, &request)?;
         let mut notes = collection.notes;
         if self.sampling.no_runtimes && !collection.phases.is_empty() {

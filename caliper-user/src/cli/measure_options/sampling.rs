@@ -3,6 +3,7 @@
 use anyhow::{Context, Result};
 use caliper_base::error::usage;
 use caliper_plan::event::EventName;
+use caliper_plan::heap::MaxSlowdown;
 use caliper_plan::kind::PHASE_OPTIONS;
 use caliper_plan::measurement::Measurement;
 use caliper_plan::phases::Request;
@@ -17,7 +18,7 @@ pub struct SamplingOptions {
     ///
     /// PERIOD is a count of events, a time or a rate. VARIATION is a count, a time or N%. A time or a
     /// rate with no EVENT samples the CPU clock, and an empty field keeps its default.
-    /// `caliper info WORD` searches the events.
+    /// `caliper info WORD` searches the events. For `heap`, PERIOD is a size, or 1 for every allocation.
     #[arg(
         short,
         long,
@@ -61,6 +62,10 @@ pub struct SamplingOptions {
     #[arg(long, value_name = "TIME", help_heading = "Sampling")]
     min_wait: Option<String>,
 
+    /// heap: how much the probes may slow the target, or `none` [default: 5% unless Caliper launched it]
+    #[arg(long, value_name = "PERCENT", help_heading = "Sampling")]
+    max_slowdown: Option<String>,
+
     /// overview: how long each phase lasts before the next takes its turn [default: 1]
     #[arg(long, value_name = "SECONDS", help_heading = "Sampling")]
     switch_interval: Option<String>,
@@ -79,7 +84,8 @@ pub struct SamplingOptions {
 }
 
 impl SamplingOptions {
-    pub fn request(&self, system_wide: bool) -> Result<Request> {
+    /// A target that `is_own` is a program that Caliper launches, and nothing else.
+    pub fn request(&self, system_wide: bool, is_own: bool) -> Result<Request> {
         let specs = |texts: &[String], option: &str| -> Result<Vec<Spec>> {
             let specs: Result<_> = texts.iter().map(|text| Spec::parse(text)).collect();
             specs.context(option.to_owned())
@@ -100,6 +106,11 @@ impl SamplingOptions {
         if let Some(text) = &self.min_wait {
             request.min_wait_ns = parse_min_wait(text).context("--min-wait")?;
         }
+        request.max_slowdown = match &self.max_slowdown {
+            Some(text) => MaxSlowdown::parse(text).context("--max-slowdown")?,
+            None if is_own => MaxSlowdown::Unlimited,
+            None => MaxSlowdown::Usual,
+        };
         if let Some(text) = &self.switch_interval {
             request.switch_interval = parse_switch_interval(text).context("--switch-interval")?;
         }

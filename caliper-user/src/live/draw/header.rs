@@ -72,6 +72,7 @@ pub fn host(scene: &Scene, event: Option<&RunEvent>, columns: usize) -> Vec<Span
         let period = match event.unit {
             Unit::Ns => format_ns(event.period as f64),
             Unit::Events => count(event.period),
+            Unit::Bytes => format!("{} bytes", count(event.period)),
         };
         let due = event.kept.samples + event.lost.samples + event.missed.samples;
         let style = |gone: Tally| {

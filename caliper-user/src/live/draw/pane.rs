@@ -162,6 +162,7 @@ impl PaneView<'_> {
             (Column::Total, _) => "",
             (Column::Amount, _) => match self.event.map(|event| (event.unit, event.kind)) {
                 Some((Unit::Events, _)) => "Events",
+                Some((Unit::Bytes, _)) => "Bytes",
                 _ if !self.is_rate() => "Time",
                 Some((_, EventKind::WallClock)) => "Tasks",
                 _ => "CPUs",

@@ -2,12 +2,14 @@
 
 mod counts;
 mod faults;
+mod heap;
 mod samples;
 mod threads;
 mod wait_reasons;
 mod waits;
 
 pub use counts::CountRecorder;
+pub use heap::{Blocks, HeapRecorder};
 pub use samples::{Attribution, SampleRecorder};
 pub use threads::ThreadRecorder;
 pub use waits::WaitRecorder;

@@ -1,7 +1,7 @@
 //! Turns samples into rows.
 
 use caliper_model::{self as model, CgroupId, RunEvent, StackStatus, ThreadId, ThreadState};
-use caliper_plan::{Plan, Sampler, SamplerKind};
+use caliper_plan::{Plan, Sampler};
 use caliper_sys::clock::Epoch;
 
 use super::faults::FaultRecorder;
@@ -47,15 +47,21 @@ impl SampleRecorder {
         totals.filtered.count(sample.weight);
     }
 
-    pub fn keep(
+    pub fn keep(&mut self, row: model::Sample) {
+        let (_, totals) = &mut self.samplers[usize::from(row.event)];
+        totals.kept.count(row.weight);
+        self.new_rows.push(row);
+    }
+
+    /// The row is not kept yet.
+    pub fn describe(
         &mut self,
         sample: &Sample,
         mut user: Unwound,
         of: Attribution,
         frames: &mut FrameInterner,
-    ) {
+    ) -> model::Sample {
         let (sampler, totals) = &mut self.samplers[usize::from(sample.sampler)];
-        totals.kept.count(sample.weight);
         if !sampler.stacks && user.status != StackStatus::NotWalked {
             user.keep_innermost();
         }
@@ -78,14 +84,14 @@ impl SampleRecorder {
         });
         let is_running = sample.state == ThreadState::Running;
         let ns_per_count = match sampler.kind {
-            SamplerKind::Perf => sampler.event.ns_per_count,
-            _ => is_running.then_some(1.0),
+            kind if kind.iterates_tasks() => is_running.then_some(1.0),
+            _ => sampler.event.ns_per_count,
         };
         let time_ns = sample
             .wait
             .as_ref()
             .map_or(of.time_ns, |wait| wait.start_ns);
-        self.new_rows.push(model::Sample {
+        model::Sample {
             time: of.epoch.micros(time_ns),
             event: sample.sampler,
             weight: sample.weight,
@@ -100,7 +106,7 @@ impl SampleRecorder {
             wait,
             data: (sample.fault.as_ref())
                 .map(|fault| self.faults.identify(fault, of.image.space())),
-        });
+        }
     }
 
     /// The batch must have the source's totals already.

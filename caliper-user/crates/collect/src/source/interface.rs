@@ -13,6 +13,7 @@ use crate::batch::Batch;
 use crate::event::Event;
 use crate::files::CodeFile;
 use crate::process::{Change, Image, Images};
+use crate::record::Blocks;
 use crate::stack::FrameInterner;
 
 /// A source starts by entering the running processes into the table, and then gives this.
@@ -39,6 +40,11 @@ pub trait EventSource: Send {
     /// batch gets a note of any that were lost.
     fn take_queue_sums(&mut self, _: &mut Batch) -> Vec<(QueueKey, QueueSums)> {
         Vec::new()
+    }
+
+    /// `None` unless it probes allocators.
+    fn blocks(&mut self) -> Option<&mut dyn Blocks> {
+        None
     }
 }
 
@@ -79,9 +85,22 @@ pub enum Feedback<'a> {
         time_ns: u64,
     },
     FirstHit(HitKey, HitOwner),
+    /// For a source that has [`EventSource::blocks`]: a measured process may have another allocator.
+    NewCode {
+        pid: u32,
+        novelty: Novelty,
+    },
     /// At this time, the source is to bring its totals up to date and deliver all that it has, with
     /// a [`Tick`](crate::event::Kind::Tick) after that.
     FlushAt(u64),
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Novelty {
+    /// It has been forked, or has come in from another cgroup.
+    Process,
+    Program,
+    File,
 }
 
 /// Whose hits one of the kernel's counters holds.

@@ -13,4 +13,4 @@ mod split;
 mod statistics;
 mod throttling;
 
-pub use interface::{EventSource, Feedback, HitOwner, Sampling};
+pub use interface::{EventSource, Feedback, HitOwner, Novelty, Sampling};

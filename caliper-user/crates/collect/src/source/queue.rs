@@ -47,6 +47,11 @@ pub fn queue(statistics: Arc<Statistics>, most_bytes: usize) -> (Sender, Receive
 }
 
 impl Receiver {
+    /// The bytes that are in the queue.
+    pub fn backlog(&self) -> Arc<AtomicUsize> {
+        self.bytes.clone()
+    }
+
     /// `None` once the sender is gone and all is taken.
     pub fn take(&self, timeout: Duration) -> Option<Vec<Event>> {
         match self.channel.recv_timeout(timeout) {
@@ -116,14 +121,16 @@ impl Sender {
             frames * size_of::<RuntimeFrame>() + fit_native(stack)
         };
         let payload = match &mut event.kind {
-            Kind::Thread(_, ThreadEvent::Sample(sample)) if is_past(7) => {
+            Kind::Thread(_, ThreadEvent::Sample(sample) | ThreadEvent::Allocation(sample, _))
+                if is_past(7) =>
+            {
                 self.statistics.update(sample.sampler.into(), |totals| {
                     totals.lost.count(sample.weight)
                 });
                 return None;
             }
             Kind::Thread(_, ThreadEvent::WaitBegan(_)) if is_past(7) => return None,
-            Kind::Thread(_, ThreadEvent::Sample(sample)) => {
+            Kind::Thread(_, ThreadEvent::Sample(sample) | ThreadEvent::Allocation(sample, _)) => {
                 8 * sample.kernel_frames.len() + fit_stack(&mut sample.user_stack)
             }
             Kind::Thread(_, ThreadEvent::WaitBegan(stack)) => fit_stack(stack),
@@ -152,7 +159,7 @@ impl Sender {
                 exec.path.len() + exec.arguments.bytes.len()
             }
             Kind::Process(ProcessEvent::Moved(_, past)) => size_of_val(past.mappings.as_slice()),
-            Kind::Process(_) => 0,
+            Kind::Process(_) | Kind::Heap(_) => 0,
             Kind::CgroupMade { name, .. } => name.len(),
         };
         Some(EVENT_BYTES + payload)

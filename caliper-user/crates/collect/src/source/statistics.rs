@@ -59,7 +59,9 @@ fn describe(sampler: &Sampler, phase: Option<&String>) -> RunEvent {
         name: sampler.event.name.clone(),
         unit: sampler.event.unit,
         kind: match sampler.kind {
-            SamplerKind::Perf => EventKind::Perf,
+            SamplerKind::Perf | SamplerKind::Allocations { .. } | SamplerKind::LiveBlocks => {
+                EventKind::Perf
+            }
             SamplerKind::WallClock => EventKind::WallClock,
             SamplerKind::Waits { .. } => EventKind::Waits,
         },

@@ -12,7 +12,7 @@ mod unwound;
 
 pub use frames::FrameInterner;
 pub use interner::StackInterner;
-pub use live_memory::{Direct, Target};
+pub use live_memory::{Direct, LiveMemory, Target};
 pub use runtime::ProcessRuntimes;
 pub use unwinder::Unwinder;
 pub use unwound::Unwound;

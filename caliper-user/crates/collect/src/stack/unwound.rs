@@ -29,6 +29,17 @@ impl Unwound {
         size_of_val(self.frames.as_slice()) + size_of_val(self.runtime.as_slice())
     }
 
+    /// Makes it the stack of the leaf's caller. `caller` stands in if the walk did not get so far.
+    pub fn leave_leaf(&mut self, caller: Option<u64>) {
+        if self.frames.len() > 1 {
+            self.frames.remove(0);
+            (self.runtime.iter_mut())
+                .for_each(|placed| placed.depth = placed.depth.saturating_sub(1));
+        } else if let Some(caller) = caller {
+            self.frames = vec![caller];
+        }
+    }
+
     /// For a measurement that takes no stacks: the leaf, and the way from there to the function of a
     /// runtime that it works for.
     pub fn keep_innermost(&mut self) {

@@ -6,7 +6,7 @@ use super::layout::FORMAT_VERSION;
 use crate::parquet::Encoder;
 
 /// Stands for the CPU of a row that was rolled up.
-pub const NO_CPU: u32 = u32::MAX;
+pub use caliper_model::NO_CPU;
 
 /// What rows point to. Every ID is an index into its list.
 #[derive(Default)]

@@ -46,6 +46,7 @@ pub fn write(out: &mut dyn Write, whole: &View, views: &[(Option<String>, View)]
         let weight = match whole.event.unit {
             Unit::Ns => span(tally.weight),
             Unit::Events => format!("{} events", count(tally.weight)),
+            Unit::Bytes => caliper_report::numbers::weight(Unit::Bytes, tally.weight, tally.weight),
         };
         let step = tree.step(node).map(|step| flames.step(catalog, step));
         let samples = counted(tally.samples as usize, quality::noun(whole.event));

@@ -88,7 +88,8 @@ impl Measurement {
     /// Whether a spec that was set for all measurements at once can be meant for this one.
     pub fn suits(&self, spec: &Spec) -> bool {
         match (self.kind, spec.period) {
-            (Kind::WallClock, Some(Amount::Count(_))) => false,
+            (kind, Some(Amount::Bytes(_))) => kind == Kind::Heap,
+            (Kind::Heap, _) | (Kind::WallClock, Some(Amount::Count(_))) => false,
             (Kind::WallClock, Some(Amount::Nanoseconds(ns))) => {
                 spec.event.is_none() && crate::period::check_wall_period(ns).is_ok()
             }

@@ -12,6 +12,7 @@ use caliper_base::error::{FAILED, Problem, usage};
 use caliper_model::Note;
 
 use super::event::{EventName, EventSpec};
+use super::heap::MaxSlowdown;
 use super::kind::{Kind, PHASE_OPTIONS};
 use super::measurement::Measurement;
 use super::quantity::format_ns;
@@ -29,6 +30,7 @@ pub struct Request {
     pub phase_specs: [Vec<Spec>; PHASE_OPTIONS.len()],
     pub metrics: Vec<EventName>,
     pub min_wait_ns: u64,
+    pub max_slowdown: MaxSlowdown,
     pub switch_interval: Duration,
 }
 
@@ -40,6 +42,7 @@ impl Default for Request {
             phase_specs: Default::default(),
             metrics: Vec::new(),
             min_wait_ns: 1_000_000,
+            max_slowdown: MaxSlowdown::default(),
             switch_interval: Duration::from_secs(1),
         }
     }
@@ -83,6 +86,7 @@ impl Machine {
     ) -> Result<Phase> {
         let samplers = match measurement.kind {
             Kind::WallClock => vec![wall_clock(measurement, specs, request.system_wide)?],
+            Kind::Heap => self.heap_samplers(measurement, specs, request.max_slowdown, notes)?,
             Kind::Waits => vec![waits(measurement, request.min_wait_ns)],
             _ => {
                 let (samplers, more) = self.samplers(measurement, specs, request.system_wide)?;

@@ -171,7 +171,8 @@ impl NoiseModel {
         let grains = [0, 1].map(|i| {
             let own = Some(sums[i]).filter(|sum| sum.samples > 0);
             let sum = own.unwrap_or(self.sides[i].total);
-            sum.value / sum.samples.max(1) as f64 / self.sides[i].exposure
+            let largest = self.sides[i].largest_grain.unwrap_or(f64::INFINITY);
+            (sum.value / sum.samples.max(1) as f64).min(largest) / self.sides[i].exposure
         });
         // If nothing changed, both sides have this figure, and the finer one says more about it.
         let common = match grains[0] + grains[1] {

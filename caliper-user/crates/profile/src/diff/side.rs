@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use caliper_model::{EventKind, Tally, ThreadState};
+use caliper_model::{EventKind, RunHeap, Tally, ThreadState, Unit};
 
 use super::runs::RunTotal;
 use super::sum::{SideStats, Sum};
@@ -80,6 +80,13 @@ pub fn runs<'a>(
         let mut error = samples.sqrt();
         if let Some(&accounted) = accounts.get(&id).filter(|_| is_cpu_time && kept > 0.0) {
             error = error.min((accounted as f64 / kept - 1.0).abs() * samples + 2.0);
+        }
+        // A runtime's own samples, and those of windows, have other periods.
+        let is_plain = |heap: &RunHeap| heap.knows_live() && heap.calls >= sampled.kept.samples;
+        if sampled.unit == Unit::Bytes && entry.run.heap.as_ref().is_some_and(is_plain) {
+            let period = sampled.period as f64;
+            error = error.min(samples * (period / weight).sqrt());
+            stats.largest_grain = Some(stats.largest_grain.unwrap_or(0.0).max(period));
         }
         stats.total_variance += (error * kept * (1.0 + gone) / samples).powi(2);
         stats.exposure += part.exposure;

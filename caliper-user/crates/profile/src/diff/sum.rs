@@ -53,4 +53,7 @@ pub struct SideStats {
     pub total_variance: f64,
     /// The share of `total.value` that stands in for lost and missed samples.
     pub absent: f64,
+    /// Of samples of bytes. A block larger than this is sure to be picked, so its sample adds no
+    /// more noise than one of this weight does.
+    pub largest_grain: Option<f64>,
 }

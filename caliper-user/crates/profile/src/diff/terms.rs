@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use anyhow::Result;
 use caliper_base::error::failure;
-use caliper_model::{EventKind, Note, ProbeMode, Run, Unit};
+use caliper_model::{ALLOCATED, EventKind, LIVE, Note, ProbeMode, Run, RunHeap, Unit};
 use caliper_plan::event::EventName;
 use clap::ValueEnum;
 use itertools::Itertools;
@@ -129,6 +129,11 @@ impl Terms {
                 pairs: pairs(profiles, per),
             });
         }
+        let are_heaps = profiles
+            .iter()
+            .all(|side| side.runs().any(|run| run.heap.is_some()));
+        let metric = metric.or(are_heaps.then_some(ALLOCATED));
+        note_windows(profiles, metric, remarks);
         if let Some(metric) = metric.filter(|name| !name.eq_ignore_ascii_case(CPU_TIME)) {
             return Self::of_event(profiles, metric, per);
         }
@@ -253,6 +258,19 @@ fn check_runs(side: &str, profile: &Profile, remarks: &mut Remarks) {
         let message = format!("a run of {side} has not finished, or Caliper was killed");
         remarks.object("run_unfinished", message, "wait for it, or measure again");
     }
+}
+
+fn note_windows(profiles: [&Profile; 2], metric: Option<&str>, remarks: &mut Remarks) {
+    let mut heaps = (profiles.iter().flat_map(|side| side.runs())).flat_map(|run| &run.heap);
+    if heaps.all(RunHeap::knows_live) {
+        return;
+    }
+    let message = if metric.is_some_and(|name| name.eq_ignore_ascii_case(LIVE)) {
+        "a run gave up `live` to keep within its budget"
+    } else {
+        "a run's bytes are scaled up from short windows, which the noise does not cover"
+    };
+    remarks.object("heap_windowed", message, "measure with --max-slowdown none");
 }
 
 /// A program that ran to its end did a fixed amount of work. Any other run saw a stretch of time.

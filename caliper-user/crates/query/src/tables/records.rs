@@ -24,6 +24,7 @@ pub fn runs(profile: &Profile) -> Result<DataFrame> {
         .collect();
     let runs = || rows.iter().map(|(entry, _)| &entry.0);
     let events = || rows.iter().map(|&(_, event)| event);
+    let heaps = || runs().map(|run| run.heap.as_ref());
     let number = |name: &str, of: &dyn Fn(&RunEvent) -> u64| {
         integers(name, events().map(|event| event.map(of)))
     };
@@ -68,6 +69,8 @@ pub fn runs(profile: &Profile) -> Result<DataFrame> {
         number("precise", &|event| event.precise.into()),
         integers("repeat", runs().map(|run| Some(run.repeat?.number))),
         texts("collector", runs().map(|run| run.collector())),
+        integers("allocations", heaps().map(|heap| Some(heap?.calls))),
+        integers("probe_ns", heaps().map(|heap| Some(heap?.probe_ns))),
     ]);
     Ok(DataFrame::new_infer_height(columns)?)
 }

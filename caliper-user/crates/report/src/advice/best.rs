@@ -3,6 +3,7 @@
 use itertools::Itertools;
 
 use super::code::HOT_SPOT_RULE;
+use super::heap::LEAK_RULE;
 use super::subject::Finding;
 use crate::page::{Page, Tone};
 use crate::shorten;
@@ -17,9 +18,10 @@ const DATA_RULES: [&str; 5] = [
     "missing-symbols",
 ];
 
-/// The rules whose evidence the opening has just given, in its lines on the host and on the hottest function.
-const EVIDENT_RULES: [&str; 7] = [
+/// The rules whose evidence the opening has just given, in its lines on the host, leaks and the hottest function.
+const EVIDENT_RULES: [&str; 8] = [
     HOT_SPOT_RULE,
+    LEAK_RULE,
     "cpu-throttled",
     "noisy-neighbour",
     "steal-time",

@@ -5,6 +5,7 @@ mod change;
 mod code;
 mod commands;
 mod counts;
+mod heap;
 mod host;
 mod quality;
 mod rerun;
@@ -23,8 +24,8 @@ use super::numbers::counted;
 use super::page::{Page, Tone};
 use super::{header, shorten};
 
-/// Doubts about the data come first, as they bear on all the rest. A change comes next, as the
-/// other rules see only the average over it. Then the largest comes first.
+/// Doubts about the data come first, as they bear on all the rest. Those on a heap come next, in
+/// their own order, and then a change, as the other rules see only the average over it. Then the largest comes first.
 pub fn findings(subject: &Subject) -> Result<Vec<Finding>> {
     let mut found = code::findings(subject)?;
     let has_hot_spot = found
@@ -35,7 +36,13 @@ pub fn findings(subject: &Subject) -> Result<Vec<Finding>> {
     found.extend(host::findings(subject));
     found.extend(counts::findings(subject)?);
     found.sort_by(|a, b| b.share.total_cmp(&a.share));
-    Ok(chain!(quality::findings(subject), change::finding(subject)?, found).collect())
+    Ok(chain!(
+        quality::findings(subject),
+        heap::findings(subject)?,
+        change::finding(subject)?,
+        found
+    )
+    .collect())
 }
 
 pub fn print(page: &mut Page, subject: &Subject, findings: &[Finding]) {

@@ -47,6 +47,7 @@ fn with_period(subject: &Subject, view: &View, period: u64) -> String {
             return subject.measure(Some("cstack"), &["-s", &micros(1_000_000)]);
         }
         (_, Unit::Ns) => micros(SHORTEST_PERIOD),
+        (_, Unit::Bytes) => period.max(1).to_string(),
         (_, Unit::Events) => format!("{},,{}", period.max(1), view.event.name),
     };
     let phased = (subject.profile.runs()).any(|run| run.measurement == "overview");
@@ -84,7 +85,7 @@ fn few(subject: &Subject, event: EventId, view: &View) -> Option<Finding> {
     // No period mends a filter, which has had its warning.
     let unmatched =
         (subject.profile.notes.iter()).any(|note| note.kind == "filter_matches_nothing");
-    (is_sampled && !unmatched && samples < quality::FEW_SAMPLES).then(|| Finding {
+    (is_sampled && !unmatched && view.worth() < quality::FEW_SAMPLES).then(|| Finding {
         rule: "few-samples",
         title: "There are too few samples",
         share: 1.0 - fraction(samples, quality::FEW_SAMPLES),

@@ -1,6 +1,7 @@
 //! The words for a change, and for its moment.
 
 use caliper_model::{Micros, Unit};
+use caliper_plan::quantity::format_bytes;
 use caliper_profile::Profile;
 use caliper_profile::host::Gauge;
 use caliper_profile::timeline::{Change, Difference, Quantity, Timeline};
@@ -99,7 +100,9 @@ impl Narrator<'_> {
         };
         match event.unit {
             Unit::Ns => format!("{} CPUs{each}", self.number(rate)),
-            Unit::Events => format!("{} {} a second{each}", self.number(rate), event.name),
+            Unit::Events | Unit::Bytes => {
+                format!("{} {} a second{each}", self.number(rate), event.name)
+            }
         }
     }
 
@@ -107,6 +110,7 @@ impl Narrator<'_> {
         match self.profile.catalog.events[self.timeline.event].unit {
             Unit::Ns => format!("{rate:.2}"),
             Unit::Events => count((rate * 1e9).round() as u64),
+            Unit::Bytes => format_bytes((rate * 1e9).round() as u64),
         }
     }
 }

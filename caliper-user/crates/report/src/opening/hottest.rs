@@ -1,19 +1,18 @@
 //! The few functions that a report opens with.
 
 use anyhow::Result;
-use caliper_base::text::sanitize;
-use caliper_model::{EventKind, Tally};
+use caliper_model::{ALLOCATED, EventKind, Tally};
 use caliper_profile::ids::{EventId, FunctionId};
 use caliper_profile::programs::Programs;
 use caliper_profile::queries::{Summarized, Summary};
 use caliper_profile::view::ranked;
-use caliper_profile::{Catalog, Profile, View};
+use caliper_profile::{Profile, View};
 use itertools::{Itertools, chain};
-use unicode_width::UnicodeWidthStr;
 
 use crate::boilerplate::{is_boilerplate, is_library};
 use crate::folding::{Folding, Least};
 use crate::functions::Names;
+use crate::lines::{self, Line};
 use crate::numbers::{count, percent};
 use crate::page::{Page, Tone};
 use crate::style::Style;
@@ -24,14 +23,6 @@ const FUNCTIONS: usize = 5;
 const LEAST_FUNCTIONS: usize = 3;
 /// If the hottest function has less than one over this, no function is the answer.
 const FLAT: u64 = 20;
-const PROGRAM_WIDTH: usize = 20;
-
-struct Line {
-    figure: (String, Tone),
-    program: String,
-    function: FunctionId,
-    place: String,
-}
 
 /// With the hot path.
 pub fn print(page: &mut Page, style: &Style, view: &Summarized) -> Result<()> {
@@ -75,9 +66,10 @@ pub fn print(page: &mut Page, style: &Style, view: &Summarized) -> Result<()> {
     });
     let label = match view.event.kind {
         EventKind::Waits => "Waiting in",
+        _ if view.event.name == ALLOCATED => "Most bytes",
         _ => "Hottest",
     };
-    print_lines(page, catalog, label, lines.collect());
+    lines::print(page, catalog, label, lines.collect());
     match rows.first() {
         None => {
             let text = "no function has 3 samples; --summary-cutoff 0 lists them all";
@@ -143,7 +135,7 @@ pub fn print_most_called(page: &mut Page, profile: &Profile) {
         function,
         place: catalog.module_of(function).name.clone() + caveat.map_or("", |_| ", not exact"),
     });
-    print_lines(page, catalog, "Most called", lines.collect());
+    lines::print(page, catalog, "Most called", lines.collect());
 }
 
 fn own_weights(folding: &Folding, view: &Summarized) -> Result<Vec<(FunctionId, Tally)>> {
@@ -152,39 +144,4 @@ fn own_weights(folding: &Folding, view: &Summarized) -> Result<Vec<(FunctionId, 
     })?;
     rows.retain(|row| folding.is_firm(row.1));
     Ok(rows)
-}
-
-fn print_lines(page: &mut Page, catalog: &Catalog, label: &str, lines: Vec<Line>) {
-    let widest = |width: &dyn Fn(&Line) -> usize| lines.iter().map(width).max().unwrap_or(0);
-    let padded = |text: String, width: usize| {
-        let gap = if width == 0 {
-            0
-        } else {
-            width + 2 - text.width()
-        };
-        text + &" ".repeat(gap)
-    };
-    let figure_width = widest(&|line| line.figure.0.len()).max(6);
-    let program = |line: &Line| shorten::end_cut(&sanitize(&line.program), PROGRAM_WIDTH);
-    let program_width = widest(&|line| program(line).width());
-    let room = page
-        .field_width()
-        .saturating_sub(figure_width + program_width + 6);
-    let place_width = widest(&|line| sanitize(&line.place).width()).min(room * 2 / 5);
-    let name = |line: &Line| {
-        let name = sanitize(catalog.name_of(line.function));
-        shorten::function(&name, (room - place_width).max(12))
-    };
-    let name_width = widest(&|line| name(line).width());
-    for (index, line) in lines.iter().enumerate() {
-        let (figure, tone) = &line.figure;
-        let place = shorten::end_cut(&sanitize(&line.place), room.saturating_sub(name_width));
-        let spans = [
-            (format!("{figure:>figure_width$}  "), *tone),
-            (padded(program(line), program_width), Tone::Plain),
-            (padded(name(line), name_width), Tone::Strong),
-            (place, Tone::Faint),
-        ];
-        page.aligned_field(if index == 0 { label } else { "" }, spans);
-    }
 }

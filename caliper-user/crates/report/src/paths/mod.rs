@@ -4,17 +4,20 @@ mod ranking;
 mod steps;
 
 use caliper_model::{EventKind, Tally};
-use caliper_profile::View;
+use caliper_profile::ids::StackId;
 use caliper_profile::view::sum;
+use caliper_profile::{Catalog, View};
 use itertools::chain;
 pub use ranking::{Path, rank};
 
+use self::steps::Steps;
 use crate::folding::{Folding, Least};
 use crate::numbers::{count, counted, others, percent};
 use crate::page::{INDENT, Page, Tone};
 use crate::summaries::rows_title;
 
 const MAX_STEPS: usize = 32;
+const LINE_STEPS: usize = 8;
 /// The most paths of a brief report, and the lines of each.
 const BRIEF_PATHS: usize = 5;
 const BRIEF_LINES: usize = 3;
@@ -91,6 +94,15 @@ pub fn print_hottest(page: &mut Page, folding: &Folding, view: &View, paths: &[(
     steps.fit(2, page.field_width().saturating_sub(others), NAME_ROOM);
     let path = pieces(path.program, steps.texts(Some(NAME_ROOM)), &ending);
     page.flowing_field("Hot path", chain([(share, Tone::Plain)], path).collect());
+}
+
+/// For a cell of a table.
+pub fn in_a_line(catalog: &Catalog, stack: StackId) -> String {
+    let functions = Vec::from_iter(catalog.path(stack));
+    let mut steps = Steps::new(catalog, &functions, catalog.cut_short(stack).is_none());
+    steps.drop_boilerplate();
+    steps.shorten(LINE_STEPS);
+    steps.texts(Some(NAME_ROOM)).join(" > ")
 }
 
 fn pieces(

@@ -142,6 +142,7 @@ export const PAGES = {
       kind: "flag",
     },
     { name: "min-wait", label: "Shortest wait", help: "Shorter ones are not recorded.", placeholder: "1ms" },
+    { name: "max-slowdown", label: "Most slowdown", help: "Of the target, by the probes; or none.", placeholder: "5%" },
     { name: "switch-interval", label: "Switch interval", help: "How many seconds each phase lasts.", placeholder: "1" },
     { name: "fprof-sampling-spec", label: "fprof phase", help: SPEC, placeholder: "its own" },
     { name: "dcache-sampling-spec", label: "dcache phase", help: SPEC, placeholder: "its own" },

@@ -1,22 +1,36 @@
 //! What has come ahead of its sample: the pages of a stack's copy, or some of its runtime frames.
 
 use caliper_common::record::Header;
+use caliper_plan::Plan;
 use rustc_hash::FxHashMap;
 
 /// A timer can interrupt the task iterator in the middle of a sample. Beyond that, what is left over is
 /// of a sample that was lost.
 const MAX_UNFINISHED: usize = 3;
+/// A thread that samples an allocation can be preempted by others that do.
+const MAX_UNFINISHED_ALLOCATIONS: usize = 32;
 
 /// By CPU, each with the time of its sample, oldest first.
-#[derive(Default)]
-pub struct Ahead<T>(FxHashMap<u32, Vec<(u64, T)>>);
+pub struct Ahead<T> {
+    by_cpu: FxHashMap<u32, Vec<(u64, T)>>,
+    most: usize,
+}
 
 impl<T: Default> Ahead<T> {
+    pub fn new(plan: &Plan) -> Self {
+        Self {
+            by_cpu: FxHashMap::default(),
+            most: plan
+                .heap()
+                .map_or(MAX_UNFINISHED, |_| MAX_UNFINISHED_ALLOCATIONS),
+        }
+    }
+
     pub fn of(&mut self, header: &Header) -> &mut T {
-        let waiting = self.0.entry(header.cpu).or_default();
+        let waiting = self.by_cpu.entry(header.cpu).or_default();
         let known = waiting.iter().position(|one| one.0 == header.time_ns);
         let index = known.unwrap_or_else(|| {
-            if waiting.len() == MAX_UNFINISHED {
+            if waiting.len() == self.most {
                 waiting.remove(0);
             }
             waiting.push((header.time_ns, T::default()));
@@ -26,7 +40,7 @@ impl<T: Default> Ahead<T> {
     }
 
     pub fn take(&mut self, header: &Header) -> T {
-        let waiting = self.0.entry(header.cpu).or_default();
+        let waiting = self.by_cpu.entry(header.cpu).or_default();
         let own = waiting.extract_if(.., |one| one.0 == header.time_ns).next();
         own.map(|(_, value)| value).unwrap_or_default()
     }

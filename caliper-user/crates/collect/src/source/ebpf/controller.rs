@@ -14,7 +14,7 @@ use caliper_common::config::MAX_SAMPLERS;
 use caliper_common::statistics::{Outcome, SampleStatistics};
 use caliper_model::{Note, Tally};
 use caliper_plan::quantity::format_ns;
-use caliper_plan::{Continuous, Plan, SamplerKind};
+use caliper_plan::{Continuous, Plan};
 use caliper_sys::perf::Reading;
 use caliper_sys::{clock, host, priority};
 
@@ -289,8 +289,8 @@ impl SamplingController {
     fn report(&mut self, index: usize) -> Result<Vec<SampleStatistics>> {
         let of_events = self.by_cpu(index as u32)?;
         let of_iterator = match self.events.of(index).sampler().kind {
-            SamplerKind::Perf => Vec::new(),
-            _ => self.by_cpu(MAX_SAMPLERS + index as u32)?,
+            kind if kind.iterates_tasks() => self.by_cpu(MAX_SAMPLERS + index as u32)?,
+            _ => Vec::new(),
         };
         let (events, all) = (self.events.of(index), of_events.iter().chain(&of_iterator));
         // The task iterator and waits have no count but their statistics.

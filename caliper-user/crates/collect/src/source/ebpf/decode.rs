@@ -2,7 +2,8 @@
 
 use bytemuck::{pod_collect_to_vec, try_pod_read_unaligned};
 use caliper_base::text;
-use caliper_common::detail::OffCpu;
+use caliper_common::detail::{FaultAddress, OffCpu, memory};
+use caliper_common::heap::Request;
 use caliper_common::probe::FirstHit;
 use caliper_common::record::{self, CgroupMade, Header, Lifecycle, flag, kind};
 use caliper_common::runtime;
@@ -15,8 +16,8 @@ use caliper_unwind::copied::StackCopy;
 use super::ahead::Ahead;
 use super::runtime_parts::{RuntimeParts, pieces};
 use crate::event::{
-    Arguments, Event, Exec, Kind, NewFunction, Past, ProcessEvent, RuntimeStack, Sample, Task,
-    ThreadEvent, Usage, UserStack, Wait, until_zero,
+    Arguments, Event, Exec, HeapEvent, Kind, NewFunction, Past, ProcessEvent, RuntimeStack, Sample,
+    Task, ThreadEvent, Usage, UserStack, Wait, sampled_weight, until_zero,
 };
 use crate::source::split::split;
 
@@ -33,8 +34,8 @@ impl Decoder {
         Self {
             kinds: plan.samplers().map(|sampler| sampler.kind).collect(),
             counters: plan.counters.len(),
-            copies: Ahead::default(),
-            runtime_parts: Ahead::default(),
+            copies: Ahead::new(plan),
+            runtime_parts: Ahead::new(plan),
         }
     }
 
@@ -60,6 +61,7 @@ impl Decoder {
                     pieces,
                 }])
             }
+            kind::BLOCK => Kind::Heap(HeapEvent::Changed(split(record)?.0)),
             kind::SAMPLE => self.thread_event(record)?,
             kind::CGROUP_MADE => {
                 let (
@@ -125,7 +127,7 @@ impl Decoder {
                 waker: (detail.waker_pid != 0).then_some((detail.waker_pid, detail.waker_tid)),
                 waker_frames: detail.waker_frames,
             });
-            ThreadEvent::Sample(Box::new(Sample {
+            let mut sample = Box::new(Sample {
                 sampler: head.sampler,
                 weight: head.weight,
                 cpu: off_cpu.map_or(head.header.cpu, |detail| detail.cpu as u32),
@@ -140,7 +142,20 @@ impl Decoder {
                 wait: wait.map(Box::new),
                 fault: try_pod_read_unaligned(detail).ok().map(Box::new),
                 precise_address: try_pod_read_unaligned(detail).ok(),
-            }))
+            });
+            match try_pod_read_unaligned::<Request>(detail) {
+                Ok(request) => {
+                    let kind = if request.is_mapping == 0 {
+                        memory::HEAP
+                    } else {
+                        memory::ANONYMOUS
+                    };
+                    sample.fault = Some(Box::new(FaultAddress::in_memory(kind)));
+                    sample.weight = sampled_weight(head.weight, request.period);
+                    ThreadEvent::Allocation(sample, request.return_address)
+                }
+                Err(_) => ThreadEvent::Sample(sample),
+            }
         };
         Some(Kind::Thread(task, event))
     }

@@ -29,6 +29,9 @@ const OPTIONAL: [&str; 6] = [
     ".mmap_lock.",
 ];
 
+/// Any number of threads can be preempted while each samples an allocation, but seldom are so many.
+const LEAST_HEAP_SLOTS: u32 = 32;
+
 /// The object, and the names of the sample rings that are in use.
 pub struct Loaded(pub(super) Ebpf, pub(super) Vec<String>);
 
@@ -63,6 +66,12 @@ pub fn load(plan: &Plan, launches: bool) -> Result<Loaded> {
     if plan.probing.is_none() {
         loader.map_max_entries("HIT_COUNTERS", 1);
     }
+    if config.heap_slots == 0 {
+        loader.map_max_entries("HEAP_BLOCKS", 1);
+        loader.map_max_entries("HEAP_THREADS", 1);
+    } else {
+        loader.map_max_entries("HEAP_SLOTS", config.heap_slots);
+    }
     let mut object = Cow::Borrowed(OBJECT);
     if preallocation::is_needed() {
         object = preallocation::preallocated(OBJECT)?.into();
@@ -82,12 +91,14 @@ pub fn load(plan: &Plan, launches: bool) -> Result<Loaded> {
 }
 
 fn iterates_tasks(plan: &Plan) -> bool {
-    plan.samplers()
-        .any(|sampler| sampler.kind != SamplerKind::Perf)
+    plan.samplers().any(|sampler| sampler.kind.iterates_tasks())
 }
 
 fn configure(plan: &Plan, launches: bool) -> Result<Config> {
-    let data_addresses = plan.samplers().any(|sampler| sampler.data_addresses);
+    let mut of_events = plan
+        .samplers()
+        .filter(|sampler| sampler.kind == SamplerKind::Perf);
+    let data_addresses = of_events.any(|sampler| sampler.data_addresses);
     let mode = plan.probing.as_ref().map(|probing| probing.mode);
     let cpus = cpus::online()?.len() as u32;
     let rings = cpus.next_power_of_two().min(MAX_RINGS);
@@ -102,7 +113,8 @@ fn configure(plan: &Plan, launches: bool) -> Result<Config> {
         Some(_) => cpus.div_ceil(4 * rings).next_power_of_two().min(4),
         None => cpus.div_ceil(rings).next_power_of_two().clamp(4, 16),
     };
-    let offsets = kernel_offsets(data_addresses || mode.is_some() || iterates_tasks(plan))?;
+    let has_probes = mode.is_some() || plan.heap().is_some();
+    let offsets = kernel_offsets(data_addresses || has_probes || iterates_tasks(plan))?;
     let of_queues = [
         offsets.task_run_delay,
         offsets.task_queue_node,
@@ -138,6 +150,9 @@ fn configure(plan: &Plan, launches: bool) -> Result<Config> {
         data_addresses: data_addresses.into(),
         counts_callers: (mode == Some(ProbeMode::Arcs)).into(),
         removes_probes: (mode == Some(ProbeMode::Coverage)).into(),
+        heap_slots: plan
+            .heap()
+            .map_or(0, |_| (2 * cpus).next_power_of_two().max(LEAST_HEAP_SLOTS)),
         runtimes: plan.runtimes.into(),
         reads_run_queues: (!of_queues.contains(&0)).into(),
         accounts_since_ns: bytemuck::cast(accounts_since_ns),

@@ -6,12 +6,14 @@
 //! - the [`task_iterator`] looks at waiting threads, in the measurements that do;
 //! - the [`reader`] drains the rings, orders the records by time and opens each file as it is mapped;
 //! - the builder in [`unwind_tables`] compiles them and loads them into the kernel;
-//! - the installer in [`probes`] instruments files, in the precise measurements.
+//! - the installer in [`probes`] instruments files, in the precise measurements;
+//! - the supervisor and the tracer in [`heap`] instrument each process's allocator, in a heap profile.
 
 mod ahead;
 mod controller;
 mod counting;
 mod decode;
+mod heap;
 mod loaded_tables;
 mod loader;
 mod mapping_uploader;

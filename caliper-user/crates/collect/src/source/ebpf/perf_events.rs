@@ -185,7 +185,9 @@ impl SamplerEvents {
                 abi::PERF_TYPE_SOFTWARE,
                 abi::PERF_COUNT_SW_CPU_CLOCK.into(),
             )),
-            SamplerKind::Waits { .. } => None,
+            SamplerKind::Waits { .. }
+            | SamplerKind::Allocations { .. }
+            | SamplerKind::LiveBlocks => None,
         };
         let Some(encoding) = encoding else {
             return Ok(None);

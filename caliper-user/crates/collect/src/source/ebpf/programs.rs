@@ -25,7 +25,7 @@ pub fn link_iterator(ebpf: &Ebpf, kind: SamplerKind) -> Result<Option<OwnedFd>> 
 
 fn iterator_of(kind: SamplerKind) -> Option<&'static str> {
     match kind {
-        SamplerKind::Perf => None,
+        SamplerKind::Perf | SamplerKind::Allocations { .. } | SamplerKind::LiveBlocks => None,
         SamplerKind::WallClock => Some("iterate_threads"),
         SamplerKind::Waits { .. } => Some("iterate_waits"),
     }

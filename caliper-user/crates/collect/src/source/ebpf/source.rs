@@ -11,10 +11,11 @@ use caliper_common::config::window;
 use caliper_common::record::ImageKey;
 use caliper_common::run_queue::{QueueKey, QueueSums};
 use caliper_plan::{Plan, Unwind};
-use caliper_sys::{clock, heap};
+use caliper_sys::clock;
 use caliper_unwind::Cache;
 
 use super::controller::{self, Command};
+use super::heap::{self, HeapProbes};
 use super::loader::Loaded;
 use super::mapping_uploader::MappingUploader;
 use super::object::{ErrorCounters, Plain, descriptor, take};
@@ -29,6 +30,7 @@ use crate::batch::Batch;
 use crate::event::Event;
 use crate::files::Opener;
 use crate::process::{Cgroups, Change, Images, ProcessTable};
+use crate::record::Blocks;
 use crate::source::interface::{EventSource, Feedback, Sampling, Started};
 use crate::source::queue::{self, queue};
 use crate::source::statistics::Statistics;
@@ -44,10 +46,12 @@ struct EbpfSource {
     runtimes: RuntimeUploader,
     walks_in_kernel: bool,
     probes: Option<Probes>,
+    heap: Option<HeapProbes>,
     queue_sums: KernelSums,
 }
 
 struct EbpfSampling {
+    heap: Option<heap::Handle>,
     windows: Arc<Windows>,
     controller: controller::Handle,
     reader: reader::Handle,
@@ -68,10 +72,14 @@ pub fn start(
     let program = plan
         .probing
         .as_ref()
-        .map(|_| probes::Program::load(&ebpf))
+        .map(|_| probes::Program::load(&ebpf, probes::PROGRAM, false))
         .transpose()?;
+    let heap_program = plan
+        .heap()
+        .map(|_| probes::Program::load(&ebpf, heap::PROGRAM, true));
+    let heap_program = heap_program.transpose()?;
     // Reading the kernel's types took much of the heap.
-    heap::trim();
+    caliper_sys::heap::trim();
     let statistics = Arc::new(Statistics::new(plan));
     let errors = Arc::new(ErrorCounters::take(&mut ebpf)?);
     let queue_sums = KernelSums::new(&mut ebpf, plan, errors.clone())?;
@@ -110,6 +118,15 @@ pub fn start(
         statistics: statistics.clone(),
         windows: windows.clone(),
     };
+    let heap = heap_program.map(|program| {
+        let peers = heap::Peers {
+            opener: opener.clone(),
+            statistics: statistics.clone(),
+            backlog: events.backlog(),
+        };
+        heap::start(&mut ebpf, program, (plan, launched), table.images(), peers)
+    });
+    let (heap, heap_handle) = heap.transpose()?.unzip();
     let start_ns = clock::now_ns();
     let controller = controller::spawn(&mut ebpf, plan, perf_events, peers)?;
     windows.open(window::PROBES, 0, 0)?;
@@ -124,9 +141,11 @@ pub fn start(
             runtimes: runtime_uploader,
             walks_in_kernel,
             probes,
+            heap,
             queue_sums,
         }),
         sampling: Box::new(EbpfSampling {
+            heap: heap_handle,
             windows,
             controller,
             reader,
@@ -145,7 +164,11 @@ impl EbpfSource {
 
 impl EventSource for EbpfSource {
     fn take_events(&mut self, timeout: Duration) -> Option<Vec<Event>> {
-        self.events.take(timeout)
+        let events = self.events.take(timeout);
+        match &mut self.heap {
+            Some(heap) => heap.merge(events),
+            None => events,
+        }
     }
 
     fn feed_back(&mut self, feedback: Feedback, images: &Images) {
@@ -185,6 +208,9 @@ impl EventSource for EbpfSource {
             (Feedback::Runtimes { pid, runtimes }, _) => self.runtimes.add(pid, runtimes),
             (Feedback::RuntimesEnded { pid }, _) => self.runtimes.remove(pid),
             (Feedback::FlushAt(time_ns), _) => self.command(Command::FlushAt(time_ns)),
+            (Feedback::NewCode { pid, novelty }, _) if let Some(heap) = &mut self.heap => {
+                heap.on_new_code(pid, novelty)
+            }
             (Feedback::Mapped(file), Some(probes)) => probes.on_mapping(file),
             (Feedback::FirstHit(key, owner), Some(probes)) => probes.on_first_hit(key, owner),
             _ => {}
@@ -199,6 +225,13 @@ impl EventSource for EbpfSource {
         if let Some(probes) = &mut self.probes {
             probes.fill(batch, images, frames, last);
         }
+        if let Some(heap) = &self.heap {
+            heap.fill(batch, images);
+        }
+    }
+
+    fn blocks(&mut self) -> Option<&mut dyn Blocks> {
+        Some(self.heap.as_mut()?)
     }
 
     fn take_queue_sums(&mut self, batch: &mut Batch) -> Vec<(QueueKey, QueueSums)> {
@@ -210,15 +243,16 @@ impl EventSource for EbpfSource {
 
 impl Sampling for EbpfSampling {
     fn has_failed(&self) -> bool {
-        self.controller.has_ended()
+        self.controller.has_ended() || self.heap.as_ref().is_some_and(heap::Handle::has_ended)
     }
 
     fn slow_down(&self, factor: u32) {
         self.controller.slow_down(factor);
     }
 
-    fn stop(self: Box<Self>) -> Result<u64> {
-        let closed = self.windows.close(window::PROBES);
+    fn stop(mut self: Box<Self>) -> Result<u64> {
+        let unprobed = self.heap.as_mut().map_or(Ok(()), heap::Handle::stop);
+        let closed = self.windows.close(window::PROBES).and(unprobed);
         let mut last_counts = self.controller.stop();
         let end_ns = clock::now_ns();
         let read = self

@@ -135,6 +135,6 @@ pub fn encoding_on(event: &EventSpec, cpu: u32) -> Option<Encoding> {
     let clock = Encoding::new(abi::PERF_TYPE_SOFTWARE, abi::PERF_COUNT_SW_CPU_CLOCK.into());
     match event.unit {
         Unit::Ns => Some(clock),
-        Unit::Events => event.encoding_on(cpu),
+        Unit::Events | Unit::Bytes => event.encoding_on(cpu),
     }
 }

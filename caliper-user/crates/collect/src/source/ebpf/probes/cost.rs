@@ -2,12 +2,12 @@
 
 use std::hint::black_box;
 
-use caliper_common::probe::{Cookie, condition};
 use caliper_sys::procfs;
 use caliper_sys::uprobe::Probe;
 use nix::time::{ClockId, clock_gettime};
 
-use super::links::Links;
+use super::closer::Closer;
+use super::program::Program;
 
 const ROUNDS: usize = 5;
 const CALLS: u32 = 40;
@@ -24,29 +24,38 @@ extern "C" fn stepped() {
     std::arch::naked_asm!("ret")
 }
 
-/// The least and the most, in nanoseconds of CPU time.
-pub fn of_one_hit(links: &mut Links) -> Option<[u64; 2]> {
-    let mut times = [time(links, emulated)?, time(links, stepped)?];
+/// The least and the most, in nanoseconds of CPU time. `pid` is Caliper's own, or `None`.
+pub fn of_one_hit(
+    program: &Program,
+    cookie: u64,
+    pid: Option<u32>,
+    closer: &mut Closer,
+) -> Option<[u64; 2]> {
+    let mut measure = |function| {
+        let probe = Probe {
+            offset: offset_of(function)?,
+            cookie,
+        };
+        let link = program.link("/proc/self/exe".into(), &[probe], pid).ok()?;
+        let ns = time(function);
+        closer.close_all(vec![link]);
+        ns
+    };
+    let mut times = [measure(emulated)?, measure(stepped)?];
     times.sort();
     Some(times)
 }
 
-fn time(links: &mut Links, function: extern "C" fn()) -> Option<u64> {
+fn offset_of(function: extern "C" fn()) -> Option<u64> {
     let address = function as usize as u64;
     let regions = procfs::executable_regions(std::process::id(), |region| region)?;
     let region = regions
         .iter()
         .find(|region| region.range.contains(&address))?;
-    let cookie = Cookie {
-        site: 0,
-        copy: 0,
-        condition: condition::NEVER,
-    };
-    let probe = Probe {
-        offset: address - region.range.start + region.offset,
-        cookie: cookie.bits(),
-    };
-    let link = links.link("/proc/self/exe".into(), &[probe]).ok()?;
+    Some(address - region.range.start + region.offset)
+}
+
+fn time(function: extern "C" fn()) -> Option<u64> {
     let round = |_| {
         let now = || clock_gettime(ClockId::CLOCK_THREAD_CPUTIME_ID).ok();
         let start = now()?;
@@ -54,6 +63,5 @@ fn time(links: &mut Links, function: extern "C" fn()) -> Option<u64> {
         Some(std::time::Duration::from(now()? - start) / CALLS)
     };
     let least = (0..ROUNDS).filter_map(round).min();
-    links.close(link);
     Some(least?.as_nanos() as u64)
 }

@@ -15,7 +15,6 @@ use caliper_symbolize::inventory::InlinedFunction;
 use caliper_sys::uprobe::Probe;
 use crossbeam_channel::{Receiver, RecvTimeoutError, Sender};
 
-use super::cost;
 use super::links::Links;
 use super::listing::{Listing, Matcher};
 use crate::files::CodeFile;
@@ -76,7 +75,7 @@ impl ProbeInstaller {
 
     /// Ends once no more files can come.
     pub fn run(mut self, late: &Receiver<Arc<CodeFile>>) {
-        let cost = cost::of_one_hit(&mut lock(&self.links));
+        let cost = lock(&self.links).cost();
         cost.into_iter().for_each(|ns| self.send(Update::Cost(ns)));
         let mut described = 0;
         loop {

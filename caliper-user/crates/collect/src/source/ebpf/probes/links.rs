@@ -1,22 +1,20 @@
 //! The probes that are in place.
 
-use std::ffi::CString;
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
-use std::os::unix::ffi::OsStringExt;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::thread::JoinHandle;
 
-use caliper_base::threads;
 use caliper_binary::{MappedFile, Watched};
-use caliper_common::probe::Cookie;
+use caliper_common::probe::{Cookie, condition};
 use caliper_model::SiteId;
 use caliper_sys::files;
-use caliper_sys::uprobe::{self, Probe, ProbeMapping};
+use caliper_sys::uprobe::{Probe, ProbeMapping};
 use rustc_hash::FxHashSet;
 
 use super::arch::REFUSALS;
+use super::closer::Closer;
+use super::cost;
 use super::program::Program;
 
 /// The most probes of a run. Without multi-uprobe links, removing each takes some 0.1 s.
@@ -26,15 +24,13 @@ const MOST_SINGLE_PROBES: usize = 200;
 const REMOVABLE_LINK: usize = 256;
 /// How often a refused link is halved in search of the instruction at fault. Each try is slow.
 const MOST_RETRIES: usize = 200;
-const MOST_CLOSING: usize = 128;
 
 pub struct Links {
     program: Program,
     removes: bool,
     groups: Vec<Group>,
     removed: FxHashSet<SiteId>,
-    /// Closing a link takes the probes out at once, and then waits for the kernel's readers.
-    closing: Vec<JoinHandle<()>>,
+    closer: Closer,
     placed: usize,
 }
 
@@ -56,7 +52,7 @@ impl Links {
             removes,
             groups: Vec::new(),
             removed: FxHashSet::default(),
-            closing: Vec::new(),
+            closer: Closer::default(),
             placed: 0,
         }
     }
@@ -118,13 +114,18 @@ impl Links {
         Ok(refused)
     }
 
-    pub fn link(&self, path: PathBuf, probes: &[Probe]) -> io::Result<OwnedFd> {
-        let path = CString::new(path.into_os_string().into_vec())?;
-        let program = self.program.descriptor.as_fd();
-        match probes {
-            &[probe] if !self.are_multi() => uprobe::link_one(program, &path, probe),
-            _ => uprobe::link_many(program, &path, probes),
-        }
+    fn link(&self, path: PathBuf, probes: &[Probe]) -> io::Result<OwnedFd> {
+        self.program.link(path, probes, None)
+    }
+
+    /// The least and the most nanoseconds that a hit takes.
+    pub fn cost(&mut self) -> Option<[u64; 2]> {
+        let cookie = Cookie {
+            site: 0,
+            copy: 0,
+            condition: condition::NEVER,
+        };
+        cost::of_one_hit(&self.program, cookie.bits(), None, &mut self.closer)
     }
 
     /// Removes the probes of these sites. The others are never out of place.
@@ -160,14 +161,8 @@ impl Links {
         gone.into_iter().for_each(|group| self.close(group.link));
     }
 
-    pub fn close(&mut self, link: OwnedFd) {
-        self.closing.retain(|thread| !thread.is_finished());
-        if self.closing.len() >= MOST_CLOSING {
-            let _ = self.closing.remove(0).join();
-        }
-        // Without a thread, the link is closed right here.
-        self.closing
-            .extend(threads::spawn("unlink", move || drop(link)));
+    fn close(&mut self, link: OwnedFd) {
+        self.closer.close_all(vec![link]);
     }
 
     /// Returns once no probe is left.
@@ -182,8 +177,6 @@ impl Links {
         for group in std::mem::take(&mut self.groups) {
             self.close(group.link);
         }
-        self.closing
-            .drain(..)
-            .for_each(|thread| drop(thread.join()));
+        self.closer.wait();
     }
 }

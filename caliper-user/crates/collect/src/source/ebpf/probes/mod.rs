@@ -3,9 +3,10 @@
 //! The kernel keeps a hit counter for each thread, site and caller. It announces a new one as an event,
 //! which is filtered and named like any other; from then on the counter is only read.
 
-mod arch;
+pub mod arch;
 mod choice;
-mod cost;
+mod closer;
+pub mod cost;
 mod debuggers;
 mod hits;
 mod installer;
@@ -31,6 +32,7 @@ use crossbeam_channel::{Receiver, Sender};
 use rustc_hash::FxHashSet;
 
 use self::choice::{Choice, mapped_files};
+pub use self::closer::Closer;
 use self::debuggers::ProbedFiles;
 use self::hits::HitRecorder;
 use self::installer::{ProbeInstaller, Update};
@@ -44,6 +46,7 @@ use crate::process::Images;
 use crate::source::interface::HitOwner;
 use crate::stack::FrameInterner;
 
+pub const PROGRAM: &str = "count_hit";
 /// The hit counters are read this often, or so seldom that it takes a twentieth of the time.
 const READ_INTERVAL: Duration = Duration::from_secs(1);
 

@@ -1,19 +1,21 @@
-//! Loads the program that counts hits. aya cannot load one for multi-uprobe links, so this links
+//! Loads a program for probes. aya cannot load one for multi-uprobe links, so this links
 //! it against the maps that aya has made.
 
+use std::ffi::CString;
+use std::io;
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::os::unix::ffi::OsStringExt;
+use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use aya::Ebpf;
 use aya::maps::Map;
 use aya_obj::Object;
 use caliper_sys::bpf::{self, ProbeProgram};
-use caliper_sys::uprobe;
+use caliper_sys::uprobe::{self, Probe};
 
 use crate::source::ebpf::object::OBJECT;
 use crate::source::ebpf::programs::refusal;
-
-const NAME: &str = "count_hit";
 
 pub struct Program {
     pub descriptor: OwnedFd,
@@ -21,8 +23,9 @@ pub struct Program {
 }
 
 impl Program {
-    /// No map may have been taken out of `ebpf` yet.
-    pub fn load(ebpf: &Ebpf) -> Result<Self> {
+    /// No map may have been taken out of `ebpf` yet. The probes of one that `is_scoped` will each be for
+    /// one process.
+    pub fn load(ebpf: &Ebpf, name: &str, is_scoped: bool) -> Result<Self> {
         let mut object = Object::parse(OBJECT)?;
         let features = aya::features();
         let btf = features.btf().context("the kernel takes no BTF")?;
@@ -32,7 +35,7 @@ impl Program {
         let btf = bpf::load_btf(&btf.to_bytes()).context("cannot load the programs' BTF")?;
 
         let maps = std::mem::take(&mut object.maps);
-        let descriptor = |name| match ebpf.map(name) {
+        let descriptor = |map| match ebpf.map(map) {
             Some(
                 Map::Array(map)
                 | Map::HashMap(map)
@@ -51,12 +54,12 @@ impl Program {
         object.relocate_calls(&sections)?;
         object.sanitize_functions(features);
 
-        let program = object.programs.get(NAME).context("no program for probes")?;
+        let program = object.programs.get(name).context("no program for probes")?;
         let function = object.functions.get(&program.function_key());
         let function = function.context("no code for probes")?;
         let load = |multi_links| {
             let loaded = bpf::load_probe_program(&ProbeProgram {
-                name: NAME,
+                name,
                 license: &program.license,
                 instructions: &function.instructions,
                 btf: btf.as_fd(),
@@ -64,16 +67,31 @@ impl Program {
                 multi_links,
             });
             let descriptor =
-                loaded.map_err(|(error, log)| refusal(NAME, &error.to_string(), &log))?;
+                loaded.map_err(|(error, log)| refusal(name, &error.to_string(), &log))?;
             anyhow::Ok(Self {
                 descriptor,
                 multi_links,
             })
         };
         let program = load(true)?;
-        if uprobe::has_multi_links(program.descriptor.as_fd()) {
+        let descriptor = program.descriptor.as_fd();
+        if uprobe::has_multi_links(descriptor)
+            && (!is_scoped || uprobe::has_scoped_multi_links(descriptor))
+        {
             return Ok(program);
         }
         load(false)
+    }
+
+    /// Without multi-uprobe links it takes one probe.
+    pub fn link(&self, path: PathBuf, probes: &[Probe], pid: Option<u32>) -> io::Result<OwnedFd> {
+        let (program, path) = (
+            self.descriptor.as_fd(),
+            CString::new(path.into_os_string().into_vec())?,
+        );
+        match probes {
+            &[probe] if !self.multi_links => uprobe::link_one(program, &path, probe, pid),
+            _ => uprobe::link_many(program, &path, probes, pid),
+        }
     }
 }

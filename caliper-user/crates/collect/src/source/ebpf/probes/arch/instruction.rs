@@ -36,3 +36,35 @@ pub enum Fitness {
     Skip,
     Never,
 }
+
+/// A register's value plus a number. A register is the index of a word in
+/// [`Registers`](caliper_common::arch::Registers).
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Value {
+    /// `None` for the number alone.
+    pub register: Option<u8>,
+    pub addend: i64,
+}
+
+impl Value {
+    pub const fn of(register: u8, addend: i64) -> Self {
+        Self {
+            register: Some(register),
+            addend,
+        }
+    }
+}
+
+/// What an instruction does to the registers.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Effect {
+    /// A register, and what it gets.
+    pub assigns: Option<(u8, Value)>,
+    /// A bit for each register that it may write, the assigned one included.
+    pub writes: u64,
+    pub may_store: bool,
+    pub is_return: bool,
+    /// The kernel does it in the probe's own trap. Any other it steps through, which on a virtual
+    /// machine can take ten times as long.
+    pub is_emulated: bool,
+}

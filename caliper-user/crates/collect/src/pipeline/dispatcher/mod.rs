@@ -1,20 +1,24 @@
 //! Takes one event to the process table and to the recorder of its kind, and what comes of that
 //! back to the source.
 
+mod heap;
+
 use std::sync::Arc;
 
 use caliper_common::record::ImageKey;
-use caliper_model::{FrameId, Note, ProcessId};
+use caliper_model::{self as model, FrameId, Note, ProcessId, ThreadId};
 use caliper_plan::Plan;
 use caliper_sys::clock::Epoch;
 use caliper_unwind::Cache;
 use rustc_hash::FxHashMap;
 
 use crate::batch::Batch;
-use crate::event::{Event, Kind, ProcessEvent, Task, ThreadEvent, UserStack};
+use crate::event::{Event, Kind, ProcessEvent, Sample, Task, ThreadEvent, UserStack};
 use crate::host::HostMonitor;
 use crate::process::{Cgroups, Change, Image, ProcessTable};
-use crate::record::{Attribution, CountRecorder, SampleRecorder, ThreadRecorder, WaitRecorder};
+use crate::record::{
+    Attribution, CountRecorder, HeapRecorder, SampleRecorder, ThreadRecorder, WaitRecorder,
+};
 use crate::source::{EventSource, Feedback, HitOwner};
 use crate::stack::{FrameInterner, ProcessRuntimes, Unwinder, Unwound};
 
@@ -38,6 +42,7 @@ pub struct Dispatcher {
     samples: SampleRecorder,
     waits: WaitRecorder,
     counts: CountRecorder,
+    heap: HeapRecorder,
     /// How many times events were lost since the last cut.
     losses: u64,
     /// The memory of the rows since the last batch, but for those of frames.
@@ -56,6 +61,7 @@ impl Dispatcher {
         Self {
             samples: SampleRecorder::new(&plan),
             waits: WaitRecorder::new(plan.limits().waits),
+            heap: HeapRecorder::new(plan.heap().is_some_and(|heap| heap.max_slowdown.is_some())),
             plan,
             source,
             table,
@@ -112,6 +118,7 @@ impl Dispatcher {
                     self.runtimes.learn(id, functions, time_ns);
                 }
             }
+            Kind::Heap(event) => self.handle_heap_event(event, time_ns),
             Kind::Tick => {}
         }
         self.handle_changes();
@@ -140,7 +147,11 @@ impl Dispatcher {
                 self.feed_back(Feedback::Mapped(file));
             }
         }
+        let new_code = self.follow_heap(&event);
         self.table.apply(event, time_ns);
+        if let Some((pid, novelty)) = new_code {
+            self.announce_code(pid, novelty);
+        }
         if let Some(id) = mapper {
             self.runtimes.rescan(id, time_ns);
             self.expect_runtimes(id, time_ns);
@@ -185,6 +196,7 @@ impl Dispatcher {
                 Change::Removed(id) => {
                     self.threads.forget(id);
                     self.counts.forget(id);
+                    self.forget_heap(id);
                     if let Some(pid) = self.runtimes.remove(id)
                         && self.table.images().of_pid(pid).is_none()
                     {
@@ -219,21 +231,16 @@ impl Dispatcher {
             (image.is_measured()).then(|| self.threads.identify(id, &task, &self.plan.threads));
         match (event, thread.flatten()) {
             (ThreadEvent::Sample(mut sample), Some(thread)) => {
-                self.table.require_row(id);
                 let user = self.unwind(&mut sample.user_stack, id, &task, time_ns);
-                self.gathered_bytes +=
-                    size_of::<FrameId>() * (user.frames.len() + user.runtime.len());
-                let attribution = Attribution {
-                    image: &self.table.images()[id],
-                    thread,
-                    cgroup: self.cgroups.row(task.cgroup, task.key.pid),
-                    time_ns,
-                    epoch: self.table.epoch(),
-                };
-                self.samples
-                    .keep(&sample, user, attribution, &mut self.frames);
+                let row = self.describe(&sample, user, (id, thread), &task, time_ns);
+                self.samples.keep(row);
             }
-            (ThreadEvent::Sample(sample), None) => self.samples.reject(&sample),
+            (ThreadEvent::Allocation(sample, return_address), Some(thread)) => {
+                self.handle_allocation((sample, return_address), (id, thread), &task, time_ns);
+            }
+            (ThreadEvent::Sample(sample) | ThreadEvent::Allocation(sample, _), None) => {
+                self.samples.reject(&sample)
+            }
             (ThreadEvent::WaitBegan(mut stack), Some(_)) => {
                 let user = self.unwind(&mut stack, id, &task, time_ns);
                 self.waits.begin(id, task.tid, time_ns, user);
@@ -252,6 +259,26 @@ impl Dispatcher {
             }
             (ThreadEvent::WaitBegan(_) | ThreadEvent::Counts(_), None) => {}
         }
+    }
+
+    fn describe(
+        &mut self,
+        sample: &Sample,
+        user: Unwound,
+        (id, thread): (ProcessId, ThreadId),
+        task: &Task,
+        time_ns: u64,
+    ) -> model::Sample {
+        self.table.require_row(id);
+        self.gathered_bytes += size_of::<FrameId>() * (user.frames.len() + user.runtime.len());
+        let attribution = Attribution {
+            image: &self.table.images()[id],
+            thread,
+            cgroup: self.cgroups.row(task.cgroup, task.key.pid),
+            time_ns,
+            epoch: self.table.epoch(),
+        };
+        (self.samples).describe(sample, user, attribution, &mut self.frames)
     }
 
     fn unwind(
@@ -314,6 +341,11 @@ impl Dispatcher {
         }
         self.source
             .fill(&mut batch, self.table.images(), &mut self.frames, last);
+        if last {
+            self.finish_heaps();
+        }
+        (self.heap.take_rows().into_iter()).for_each(|row| self.samples.keep(row));
+        self.heap.fill(&mut batch);
         self.samples.fill(&mut batch);
         batch.rows.threads = self.threads.take_rows();
         batch.rows.counters = self.counts.take_rows();

@@ -1,0 +1,219 @@
+//! Keeps the probes' cost within a share of the target's time, by taking them out between windows.
+//!
+//! The target earns credit as it runs, and the probes spend it. Once they have overspent, they are out
+//! until that is repaid. The samples of each window are then scaled up to stand for the gap before it
+//! too. The scale goes by the target's own CPU time: by the clock, it would miss that a busy program
+//! allocates more slowly while it is probed.
+
+/// The cost of a hit is measured in a tight loop, and is a little more in a real program.
+const AIM: f64 = 0.8;
+/// The credit of so much time can be saved up for a burst.
+const SAVED_NS: f64 = 10e9;
+/// The credit of so much time is given in advance, so that one burst does not cost `live`.
+const ADVANCE_NS: f64 = 2e9;
+/// And that of so much is what a window may spend.
+const WINDOW_NS: f64 = 0.25e9;
+/// Samples wait for their scale for about this long, while the probes stay.
+const SLICE_NS: u64 = 100_000_000;
+/// A window that has seen less than this part of the work in its gap is too short to stand for it.
+const LEAST_SHARE: f64 = 0.05;
+/// Where nearly all the time is the probes', what is left of it is known only roughly.
+const LEAST_OWN_SHARE: f64 = 0.02;
+
+/// Totals since the run began.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Reading {
+    pub time_ns: u64,
+    /// The target's, with that of the probes.
+    pub cpu_ns: u64,
+    pub probe_ns: u64,
+}
+
+/// The samples up to this time, from the end of the last slice on, stand for `scale` times as much.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Slice {
+    pub until_ns: u64,
+    pub scale: f64,
+}
+
+/// The target's own CPU time with the probes in place, and without.
+#[derive(Clone, Copy, Default)]
+struct Work {
+    measured: f64,
+    unmeasured: f64,
+}
+
+impl Work {
+    fn add(&mut self, other: Self) {
+        self.measured += other.measured;
+        self.unmeasured += other.unmeasured;
+    }
+
+    fn scale(self) -> f64 {
+        1.0 + self.unmeasured / self.measured.max(1e3)
+    }
+}
+
+pub struct Budget {
+    /// The cost that is allowed for each nanosecond of the target's.
+    share: f64,
+    advance_ns: f64,
+    credit_ns: f64,
+    is_open: bool,
+    has_closed: bool,
+    last: Reading,
+    /// The slice that is under way, with its start; and the one before, with its end. If the run
+    /// ends in a gap, that one has to stand for it.
+    current: (u64, Work),
+    previous: Option<(u64, Work)>,
+    all: Work,
+}
+
+impl Budget {
+    /// A run that is to be shorter than the usual advance gets less.
+    pub fn new(max_slowdown: f64, length_ns: Option<f64>, first: Reading) -> Self {
+        Self {
+            share: AIM * max_slowdown,
+            advance_ns: length_ns.map_or(ADVANCE_NS, |length| ADVANCE_NS.min(length / 2.0)),
+            credit_ns: 0.0,
+            is_open: true,
+            has_closed: false,
+            last: first,
+            current: (first.time_ns, Work::default()),
+            previous: None,
+            all: Work::default(),
+        }
+    }
+
+    /// Whether the probes are to be in place.
+    pub fn is_open(&self) -> bool {
+        self.is_open
+    }
+
+    /// Once there has been a gap, the share of the target's work that was not in one.
+    pub fn measured_share(&self) -> Option<f64> {
+        self.has_closed.then(|| self.all.scale().recip())
+    }
+
+    /// Counts the time since the last reading as part of a gap, whatever was decided for it.
+    pub fn pass(&mut self, now: Reading) {
+        let unmeasured = self.charge(now);
+        self.add(Work {
+            measured: 0.0,
+            unmeasured,
+        });
+    }
+
+    pub fn update(&mut self, now: Reading) -> Option<Slice> {
+        if !self.is_open {
+            self.pass(now);
+            self.is_open = self.credit_ns >= 0.0;
+            return None;
+        }
+        let measured = self.charge(now);
+        self.add(Work {
+            measured,
+            unmeasured: 0.0,
+        });
+        let advance_ns = if self.has_closed {
+            WINDOW_NS
+        } else {
+            self.advance_ns
+        };
+        self.is_open = self.credit_ns > -self.share * advance_ns;
+        self.has_closed |= !self.is_open;
+        let (start_ns, work) = self.current;
+        let is_full =
+            now.time_ns - start_ns >= SLICE_NS && work.measured >= LEAST_SHARE * work.unmeasured;
+        if self.is_open && !is_full {
+            return None;
+        }
+        self.current = (now.time_ns, Work::default());
+        self.previous.replace((now.time_ns, work)).map(slice)
+    }
+
+    /// The last slice, which has no end.
+    pub fn finish(&mut self) -> Slice {
+        let mut work = self.current.1;
+        work.add(self.previous.take().unwrap_or_default().1);
+        slice((u64::MAX, work))
+    }
+
+    fn add(&mut self, work: Work) {
+        self.current.1.add(work);
+        self.all.add(work);
+    }
+
+    /// Gives the target's own CPU time since the last reading.
+    fn charge(&mut self, now: Reading) -> f64 {
+        let last = std::mem::replace(&mut self.last, now);
+        let [elapsed, cpu, cost] = [
+            now.time_ns - last.time_ns,
+            now.cpu_ns.saturating_sub(last.cpu_ns),
+            now.probe_ns.saturating_sub(last.probe_ns),
+        ]
+        .map(|ns| ns as f64);
+        let earned = self.share * (elapsed.max(cpu) - cost).max(0.0);
+        self.credit_ns = (self.credit_ns + earned - cost).min(self.share * SAVED_NS);
+        (cpu - cost).max(cpu * LEAST_OWN_SHARE)
+    }
+}
+
+fn slice((until_ns, work): (u64, Work)) -> Slice {
+    let scale = work.scale();
+    Slice { until_ns, scale }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// A busy thread for 20 s, whose probes add this much to its time. Gives its slowdown, the work
+    /// that the scaled windows claim as a share of the truth, and whether there were gaps.
+    fn run(overhead: f64) -> (f64, f64, bool) {
+        const TICK_NS: u64 = 5_000_000;
+        let mut now = Reading::default();
+        let mut budget = Budget::new(0.05, None, now);
+        let (mut seen, mut slices) = (Vec::new(), Vec::new());
+        for _ in 0..4000 {
+            if budget.is_open() {
+                let own = TICK_NS as f64 / (1.0 + overhead);
+                now.probe_ns += TICK_NS - own as u64;
+                seen.push((now.time_ns + TICK_NS, own));
+            }
+            now.time_ns += TICK_NS;
+            now.cpu_ns += TICK_NS;
+            slices.extend(budget.update(now));
+        }
+        slices.push(budget.finish());
+        let scale = |time| {
+            slices
+                .iter()
+                .find(|slice| time <= slice.until_ns)
+                .unwrap()
+                .scale
+        };
+        let claimed: f64 = seen.iter().map(|&(time, own)| own * scale(time)).sum();
+        let work = (now.cpu_ns - now.probe_ns) as f64;
+        let has_gaps = budget.measured_share().is_some();
+        (now.probe_ns as f64 / work, claimed / work, has_gaps)
+    }
+
+    #[test]
+    fn cheap_probes_stay_and_nothing_is_scaled() {
+        let (slowdown, claimed, has_gaps) = run(0.03);
+        assert!((slowdown - 0.03).abs() < 1e-4 && (claimed - 1.0).abs() < 1e-4 && !has_gaps);
+    }
+
+    #[test]
+    fn dear_probes_keep_to_the_budget_and_their_windows_stand_for_all_the_work() {
+        for overhead in [0.15, 1.5, 20.0] {
+            let (slowdown, claimed, has_gaps) = run(overhead);
+            assert!(
+                (0.035..0.05).contains(&slowdown) && has_gaps,
+                "{overhead}: {slowdown}"
+            );
+            assert!((claimed - 1.0).abs() < 1e-3, "{overhead}: {claimed}");
+        }
+    }
+}

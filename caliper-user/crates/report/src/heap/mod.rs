@@ -1,0 +1,9 @@
+//! What a report says of a heap profile: its leaks first, then how much of the memory that explains.
+
+mod opening;
+mod profile;
+mod tables;
+
+pub use opening::{print_cost, print_leaks};
+pub use profile::{HeapProfile, explained, is_aside, is_heap};
+pub use tables::print as print_tables;
