@@ -15,6 +15,7 @@ mod formats;
 mod gui;
 mod habits;
 mod hard_stacks;
+mod heap;
 mod host_context;
 mod imports;
 mod launch;

@@ -4,6 +4,7 @@ mod bench;
 mod bpf;
 mod cgroup;
 mod figures;
+mod heap;
 mod import;
 mod live;
 mod overhead;
@@ -28,13 +29,14 @@ use cgroup::Cgroup;
 
 type Part = fn(&Bench) -> Result<()>;
 
-const PARTS: [(&str, Part); 10] = [
+const PARTS: [(&str, Part); 11] = [
     ("overhead", overhead::of_profilers),
     ("walk", walk::run),
     ("start", start::run),
     ("rate", rate::run),
     ("replay", replay::run),
     ("probes", probes::run),
+    ("heap", heap::run),
     ("runtimes", runtimes::run),
     ("live", live::run),
     ("collectors", overhead::of_collectors),

@@ -16,6 +16,7 @@ type Parser = fn(&[u8]);
 
 /// A target starts from the files in `fuzz/seeds/NAME`, and hands each input to all of its parsers.
 const TARGETS: &[(&str, &[Parser])] = &[
+    ("allocator", &[caliper_collect::exercise_allocator]),
     ("elf", &[exercise::elf, recognize]),
     ("go-table", &[exercise::go_table]),
     (

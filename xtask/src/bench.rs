@@ -18,7 +18,9 @@ pub fn release_binary() -> Result<PathBuf> {
 }
 
 pub fn run(options: &[&str]) -> Result {
-    setup::packages("bpftrace gcc libc6-dbg linux-perf postgresql python3 util-linux zlib1g-dev")?;
+    setup::packages(
+        "bpftrace gcc heaptrack libc6-dbg linux-perf postgresql python3 util-linux zlib1g-dev",
+    )?;
     conda::install_runtimes(true)?;
     conda::install_peers()?;
     let caliper = release_binary()?;

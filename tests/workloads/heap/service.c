@@ -12,7 +12,7 @@ static inline __attribute__((always_inline)) void *touched(size_t bytes) {
     return block;
 }
 
-NAMED void build_table(void) { touched(10000000); }
+NAMED void build_table(void) { touched(50000000); }
 NAMED void handle_request(void) { free(touched(100000)); }
 NAMED void remember_request(void) { touched(100000); }
 NAMED void last_buffer(void) { __asm__ volatile("" : : "r"(malloc(30000000))); }

@@ -23,4 +23,5 @@ mod stack;
 pub use batch::Batch;
 pub use pipeline::{Collector, Cut, EventProcessor, Progress, RecordedRun, Step};
 pub use process::ImageRow;
+pub use source::ebpf::exercise_allocator;
 pub use source::perf_data::{Input, MAGIC as PERF_MAGIC};

@@ -158,6 +158,7 @@ mod tests {
     fn shown(style: &Style, base: u64, is_exact: bool, rows: &[u64]) -> Vec<u64> {
         let (mut rows, own) = (rows.to_vec(), rows.iter().sum());
         let folding = Folding {
+            grain: None,
             style,
             own,
             base,

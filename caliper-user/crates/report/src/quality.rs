@@ -50,6 +50,11 @@ impl Quality {
             quality.stacks(event, view);
             quality.names(view);
         }
+        // What is wrong with the live blocks or the page faults is wrong with the allocations too, and
+        // to have few of those is no fault.
+        if heap::is_heap(profile) && view.event.name != ALLOCATED {
+            (quality.problems).retain(|problem| problem.0 == "lost-samples");
+        }
         quality
     }
 
@@ -130,9 +135,7 @@ impl Quality {
         }
         // Where every occurrence is kept, a few are the whole truth.
         let is_few = (1..FEW_SAMPLES).contains(&view.worth());
-        // A heap with little live, or few page faults, is no reason to measure again.
-        let is_beside = heap::is_heap(profile) && view.event.name != ALLOCATED;
-        if is_few && !of_waits && !is_beside && profile.period(event) > 1 {
+        if is_few && !of_waits && profile.period(event) > 1 {
             let text = "too few for firm shares: measure for longer, or with a shorter period (-s)";
             self.add("few-samples", true, text.into());
         }

@@ -107,7 +107,10 @@ impl<'a> Report<'a> {
             page.unbroken_field("Timeline", &line, Tone::Plain);
         }
         let heap = HeapProfile::of(profile)?;
-        opening::print(page, style, profile, &views, heap.as_ref())?;
+        match &heap {
+            Some(heap) => heap::print_opening(page, heap),
+            None => opening::print(page, style, profile, &views)?,
+        }
         best.iter().for_each(|best| best.print_briefly(page));
         // Of further events, only bad news is worth a line of the first screen.
         let is_early = |index: usize| index == 0 || !qualities[index].is_good();

@@ -4,6 +4,6 @@ mod opening;
 mod profile;
 mod tables;
 
-pub use opening::{print_cost, print_leaks};
+pub use opening::{print as print_opening, print_cost};
 pub use profile::{HeapProfile, explained, is_aside, is_heap};
 pub use tables::print as print_tables;

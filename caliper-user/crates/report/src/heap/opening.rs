@@ -14,7 +14,9 @@ use crate::shorten;
 
 const LINES: usize = 3;
 
-pub fn print_leaks(page: &mut Page, heap: &HeapProfile) {
+const NO_ALLOCATIONS: &str = "none was sampled: the target asked for little, or was filtered out; -s 1 takes every allocation";
+
+pub fn print(page: &mut Page, heap: &HeapProfile) {
     if heap.runs().any(|run| run.knows_live()) {
         print_live(page, heap);
     }
@@ -33,6 +35,36 @@ pub fn print_leaks(page: &mut Page, heap: &HeapProfile) {
         let lines = rows.filter(|row| row.1.samples >= FEW_SAMPLES).map(line);
         lines::print(page, heap.catalog(), "Paged in", lines.collect());
     }
+    page.gap();
+    print_allocated(page, heap);
+}
+
+fn print_allocated(page: &mut Page, heap: &HeapProfile) {
+    let whole = heap.allocated.total;
+    if whole.samples == 0 {
+        return page.field("Allocated", NO_ALLOCATIONS, Tone::Warm);
+    }
+    let scaled = heap.runs().any(|run| !run.knows_live()).then_some("about ");
+    let text = format!(
+        "{}{} in all",
+        scaled.unwrap_or_default(),
+        format_bytes(whole.weight)
+    );
+    page.field("Allocated", &text, Tone::Plain);
+    let line = |(stack, tally): (StackId, Tally)| Line {
+        figure: (
+            percent(tally.weight, whole.weight),
+            Tone::of_share(tally.weight, whole.weight),
+        ),
+        program: String::new(),
+        function: heap.owner(stack).function,
+        place: format!("{}, {}", format_bytes(tally.weight), heap.place(stack)),
+    };
+    let rows = heap.rank_owners(&heap.allocated).into_iter().take(LINES);
+    let lines = rows
+        .filter(|row| row.1.weight > whole.weight / MINOR)
+        .map(line);
+    lines::print(page, heap.catalog(), "", lines.collect());
 }
 
 fn print_live(page: &mut Page, heap: &HeapProfile) {
@@ -94,6 +126,9 @@ pub fn print_cost(page: &mut Page, heap: &HeapProfile) {
     let sum = |of: fn(&RunHeap) -> u64| heap.runs().map(of).fold(0, u64::saturating_add);
     let share = |fraction: f64| percent((fraction * 1e6) as u64, 1_000_000);
     let slowdown = heap.runs().map(|run| run.slowdown).fold(0.0, f64::max);
+    if sum(|run| run.probe_ns) == 0 {
+        return page.field("Cost", "no probe was hit", Tone::Plain);
+    }
     let mut text = format!(
         "the probes took about {} for {}, and slowed the target by about {:.1}%",
         span(sum(|run| run.probe_ns)),

@@ -126,9 +126,10 @@ impl<'a> HeapProfile<'a> {
                 return language(at).is_runtime()
                     && !catalog.file_of(*at).is_some_and(is_installed);
             }
+            let stem = name.split('(').next().unwrap_or(name);
             !is_library(catalog, at.function)
                 && !is_boilerplate(language(at), name, "")
-                && !WRAPPERS.iter().any(|ending| name.ends_with(ending))
+                && !WRAPPERS.iter().any(|ending| stem.ends_with(ending))
         })
     }
 

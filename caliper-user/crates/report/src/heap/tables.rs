@@ -1,11 +1,13 @@
-//! The leaks by call path, and who grew resident memory.
+//! The leaks by call path, who allocated, and who grew resident memory.
 
 use caliper_model::Tally;
 use caliper_plan::quantity::format_bytes;
+use caliper_profile::View;
 use caliper_profile::leaks::Leak;
+use caliper_profile::view::sum;
 
 use super::profile::{HeapProfile, MINOR};
-use crate::folding::{FEW_SAMPLES, Folding, Least, scaled};
+use crate::folding::{Folding, Least, scaled};
 use crate::grid::{Cell, Grid, Kind, titled};
 use crate::numbers::{count, others, span};
 use crate::page::{Page, Tone};
@@ -16,7 +18,18 @@ const ROWS: usize = 10;
 
 pub fn print(page: &mut Page, style: &Style, heap: &HeapProfile) {
     leaks(page, style, heap);
-    growth(page, style, heap);
+    owners(
+        page,
+        style,
+        heap,
+        (&heap.allocated, "Allocations"),
+        |tally| tally.weight,
+    );
+    let faults = (&heap.faults, "Resident Memory Growth");
+    if owners(page, style, heap, faults, |tally| heap.faulted_bytes(tally)) {
+        let text = "Each page fault counts as one page, though it may bring in a huge one, or one that is soon given back.";
+        page.paragraph(text, Tone::Faint);
+    }
 }
 
 fn leaks(page: &mut Page, style: &Style, heap: &HeapProfile) {
@@ -55,8 +68,8 @@ fn leaks(page: &mut Page, style: &Style, heap: &HeapProfile) {
         );
     }
     if let rest @ [_, ..] = &rows[shown..] {
-        let sum: Tally = rest.iter().map(|leak: &Leak| leak.old).sum();
-        let figures = [&format_bytes(sum.weight), &count(sum.samples), "", "", ""].map(Cell::from);
+        let all: Tally = rest.iter().map(|leak: &Leak| leak.old).sum();
+        let figures = [&format_bytes(all.weight), &count(all.samples), "", "", ""].map(Cell::from);
         grid.row(figures.into_iter().chain([Cell::faint(others(rest.len()))]));
     }
     grid.print(page);
@@ -64,30 +77,48 @@ fn leaks(page: &mut Page, style: &Style, heap: &HeapProfile) {
     page.paragraph(text, Tone::Faint);
 }
 
-fn growth(page: &mut Page, style: &Style, heap: &HeapProfile) {
-    let (catalog, view) = (heap.catalog(), &heap.faults);
+/// A row for each of the program's own functions. Gives whether there were any.
+fn owners(
+    page: &mut Page,
+    style: &Style,
+    heap: &HeapProfile,
+    (view, heading): (&View, &str),
+    bytes: impl Fn(Tally) -> u64,
+) -> bool {
     let rows = heap.rank_owners(view);
     let shown = Folding::new(style, view).hottest(Least::Call, rows.iter().map(|row| row.1));
-    if shown == 0 || view.total.samples < FEW_SAMPLES {
-        return;
+    if shown == 0 {
+        return false;
     }
-    page.heading("Resident Memory Growth");
-    let numbers = titled(Kind::Number, ["Share", "Paged in", "Samples"]);
+    page.heading(heading);
+    let numbers = titled(Kind::Number, ["Share", "Bytes", "Samples"]);
     let mut grid = Grid::new(
         numbers
             .into_iter()
-            .chain([("Place", Kind::Text), ("Function", Kind::Function)]),
+            .chain([("Place", Kind::Path), ("Function", Kind::Function)]),
     );
-    for &(stack, faults) in &rows[..shown] {
-        grid.row([
-            Cell::share(faults.weight, view.total.weight),
-            format_bytes(heap.faulted_bytes(faults)).into(),
-            count(faults.samples).into(),
-            Cell::faint(heap.place(stack)),
-            catalog.name_of(heap.owner(stack).function).into(),
-        ]);
+    let figures = |tally: Tally| {
+        [
+            Cell::share(tally.weight, view.total.weight),
+            format_bytes(bytes(tally)).into(),
+            count(tally.samples).into(),
+        ]
+    };
+    for &(stack, tally) in &rows[..shown] {
+        let name = heap.catalog().name_of(heap.owner(stack).function);
+        grid.row(
+            figures(tally)
+                .into_iter()
+                .chain([Cell::faint(heap.place(stack)), name.into()]),
+        );
+    }
+    if let rest @ [_, ..] = &rows[shown..] {
+        grid.row(
+            figures(sum(rest))
+                .into_iter()
+                .chain([Cell::default(), Cell::faint(others(rest.len()))]),
+        );
     }
     grid.print(page);
-    let text = "Each page fault counts as one page, though it may bring in a huge one, or one that is soon given back.";
-    page.paragraph(text, Tone::Faint);
+    true
 }

@@ -1,7 +1,7 @@
 //! The few functions that a report opens with.
 
 use anyhow::Result;
-use caliper_model::{ALLOCATED, EventKind, Tally};
+use caliper_model::{EventKind, Tally};
 use caliper_profile::ids::{EventId, FunctionId};
 use caliper_profile::programs::Programs;
 use caliper_profile::queries::{Summarized, Summary};
@@ -66,7 +66,6 @@ pub fn print(page: &mut Page, style: &Style, view: &Summarized) -> Result<()> {
     });
     let label = match view.event.kind {
         EventKind::Waits => "Waiting in",
-        _ if view.event.name == ALLOCATED => "Most bytes",
         _ => "Hottest",
     };
     lines::print(page, catalog, label, lines.collect());

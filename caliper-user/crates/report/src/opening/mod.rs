@@ -9,12 +9,10 @@ use caliper_profile::Profile;
 use caliper_profile::ids::EventId;
 use caliper_profile::queries::Summarized;
 
-use crate::heap::{self, HeapProfile};
 use crate::page::{Page, Tone};
 use crate::style::Style;
 
 const NO_WAITS: &str = "There are no waits: the target never left its CPU for as long as --min-wait, or was filtered out.";
-const NO_ALLOCATIONS: &str = "No allocation was sampled: the target asked for little memory, or was filtered out. -s 1 takes every one.";
 const NO_SAMPLES: &str = "There are no samples: the target was idle, filtered out, or shorter than one period. A shorter period (-s 100us) may catch it.";
 
 /// `views` has all the samples of each event that gets sections.
@@ -23,11 +21,7 @@ pub fn print(
     style: &Style,
     profile: &Profile,
     views: &[(EventId, Summarized)],
-    heap: Option<&HeapProfile>,
 ) -> Result<()> {
-    heap.inspect(|heap| heap::print_leaks(page, heap));
-    // The leaks have told of the live blocks.
-    let views = &views[..heap.map_or(views.len(), |_| 1)];
     let mut sampled = views.iter().filter(|(_, view)| view.total.samples > 0);
     let first = sampled.next();
     if let Some((event, view)) = first {
@@ -37,9 +31,6 @@ pub fn print(
     hottest::print_most_called(page, profile);
     match (first, views.first()) {
         (Some((_, view)), _) => hottest::print(page, style, view)?,
-        (None, Some(_)) if heap.is_some() && profile.selection.typed.is_empty() => {
-            page.paragraph(NO_ALLOCATIONS, Tone::Warm);
-        }
         (None, Some((_, view)))
             if profile.totals.is_empty() && profile.selection.typed.is_empty() =>
         {

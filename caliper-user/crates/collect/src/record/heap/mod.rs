@@ -66,7 +66,9 @@ impl HeapRecorder {
         };
         let heap = self.heaps.entry(process).or_default();
         if let Some(unfinished) = heap.requests.insert(tid, request) {
-            self.keep_untracked(unfinished);
+            if !unfinished.has_surely_failed() {
+                self.keep_untracked(unfinished);
+            }
         }
     }
 
@@ -182,7 +184,11 @@ impl HeapRecorder {
     /// Gives the rows of the blocks that are certainly live.
     fn close(&mut self, process: ProcessId, blocks: &mut dyn Blocks) -> (ProcessHeap, Vec<Sample>) {
         let mut heap = self.heaps.remove(&process).unwrap_or_default();
-        for (_, request) in heap.requests.drain() {
+        for (_, request) in heap
+            .requests
+            .drain()
+            .filter(|(_, request)| !request.has_surely_failed())
+        {
             self.keep(request.time_ns, request.row);
         }
         let held = heap

@@ -17,6 +17,13 @@ pub struct Request {
     pub is_mapping: bool,
 }
 
+impl Request {
+    /// For one that was never seen to return. C++'s `new` throws instead, when it is asked for too much.
+    pub fn has_surely_failed(&self) -> bool {
+        self.row.weight >= 1 << 40
+    }
+}
+
 #[derive(Clone, Copy)]
 pub struct Block {
     pub key: BlockKey,

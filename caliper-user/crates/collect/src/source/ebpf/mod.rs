@@ -34,5 +34,6 @@ mod task_iterator;
 mod unwind_tables;
 mod windows;
 
+pub use heap::exercise as exercise_allocator;
 pub use loader::{Loaded, load};
 pub use source::start;

@@ -23,13 +23,20 @@ pub struct Allocator {
     pub probes: Vec<Probe>,
     /// The functions that cannot be probed.
     pub refused: Vec<String>,
+    /// It is a Rust program's own, whose calls the compiler is free to inline.
+    pub is_rusts_own: bool,
 }
 
 impl Allocator {
     /// The file must be of this processor.
     pub fn find(binary: &Binary) -> Option<Self> {
-        let functions = list(binary);
-        let mut code = (!functions.is_empty()).then(|| FileCode::new(binary))?;
+        let is_rusts_own = defined(binary, functions::markers()).is_empty();
+        let functions = if is_rusts_own {
+            list_rusts(binary)?
+        } else {
+            list(binary)
+        };
+        let mut code = FileCode::new(binary);
         let (mut all, mut refused) = (BTreeSet::new(), Vec::new());
         for (address, (name, signature)) in functions {
             let sites = sites::plan(address, signature, &Body::decode(address, &mut code));
@@ -51,7 +58,11 @@ impl Allocator {
             Some(Probe { offset, cookie })
         });
         let probes = probes.collect();
-        Some(Self { probes, refused })
+        Some(Self {
+            probes,
+            refused,
+            is_rusts_own,
+        })
     }
 }
 
@@ -71,23 +82,31 @@ fn starting_with(binary: &Binary, starts: &[&str]) -> HashMap<String, u64> {
 
 /// By address, each under one of its names.
 fn list(binary: &Binary) -> BTreeMap<u64, (String, Signature)> {
-    let (addresses, mut named);
-    if defined(binary, functions::markers()).is_empty() {
-        addresses = starting_with(binary, &RUST_STARTS);
-        let of_rust = |name: &String| Some((name.clone(), functions::of_rust(name)?));
-        named = Vec::from_iter(addresses.keys().filter_map(of_rust));
-        if addresses
-            .keys()
-            .any(|name| functions::is_rusts_default(name))
-        {
-            named.clear();
-        }
-    } else {
-        named = functions::all();
-        addresses = defined(binary, named.iter().map(|(name, _)| name.clone()));
-    }
+    let named = functions::all();
+    let addresses = defined(binary, named.iter().map(|(name, _)| name.clone()));
     let placed = |function: (String, Signature)| Some((*addresses.get(&function.0)?, function));
     named.into_iter().rev().filter_map(placed).collect()
+}
+
+/// The same for a Rust program that has an allocator of its own.
+fn list_rusts(binary: &Binary) -> Option<BTreeMap<u64, (String, Signature)>> {
+    let addresses = starting_with(binary, &RUST_STARTS);
+    let is_default = addresses
+        .keys()
+        .any(|name| functions::is_rusts_default(name));
+    let listed = |(name, address): (String, u64)| {
+        let signature = functions::of_rust(&name)?;
+        Some((address, (name, signature)))
+    };
+    let mut own = BTreeMap::from_iter(addresses.into_iter().filter_map(listed));
+    if is_default || own.is_empty() {
+        return None;
+    }
+    // If every call that frees has been inlined, each block would pass for a leak.
+    if own.values().all(|(_, signature)| signature.is_request()) {
+        own.clear();
+    }
+    Some(own)
 }
 
 struct FileCode<'a> {

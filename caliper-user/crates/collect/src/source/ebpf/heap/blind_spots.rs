@@ -20,6 +20,8 @@ pub enum BlindSpot {
     Foreign,
     /// With the most processes that have probes at once.
     TooMany(usize),
+    /// A Rust program has an allocator of its own.
+    Inlined,
     Function,
     Refused,
 }
@@ -57,6 +59,7 @@ impl BlindSpots {
                 BlindSpot::TooMany(most) => unprobed.push(format!(
                     "processes of {names}, as only {most} can have probes at once on this kernel (narrow the run with -p)"
                 )),
+                BlindSpot::Inlined => unprobed.push(format!("the Rust allocator of {names} wherever the compiler has inlined them, unless they go on to malloc")),
                 BlindSpot::Function => unprobed.push(format!("{names}, whose first instructions take no probe")),
                 BlindSpot::Refused => unprobed.push(format!("the allocator in {names}, where the kernel refused the probes")),
             }

@@ -32,7 +32,7 @@ const UNMAP: Signature = Signature(role::UNMAP, [Some(1), None, Some(0)]);
 const PREFIXES: [&str; 6] = ["", "__libc_", "je_", "_rjem_", "tc_", "mi_"];
 
 /// What any of those may have.
-const C: [(Signature, &str); 8] = [
+pub const C: [(Signature, &str); 8] = [
     (sized(0), "malloc valloc pvalloc mallocx"),
     (sized(1), "memalign aligned_alloc"),
     (COUNTED, "calloc"),

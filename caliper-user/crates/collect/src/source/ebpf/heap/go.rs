@@ -15,6 +15,8 @@ use crate::files::{CodeFile, Mapping};
 const BUCKETS: &str = "runtime.mbuckets";
 const RATE: &str = "runtime.MemProfileRate";
 const MOST_BUCKETS: usize = 200_000;
+/// Of all their stacks.
+const MOST_WORDS: u64 = 8 << 20;
 /// The runtime cuts a stack at one of these lengths, depending on its version.
 const DEEPEST: [usize; 2] = [32, 128];
 /// No count of bytes is believed past this.
@@ -58,6 +60,12 @@ pub struct Variables {
 }
 
 impl Variables {
+    /// For tests and fuzzing.
+    pub const FIRST_WORDS: Self = Self {
+        rate: 0,
+        buckets: 8,
+    };
+
     /// An error says why they cannot be used. A rate of 0 is none.
     pub fn read(self, memory: &impl Reader) -> Result<(u64, Vec<Bucket>), &'static str> {
         fn read<T: bytemuck::Pod>(memory: &impl Reader, address: u64) -> Result<T, &'static str> {
@@ -70,11 +78,13 @@ impl Variables {
             return Err(SWITCHED_OFF);
         }
         let (mut address, mut buckets): (u64, _) = (read(memory, self.buckets)?, Vec::new());
+        let mut words = 0;
         while address != 0 {
             let Header {
                 next, size, depth, ..
             } = read(memory, address)?;
-            if buckets.len() == MOST_BUCKETS || depth > MAX_FRAMES as u64 + 8 {
+            if buckets.len() == MOST_BUCKETS || words > MOST_WORDS || depth > MAX_FRAMES as u64 + 8
+            {
                 return Err(UNREADABLE);
             }
             let (mut stack, start) = (
@@ -94,6 +104,7 @@ impl Variables {
             if published.wrapping_mul(size) != published_bytes {
                 return Err(UNREADABLE);
             }
+            words += depth;
             buckets.push(Bucket {
                 address,
                 size,
@@ -215,33 +226,19 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
+    use crate::source::ebpf::heap::fuzzing::Bytes;
 
-    const VARIABLES: Variables = Variables {
-        rate: 0,
-        buckets: 8,
-    };
-
-    struct Words(Vec<u64>);
-
-    impl Reader for Words {
-        fn read(&self, bytes: &mut [u8], address: u64) -> bool {
-            let all: &[u8] = bytemuck::cast_slice(&self.0);
-            let found = all
-                .get(address as usize..)
-                .and_then(|rest| rest.get(..bytes.len()));
-            found.map(|found| bytes.copy_from_slice(found)).is_some()
-        }
+    fn read(words: &[u64]) -> Result<(u64, Vec<Bucket>), &'static str> {
+        Variables::FIRST_WORDS.read(&Bytes(bytemuck::cast_slice(words)))
     }
 
-    fn one_bucket(next: u64) -> Words {
+    fn one_bucket(next: u64) -> Vec<u64> {
         let cycles = [[5, 2, 320, 128], [1, 0, 64, 0], [0; 4], [4, 1, 256, 64]];
-        Words(
-            [
-                &[4096, 16, 0, next, 1, 0, 64, 2, 0x41, 0x42],
-                cycles.as_flattened(),
-            ]
-            .concat(),
-        )
+        [
+            &[4096, 16, 0, next, 1, 0, 64, 2, 0x41, 0x42],
+            cycles.as_flattened(),
+        ]
+        .concat()
     }
 
     #[test]
@@ -253,12 +250,12 @@ mod tests {
             allocated: 10,
             live: 3,
         };
-        assert_eq!(VARIABLES.read(&one_bucket(0)), Ok((4096, vec![bucket])));
+        assert_eq!(read(&one_bucket(0)), Ok((4096, vec![bucket])));
     }
 
     #[test]
     fn a_list_that_never_ends_is_refused() {
-        assert_eq!(VARIABLES.read(&one_bucket(16)), Err(UNREADABLE));
+        assert_eq!(read(&one_bucket(16)), Err(UNREADABLE));
     }
 
     proptest! {
@@ -267,8 +264,8 @@ mod tests {
         #[test]
         fn no_memory_gives_weights_that_overflow(index in 0..26usize, word in prop_oneof![0..300u64, any::<u64>()]) {
             let mut memory = one_bucket(0);
-            memory.0[index] = word;
-            let (rate, buckets) = VARIABLES.read(&memory).unwrap_or_default();
+            memory[index] = word;
+            let (rate, buckets) = read(&memory).unwrap_or_default();
             for bucket in buckets {
                 let most = bucket.allocated.max(bucket.live);
                 prop_assert!(sampled_weight(bucket.size, rate).saturating_mul(most) <= 2 * MOST_BYTES);

@@ -132,6 +132,10 @@ impl Installer {
         for mapping in &mappings {
             self.examine(&mut process, mapping);
         }
+        // Go forks only to exec, and until then the child has its parent's samples.
+        if stat.is_fork {
+            (process.go, process.go_failure) = (None, None);
+        }
         let placed = self.place(pid, &mut process);
         self.processes.insert(pid, process);
         placed.map(|()| mappings.len())
@@ -193,6 +197,9 @@ impl Installer {
             return;
         };
         process.is_accounted_for = true;
+        if allocator.is_rusts_own {
+            self.blind_spots.add(BlindSpot::Inlined, &process.name);
+        }
         for function in &allocator.refused {
             self.blind_spots.add(BlindSpot::Function, function);
         }

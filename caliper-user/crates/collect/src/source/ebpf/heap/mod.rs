@@ -5,6 +5,7 @@ mod blind_spots;
 mod body;
 mod budget;
 mod functions;
+mod fuzzing;
 mod go;
 mod installer;
 mod sites;
@@ -28,6 +29,7 @@ use caliper_model::{Note, RunHeap};
 use caliper_plan::Plan;
 use caliper_sys::clock;
 
+pub use self::fuzzing::exercise;
 use self::installer::Installer;
 use self::supervisor::{Command, Supervisor};
 use self::totals::KernelTotals;
@@ -162,14 +164,13 @@ impl HeapProbes {
     }
 
     pub fn on_new_code(&mut self, pid: u32, novelty: Novelty) {
-        if pid == std::process::id() {
+        let is_new = novelty != Novelty::File;
+        if pid == std::process::id() || (is_new && self.is_traced) {
             return;
         }
-        if !self.is_traced && novelty != Novelty::File {
-            self.late_starts += 1;
-            if novelty == Novelty::Program {
-                self.command(Command::Exec(pid));
-            }
+        self.late_starts += u64::from(is_new);
+        if novelty == Novelty::Program {
+            self.command(Command::Exec(pid));
         }
         self.command(Command::Probe(pid));
     }

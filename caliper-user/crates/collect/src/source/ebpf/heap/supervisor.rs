@@ -27,8 +27,9 @@ use crate::source::statistics::Statistics;
 /// A window is as short as this, where the probes cost most.
 const TICK: Duration = Duration::from_millis(10);
 const UPKEEP_INTERVAL: Duration = Duration::from_millis(100);
-/// Go's samples are read this often, or so seldom that it takes a fiftieth of the time.
-const GO_INTERVAL: Duration = Duration::from_millis(250);
+/// Go's samples have no time but that at which they are read. That is after each fiftieth of the run so
+/// far, within these limits, unless the reading would take more than a fiftieth of the time.
+const GO_INTERVALS: [Duration; 2] = [TICK, Duration::from_secs(2)];
 /// With more than this waiting for the event processor, samples are held up.
 const MOST_BACKLOG_BYTES: usize = 8 << 20;
 /// Windows see little of the run, so their samples are this many times as close.
@@ -115,7 +116,8 @@ impl Supervisor {
             first,
             budget,
         };
-        let (mut upkeep_at, mut go_at) = (Instant::now(), Instant::now());
+        let began = Instant::now();
+        let (mut upkeep_at, mut go_at) = (began, began);
         while self.obey(commands) {
             self.keep_budget(&mut accounts)?;
             if upkeep_at <= Instant::now() {
@@ -126,7 +128,8 @@ impl Supervisor {
             if go_at <= Instant::now() {
                 let (start, mut installer) = (Instant::now(), lock(&self.installer));
                 (installer.pids().into_iter()).for_each(|pid| installer.read_go_heap(pid, pid));
-                go_at = start + GO_INTERVAL.max(50 * start.elapsed());
+                let interval = (began.elapsed() / 50).clamp(GO_INTERVALS[0], GO_INTERVALS[1]);
+                go_at = start + interval.max(50 * start.elapsed());
             }
         }
         self.keep_budget(&mut accounts)?;

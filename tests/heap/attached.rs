@@ -1,0 +1,134 @@
+//! Running processes and cgroups, and the budget for them.
+
+use super::{USUAL_PERIOD, assert_three, feed, notes, sums, three, under};
+use crate::support::{Build, Cgroup, Guard, Scratch, args, assert_within, wait_until};
+
+const UNLIMITED: [&str; 2] = ["--max-slowdown", "none"];
+
+#[test]
+fn attached_halfway_it_has_the_second_half() {
+    for (period, error) in [("512KiB", USUAL_PERIOD), ("1", 0.0)] {
+        let (scratch, mut target) = (
+            Scratch::new(),
+            Guard::start(args![three(), "attach", 100_000]),
+        );
+        target.wait_for("ready");
+        let mut caliper = scratch.start(args![
+            "heap",
+            "-s",
+            period,
+            UNLIMITED[0],
+            UNLIMITED[1],
+            target.pid()
+        ]);
+        feed(&mut target, "round 1");
+        caliper.interrupt().prints("from before the run");
+        assert_three(&scratch, "", 1, error);
+        feed(&mut target, "round 2");
+    }
+}
+
+#[test]
+fn a_cgroup_has_its_own_processes_and_those_that_start_in_it() {
+    let (scratch, cgroup, words) = (
+        Scratch::new(),
+        Cgroup::new(),
+        args![three(), "attach", 100_000],
+    );
+    let (mut early, mut outside) = (cgroup.start(words.clone()), Guard::start(words.clone()));
+    early.wait_for("ready");
+    let mut caliper = scratch.start(args!["heap", "-s", 1, "--cgroup", cgroup.path()]);
+    let mut late = cgroup.start(words);
+    late.wait_for("ready");
+    wait_until("it has its probes", || {
+        super::harmless::breakpoints(late.pid()) > 0
+    });
+    // Whatever it did before they were all there, it does that again after this.
+    feed(&mut late, "round 1");
+    for (target, done) in [
+        (&mut early, "round 1"),
+        (&mut outside, "round 1"),
+        (&mut late, "round 2"),
+    ] {
+        feed(target, done);
+    }
+    caliper.interrupt();
+    let bytes = |target: &Guard| {
+        let own = scratch.table_of(
+            "functions",
+            args!["--where", format!("pid = {}", target.pid())],
+        );
+        own.having("event", "live")
+            .having("function", "one")
+            .sum("self_weight")
+    };
+    assert_eq!([bytes(&early), bytes(&outside)], [100_000_000, 0]);
+    assert_within("the late one's live bytes", bytes(&late) as f64, 1e8..=3e8);
+    assert!(notes(&scratch).contains("probed_late"));
+}
+
+#[test]
+fn past_its_budget_it_measures_in_windows_and_gives_up_live() {
+    let busy = Build::c("heap/busy.c").path();
+    let (scratch, mut target) = (
+        Scratch::new(),
+        Guard::start(args![busy, 1_000_000_000_000u64, 200]),
+    );
+    target.wait_for("ready");
+    let mut caliper = scratch.start(args!["heap", target.pid()]);
+    std::io::Write::write_all(target.stdin(), b"\n").unwrap();
+    caliper.wait_for("`live` was given up");
+    wait_until("the probes are out", || {
+        super::harmless::breakpoints(target.pid()) == 0
+    });
+    wait_until("they are back", || {
+        super::harmless::breakpoints(target.pid()) > 0
+    });
+    let output = caliper
+        .interrupt()
+        .prints("Allocated   about")
+        .prints("of the 5.0% allowed");
+    assert!(!output.stdout.contains("Leaks"), "{}", output.stdout);
+    let (sums, runs) = (sums(&scratch), scratch.table("runs"));
+    assert_eq!(sums.distinct("event"), ["allocated"]);
+    // The probes saw a small part of the calls.
+    let seen = runs.having("event", "allocated").only().int("event_count");
+    assert!(under(&sums, "allocated", "churn").sum("bytes") > 2 * seen);
+    let gate = scratch.caliper(args![
+        "diff",
+        "heap",
+        "heap",
+        "--metric",
+        "live",
+        "--fail-above",
+        "5%"
+    ]);
+    gate.exits(125).says("gave up `live`");
+}
+
+#[test]
+fn what_makes_no_sense_for_a_heap_is_refused_before_anything_runs() {
+    let scratch = Scratch::new();
+    for (words, text) in [
+        (args!["heap", "-w"], "cannot measure the whole host"),
+        (args!["heap", "-s", "1ms", "true"], "takes no time or rate"),
+        (
+            args!["heap", "--max-slowdown", "5", "true"],
+            "not a percentage",
+        ),
+        (
+            args!["heap", "--collector", "perf", "true"],
+            "heap needs eBPF",
+        ),
+        (
+            args!["fprof", "--max-slowdown", "5%", "true"],
+            "an option of `caliper heap`",
+        ),
+        (
+            args!["fprof", "-s", "4KiB", "true"],
+            "cannot be sampled by a size",
+        ),
+    ] {
+        scratch.caliper(words).exits(2).says(text);
+    }
+}
