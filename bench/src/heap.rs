@@ -1,10 +1,11 @@
 //! What heap profilers cost a program that calls `malloc(64)` and `free` at a steady rate.
 
+use std::fs::{self, File};
 use std::io::{BufRead, BufReader, Lines, Write};
 use std::path::Path;
 use std::process::{Child, ChildStdout, Command, Stdio};
+use std::thread;
 use std::time::Duration;
-use std::{fs, thread};
 
 use anyhow::{Context, Result, ensure};
 
@@ -13,10 +14,13 @@ use crate::{Bench, output};
 
 const RATES: [u64; 3] = [10_000, 100_000, 1_000_000];
 /// Of one turn of the program, unmeasured.
-const SECONDS: u64 = 4;
+const SECONDS: u64 = 5;
 const HEAPTRACK: &str = "/usr/lib/heaptrack/libheaptrack_preload.so";
+/// What a profiler says when its probes are in place.
+const STARTED: &str = "sampling has started";
 /// What bcc's memleak does for these two functions. memleak itself needs the kernel's headers.
 const MEMLEAK: &str = "
+interval:ms:100 /!@said/ { @said = 1; system(\"echo sampling has started >&2\"); }
 uprobe:./libc.so.6:malloc { @size[tid] = arg0; }
 uretprobe:./libc.so.6:malloc /@size[tid]/ {
     @bytes[retval] = @size[tid]; @stack[retval] = ustack; @held[ustack] = sum(@size[tid]); delete(@size[tid]);
@@ -51,13 +55,15 @@ impl Busy {
     }
 
     /// The same while a profiler is attached.
-    fn turn_under(&mut self, profiler: &mut Command) -> Result<f64> {
+    fn turn_under(&mut self, profiler: &mut Command, log: &Path) -> Result<f64> {
         let mut profiler = profiler
             .stdout(Stdio::null())
-            .stderr(Stdio::null())
+            .stderr(File::create(log)?)
             .spawn()?;
-        thread::sleep(Duration::from_secs(2));
-        ensure!(profiler.try_wait()?.is_none(), "the profiler did not start");
+        while !fs::read_to_string(log)?.contains(STARTED) {
+            ensure!(profiler.try_wait()?.is_none(), "the profiler did not start");
+            thread::sleep(Duration::from_millis(2));
+        }
         let time = self.turn();
         output(Command::new("kill").args(["-INT", &profiler.id().to_string()]))?;
         ensure!(profiler.wait()?.success(), "the profiler failed");
@@ -111,13 +117,19 @@ fn round(bench: &Bench, line: &str, bytes: u64) -> Result<[f64; 6]> {
         Busy::start(&mut bench.command(line))?,
         Busy::start(&mut bench.command(line))?,
     );
-    let heap = |options: &str, pid: u32| bench.command(&format!("caliper heap {options}{pid}"));
+    let heap = |options: &str, pid: u32| bench.command(&format!("caliper heap -v {options}{pid}"));
+    let log = bench.folder.join("log");
     let (pid, before) = (busy.child.id(), busy.turn()?);
-    let attached = busy.turn_under(&mut heap("", pid))?;
+    let attached = busy.turn_under(&mut heap("", pid), &log)?;
     let [found] = bench.query("SELECT sum(weight) FROM runs WHERE event = 'allocated'")?;
-    let unlimited = busy.turn_under(&mut heap("--max-slowdown none ", pid))?;
-    let bystander = busy.turn_under(&mut heap("--max-slowdown none ", idle.child.id()))?;
-    let memleak = busy.turn_under(bench.command(&format!("bpftrace -p {pid} -e")).arg(MEMLEAK))?;
+    let unlimited = busy.turn_under(&mut heap("--max-slowdown none ", pid), &log)?;
+    let bystander = busy.turn_under(&mut heap("--max-slowdown none ", idle.child.id()), &log)?;
+    let memleak = busy.turn_under(
+        bench
+            .command(&format!("bpftrace --unsafe -p {pid} -e"))
+            .arg(MEMLEAK),
+        &log,
+    )?;
     let mut preloaded = bench.command(line);
     preloaded
         .env("LD_PRELOAD", HEAPTRACK)

@@ -84,6 +84,23 @@ fn exports_are_in_bytes() {
 }
 
 #[test]
+fn two_commands_are_compared_by_turns_under_heap() {
+    let [base, new] =
+        ["plain", "fork"].map(|mode| format!("{} {mode} 10000000", three().display()));
+    let output = Scratch::new().caliper(args![
+        "diff",
+        "--run",
+        "--metric",
+        "live",
+        "--fail-above",
+        "5%",
+        base,
+        new
+    ]);
+    output.exits(1).prints("100.0 MB to 200.0 MB");
+}
+
+#[test]
 fn the_gate_fails_on_more_bytes_and_passes_on_as_many() {
     let scratch = Scratch::new();
     for (name, mode) in [("base", "plain"), ("same", "plain"), ("more", "fork")] {

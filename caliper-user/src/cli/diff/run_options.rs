@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use caliper_base::error::usage;
+use caliper_model::{ALLOCATED, LIVE};
 use caliper_plan::Plan;
 use caliper_plan::measurement::{self, Measurement};
 use caliper_profile::diff::{CPU_TIME, MAX_RUNS, PAIRING};
@@ -101,6 +102,7 @@ impl RunOptions {
             None | Some(CPU_TIME) => (measurement::DEFAULT, Some("task-clock")),
             Some("calls") => ("fcount", None),
             Some("offcpu") => ("offcpu", None),
+            Some(ALLOCATED | LIVE) => ("heap", None),
             Some("wall-clock") => ("cstack", None),
             Some(_) => (measurement::DEFAULT, metric),
         };

@@ -86,7 +86,7 @@ pub fn start(
 ) -> Result<(HeapProbes, Handle)> {
     let (sender, events) = mpsc::channel();
     let installer = Arc::new(Mutex::new(Installer::new(program, peers.opener, sender)));
-    let totals = Arc::new(KernelTotals(take(ebpf, "HEAP_TOTALS")?));
+    let totals = Arc::new(KernelTotals::new(take(ebpf, "HEAP_TOTALS")?));
     let summary = Arc::<Mutex<RunHeap>>::default();
     let mut supervisor = Supervisor {
         plan: plan.heap().context("no allocator is to be probed")?,
@@ -98,8 +98,7 @@ pub fn start(
         statistics: peers.statistics.clone(),
         summary: summary.clone(),
     };
-    supervisor.direct(true, false)?;
-    let hit_ns = supervisor.calibrate().ok_or_else(|| {
+    let hit_ns = supervisor.calibrate()?.ok_or_else(|| {
         failure(
             "the kernel refused a probe",
             "probes may need CAP_SYS_ADMIN: run Caliper with sudo",
@@ -107,6 +106,7 @@ pub fn start(
     })?;
     // Nothing counts until all are in place, so that no process's cost goes unwatched.
     supervisor.direct(false, false)?;
+    totals.reset();
     for pid in members(images) {
         let attached = lock(&installer).attach(pid);
         if let Some(error) = attached.err().filter(|_| plan.target.pids.contains(&pid)) {

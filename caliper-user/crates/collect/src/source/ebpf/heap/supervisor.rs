@@ -21,6 +21,7 @@ use super::installer::Installer;
 use super::totals::KernelTotals;
 use crate::event::HeapEvent;
 use crate::source::ebpf::object::Plain;
+use crate::source::ebpf::probes::arch::STACK_POINTER;
 use crate::source::ebpf::probes::cost;
 use crate::source::statistics::Statistics;
 
@@ -71,23 +72,30 @@ impl Accounts {
 }
 
 impl Supervisor {
-    /// Call it before any probe is placed. The least and the most nanoseconds of a hit.
-    pub fn calibrate(&self) -> Option<[u64; 2]> {
+    /// The least and the most nanoseconds of a hit that does what one at an allocator's start does.
+    /// Call it before any other probe is placed.
+    pub fn calibrate(&mut self) -> Result<Option<[u64; 2]>> {
         let cookie = Cookie {
-            role: role::FREE,
+            role: role::ALLOCATE,
             condition: condition::ALWAYS,
             operands: [NO_REGISTER; 3],
-            frame_register: 0,
+            frame_register: STACK_POINTER,
             frame_offset: 0,
         };
+        // Its requests are for no bytes, which at this period are never picked.
+        let control = Control {
+            period: 2,
+            ..Control::default()
+        };
+        self.control.set(0, Plain(control), 0)?;
         let installer = &mut *lock(&self.installer);
         let own = Some(std::process::id());
-        cost::of_one_hit(
+        Ok(cost::of_one_hit(
             &installer.program,
             bytemuck::cast(cookie),
             own,
             &mut installer.closer,
-        )
+        ))
     }
 
     /// Tells the probes what to do. `is_windowed` once there has been a gap.
