@@ -161,6 +161,25 @@ fn a_scripts_programs_each_get_the_probes_of_their_own_allocator() {
 }
 
 #[test]
+fn a_program_that_a_second_thread_has_started_is_seen() {
+    let script = "import os, sys, threading; \
+                  threading.Thread(target=os.execv, args=(sys.argv[1], sys.argv[1:])).start(); threading.Event().wait()";
+    let scratch = Scratch::new();
+    scratch.ok(args![
+        "heap",
+        "-s",
+        1,
+        "/usr/bin/python3",
+        "-c",
+        script,
+        three(),
+        "plain",
+        100_000
+    ]);
+    assert_three(&scratch, "", 1, 0.0);
+}
+
+#[test]
 fn a_static_program_without_symbols_is_said_to_be_unseen() {
     let stripped = Build::c("heap/three.c")
         .flags(args!["-static", "-s"])
@@ -173,11 +192,11 @@ mod smoke {
     use super::*;
 
     #[test]
-    fn every_call_counts_once_and_a_child_has_probes_of_its_own() {
+    fn every_call_counts_once_and_threads_and_a_child_are_seen() {
         let scratch = Scratch::new();
         let forking = Build::c("heap/three.c").flag("-static").path();
         assert_every_call_counts_once(&scratch, Build::c("heap/calls.c").flag("-static"));
-        scratch.ok(args!["heap", "-s", 1, forking, "fork", 1_000_000]);
+        scratch.ok(args!["heap", "-s", 1, forking, "all", 5_000_000]);
         assert_three(&scratch, "", 2, 0.0);
     }
 }

@@ -42,6 +42,12 @@ fn own_id() -> u32 {
     unsafe { helper::bpf_get_current_pid_tgid() as u32 }
 }
 
+/// Inlined, its zeros would be on the stack all through a hit, which is more than Linux 6.1 allows.
+#[inline(never)]
+fn add_thread() {
+    let _ = HEAP_THREADS.insert(own_id(), Thread::zeroed(), 0);
+}
+
 impl Thread {
     #[inline(always)]
     pub fn current() -> Option<&'static mut Self> {
@@ -51,7 +57,7 @@ impl Thread {
     #[inline(always)]
     pub fn current_or_new() -> Option<&'static mut Self> {
         Self::current().or_else(|| {
-            HEAP_THREADS.insert(own_id(), Self::zeroed(), 0).ok()?;
+            add_thread();
             Self::current()
         })
     }

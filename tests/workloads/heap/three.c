@@ -1,6 +1,6 @@
 /* three MODE BYTES: six, three and one ask for 600, 300 and 100 MB in blocks of that size, and only
    the last keeps them. MODE is plain, threads (four share the work), fork (the child does it again),
-   or attach (it does it, says "ready", and does it again for each line of input). */
+   all (the threads, after a fork), or attach (it does it, says "ready", and does it again for each line of input). */
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -41,7 +41,8 @@ static NAMED void *work(void *unused) {
 int main(int count, char **words) {
     bytes = atol(words[2]);
     blocks = 100000000 / bytes;
-    if (!strcmp(words[1], "threads")) {
+    if (!strcmp(words[1], "threads") || !strcmp(words[1], "all")) {
+        if (words[1][0] == 'a' && fork()) wait(0);
         pthread_t threads[4];
         blocks /= 4;
         for (int index = 0; index < 4; index++) pthread_create(&threads[index], 0, work, 0);

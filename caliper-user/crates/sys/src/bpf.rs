@@ -154,10 +154,12 @@ pub fn load_probe_program<Instruction, Function>(
         unsafe { call(BPF_PROG_LOAD, &mut load).map(|fd| OwnedFd::from_raw_fd(fd)) }
     };
     attempt(&mut []).map_err(|error| {
-        let mut log = vec![0; 1 << 20];
+        // Before Linux 6.4, a log that is too short loses its end, which has the reason.
+        let mut log = vec![0; 64 << 20];
         drop(attempt(&mut log));
-        let reasons = String::from_utf8_lossy(&log);
-        (error, reasons.trim_end_matches('\0').to_owned())
+        let whole = CStr::from_bytes_until_nul(&log).map_or(&log[..], CStr::to_bytes);
+        let end = &whole[whole.len().saturating_sub(64 << 10)..];
+        (error, String::from_utf8_lossy(end).into_owned())
     })
 }
 

@@ -80,7 +80,7 @@ pub fn next_stop() -> Option<(u32, Stop)> {
 }
 
 /// Lets a thread do what it would have done untraced. With `to_system_call` it stops again at the
-/// next one. The parent of one that is gone now learns of that.
+/// next one. Call [`former_id`] first after an exec. The parent of one that is gone now learns of that.
 pub fn resume(tid: u32, stop: Stop, to_system_call: bool) {
     let go_on = if to_system_call {
         libc::PTRACE_SYSCALL
@@ -92,11 +92,7 @@ pub fn resume(tid: u32, stop: Stop, to_system_call: bool) {
         Stop::Gone => return collect(tid),
         Stop::Suspended => request(libc::PTRACE_LISTEN, tid, 0, 0),
         Stop::Signal(signal) => request(go_on, tid, 0, signal as usize),
-        // After an exec the kernel wants the stop taken, as the thread may have changed its ID.
-        _ => {
-            collect(tid);
-            request(go_on, tid, 0, 0)
-        }
+        _ => request(go_on, tid, 0, 0),
     };
 }
 
@@ -104,6 +100,15 @@ fn collect(tid: u32) {
     let flags = libc::WNOHANG | libc::__WALL | libc::__WNOTHREAD;
     // SAFETY: it writes nothing.
     unsafe { libc::waitpid(tid as i32, std::ptr::null_mut(), flags) };
+}
+
+/// Of a thread at a [`Stop::Exec`]: the ID that it had before, as it has now taken the first thread's.
+pub fn former_id(tid: u32) -> u32 {
+    let mut former = u64::from(tid);
+    // Until the stop has been taken, the kernel may refuse any request.
+    collect(tid);
+    let _ = request(libc::PTRACE_GETEVENTMSG, tid, 0, &raw mut former as usize);
+    former as u32
 }
 
 /// Of a thread at a [`Stop::SystemCall`]. `None` at the end of the call.

@@ -265,6 +265,10 @@ impl Installer {
     /// Takes all probes out, or puts them back.
     pub fn set_placing(&mut self, is_placing: bool) {
         self.is_placing = is_placing;
+        // While an old link is still there, each hit would count twice.
+        if is_placing {
+            self.closer.wait();
+        }
         for (pid, mut process) in mem::take(&mut self.processes) {
             for probed in process.probed.iter_mut().filter(|_| !is_placing) {
                 self.closer.close_all(mem::take(&mut probed.links));

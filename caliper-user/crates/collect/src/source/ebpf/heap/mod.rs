@@ -151,7 +151,7 @@ pub fn start(
 fn members(images: &Images) -> impl Iterator<Item = u32> {
     let measured = images
         .live()
-        .filter(|image| image.is_measured() && !image.is_launcher());
+        .filter(|image| (image.is_measured() || image.is_in_exec()) && !image.is_launcher());
     measured
         .map(|image| image.row().pid)
         .filter(|&pid| pid != std::process::id())

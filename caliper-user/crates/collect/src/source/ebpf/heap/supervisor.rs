@@ -266,7 +266,7 @@ fn notes(totals: &Totals, summary: &RunHeap) -> impl Iterator<Item = Note> {
         );
         Note::warning("allocations_missed", message)
     });
-    let unseen = (totals[total::UNSEEN_FREES] > 0).then(|| {
+    let unseen = (totals[total::UNSEEN_FREES] > 0 && summary.knows_live()).then(|| {
         let message = format!(
             "{} sampled blocks were handed out again with no call that frees them, as when that is \
              inlined or a whole arena is dropped; other blocks in `live` may be free too",

@@ -61,6 +61,13 @@ fn follow(launched: u32, installer: &Weak<Mutex<Installer>>) {
             }
             continue;
         }
+        // Its links were with the first thread, which is gone.
+        if let Some(former) = (stop == Stop::Exec).then(|| ptrace::former_id(tid))
+            && former != tid
+        {
+            tracees.remove(&former);
+            lock(&installer).remove(tid);
+        }
         let tracee = tracees.entry(tid).or_insert_with(|| {
             let pid = Status::of(tid).map_or(tid, |status| status.pid);
             if pid == tid && pid != launched {
