@@ -47,10 +47,13 @@ pub struct Resident {
 }
 
 impl Resident {
+    pub fn growth(&self) -> u64 {
+        self.resident.saturating_sub(self.before)
+    }
+
     /// Whether it grew by much, and by far more than its live blocks.
     pub fn is_mostly_unexplained(&self) -> bool {
         const MUCH_BYTES: u64 = 50_000_000;
-        let growth = self.resident.saturating_sub(self.before);
-        growth >= MUCH_BYTES && self.live < growth / 2
+        self.growth() >= MUCH_BYTES && self.live < self.growth() / 2
     }
 }

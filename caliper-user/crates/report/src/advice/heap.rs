@@ -20,11 +20,16 @@ pub fn findings(subject: &Subject) -> Result<Vec<Finding>> {
     let Some(heap) = HeapProfile::of(subject.profile)? else {
         return Ok(Vec::new());
     };
-    let found = [
+    let mut found = [
         leak(subject, &heap),
         unexplained(subject, &heap),
         churn(subject, &heap),
     ];
+    // A leak is not the answer while ten times as much went elsewhere.
+    let leaked: u64 = growing(&heap).iter().map(|leak| leak.old.weight).sum();
+    if heap.largest().is_some_and(|of| leaked < of.growth() / 10) {
+        found.swap(0, 1);
+    }
     Ok(found.into_iter().flatten().collect())
 }
 
@@ -41,10 +46,14 @@ fn narrowed(subject: &Subject, heap: &HeapProfile, stack: StackId) -> String {
     subject.report(&["--where", &subject.on_stack(heap.owner(stack).function)])
 }
 
-fn leak(subject: &Subject, heap: &HeapProfile) -> Option<Finding> {
+fn growing<'a>(heap: &HeapProfile<'a>) -> Vec<Leak<'a>> {
     let is_leak =
         |leak: &Leak| leak.trend() == Trend::Growing && leak.old.weight >= LEAST_LEAK_BYTES;
-    let growing = Vec::from_iter(heap.by_owner().into_iter().filter(is_leak));
+    heap.by_owner().into_iter().filter(is_leak).collect()
+}
+
+fn leak(subject: &Subject, heap: &HeapProfile) -> Option<Finding> {
+    let growing = growing(heap);
     let first = growing
         .first()
         .filter(|_| !heap.has_note(Note::FREES_UNSEEN))?;

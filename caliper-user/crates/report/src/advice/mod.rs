@@ -25,7 +25,8 @@ use super::page::{Page, Tone};
 use super::{header, shorten};
 
 /// Doubts about the data come first, as they bear on all the rest. Those on a heap come next, in
-/// their own order, and then a change, as the other rules see only the average over it. Then the largest comes first.
+/// their own order, and then a change, as the other rules see only the average over it. Then the
+/// largest comes first.
 pub fn findings(subject: &Subject) -> Result<Vec<Finding>> {
     let mut found = code::findings(subject)?;
     let has_hot_spot = found

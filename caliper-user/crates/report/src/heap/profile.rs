@@ -16,13 +16,15 @@ use crate::numbers::percent;
 use crate::shorten;
 
 /// How the functions end that only pass a request on.
-const WRAPPERS: [&str; 6] = [
+const WRAPPERS: [&str; 8] = [
     "malloc",
     "calloc",
     "realloc",
     "strdup",
     "_alloc",
     "_alloc_zeroed",
+    "GlobalAlloc>::alloc",
+    "GlobalAlloc>::alloc_zeroed",
 ];
 
 /// Parts of the paths of the scripts that a program only uses.
@@ -103,8 +105,14 @@ impl<'a> HeapProfile<'a> {
     }
 
     pub fn by_path(&self) -> Vec<Leak<'a>> {
-        let path = |leak: &Leak<'a>| (leak.program, self.catalog().path(leak.stack).collect_vec());
-        leaks::group(&self.leaks, path)
+        leaks::group(&self.leaks, |leak| (leak.program, self.path(leak.stack)))
+    }
+
+    /// Leaf first, from the function that the owner called.
+    pub fn path(&self, stack: StackId) -> Vec<FunctionId> {
+        let (path, owner) = (self.catalog().path(stack), self.owner(stack).function);
+        let inside = path.clone().take_while(|&function| function != owner);
+        path.skip(inside.count().saturating_sub(1)).collect()
     }
 
     pub fn catalog(&self) -> &'a Catalog {

@@ -62,7 +62,7 @@ fn leaks(page: &mut Page, style: &Style, heap: &HeapProfile) {
                 span(leak.age_ns()),
                 HeapProfile::trend(leak),
                 if has_several { leak.program } else { "" }.to_owned(),
-                paths::in_a_line(heap.catalog(), leak.stack),
+                paths::in_a_line(heap.catalog(), leak.stack, &heap.path(leak.stack)),
             ]
             .map(Cell::from),
         );

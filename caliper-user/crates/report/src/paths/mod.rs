@@ -4,7 +4,7 @@ mod ranking;
 mod steps;
 
 use caliper_model::{EventKind, Tally};
-use caliper_profile::ids::StackId;
+use caliper_profile::ids::{FunctionId, StackId};
 use caliper_profile::view::sum;
 use caliper_profile::{Catalog, View};
 use itertools::chain;
@@ -96,10 +96,9 @@ pub fn print_hottest(page: &mut Page, folding: &Folding, view: &View, paths: &[(
     page.flowing_field("Hot path", chain([(share, Tone::Plain)], path).collect());
 }
 
-/// For a cell of a table.
-pub fn in_a_line(catalog: &Catalog, stack: StackId) -> String {
-    let functions = Vec::from_iter(catalog.path(stack));
-    let mut steps = Steps::new(catalog, &functions, catalog.cut_short(stack).is_none());
+/// The outer `functions` of a stack, for a cell of a table.
+pub fn in_a_line(catalog: &Catalog, stack: StackId, functions: &[FunctionId]) -> String {
+    let mut steps = Steps::new(catalog, functions, catalog.cut_short(stack).is_none());
     steps.drop_boilerplate();
     steps.shorten(LINE_STEPS);
     steps.texts(Some(NAME_ROOM)).join(" > ")
