@@ -1,5 +1,6 @@
 //! Running processes and cgroups, and the budget for them.
 
+use super::harmless::breakpoints;
 use super::{USUAL_PERIOD, assert_three, feed, notes, sums, three, under};
 use crate::support::{Build, Cgroup, Guard, Scratch, args, assert_within, wait_until};
 
@@ -40,9 +41,7 @@ fn a_cgroup_has_its_own_processes_and_those_that_start_in_it() {
     let mut caliper = scratch.start(args!["heap", "-s", 1, "--cgroup", cgroup.path()]);
     let mut late = cgroup.start(words);
     late.wait_for("ready");
-    wait_until("it has its probes", || {
-        super::harmless::breakpoints(late.pid()) > 0
-    });
+    wait_until("it has its probes", || breakpoints(late.pid()) > 0);
     // Whatever it did before they were all there, it does that again after this.
     feed(&mut late, "round 1");
     for (target, done) in [
@@ -68,6 +67,22 @@ fn a_cgroup_has_its_own_processes_and_those_that_start_in_it() {
 }
 
 #[test]
+fn an_allocator_that_is_opened_during_the_run_gets_probes_and_is_said_to_get_them_late() {
+    let script = "import ctypes; print('ready'); input(); ctypes.CDLL('libmimalloc.so.2'); print('opened'); input()";
+    let (scratch, mut target) = (
+        Scratch::new(),
+        Guard::start(args!["/usr/bin/python3", "-uc", script]),
+    );
+    target.wait_for("ready");
+    let mut caliper = scratch.start(args!["heap", UNLIMITED[0], UNLIMITED[1], target.pid()]);
+    let before = breakpoints(target.pid());
+    feed(&mut target, "opened");
+    wait_until("it has more probes", || breakpoints(target.pid()) > before);
+    let output = caliper.interrupt().says("libmimalloc.so.2");
+    output.says("for the first milliseconds after it was opened");
+}
+
+#[test]
 fn past_its_budget_it_measures_in_windows_and_gives_up_live() {
     let busy = Build::c("heap/busy.c").path();
     let (scratch, mut target) = (
@@ -78,12 +93,8 @@ fn past_its_budget_it_measures_in_windows_and_gives_up_live() {
     let mut caliper = scratch.start(args!["heap", target.pid()]);
     std::io::Write::write_all(target.stdin(), b"\n").unwrap();
     caliper.wait_for("`live` was given up");
-    wait_until("the probes are out", || {
-        super::harmless::breakpoints(target.pid()) == 0
-    });
-    wait_until("they are back", || {
-        super::harmless::breakpoints(target.pid()) > 0
-    });
+    wait_until("the probes are out", || breakpoints(target.pid()) == 0);
+    wait_until("they are back", || breakpoints(target.pid()) > 0);
     let output = caliper
         .interrupt()
         .prints("Allocated   about")

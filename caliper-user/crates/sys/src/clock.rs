@@ -36,6 +36,16 @@ pub fn process_cpu_ns(pid: u32) -> Option<u64> {
     read_ns(clock_getcpuclockid(Pid::from_raw(pid as i32)).ok()?)
 }
 
+/// How long it is until just after the first of the scheduler's ticks that is `least` away. Only
+/// then is [`process_cpu_ns`] up to date for threads that are running.
+pub fn until_after_tick(least: Duration) -> Duration {
+    let tick = ClockId::CLOCK_MONOTONIC_COARSE.res().map(Duration::from);
+    let tick_ns = tick.map_or(TICK_NS, |tick| tick.as_nanos().max(1) as u64);
+    let now_ns = now_ns();
+    let at_ns = (now_ns + least.as_nanos() as u64).next_multiple_of(tick_ns);
+    Duration::from_nanos(at_ns + tick_ns / 16 - now_ns)
+}
+
 /// Ties the monotonic clock to UTC once, so that a step of the wall clock cannot reorder a run.
 #[derive(Clone, Copy, Debug)]
 pub struct Epoch {

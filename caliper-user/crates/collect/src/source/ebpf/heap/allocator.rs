@@ -1,6 +1,7 @@
 //! The probes that one file needs, if it has an allocator.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::ops::{Range, RangeInclusive};
 
 use caliper_binary::{Binary, SymbolKind};
 use caliper_common::heap::{Cookie, role};
@@ -21,6 +22,8 @@ const MOST_PROBES: usize = 2000;
 pub struct Allocator {
     /// In the order in which they are to be placed, so that no block is seen before its `free` would be.
     pub probes: Vec<Probe>,
+    /// So many of them, the first, only see memory freed.
+    pub frees: usize,
     /// The functions that cannot be probed.
     pub refused: Vec<String>,
     /// It is a Rust program's own, whose calls the compiler is free to inline.
@@ -51,15 +54,25 @@ impl Allocator {
                 None => refused.push(name),
             }
         }
-        let mut all = Vec::from_iter(all);
-        all.sort_by_key(|site| site.cookie.role < role::FREE);
-        let probes = all.into_iter().filter_map(|site| {
-            let (offset, cookie) = (binary.offset_of(site.address)?, bytemuck::cast(site.cookie));
-            Some(Probe { offset, cookie })
-        });
-        let probes = probes.collect();
+        let probes = |roles: RangeInclusive<u8>| {
+            let sites = all
+                .iter()
+                .filter(move |site| roles.contains(&site.cookie.role));
+            sites.filter_map(|site| {
+                let (offset, cookie) =
+                    (binary.offset_of(site.address)?, bytemuck::cast(site.cookie));
+                Some(Probe { offset, cookie })
+            })
+        };
+        let [frees, returns, requests] = [
+            role::FREE..=role::UNMAP,
+            role::RETURN..=role::RETURN_STORED,
+            role::ALLOCATE..=role::MAP,
+        ]
+        .map(|roles| Vec::from_iter(probes(roles)));
         Some(Self {
-            probes,
+            frees: frees.len(),
+            probes: [frees, returns, requests].concat(),
             refused,
             is_rusts_own,
         })
@@ -113,7 +126,7 @@ struct FileCode<'a> {
     binary: &'a Binary,
     /// By address, which is a multiple of their size or the start of a section.
     pieces: HashMap<u64, Vec<u8>>,
-    sections: Vec<std::ops::Range<u64>>,
+    sections: Vec<Range<u64>>,
     landmarks: HashMap<u64, Landmark>,
 }
 

@@ -22,6 +22,8 @@ pub enum BlindSpot {
     TooMany(usize),
     /// A Rust program has an allocator of its own.
     Inlined,
+    /// A process has mapped a further allocator, with nothing to hold it.
+    Late,
     Function,
     Refused,
 }
@@ -60,6 +62,7 @@ impl BlindSpots {
                     "processes of {names}, as only {most} can have probes at once on this kernel (narrow the run with -p)"
                 )),
                 BlindSpot::Inlined => unprobed.push(format!("the Rust allocator of {names} wherever the compiler has inlined them, unless they go on to malloc")),
+                BlindSpot::Late => unprobed.push(format!("the allocator in {names}, for the first milliseconds after it was opened")),
                 BlindSpot::Function => unprobed.push(format!("{names}, whose first instructions take no probe")),
                 BlindSpot::Refused => unprobed.push(format!("the allocator in {names}, where the kernel refused the probes")),
             }

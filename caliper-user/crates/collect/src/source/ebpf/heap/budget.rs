@@ -7,6 +7,8 @@
 
 /// The cost of a hit is measured in a tight loop, and is a little more in a real program.
 const AIM: f64 = 0.8;
+/// Of that, what windows may spend on hits. Moving the probes holds the target up too.
+const AIM_OF_WINDOWS: f64 = 0.75;
 /// The credit of so much time can be saved up for a burst.
 const SAVED_NS: f64 = 10e9;
 /// The credit of so much time is given in advance, so that one burst does not cost `live`.
@@ -95,6 +97,12 @@ impl Budget {
         self.has_closed.then(|| self.all.scale().recip())
     }
 
+    /// About the scale of a window that opens now, and 1 before any gap.
+    pub fn expected_scale(&self) -> f64 {
+        let overhead = self.last.probe_ns as f64 / self.all.measured.max(1.0);
+        1.0 + self.current.1.unmeasured * overhead / (self.share * WINDOW_NS)
+    }
+
     /// Counts the time since the last reading as part of a gap, whatever was decided for it.
     pub fn pass(&mut self, now: Reading) {
         let unmeasured = self.charge(now);
@@ -153,7 +161,8 @@ impl Budget {
             now.probe_ns.saturating_sub(last.probe_ns),
         ]
         .map(|ns| ns as f64);
-        let earned = self.share * (elapsed.max(cpu) - cost).max(0.0);
+        let aim = if self.has_closed { AIM_OF_WINDOWS } else { 1.0 };
+        let earned = aim * self.share * (elapsed.max(cpu) - cost).max(0.0);
         self.credit_ns = (self.credit_ns + earned - cost).min(self.share * SAVED_NS);
         (cpu - cost).max(cpu * LEAST_OWN_SHARE)
     }
@@ -200,6 +209,21 @@ mod tests {
     }
 
     #[test]
+    fn a_windows_scale_is_foreseen_from_its_gap_and_the_cost_so_far() {
+        let mut budget = Budget::new(0.05, None, Reading::default());
+        assert_eq!(budget.expected_scale(), 1.0);
+        let reading = |ms: u64| Reading {
+            time_ns: ms * 1_000_000,
+            cpu_ns: ms * 1_000_000,
+            probe_ns: 100_000_000,
+        };
+        // The probes double the time, so a window of 10 ms of cost sees as much of the work.
+        budget.update(reading(200));
+        budget.pass(reading(1200));
+        assert!((budget.expected_scale() - 101.0).abs() < 1e-6);
+    }
+
+    #[test]
     fn cheap_probes_stay_and_nothing_is_scaled() {
         let (slowdown, claimed, has_gaps) = run(0.03);
         assert!((slowdown - 0.03).abs() < 1e-4 && (claimed - 1.0).abs() < 1e-4 && !has_gaps);
@@ -210,7 +234,7 @@ mod tests {
         for overhead in [0.15, 1.5, 20.0] {
             let (slowdown, claimed, has_gaps) = run(overhead);
             assert!(
-                (0.035..0.05).contains(&slowdown) && has_gaps,
+                (0.025..0.035).contains(&slowdown) && has_gaps,
                 "{overhead}: {slowdown}"
             );
             assert!((claimed - 1.0).abs() < 1e-3, "{overhead}: {claimed}");

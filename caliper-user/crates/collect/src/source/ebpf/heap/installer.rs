@@ -56,6 +56,8 @@ pub struct Installer {
     processes: FxHashMap<u32, Process>,
     memory: LiveMemory,
     is_placing: bool,
+    /// A window has no use for the probes in `free`.
+    is_windowed: bool,
     /// Of the processes so far, while they were known.
     cpu_ns: u64,
     pub held_ns: u64,
@@ -73,6 +75,7 @@ impl Installer {
             processes: FxHashMap::default(),
             memory: LiveMemory::default(),
             is_placing: true,
+            is_windowed: false,
             cpu_ns: 0,
             held_ns: 0,
             blind_spots: BlindSpots::default(),
@@ -129,8 +132,16 @@ impl Installer {
             return Ok(0);
         };
         process.name = name;
+        let (is_late, known) = (
+            process.is_accounted_for && !stat.is_held,
+            process.probed.len(),
+        );
         for mapping in &mappings {
             self.examine(&mut process, mapping);
+        }
+        for new in process.probed[known..].iter().filter(|_| is_late) {
+            let path = new.file.mapped.path().to_string_lossy();
+            self.blind_spots.add(BlindSpot::Late, &path);
         }
         // Go forks only to exec, and until then the child has its parent's samples.
         if stat.is_fork {
@@ -237,7 +248,8 @@ impl Installer {
 
     fn link(&self, pid: u32, probed: &mut Probed) -> io::Result<()> {
         let handle = probed.file.mapped.handle().ok_or(io::ErrorKind::NotFound)?;
-        let probes = &probed.allocator.probes;
+        let Allocator { probes, frees, .. } = &*probed.allocator;
+        let probes = &probes[if self.is_windowed { *frees } else { 0 }..];
         let size = if self.program.multi_links {
             probes.len().max(1)
         } else {
@@ -262,17 +274,19 @@ impl Installer {
         }
     }
 
-    /// Takes all probes out, or puts them back.
-    pub fn set_placing(&mut self, is_placing: bool) {
-        self.is_placing = is_placing;
-        // While an old link is still there, each hit would count twice.
-        if is_placing {
-            self.closer.wait();
+    /// Removes all probes, and places no more.
+    pub fn take_out(&mut self) {
+        self.is_placing = false;
+        for probed in self.processes.values_mut().flat_map(|of| &mut of.probed) {
+            self.closer.close_all(mem::take(&mut probed.links));
         }
+    }
+
+    pub fn place_for_window(&mut self) {
+        (self.is_placing, self.is_windowed) = (true, true);
+        // While an old link is still there, each hit would count twice.
+        self.closer.wait();
         for (pid, mut process) in mem::take(&mut self.processes) {
-            for probed in process.probed.iter_mut().filter(|_| !is_placing) {
-                self.closer.close_all(mem::take(&mut probed.links));
-            }
             // It is among the blind spots.
             let _ = self.place(pid, &mut process);
             self.processes.insert(pid, process);

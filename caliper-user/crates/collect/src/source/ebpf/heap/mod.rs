@@ -31,7 +31,7 @@ use caliper_sys::clock;
 
 pub use self::fuzzing::exercise;
 use self::installer::Installer;
-use self::supervisor::{Command, Supervisor};
+use self::supervisor::{Command, Supervisor, Watch};
 use self::totals::KernelTotals;
 use super::object::{Plain, take};
 use super::probes::Program;
@@ -105,7 +105,7 @@ pub fn start(
         )
     })?;
     // Nothing counts until all are in place, so that no process's cost goes unwatched.
-    supervisor.direct(false, false)?;
+    supervisor.direct(Watch::Nothing)?;
     totals.reset();
     for pid in members(images) {
         let attached = lock(&installer).attach(pid);
@@ -117,7 +117,7 @@ pub fn start(
             ));
         }
     }
-    supervisor.direct(true, false)?;
+    supervisor.direct(Watch::All)?;
     let traced = launched.filter(|_| !plan.target.system_wide);
     let traced = traced.map(|pid| tracer::start(pid, Arc::downgrade(&installer)));
     if let Some(Err(error)) = &traced {
@@ -238,7 +238,7 @@ impl Drop for Handle {
         // Whoever wanted to know has called it before.
         let _ = self.stop();
         let mut installer = lock(&self.installer);
-        installer.set_placing(false);
+        installer.take_out();
         installer.closer.wait();
     }
 }

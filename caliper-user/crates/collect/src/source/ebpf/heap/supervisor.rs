@@ -1,6 +1,7 @@
 //! The thread that gives new processes their probes, keeps the cost of those within the budget, and
 //! reads what only the processes know.
 
+use std::iter::once;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::sync::{Arc, Mutex};
@@ -25,16 +26,14 @@ use crate::source::ebpf::probes::arch::STACK_POINTER;
 use crate::source::ebpf::probes::cost;
 use crate::source::statistics::Statistics;
 
-/// A window is as short as this, where the probes cost most.
-const TICK: Duration = Duration::from_millis(10);
+/// The least time between two looks at the budget. A window is about as short, where the probes cost most.
+const TICK: Duration = Duration::from_millis(7);
 const UPKEEP_INTERVAL: Duration = Duration::from_millis(100);
 /// Go's samples have no time but that at which they are read. That is after each fiftieth of the run so
 /// far, within these limits, unless the reading would take more than a fiftieth of the time.
 const GO_INTERVALS: [Duration; 2] = [TICK, Duration::from_secs(2)];
 /// With more than this waiting for the event processor, samples are held up.
 const MOST_BACKLOG_BYTES: usize = 8 << 20;
-/// Windows see little of the run, so their samples are this many times as close.
-const WINDOW_DENSITY: u64 = 16;
 
 pub enum Command {
     /// The process is new, or has mapped a file.
@@ -44,6 +43,17 @@ pub enum Command {
     /// All others have left the target.
     Keep(FxHashSet<u32>),
     Stop,
+}
+
+/// What the probes are to do.
+#[derive(Clone, Copy)]
+pub enum Watch {
+    Nothing,
+    All,
+    /// Its samples are as much closer as they will be scaled up, so that sums keep their usual error.
+    Window {
+        scale: f64,
+    },
 }
 
 pub struct Supervisor {
@@ -98,16 +108,14 @@ impl Supervisor {
         ))
     }
 
-    /// Tells the probes what to do. `is_windowed` once there has been a gap.
-    pub fn direct(&mut self, is_open: bool, is_windowed: bool) -> Result<()> {
-        let density = if is_windowed { WINDOW_DENSITY } else { 1 };
+    pub fn direct(&mut self, watch: Watch) -> Result<()> {
         let control = Control {
-            period: if is_open {
-                self.plan.period.div_ceil(density)
-            } else {
-                0
+            period: match watch {
+                Watch::Nothing => 0,
+                Watch::All => self.plan.period,
+                Watch::Window { scale } => (self.plan.period as f64 / scale).ceil() as u64,
             },
-            tracks_blocks: (!is_windowed).into(),
+            tracks_blocks: matches!(watch, Watch::All).into(),
             may_wait: self.plan.max_slowdown.is_none().into(),
             is_behind: (self.backlog.load(Ordering::Relaxed) > MOST_BACKLOG_BYTES).into(),
         };
@@ -126,7 +134,7 @@ impl Supervisor {
         };
         let began = Instant::now();
         let (mut upkeep_at, mut go_at) = (began, began);
-        while self.obey(commands) {
+        while self.obey(commands, Instant::now() + clock::until_after_tick(TICK)) {
             self.keep_budget(&mut accounts)?;
             if upkeep_at <= Instant::now() {
                 upkeep_at = Instant::now() + UPKEEP_INTERVAL;
@@ -141,10 +149,10 @@ impl Supervisor {
             }
         }
         self.keep_budget(&mut accounts)?;
-        self.direct(false, false)?;
+        self.direct(Watch::Nothing)?;
         self.sum_up(&accounts);
         let mut installer = lock(&self.installer);
-        installer.set_placing(false);
+        installer.take_out();
         for pid in installer.pids() {
             installer.read_go_heap(pid, pid);
             installer.read_resident(pid, false);
@@ -157,14 +165,24 @@ impl Supervisor {
         Ok(())
     }
 
-    /// Waits for up to a tick. Gives false if the run is over.
-    fn obey(&self, commands: &Receiver<Command>) -> bool {
-        let first = match commands.recv_timeout(TICK) {
-            Err(RecvTimeoutError::Disconnected) => return false,
-            first => first.ok(),
-        };
+    /// Gives false if the run is over.
+    fn obey(&self, commands: &Receiver<Command>, until: Instant) -> bool {
+        while let Some(left) = until.checked_duration_since(Instant::now()) {
+            let goes_on = match commands.recv_timeout(left) {
+                Ok(first) => self.carry_out(once(first).chain(commands.try_iter())),
+                Err(error) => error == RecvTimeoutError::Timeout,
+            };
+            if !goes_on {
+                return false;
+            }
+        }
+        true
+    }
+
+    /// Gives false at a [`Command::Stop`].
+    fn carry_out(&self, commands: impl Iterator<Item = Command>) -> bool {
         let (mut installer, mut changed) = (lock(&self.installer), FxHashSet::default());
-        for command in first.into_iter().chain(commands.try_iter()) {
+        for command in commands {
             match command {
                 Command::Probe(pid) => _ = changed.insert(pid),
                 Command::Exec(pid) => installer.note_exec(pid),
@@ -196,7 +214,7 @@ impl Supervisor {
 
     fn keep_budget(&mut self, accounts: &mut Accounts) -> Result<()> {
         let Some(budget) = &mut accounts.budget else {
-            return self.direct(true, false);
+            return self.direct(Watch::All);
         };
         let was_open = budget.is_open();
         if let Some(Slice { until_ns, scale }) = budget.update(self.read(accounts.hit_ns)) {
@@ -204,15 +222,18 @@ impl Supervisor {
         }
         match (was_open, budget.is_open()) {
             (true, false) => {
-                self.direct(false, true)?;
+                self.direct(Watch::Nothing)?;
                 let mut installer = lock(&self.installer);
                 installer.send(HeapEvent::Gap);
-                installer.set_placing(false);
+                installer.take_out();
             }
             (false, true) => {
-                lock(&self.installer).set_placing(true);
+                lock(&self.installer).place_for_window();
+                // A CPU time that is a tick old would be far off for so short a window.
+                std::thread::sleep(clock::until_after_tick(Duration::ZERO));
                 budget.pass(self.read(accounts.hit_ns));
-                self.direct(true, true)?;
+                let scale = budget.expected_scale();
+                self.direct(Watch::Window { scale })?;
             }
             _ => {}
         }
