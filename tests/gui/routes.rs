@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{Gui, encoded, record_split};
-use crate::support::{Scratch, Table, args, repository};
+use crate::support::{Build, Scratch, Table, args, repository};
 
 /// The key and the width of the first box with this name.
 fn box_named(slice: &Value, name: &str) -> (String, f64) {
@@ -132,4 +132,14 @@ fn a_store_is_served_like_a_database() {
         processes[0].text("process_id"),
         exported[0].int("process_id").to_string()
     );
+}
+
+#[test]
+fn the_graphs_of_a_heap_profile_are_in_bytes() {
+    let (scratch, three) = (Scratch::new(), Build::c("heap/three.c").path());
+    scratch.ok(args!["heap", "-s", 1, three, "plain", 1_000_000]);
+    let gui = Gui::start(&scratch, args![]);
+    assert_eq!(box_named(&gui.get("flame?db=heap").json(), "work").1, 1e9);
+    let live = gui.get("flame?db=heap&event=live").json();
+    assert_eq!(box_named(&live, "work").1, 1e8);
 }

@@ -103,10 +103,18 @@ impl<'a> Explanation<'a> {
                 measurement.takes(long) && !kinds.iter().all(|kind| kind.takes(long))
             }
         };
+        let describe = |arg: &Arg| match (measurement.kind, arg.get_short()) {
+            (Kind::Heap, Some('s')) => {
+                let help =
+                    "The mean bytes between samples, or 1 for every allocation [default: 512KiB]";
+                option(&arg.clone().value_name("SIZE").help(help))
+            }
+            _ => option(arg),
+        };
         command
             .get_arguments()
             .filter(is_special)
-            .map(option)
+            .map(describe)
             .join("\n")
     }
 }

@@ -72,7 +72,7 @@ fn describe_sampler(sampler: &Sampler) -> String {
     let period = match sampler.event.unit {
         Unit::Ns => format_ns(sampler.period as f64),
         Unit::Events => sampler.period.to_string(),
-        Unit::Bytes => return format!("{} bytes every {}", sampler.event.name, sampler.period),
+        Unit::Bytes => format!("{} bytes", sampler.period),
     };
     let variation = (100.0 * sampler.variation as f64 / sampler.period as f64).round();
     let precision = match sampler.event.precise {

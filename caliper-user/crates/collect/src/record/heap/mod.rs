@@ -65,10 +65,10 @@ impl HeapRecorder {
             is_mapping,
         };
         let heap = self.heaps.entry(process).or_default();
-        if let Some(unfinished) = heap.requests.insert(tid, request) {
-            if !unfinished.has_surely_failed() {
-                self.keep_untracked(unfinished);
-            }
+        if let Some(unfinished) = heap.requests.insert(tid, request)
+            && !unfinished.has_surely_failed()
+        {
+            self.keep_untracked(unfinished);
         }
     }
 
