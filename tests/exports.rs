@@ -43,7 +43,7 @@ const COLUMNS: [(&str, &str); 16] = [
     ),
     (
         "runs",
-        "host,start,end,measurement,event,unit,period,variation,active_ns,cpus,event_count,samples,weight,kernel_walked,lost,lost_weight,missed,missed_weight,idle,idle_weight,filtered,filtered_weight,outside,outside_weight,command,exit_status,finished,labels,notes,format_version,phase,rate_of,precise,repeat,collector",
+        "host,start,end,measurement,event,unit,period,variation,active_ns,cpus,event_count,samples,weight,kernel_walked,lost,lost_weight,missed,missed_weight,idle,idle_weight,filtered,filtered_weight,outside,outside_weight,command,exit_status,finished,labels,notes,format_version,phase,rate_of,precise,repeat,collector,allocations,probe_ns",
     ),
     (
         "processes",
