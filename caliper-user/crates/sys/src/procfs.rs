@@ -20,8 +20,6 @@ const PF_KTHREAD: u64 = 0x20_0000;
 pub struct Stat {
     pub name: Vec<u8>,
     pub is_zombie: bool,
-    /// It waits for its tracer.
-    pub is_held: bool,
     pub ppid: u32,
     pub is_kernel_thread: bool,
     /// It was forked, and has not done an exec since.
@@ -129,7 +127,6 @@ pub fn parse_stat(line: &[u8]) -> Option<Stat> {
     Some(Stat {
         name: name.to_vec(),
         is_zombie: matches!(*fields.first()?, "Z" | "X"),
-        is_held: fields[0] == "t",
         ppid: field(4)? as u32,
         is_kernel_thread: field(9)? & PF_KTHREAD != 0,
         is_fork: field(9)? & PF_FORKNOEXEC != 0,

@@ -285,7 +285,6 @@ impl Procfs for SharedHost {
         self.get().process(pid).map(|process| Stat {
             name: process.program.into(),
             is_zombie: false,
-            is_held: false,
             ppid: process.ppid,
             is_kernel_thread: false,
             is_fork: process.is_fork,

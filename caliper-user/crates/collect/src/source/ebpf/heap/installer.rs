@@ -30,6 +30,8 @@ struct Probed {
     allocator: Arc<Allocator>,
     /// Empty between windows.
     links: Vec<OwnedFd>,
+    /// The process had another allocator already, and could run before this one had its probes.
+    is_late: bool,
 }
 
 struct Process {
@@ -101,6 +103,15 @@ impl Installer {
     pub fn hold_and_probe(&mut self, pid: u32) -> usize {
         let start_ns = clock::now_ns();
         let files = self.probe(pid).unwrap_or(usize::MAX);
+        // The supervisor may have been first to see a file that the process is held for.
+        if let Some(Process {
+            probed, examined, ..
+        }) = self.processes.get_mut(&pid)
+        {
+            for probed in probed {
+                probed.is_late &= !examined.contains(&probed.file.mapped.stamp());
+            }
+        }
         self.held_ns += clock::now_ns() - start_ns;
         files
     }
@@ -132,17 +143,11 @@ impl Installer {
             return Ok(0);
         };
         process.name = name;
-        let (is_late, known) = (
-            process.is_accounted_for && !stat.is_held,
-            process.probed.len(),
-        );
+        let (is_late, known) = (process.is_accounted_for, process.probed.len());
         for mapping in &mappings {
             self.examine(&mut process, mapping);
         }
-        for new in process.probed[known..].iter().filter(|_| is_late) {
-            let path = new.file.mapped.path().to_string_lossy();
-            self.blind_spots.add(BlindSpot::Late, &path);
-        }
+        (process.probed[known..].iter_mut()).for_each(|new| new.is_late = is_late);
         // Go forks only to exec, and until then the child has its parent's samples.
         if stat.is_fork {
             (process.go, process.go_failure) = (None, None);
@@ -219,6 +224,7 @@ impl Installer {
                 file: file.clone(),
                 allocator: allocator.clone(),
                 links: Vec::new(),
+                is_late: false,
             });
         }
     }
@@ -301,6 +307,10 @@ impl Installer {
         if let Some(mut process) = self.processes.remove(&pid) {
             process.close_account(&mut self.blind_spots);
             for probed in process.probed {
+                if probed.is_late {
+                    let path = probed.file.mapped.path().to_string_lossy();
+                    self.blind_spots.add(BlindSpot::Late, &path);
+                }
                 self.closer.close_all(probed.links);
             }
         }
