@@ -104,7 +104,14 @@ fn a_sleeper_is_mostly_waiting_and_a_spinner_is_not() {
 #[test]
 fn a_short_run_has_few_samples_until_its_advice_is_followed() {
     let scratch = Scratch::new();
-    scratch.ok(args!["-s", "1ms", "-d", "bad", spinner("spin"), 40]);
+    scratch.ok(args![
+        "-s",
+        "10,0,page-faults:u",
+        "-d",
+        "bad",
+        spinner("spin"),
+        100
+    ]);
     let next = finding(&scratch, "bad", "few-samples").unwrap()["next"]
         .as_str()
         .unwrap()
@@ -115,14 +122,19 @@ fn a_short_run_has_few_samples_until_its_advice_is_followed() {
     );
     assert_has(
         &assert_tells_apart(&scratch, "few-samples", "with under 100"),
-        "-s 100us",
+        "-s '1,,page-faults:u'",
     );
 }
 
 /// Runs the command that a rule suggests in a shell, and returns it.
 #[track_caller]
 fn follow(scratch: &Scratch, selection: &str, rule: &str) -> String {
-    let found = finding(scratch, selection, rule).unwrap_or_else(|| panic!("no {rule}"));
+    let found = finding(scratch, selection, rule).unwrap_or_else(|| {
+        panic!(
+            "no {rule} in {}",
+            text(scratch, &format!("advise {selection}"))
+        )
+    });
     let next = found["next"].as_str().unwrap();
     let script = format!("caliper() {{ \"$0\" \"$@\"; }}; {next}");
     run(scratch.program("sh").args(args!["-c", script, binary()])).exits(0);
@@ -135,9 +147,10 @@ fn a_suggested_run_launches_the_same_words_and_keeps_both_filters() {
     scratch.install(&spinner("spin"), "my app");
     scratch.install(&spinner("spin"), "other");
     let script = "'./my app' 20; ./other 20; printf '%s|' \"$0\" >> words";
+    // A clock misses periods if the machine stalls, and the advice is then about those.
     scratch.ok(args![
         "-s",
-        "1ms",
+        "4,0,page-faults:u",
         "-p",
         "(ignore)other",
         "sh",
@@ -162,7 +175,7 @@ fn a_suggested_run_keeps_the_cgroup_or_the_pid_and_the_duration() {
         ),
         (args![busy.pid()], format!("ms {}", busy.pid())),
     ] {
-        scratch.ok([args!["-s", "10ms", "-e", "300ms"], target].concat());
+        scratch.ok([args!["-s", "50ms", "-e", "300ms"], target].concat());
         assert_has(&follow(&scratch, "", "few-samples"), &words);
         let samples = scratch.table("samples");
         assert!(!samples.is_empty());
@@ -201,6 +214,7 @@ fn a_suggested_run_lasts_as_long_as_the_saved_one_but_not_as_long_as_a_store() {
     ] {
         let found = finding(&scratch, selection, "few-samples").unwrap();
         assert!(found["next"].as_str().unwrap().ends_with(words), "{found}");
+        assert_has(found["next"].as_str().unwrap(), "-s 100us");
     }
 }
 
