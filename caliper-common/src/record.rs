@@ -144,7 +144,9 @@ pub struct Lifecycle {
     /// As `wait` gives it.
     pub wait_status: u32,
     /// 1 if the cgroup rules match its cgroup.
-    pub cgroup_matches: u32,
+    pub cgroup_matches: u16,
+    /// 1 if a thread other than the first did the exec, and so took that one's place.
+    pub has_new_leader: u16,
     pub path_bytes: u32,
     /// The arguments' full length, of which the record may carry less.
     pub args_bytes: u32,

@@ -99,6 +99,8 @@ pub fn sched_process_exec(context: RawTracePointContext) -> u32 {
     }
     runtime::forget(record.process.image.pid);
     debug!(&context, "process {} did an exec", record.process.image.pid);
+    let (former_tid, tid): (u32, u32) = (context.arg(1), field!(task.0, task_tid));
+    record.process.has_new_leader = (former_tid != tid).into();
     record.process.parent.pid = Task::<u64>(field!(task.0, task_parent)).pid();
     record.process.cpu_ns = field!(task.0, task_runtime);
     add_usage(&mut record.process, task);

@@ -67,6 +67,31 @@ fn a_cgroup_has_its_own_processes_and_those_that_start_in_it() {
 }
 
 #[test]
+fn a_program_that_a_second_thread_starts_during_the_run_gets_probes() {
+    let script = "import os, sys, threading; print('waiting'); input(); \
+                  threading.Thread(target=os.execv, args=(sys.argv[1], sys.argv[1:])).start(); threading.Event().wait()";
+    let scratch = Scratch::new();
+    let mut target = Guard::start(args![
+        "/usr/bin/python3",
+        "-uc",
+        script,
+        three(),
+        "attach",
+        100_000
+    ]);
+    target.wait_for("waiting");
+    let mut caliper = scratch.start(args!["heap", "-s", 1, target.pid()]);
+    let all = breakpoints(target.pid());
+    feed(&mut target, "ready");
+    wait_until("it has its probes", || breakpoints(target.pid()) == all);
+    feed(&mut target, "round 1");
+    caliper.interrupt();
+    // Part of the work before "ready" may have had probes too.
+    let live = under(&sums(&scratch), "live", "one").sum("bytes");
+    assert_within("the live bytes", live as f64, 1e8..=2e8);
+}
+
+#[test]
 fn an_allocator_that_is_opened_during_the_run_gets_probes_and_is_said_to_get_them_late() {
     let script = "import ctypes; print('ready'); input(); ctypes.CDLL('libmimalloc.so.2'); print('opened'); input()";
     let (scratch, mut target) = (

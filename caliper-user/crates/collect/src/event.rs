@@ -226,6 +226,8 @@ pub struct Exec {
     pub path: Vec<u8>,
     pub arguments: Arguments,
     pub usage: Option<Usage>,
+    /// It is known that a thread other than the first did it, and so took that one's place.
+    pub has_new_leader: bool,
 }
 
 #[derive(Clone, Default)]

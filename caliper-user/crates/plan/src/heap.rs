@@ -11,7 +11,8 @@ use super::quantity::Quantity;
 use super::sampling::{Amount, Spec};
 use super::{Machine, Plan, Sampler, SamplerKind};
 
-const USUAL_PERIOD: f64 = (512 << 10) as f64;
+pub const USUAL_PERIOD_KIB: u32 = 512;
+const USUAL_PERIOD: f64 = (USUAL_PERIOD_KIB << 10) as f64;
 const LONGEST_PERIOD: f64 = (1u64 << 36) as f64;
 /// For a target that was running before Caliper came.
 const USUAL_MAX_SLOWDOWN: f64 = 0.05;

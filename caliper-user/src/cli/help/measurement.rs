@@ -3,6 +3,7 @@
 use anyhow::{Context, Result};
 use caliper_base::text::{sanitize, shell_words};
 use caliper_plan::Machine;
+use caliper_plan::heap::USUAL_PERIOD_KIB;
 use caliper_plan::kind::Kind;
 use caliper_plan::measurement::{DEFAULT, Measurement};
 use clap::{Arg, Command};
@@ -105,8 +106,9 @@ impl<'a> Explanation<'a> {
         };
         let describe = |arg: &Arg| match (measurement.kind, arg.get_short()) {
             (Kind::Heap, Some('s')) => {
-                let help =
-                    "The mean bytes between samples, or 1 for every allocation [default: 512KiB]";
+                let help = format!(
+                    "The mean bytes between samples, or 1 for every allocation [default: {USUAL_PERIOD_KIB}KiB]"
+                );
                 option(&arg.clone().value_name("SIZE").help(help))
             }
             _ => option(arg),

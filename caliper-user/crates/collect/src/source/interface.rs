@@ -99,7 +99,9 @@ pub enum Feedback<'a> {
 pub enum Novelty {
     /// It has been forked, or has come in from another cgroup.
     Process,
-    Program,
+    Program {
+        has_new_leader: bool,
+    },
     File,
 }
 

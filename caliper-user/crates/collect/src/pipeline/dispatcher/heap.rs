@@ -101,7 +101,10 @@ impl Dispatcher {
             ProcessEvent::Fork { child: task, .. } | ProcessEvent::Moved(task, _) => {
                 return Some((task.key.pid, Novelty::Process));
             }
-            ProcessEvent::Exec(task, _) => return Some((task.key.pid, Novelty::Program)),
+            ProcessEvent::Exec(task, exec) => {
+                let has_new_leader = exec.has_new_leader;
+                return Some((task.key.pid, Novelty::Program { has_new_leader }));
+            }
             ProcessEvent::Mmap { pid, mapping, .. } => {
                 return mapping.file.as_ref().map(|_| (*pid, Novelty::File));
             }

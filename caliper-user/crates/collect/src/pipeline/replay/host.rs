@@ -139,6 +139,7 @@ impl Host {
             path: format!("/bin/{}", process.program).into(),
             arguments: arguments(process),
             usage: usage(process),
+            has_new_leader: false,
         });
         self.emit_unless(Loss::Lifecycle, ProcessEvent::Exec(process.task, exec));
     }

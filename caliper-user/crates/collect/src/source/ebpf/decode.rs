@@ -230,6 +230,7 @@ fn process_event(record: &[u8]) -> Option<ProcessEvent> {
                     is_cut: bytes.len() < process.args_bytes as usize,
                 },
                 usage,
+                has_new_leader: process.has_new_leader != 0,
             };
             ProcessEvent::Exec(task, Box::new(exec))
         }

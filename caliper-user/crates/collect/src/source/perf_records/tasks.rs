@@ -264,6 +264,7 @@ impl Tasks {
             path,
             arguments,
             usage: None,
+            has_new_leader: false,
         };
         let event = ProcessEvent::Exec(process.task, Box::new(exec));
         self.emit(time_ns, Kind::Process(event));

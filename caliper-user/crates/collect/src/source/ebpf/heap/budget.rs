@@ -21,6 +21,8 @@ const SLICE_NS: u64 = 100_000_000;
 const LEAST_SHARE: f64 = 0.05;
 /// Where nearly all the time is the probes', what is left of it is known only roughly.
 const LEAST_OWN_SHARE: f64 = 0.02;
+/// An error in the cost of a hit is so many times larger in the scale. Past this, a tenth is a half.
+const MOST_EXACT_OVERHEAD: f64 = 5.0;
 
 /// Totals since the run began.
 #[derive(Clone, Copy, Debug, Default)]
@@ -97,10 +99,19 @@ impl Budget {
         self.has_closed.then(|| self.all.scale().recip())
     }
 
+    /// The probes' time for each nanosecond of the target's own, while they were in place.
+    fn overhead(&self) -> f64 {
+        self.last.probe_ns as f64 / self.all.measured.max(1.0)
+    }
+
+    /// Whether there have been gaps, and the windows were mostly the probes' own time.
+    pub fn is_scale_rough(&self) -> bool {
+        self.has_closed && self.overhead() > MOST_EXACT_OVERHEAD
+    }
+
     /// About the scale of a window that opens now, and 1 before any gap.
     pub fn expected_scale(&self) -> f64 {
-        let overhead = self.last.probe_ns as f64 / self.all.measured.max(1.0);
-        1.0 + self.current.1.unmeasured * overhead / (self.share * WINDOW_NS)
+        1.0 + self.current.1.unmeasured * self.overhead() / (self.share * WINDOW_NS)
     }
 
     /// Counts the time since the last reading as part of a gap, whatever was decided for it.
@@ -221,6 +232,19 @@ mod tests {
         budget.update(reading(200));
         budget.pass(reading(1200));
         assert!((budget.expected_scale() - 101.0).abs() < 1e-6);
+    }
+
+    #[test]
+    fn a_scale_is_rough_if_the_windows_were_nearly_all_probes() {
+        for (probe_ms, is_rough) in [(700, false), (900, true)] {
+            let mut budget = Budget::new(0.05, None, Reading::default());
+            budget.update(Reading {
+                time_ns: 1_000_000_000,
+                cpu_ns: 1_000_000_000,
+                probe_ns: probe_ms * 1_000_000,
+            });
+            assert_eq!(budget.is_scale_rough(), is_rough, "{probe_ms}");
+        }
     }
 
     #[test]

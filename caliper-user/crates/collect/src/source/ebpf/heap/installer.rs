@@ -49,6 +49,15 @@ struct Process {
     cpu_ns: u64,
 }
 
+/// Which probes a process gets.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Placing {
+    All,
+    /// A window has no use for those in `free`.
+    Allocations,
+    Nothing,
+}
+
 pub struct Installer {
     pub program: Program,
     opener: Arc<Opener>,
@@ -57,9 +66,7 @@ pub struct Installer {
     allocators: FxHashMap<u64, Option<Arc<Allocator>>>,
     processes: FxHashMap<u32, Process>,
     memory: LiveMemory,
-    is_placing: bool,
-    /// A window has no use for the probes in `free`.
-    is_windowed: bool,
+    placing: Placing,
     /// Of the processes so far, while they were known.
     cpu_ns: u64,
     pub held_ns: u64,
@@ -76,8 +83,7 @@ impl Installer {
             allocators: FxHashMap::default(),
             processes: FxHashMap::default(),
             memory: LiveMemory::default(),
-            is_placing: true,
-            is_windowed: false,
+            placing: Placing::All,
             cpu_ns: 0,
             held_ns: 0,
             blind_spots: BlindSpots::default(),
@@ -232,7 +238,7 @@ impl Installer {
     fn place(&mut self, pid: u32, process: &mut Process) -> io::Result<()> {
         let mut outcome = Ok(());
         process.probed.retain_mut(|probed| {
-            if !self.is_placing || !probed.links.is_empty() {
+            if self.placing == Placing::Nothing || !probed.links.is_empty() {
                 return true;
             }
             match self.link(pid, probed) {
@@ -255,7 +261,11 @@ impl Installer {
     fn link(&self, pid: u32, probed: &mut Probed) -> io::Result<()> {
         let handle = probed.file.mapped.handle().ok_or(io::ErrorKind::NotFound)?;
         let Allocator { probes, frees, .. } = &*probed.allocator;
-        let probes = &probes[if self.is_windowed { *frees } else { 0 }..];
+        let probes = &probes[if self.placing == Placing::All {
+            0
+        } else {
+            *frees
+        }..];
         let size = if self.program.multi_links {
             probes.len().max(1)
         } else {
@@ -271,8 +281,15 @@ impl Installer {
     }
 
     /// Call it before [`Self::probe`], for a process that has a new program.
-    pub fn note_exec(&mut self, pid: u32) {
-        if let Some(process) = self.processes.get_mut(&pid) {
+    pub fn note_exec(&mut self, pid: u32, has_new_leader: bool) {
+        if has_new_leader {
+            // Its links were with the first thread, which is gone, so they place no more probes. But
+            // until a multi-uprobe link is closed, it sees the hits of any new ones.
+            self.remove(pid);
+            if self.program.multi_links {
+                self.closer.wait();
+            }
+        } else if let Some(process) = self.processes.get_mut(&pid) {
             process.close_account(&mut self.blind_spots);
             process.examined.clear();
             process.is_accounted_for = false;
@@ -282,14 +299,14 @@ impl Installer {
 
     /// Removes all probes, and places no more.
     pub fn take_out(&mut self) {
-        self.is_placing = false;
+        self.placing = Placing::Nothing;
         for probed in self.processes.values_mut().flat_map(|of| &mut of.probed) {
             self.closer.close_all(mem::take(&mut probed.links));
         }
     }
 
     pub fn place_for_window(&mut self) {
-        (self.is_placing, self.is_windowed) = (true, true);
+        self.placing = Placing::Allocations;
         // While an old link is still there, each hit would count twice.
         self.closer.wait();
         for (pid, mut process) in mem::take(&mut self.processes) {

@@ -169,8 +169,11 @@ impl HeapProbes {
             return;
         }
         self.late_starts += u64::from(is_new);
-        if novelty == Novelty::Program {
-            self.command(Command::Exec(pid));
+        if let Novelty::Program { has_new_leader } = novelty {
+            self.command(Command::Exec {
+                pid,
+                has_new_leader,
+            });
         }
         self.command(Command::Probe(pid));
     }

@@ -39,7 +39,10 @@ pub enum Command {
     /// The process is new, or has mapped a file.
     Probe(u32),
     /// It has a new program, and no tracer has seen to that.
-    Exec(u32),
+    Exec {
+        pid: u32,
+        has_new_leader: bool,
+    },
     /// All others have left the target.
     Keep(FxHashSet<u32>),
     Stop,
@@ -185,7 +188,10 @@ impl Supervisor {
         for command in commands {
             match command {
                 Command::Probe(pid) => _ = changed.insert(pid),
-                Command::Exec(pid) => installer.note_exec(pid),
+                Command::Exec {
+                    pid,
+                    has_new_leader,
+                } => installer.note_exec(pid, has_new_leader),
                 Command::Keep(members) => {
                     let others = installer
                         .pids()
@@ -204,11 +210,14 @@ impl Supervisor {
     }
 
     fn read(&self, hit_ns: [u64; 2]) -> Reading {
-        let totals = self.totals.read();
+        self.reading(&self.totals.read(), hit_ns)
+    }
+
+    fn reading(&self, totals: &Totals, hit_ns: [u64; 2]) -> Reading {
         Reading {
             time_ns: clock::now_ns(),
             cpu_ns: lock(&self.installer).read_cpu_ns(),
-            probe_ns: probe_ns(&totals, hit_ns),
+            probe_ns: probe_ns(totals, hit_ns),
         }
     }
 
@@ -241,11 +250,8 @@ impl Supervisor {
     }
 
     fn sum_up(&self, accounts: &Accounts) {
-        let (totals, now, first) = (
-            self.totals.read(),
-            self.read(accounts.hit_ns),
-            accounts.first,
-        );
+        let totals = self.totals.read();
+        let (now, first) = (self.reading(&totals, accounts.hit_ns), accounts.first);
         let spent_ns = now.probe_ns - first.probe_ns;
         let whole_ns = (now.time_ns - first.time_ns).max(now.cpu_ns - first.cpu_ns);
         let own_ns = whole_ns.saturating_sub(spent_ns).max(whole_ns / 100).max(1);
@@ -261,6 +267,11 @@ impl Supervisor {
         };
         (self.statistics).update(0, |event| event.count = totals[total::BYTES]);
         notes(&totals, &summary).for_each(|note| self.statistics.note(note));
+        if accounts.budget.as_ref().is_some_and(Budget::is_scale_rough) {
+            let message = "the target allocates so fast that nearly all of each window was the probes' own time, \
+                           so the scaled bytes may be off by a factor of two or more";
+            (self.statistics).note(Note::warning("heap_scale_rough", message));
+        }
         *lock(&self.summary) = summary;
     }
 }

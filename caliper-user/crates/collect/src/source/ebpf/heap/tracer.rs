@@ -61,12 +61,10 @@ fn follow(launched: u32, installer: &Weak<Mutex<Installer>>) {
             }
             continue;
         }
-        // Its links were with the first thread, which is gone.
-        if let Some(former) = (stop == Stop::Exec).then(|| ptrace::former_id(tid))
-            && former != tid
-        {
+        let former = (stop == Stop::Exec).then(|| ptrace::former_id(tid));
+        let has_new_leader = former.is_some_and(|former| former != tid);
+        if let Some(former) = former.filter(|_| has_new_leader) {
             tracees.remove(&former);
-            lock(&installer).remove(tid);
         }
         let tracee = tracees.entry(tid).or_insert_with(|| {
             let pid = Status::of(tid).map_or(tid, |status| status.pid);
@@ -78,7 +76,7 @@ fn follow(launched: u32, installer: &Weak<Mutex<Installer>>) {
         match stop {
             Stop::Exec => {
                 let mut installer = lock(&installer);
-                installer.note_exec(tid);
+                installer.note_exec(tid, has_new_leader);
                 // A static program is the only file that its process has.
                 tracee.loading = (installer.hold_and_probe(tid) > 1).then_some(Loading {
                     loader: None,
