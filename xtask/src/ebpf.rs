@@ -79,6 +79,8 @@ fn cargo(verb: &str, arch: Arch) -> Result<Command> {
     cargo
         .current_dir(root().join("caliper-ebpf"))
         .env("CARGO_TARGET_DIR", folder())
+        // An incremental build gives other objects.
+        .env("CARGO_INCREMENTAL", "0")
         .env("RUSTC_BOOTSTRAP", "1");
     let arch = format!("--cfg=bpf_target_arch=\"{}\"", arch.rust_name());
     cargo.env(
