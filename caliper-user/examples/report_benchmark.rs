@@ -170,22 +170,9 @@ fn names(random: &mut StdRng) -> Segment {
     }
     for id in 0..PROCESSES {
         rows.processes.push(Process {
-            id,
-            parent: None,
-            pid: 1000 + id,
             ppid: 1,
-            name: format!("program{}", id % PROGRAMS),
-            path: None,
-            argv0: None,
-            args: None,
-            origin: Origin::Root,
-            handling: Handling::Measure,
-            start: START,
-            end: None,
-            exit_status: None,
-            cpu_ns: None,
-            max_rss: None,
             cgroup: Some(id % PROGRAMS),
+            ..Process::root(id, 1000 + id, format!("program{}", id % PROGRAMS), START)
         });
     }
     for id in 0..THREADS {

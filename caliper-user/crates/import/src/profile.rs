@@ -228,23 +228,8 @@ impl Profile {
             status: *status,
             lacks_runtime_frames: false,
         };
-        let process = |(id, (pid, name)): (_, &(_, String))| Process {
-            id,
-            parent: None,
-            pid: *pid,
-            ppid: 0,
-            name: name.clone(),
-            path: None,
-            argv0: None,
-            args: None,
-            origin: Origin::Root,
-            handling: Handling::Measure,
-            start: self.run.start,
-            end: None,
-            exit_status: None,
-            cpu_ns: None,
-            max_rss: None,
-            cgroup: None,
+        let process = |(id, (pid, name)): (_, &(_, String))| {
+            Process::root(id, *pid, name.clone(), self.run.start)
         };
         let thread = |(id, (process, tid, name)): (_, &(_, _, String))| Thread {
             id,

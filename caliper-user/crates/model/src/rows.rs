@@ -184,6 +184,30 @@ pub struct Process {
     pub cgroup: Option<CgroupId>,
 }
 
+impl Process {
+    /// A measured one of which nothing else is known.
+    pub fn root(id: ProcessId, pid: u32, name: String, start: Micros) -> Self {
+        Self {
+            id,
+            parent: None,
+            pid,
+            ppid: 0,
+            name,
+            path: None,
+            argv0: None,
+            args: None,
+            origin: Origin::Root,
+            handling: Handling::Measure,
+            start,
+            end: None,
+            exit_status: None,
+            cpu_ns: None,
+            max_rss: None,
+            cgroup: None,
+        }
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Origin {
     /// The launched program or a process named to attach to; with `-w`, one with no known parent.

@@ -61,6 +61,11 @@ impl Profile {
         self.run_entries().map(|entry| &entry.run)
     }
 
+    /// Whether any of those runs is a heap profile.
+    pub fn has_heap(&self) -> bool {
+        self.runs().any(|run| run.heap.is_some())
+    }
+
     /// How each of those runs sampled an event.
     pub fn sampled(&self, event: EventId) -> impl Iterator<Item = &RunEvent> + Clone {
         (self.run_entries()).filter_map(move |entry| entry.sampled(event))

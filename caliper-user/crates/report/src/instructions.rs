@@ -14,6 +14,7 @@ use super::folding::{Folding, Least};
 use super::grid::{Cell, Grid, Kind, titled};
 use super::page::{Page, Tone};
 use super::rates::{Rates, Scope};
+use super::shorten;
 use super::source::Sources;
 use super::statements::{heat, introduce};
 
@@ -117,8 +118,8 @@ pub fn list(
         let place = symbol.and_then(|symbol| Some((symbol.file.as_deref()?, symbol.line?)));
         if let Some((file, line)) = place.filter(|_| place != current) {
             let text = sources.get(file).line(line).unwrap_or_default();
-            let file = file.rsplit('/').next().unwrap_or(file);
-            grid.remark(Cell::faint(format!("{file}:{line}  {}", text.trim_start())));
+            let at = shorten::source_line((file, line));
+            grid.remark(Cell::faint(format!("{at}  {}", text.trim_start())));
         }
         current = place;
         let Instruction { address, text, .. } = instruction;

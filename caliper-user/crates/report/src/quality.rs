@@ -11,8 +11,8 @@ use itertools::Itertools;
 
 use super::numbers::{count, counted, percent, span};
 use super::page::{Page, Tone};
+use super::phases;
 use super::summaries::rows_title;
-use super::{heap, phases};
 
 /// Lines that name the modules at fault.
 const MAX_CULPRITS: usize = 5;
@@ -52,7 +52,7 @@ impl Quality {
         }
         // What is wrong with the live blocks or the page faults is wrong with the allocations too, and
         // to have few of those is no fault.
-        if heap::is_heap(profile) && view.event.name != ALLOCATED {
+        if profile.has_heap() && view.event.name != ALLOCATED {
             (quality.problems).retain(|problem| problem.0 == "lost-samples");
         }
         quality

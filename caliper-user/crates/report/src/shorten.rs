@@ -14,6 +14,11 @@ pub fn start_cut(text: &str, width: usize) -> String {
     cut(text, width, |_| 0)
 }
 
+/// `FILE:LINE` with the file's base name.
+pub fn source_line((file, line): (&str, u32)) -> String {
+    format!("{}:{line}", file.rsplit('/').next().unwrap_or(file))
+}
+
 /// Shortens a C++ or Rust name: first its parameters, then its template arguments from the
 /// innermost out, and only then its middle.
 pub fn function(name: &str, width: usize) -> String {

@@ -139,22 +139,8 @@ impl Stage {
                 name: name.into(),
             });
             stage.rows.processes.push(Process {
-                id,
-                parent: None,
-                pid,
                 ppid: 1,
-                name: name.into(),
-                path: None,
-                argv0: None,
-                args: None,
-                origin: Origin::Root,
-                handling: Handling::Measure,
-                start: 0,
-                end: None,
-                exit_status: None,
-                cpu_ns: None,
-                max_rss: None,
-                cgroup: None,
+                ..Process::root(id, pid, name.into(), 0)
             });
         });
         let stack = self.id(format!("stack {stack}"), |stage, id| {

@@ -129,9 +129,7 @@ impl Terms {
                 pairs: pairs(profiles, per),
             });
         }
-        let are_heaps = profiles
-            .iter()
-            .all(|side| side.runs().any(|run| run.heap.is_some()));
+        let are_heaps = profiles.iter().all(|side| side.has_heap());
         let metric = metric.or(are_heaps.then_some(ALLOCATED));
         note_windows(profiles, metric, remarks);
         if let Some(metric) = metric.filter(|name| !name.eq_ignore_ascii_case(CPU_TIME)) {

@@ -20,13 +20,14 @@ pub fn findings(subject: &Subject) -> Result<Vec<Finding>> {
     let Some(heap) = HeapProfile::of(subject.profile)? else {
         return Ok(Vec::new());
     };
+    let growing = growing(&heap);
     let mut found = [
-        leak(subject, &heap),
+        leak(subject, &heap, &growing),
         unexplained(subject, &heap),
         churn(subject, &heap),
     ];
     // A leak is not the answer while ten times as much went elsewhere.
-    let leaked: u64 = growing(&heap).iter().map(|leak| leak.old.weight).sum();
+    let leaked: u64 = growing.iter().map(|leak| leak.old.weight).sum();
     if heap.largest().is_some_and(|of| leaked < of.growth() / 10) {
         found.swap(0, 1);
     }
@@ -52,8 +53,7 @@ fn growing<'a>(heap: &HeapProfile<'a>) -> Vec<Leak<'a>> {
     heap.by_owner().into_iter().filter(is_leak).collect()
 }
 
-fn leak(subject: &Subject, heap: &HeapProfile) -> Option<Finding> {
-    let growing = growing(heap);
+fn leak(subject: &Subject, heap: &HeapProfile, growing: &[Leak]) -> Option<Finding> {
     let first = growing
         .first()
         .filter(|_| !heap.has_note(Note::FREES_UNSEEN))?;

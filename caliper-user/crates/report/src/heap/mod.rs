@@ -5,5 +5,5 @@ mod profile;
 mod tables;
 
 pub use opening::{print as print_opening, print_cost};
-pub use profile::{HeapProfile, explained, is_aside, is_heap};
+pub use profile::{HeapProfile, explained, is_aside};
 pub use tables::print as print_tables;

@@ -48,10 +48,6 @@ pub struct HeapProfile<'a> {
     pub leaks: Vec<Leak<'a>>,
 }
 
-pub fn is_heap(profile: &Profile) -> bool {
-    profile.runs().any(|run| run.heap.is_some())
-}
-
 /// Whether an event is only there for what the others cannot see, and so gets no sections.
 pub fn is_aside(profile: &Profile, event: EventId) -> bool {
     let mut sampling = profile
@@ -65,7 +61,8 @@ impl<'a> HeapProfile<'a> {
     /// `None` for any other profile.
     pub fn of(profile: &'a dyn Queries) -> Result<Option<Self>> {
         let events = [ALLOCATED, LIVE, PAGE_FAULTS].map(|name| profile.event(Some(name)).ok());
-        let (true, [Some(allocated), Some(live), Some(faults)]) = (is_heap(profile), events) else {
+        let (true, [Some(allocated), Some(live), Some(faults)]) = (profile.has_heap(), events)
+        else {
             return Ok(None);
         };
         Ok(Some(Self {
@@ -178,9 +175,7 @@ impl<'a> HeapProfile<'a> {
     /// `parse.c:12`, or else the module.
     pub fn place(&self, stack: StackId) -> String {
         let (catalog, at) = (self.catalog(), self.owner(stack));
-        let line = catalog.source_line(at);
-        let line =
-            line.map(|(file, line)| format!("{}:{line}", file.rsplit('/').next().unwrap_or(file)));
+        let line = catalog.source_line(at).map(shorten::source_line);
         line.unwrap_or_else(|| catalog.module_of(at.function).name.clone())
     }
 

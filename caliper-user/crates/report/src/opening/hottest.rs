@@ -42,11 +42,8 @@ pub fn print(page: &mut Page, style: &Style, view: &Summarized) -> Result<()> {
             return Some(chain(module, [&under]).join(", "));
         }
         let hottest = statements.iter().find(|row| row.0.function == function);
-        let (file, line) = catalog.source_line(hottest.filter(|row| folding.is_firm(row.1))?.0)?;
-        Some(format!(
-            "{}:{line}",
-            file.rsplit('/').next().unwrap_or(file)
-        ))
+        let line = catalog.source_line(hottest.filter(|row| folding.is_firm(row.1))?.0);
+        line.map(shorten::source_line)
     };
     let lines = rows.iter().map(|&(function, own)| {
         let (program, module) = (names.program(function), &catalog.module_of(function).name);

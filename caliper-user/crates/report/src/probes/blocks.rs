@@ -12,6 +12,7 @@ use itertools::chain;
 use crate::grid::{Cell, Grid, Kind, titled};
 use crate::numbers::{count, counted};
 use crate::page::{Page, Tone};
+use crate::shorten;
 use crate::source::Sources;
 use crate::style::Style;
 use crate::{instructions, statements};
@@ -94,7 +95,6 @@ fn source(page: &mut Page, sources: &mut Sources, catalog: &Catalog, piece: &Blo
 
 /// `FILE:LINE` with the file's base name, or nothing.
 pub fn place(catalog: &Catalog, position: Position) -> String {
-    let place =
-        |(file, line): (&str, u32)| format!("{}:{line}", file.rsplit('/').next().unwrap_or(file));
-    catalog.source_line(position).map(place).unwrap_or_default()
+    let line = catalog.source_line(position);
+    line.map(shorten::source_line).unwrap_or_default()
 }

@@ -1,5 +1,5 @@
 use bytemuck::Zeroable;
-use caliper_model::{Handling, Origin, StackStatus, ThreadState};
+use caliper_model::{StackStatus, ThreadState};
 
 use super::*;
 
@@ -75,24 +75,7 @@ impl Run {
 
     /// The weights of the allocated and of the live rows, and whether there is a note.
     fn finish(mut self) -> (Vec<u64>, Vec<u64>, bool) {
-        let process = Process {
-            id: PROCESS,
-            parent: None,
-            pid: 7,
-            ppid: 1,
-            name: String::new(),
-            path: None,
-            argv0: None,
-            args: None,
-            origin: Origin::Root,
-            handling: Handling::Measure,
-            start: 0,
-            end: None,
-            exit_status: None,
-            cpu_ns: None,
-            max_rss: None,
-            cgroup: None,
-        };
+        let process = Process::root(PROCESS, 7, String::new(), 0);
         self.recorder.finish(&process, None, &mut self.kernel);
         assert_eq!(self.kernel.blocks, []);
         let (rows, mut batch) = (self.recorder.take_rows(), Batch::default());
