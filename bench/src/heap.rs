@@ -143,10 +143,11 @@ fn round(bench: &Bench, line: &str, bytes: u64) -> Result<[f64; 6]> {
     Ok([attached, accuracy, unlimited, memleak, heaptrack, bystander])
 }
 
-/// Caliper's resident memory after each of ten turns of a million allocations.
+/// The most that Caliper has had resident, over ten turns of a million allocations. Its memory rises
+/// and falls as it records, so a single reading would understate it.
 fn memory(bench: &Bench) -> Result<()> {
     head(&[
-        "Caliper's MB, with",
+        "Caliper's peak resident MB, with",
         "After 1 million allocations",
         "5 million",
         "10 million",
@@ -163,7 +164,7 @@ fn memory(bench: &Bench) -> Result<()> {
         for turn in 1..=10 {
             busy.turn()?;
             let status = fs::read_to_string(format!("/proc/{}/status", caliper.id()))?;
-            let kilobytes = crate::bpf::field(&status, "VmRSS:").context("Caliper has ended")?;
+            let kilobytes = crate::bpf::field(&status, "VmHWM:").context("Caliper has ended")?;
             cells.extend(
                 [1, 5, 10]
                     .contains(&turn)
