@@ -15,9 +15,10 @@ Caliper measures a program that it launches, running processes, a cgroup or the 
 the run as a database and prints a report. Stacks need no frame pointers, and include the functions
 of Python, Java, JavaScript, Ruby and PHP.
 
-Your own programs need no root; the kernel, waits and the whole host do, and `caliper info` says what
-is missing. A command that reads a run also takes a perf.data, a pprof profile or folded stacks.
-`caliper help MEASUREMENT` explains a measurement, and `caliper help perf` translates perf's commands.";
+Your own programs need no root; the kernel, waits and the whole host do, and `caliper info` says
+what is missing. A command that reads a run also takes a perf.data, a pprof profile or folded
+stacks. `caliper help MEASUREMENT` explains a measurement, and `caliper help perf` translates
+perf's commands.";
 
 const MEASUREMENTS: &str = "\
 Measurements:
