@@ -129,7 +129,8 @@ fn past_its_budget_it_measures_in_windows_and_gives_up_live() {
     assert_eq!(sums.distinct("event"), ["allocated"]);
     // The probes saw a small part of the calls.
     let seen = runs.having("event", "allocated").only().int("event_count");
-    assert!(under(&sums, "allocated", "churn").sum("bytes") > 2 * seen);
+    let scaled = under(&sums, "allocated", "churn").sum("bytes");
+    assert!(scaled > 2 * seen, "{scaled} of {seen}: {}", output.stdout);
     let gate = scratch.caliper(args![
         "diff",
         "heap",

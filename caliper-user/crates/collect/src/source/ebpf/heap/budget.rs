@@ -19,6 +19,8 @@ const WINDOW_NS: f64 = 0.25e9;
 const SLICE_NS: u64 = 100_000_000;
 /// A window that has seen less than this part of the work in its gap is too short to stand for it.
 const LEAST_SHARE: f64 = 0.05;
+/// So is one that closes before it has spent the credit of so much time, as when the target got no CPU.
+const LEAST_WINDOW_NS: f64 = WINDOW_NS / 4.0;
 /// Where nearly all the time is the probes', what is left of it is known only roughly.
 const LEAST_OWN_SHARE: f64 = 0.02;
 /// An error in the cost of a hit is so many times larger in the scale. Past this, a tenth is a half.
@@ -45,12 +47,15 @@ pub struct Slice {
 struct Work {
     measured: f64,
     unmeasured: f64,
+    /// What the probes added to `measured`.
+    cost: f64,
 }
 
 impl Work {
     fn add(&mut self, other: Self) {
         self.measured += other.measured;
         self.unmeasured += other.unmeasured;
+        self.cost += other.cost;
     }
 
     fn scale(self) -> f64 {
@@ -116,10 +121,10 @@ impl Budget {
 
     /// Counts the time since the last reading as part of a gap, whatever was decided for it.
     pub fn pass(&mut self, now: Reading) {
-        let unmeasured = self.charge(now);
+        let unmeasured = self.charge(now).measured;
         self.add(Work {
-            measured: 0.0,
             unmeasured,
+            ..Work::default()
         });
     }
 
@@ -129,11 +134,8 @@ impl Budget {
             self.is_open = self.credit_ns >= 0.0;
             return None;
         }
-        let measured = self.charge(now);
-        self.add(Work {
-            measured,
-            unmeasured: 0.0,
-        });
+        let seen = self.charge(now);
+        self.add(seen);
         let advance_ns = if self.has_closed {
             WINDOW_NS
         } else {
@@ -141,11 +143,18 @@ impl Budget {
         };
         self.is_open = self.credit_ns > -self.share * advance_ns;
         self.has_closed |= !self.is_open;
-        let (start_ns, work) = self.current;
+        let (start_ns, mut work) = self.current;
         let is_full =
             now.time_ns - start_ns >= SLICE_NS && work.measured >= LEAST_SHARE * work.unmeasured;
-        if self.is_open && !is_full {
-            return None;
+        if !is_full {
+            let has_gap = work.unmeasured > 0.0;
+            if self.is_open || (has_gap && work.cost < self.share * LEAST_WINDOW_NS) {
+                return None;
+            }
+            // The last moments before a gap have too few samples to stand for it alone.
+            if let Some((_, before)) = self.previous.take_if(|_| !has_gap) {
+                work.add(before);
+            }
         }
         self.current = (now.time_ns, Work::default());
         self.previous.replace((now.time_ns, work)).map(slice)
@@ -163,8 +172,8 @@ impl Budget {
         self.all.add(work);
     }
 
-    /// Gives the target's own CPU time since the last reading.
-    fn charge(&mut self, now: Reading) -> f64 {
+    /// Gives the work since the last reading, as if all of it had been measured.
+    fn charge(&mut self, now: Reading) -> Work {
         let last = std::mem::replace(&mut self.last, now);
         let [elapsed, cpu, cost] = [
             now.time_ns - last.time_ns,
@@ -175,7 +184,11 @@ impl Budget {
         let aim = if self.has_closed { AIM_OF_WINDOWS } else { 1.0 };
         let earned = aim * self.share * (elapsed.max(cpu) - cost).max(0.0);
         self.credit_ns = (self.credit_ns + earned - cost).min(self.share * SAVED_NS);
-        (cpu - cost).max(cpu * LEAST_OWN_SHARE)
+        Work {
+            measured: (cpu - cost).max(cpu * LEAST_OWN_SHARE),
+            unmeasured: 0.0,
+            cost,
+        }
     }
 }
 
@@ -245,6 +258,49 @@ mod tests {
             });
             assert_eq!(budget.is_scale_rough(), is_rough, "{probe_ms}");
         }
+    }
+
+    /// The totals so far, in milliseconds.
+    fn at(time: u64, cpu: u64, probe: u64) -> Reading {
+        let [time_ns, cpu_ns, probe_ns] = [time, cpu, probe].map(|ms| ms * 1_000_000);
+        Reading {
+            time_ns,
+            cpu_ns,
+            probe_ns,
+        }
+    }
+
+    #[test]
+    fn a_gap_at_the_end_does_not_rest_on_the_last_moments_before_it() {
+        let mut budget = Budget::new(0.05, None, Reading::default());
+        assert_eq!(budget.update(at(100, 100, 75)), None);
+        assert_eq!(budget.update(at(110, 110, 84)), None);
+        assert!(!budget.is_open());
+        budget.update(at(370, 370, 84));
+        assert_eq!(budget.finish().scale, 1.0 + 260.0 / 26.0);
+    }
+
+    #[test]
+    fn a_window_in_which_the_target_did_not_run_hands_its_gap_on() {
+        // Placing the probes uses up the credit, and the target then waits for a CPU.
+        let after_empty_window = || {
+            let mut budget = Budget::new(0.05, None, Reading::default());
+            budget.update(at(120, 120, 90));
+            budget.update(at(3120, 3120, 90));
+            assert!(budget.is_open());
+            budget.pass(at(3150, 3150, 120));
+            assert_eq!(budget.update(at(3157, 3150, 120)), None);
+            assert!(!budget.is_open());
+            budget
+        };
+        let scale = after_empty_window().finish().scale;
+        assert!((scale - (1.0 + 3000.6 / 30.0)).abs() < 1e-6, "{scale}");
+
+        let mut budget = after_empty_window();
+        budget.update(at(4157, 4150, 120));
+        assert_eq!(budget.update(at(4187, 4180, 140)).unwrap().scale, 1.0);
+        let scale = budget.finish().scale;
+        assert!((scale - (1.0 + 4000.6 / 10.0)).abs() < 1e-6, "{scale}");
     }
 
     #[test]
