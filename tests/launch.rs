@@ -170,7 +170,7 @@ fn arguments_are_stored_for_the_launched_command_or_on_request() {
 
 #[test]
 fn a_condition_narrows_the_report_but_not_the_database() {
-    let scratch = Scratch::new();
+    let scratch = Scratch::in_own_cgroup();
     let both = args![
         "sh",
         "-c",

@@ -21,7 +21,7 @@ fn names_in(scratch: &Scratch, folder: &str) -> Vec<String> {
 
 #[test]
 fn it_stops_once_it_can_tell_and_a_later_diff_agrees() {
-    let scratch = Scratch::new();
+    let scratch = Scratch::in_own_cgroup();
     scratch.install(&Build::c("two_steps.c").path(), "app");
     // Only the faults that the workload takes on purpose, so that every run is the same.
     let gate = r#"--metric page-faults:u --where "function IN ('first', 'second')" --strict --format json"#;

@@ -36,7 +36,7 @@ fn static_functions_of_one_name_have_their_own_rows_with_or_without_debug_inform
 
 #[test]
 fn a_diff_follows_each_namesake_into_another_build() {
-    let scratch = Scratch::new();
+    let scratch = Scratch::in_own_cgroup();
     for (name, ms) in [("old", 100), ("new", 300)] {
         build_namesakes(&scratch, name, "-g", ms);
         scratch.ok(args![

@@ -8,7 +8,7 @@ use std::process::Command;
 
 use tempfile::TempDir;
 
-use super::{Guard, Output, Table, args, run, tool, uses_perf_collector};
+use super::{Cgroup, Guard, Output, Table, args, run, tool, uses_perf_collector};
 
 /// Variables of the developer's that would change what Caliper does.
 const CLEARED: [&str; 9] = [
@@ -36,6 +36,7 @@ pub struct Scratch {
     path: PathBuf,
     /// For every measurement.
     options: &'static str,
+    cgroup: Option<Cgroup>,
     _folder: TempDir,
 }
 
@@ -53,7 +54,17 @@ impl Scratch {
             } else {
                 ""
             },
+            cgroup: None,
             _folder: folder,
+        }
+    }
+
+    /// Its commands run in a cgroup of their own, to which Caliper scopes its events. Otherwise the
+    /// periods that the kernel skips for other processes can count as `missed`, and scale a `diff`.
+    pub fn in_own_cgroup() -> Self {
+        Self {
+            cgroup: Some(Cgroup::new()),
+            ..Self::new()
         }
     }
 
@@ -103,6 +114,9 @@ impl Scratch {
             command.env_remove(variable);
         }
         command.env("CALIPER_OPTS", self.options);
+        if let Some(cgroup) = &self.cgroup {
+            cgroup.holding(&mut command);
+        }
         command
     }
 
