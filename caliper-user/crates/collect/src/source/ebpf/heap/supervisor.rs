@@ -107,6 +107,7 @@ impl Supervisor {
             &installer.program,
             bytemuck::cast(cookie),
             own,
+            cost::MANY_ROUNDS,
             &mut installer.closer,
         ))
     }

@@ -9,7 +9,10 @@ use nix::time::{ClockId, clock_gettime};
 use super::closer::Closer;
 use super::program::Program;
 
-const ROUNDS: usize = 5;
+/// Rounds of each kind of hit, of which the fastest counts. A few do for a figure that is only shown.
+pub const FEW_ROUNDS: usize = 5;
+/// A figure that results are scaled by has to outlast a slow moment of the machine.
+pub const MANY_ROUNDS: usize = 100;
 const CALLS: u32 = 40;
 
 /// The kernel emulates a few instructions, such as this one, a push and a jump.
@@ -29,6 +32,7 @@ pub fn of_one_hit(
     program: &Program,
     cookie: u64,
     pid: Option<u32>,
+    rounds: usize,
     closer: &mut Closer,
 ) -> Option<[u64; 2]> {
     let mut measure = |function| {
@@ -37,7 +41,7 @@ pub fn of_one_hit(
             cookie,
         };
         let link = program.link("/proc/self/exe".into(), &[probe], pid).ok()?;
-        let ns = time(function);
+        let ns = time(function, rounds);
         closer.close_all(vec![link]);
         ns
     };
@@ -55,13 +59,13 @@ fn offset_of(function: extern "C" fn()) -> Option<u64> {
     Some(address - region.range.start + region.offset)
 }
 
-fn time(function: extern "C" fn()) -> Option<u64> {
+fn time(function: extern "C" fn(), rounds: usize) -> Option<u64> {
     let round = |_| {
         let now = || clock_gettime(ClockId::CLOCK_THREAD_CPUTIME_ID).ok();
         let start = now()?;
         (0..CALLS).for_each(|_| black_box(function)());
         Some(std::time::Duration::from(now()? - start) / CALLS)
     };
-    let least = (0..ROUNDS).filter_map(round).min();
+    let least = (0..rounds).filter_map(round).min();
     Some(least?.as_nanos() as u64)
 }

@@ -125,7 +125,13 @@ impl Links {
             copy: 0,
             condition: condition::NEVER,
         };
-        cost::of_one_hit(&self.program, cookie.bits(), None, &mut self.closer)
+        cost::of_one_hit(
+            &self.program,
+            cookie.bits(),
+            None,
+            cost::FEW_ROUNDS,
+            &mut self.closer,
+        )
     }
 
     /// Removes the probes of these sites. The others are never out of place.
