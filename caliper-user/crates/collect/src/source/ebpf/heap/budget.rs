@@ -236,14 +236,9 @@ mod tests {
     fn a_windows_scale_is_foreseen_from_its_gap_and_the_cost_so_far() {
         let mut budget = Budget::new(0.05, None, Reading::default());
         assert_eq!(budget.expected_scale(), 1.0);
-        let reading = |ms: u64| Reading {
-            time_ns: ms * 1_000_000,
-            cpu_ns: ms * 1_000_000,
-            probe_ns: 100_000_000,
-        };
         // The probes double the time, so a window of 10 ms of cost sees as much of the work.
-        budget.update(reading(200));
-        budget.pass(reading(1200));
+        budget.update(at(200, 200, 100));
+        budget.pass(at(1200, 1200, 100));
         assert!((budget.expected_scale() - 101.0).abs() < 1e-6);
     }
 
@@ -251,11 +246,7 @@ mod tests {
     fn a_scale_is_rough_if_the_windows_were_nearly_all_probes() {
         for (probe_ms, is_rough) in [(700, false), (900, true)] {
             let mut budget = Budget::new(0.05, None, Reading::default());
-            budget.update(Reading {
-                time_ns: 1_000_000_000,
-                cpu_ns: 1_000_000_000,
-                probe_ns: probe_ms * 1_000_000,
-            });
+            budget.update(at(1000, 1000, probe_ms));
             assert_eq!(budget.is_scale_rough(), is_rough, "{probe_ms}");
         }
     }

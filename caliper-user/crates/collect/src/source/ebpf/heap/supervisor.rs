@@ -103,11 +103,15 @@ impl Supervisor {
         self.control.set(0, Plain(control), 0)?;
         let installer = &mut *lock(&self.installer);
         let own = Some(std::process::id());
+        let rounds = match self.plan.max_slowdown {
+            Some(_) => cost::MANY_ROUNDS,
+            None => cost::FEW_ROUNDS,
+        };
         Ok(cost::of_one_hit(
             &installer.program,
             bytemuck::cast(cookie),
             own,
-            cost::MANY_ROUNDS,
+            rounds,
             &mut installer.closer,
         ))
     }
