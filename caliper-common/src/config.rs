@@ -49,7 +49,8 @@ pub mod slot {
     pub const WALL_CLOCK: u32 = 1;
     pub const SWITCH: u32 = 2;
     pub const WAITS: u32 = 3;
-    pub const COUNT: u32 = 4;
+    pub const WAKING: u32 = 4;
+    pub const COUNT: u32 = 5;
 }
 
 /// The indexes of the [`Window`]s.
@@ -78,6 +79,18 @@ impl Window {
     pub fn is_open(&self) -> bool {
         self.start_ns != 0 && self.end_ns == 0
     }
+}
+
+/// What a system call waits for, by its first argument.
+pub mod system_call {
+    /// No processor has a number this high.
+    pub const COUNT: usize = 512;
+
+    pub const FUTEX: u8 = 1;
+    pub const DESCRIPTOR: u8 = 2;
+    pub const EPOLL: u8 = 3;
+    /// It points to descriptors, and the second argument is their number.
+    pub const POLL: u8 = 4;
 }
 
 /// The `hierarchy` of a host with no cgroup file system in sight.
@@ -117,6 +130,12 @@ pub struct Config {
     /// The halves of a `u64`. The scheduler's account of a thread that is older counts only from
     /// when it is first seen.
     pub accounts_since_ns: [u32; 2],
+    /// 1 if a tracepoint runs in each thread as it resumes, so that a wait's stack can be walked then.
+    pub walks_on_resuming: u32,
+    /// 1 if waits under the least length are sampled, and 0 if they are only totalled.
+    pub samples_short_waits: u32,
+    /// By number: 0, or one of [`system_call`].
+    pub system_calls: [u8; system_call::COUNT],
     pub offsets: Offsets,
 }
 
@@ -226,4 +245,33 @@ offsets! {
     inode_number = "inode.i_ino",
     file_entry = "file.f_path.dentry",
     entry_name = "dentry.d_name.name",
+    entry_parent = "dentry.d_parent",
+    inode_mode = "inode.i_mode",
+    file_mount = "file.f_path.mnt",
+    file_private = "file.private_data",
+    mount_public = "mount.mnt",
+    mount_root = "mount.mnt.mnt_root",
+    mount_parent = "mount.mnt_parent",
+    mount_point = "mount.mnt_mountpoint",
+    task_files = "task_struct.files",
+    files_table = "files_struct.fdt",
+    table_length = "fdtable.max_fds",
+    table_files = "fdtable.fd",
+    epoll_ready = "eventpoll.rdllist",
+    epoll_item_ready = "epitem.rdllink",
+    epoll_item_file = "epitem.ffd.file",
+    socket_type = "socket.type",
+    socket_state = "socket.sk",
+    socket_backlog = "sock.sk_max_ack_backlog",
+    socket_family = "sock_common.skc_family",
+    socket_local_port = "sock_common.skc_num",
+    socket_remote_port = "sock_common.skc_dport",
+    socket_local_v4 = "sock_common.skc_rcv_saddr",
+    socket_remote_v4 = "sock_common.skc_daddr",
+    socket_local_v6 = "sock_common.skc_v6_rcv_saddr",
+    socket_remote_v6 = "sock_common.skc_v6_daddr",
+    unix_address = "unix_sock.addr",
+    unix_peer = "unix_sock.peer",
+    unix_address_length = "unix_address.len",
+    unix_address_name = "unix_address.name",
 }

@@ -4,26 +4,16 @@ use bytemuck::{Pod, Zeroable};
 
 use crate::config::MAX_COUNTERS;
 use crate::record::Sample;
+use crate::wait::Wait;
 
-/// Enough to get from the tracepoint, through `epoll`, to the socket or pipe that became ready.
-pub const WAKER_FRAMES: usize = 16;
-pub const MAX_WORDS: usize = size_of::<OffCpu>() / 8;
+pub const MAX_WORDS: usize = size_of::<Wait>() / 8;
 
-/// Of a thread that is not running. All but `cpu` are for waits only.
+/// Of a thread that the wall clock finds off its CPU.
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C)]
 pub struct OffCpu {
-    pub start_ns: u64,
-    /// The time of the record that had the user stack, if this one is
-    /// [`CONTINUED`](crate::record::flag::CONTINUED).
-    pub begun_ns: u64,
     /// Where it last ran.
     pub cpu: u64,
-    /// 0 unless a thread woke it.
-    pub waker_pid: u32,
-    pub waker_tid: u32,
-    /// The innermost kernel frames of whatever woke it, then zeros.
-    pub waker_frames: [u64; WAKER_FRAMES],
 }
 
 /// What lies at the address of a page fault.

@@ -17,4 +17,5 @@ pub mod runtime;
 pub mod statistics;
 pub mod status;
 pub mod table;
+pub mod wait;
 pub mod walk;

@@ -73,9 +73,8 @@ pub mod flag {
     /// With neither of these two, the thread is running.
     pub const RUNNABLE: u16 = 1 << 6;
     pub const BLOCKED: u16 = 1 << 7;
-    /// The wait crosses an edge of the run.
-    pub const CLIPPED: u16 = 1 << 8;
-    pub const IO_WAIT: u16 = 1 << 9;
+    /// No sample: the stack of what has ended a wait. Its image is zeros if it is not measured.
+    pub const WAKING: u16 = 1 << 8;
     /// No sample yet: only the user stack of a wait that has begun.
     pub const BEGUN: u16 = 1 << 10;
     /// The user stack was in the thread's last `BEGUN` record.

@@ -129,8 +129,13 @@ impl SampleStatistics {
     /// For a sampler that is no perf event, and so skips nothing.
     #[inline(always)]
     pub fn count(&mut self, outcome: Outcome, weight: u64) {
+        self.count_many(outcome, 1, weight);
+    }
+
+    #[inline(always)]
+    pub fn count_many(&mut self, outcome: Outcome, samples: u64, weight: u64) {
         let own = &mut self.outcomes[outcome as usize];
-        own.samples += 1;
+        own.samples += samples;
         own.weight += weight;
     }
 
@@ -138,12 +143,11 @@ impl SampleStatistics {
     #[inline(always)]
     pub fn count_run(&mut self, outcome: Outcome, due: Due) {
         self.count(outcome, due.weight);
-        let skipped = &mut self.outcomes[match outcome {
+        let of_skipped = match outcome {
             Outcome::Sent | Outcome::Lost => Outcome::Missed,
             other => other,
-        } as usize];
-        skipped.samples += due.skipped.samples;
-        skipped.weight += due.skipped.weight;
+        };
+        self.count_many(of_skipped, due.skipped.samples, due.skipped.weight);
     }
 }
 

@@ -119,6 +119,18 @@ pub fn now_ns() -> u64 {
     unsafe { helper::bpf_ktime_get_ns() }
 }
 
+#[inline(always)]
+pub fn random() -> u32 {
+    // SAFETY: the helper takes no argument.
+    unsafe { helper::bpf_get_prandom_u32() }
+}
+
+#[inline(always)]
+pub fn own_cpu() -> u32 {
+    // SAFETY: the helper takes no argument.
+    unsafe { helper::bpf_get_smp_processor_id() }
+}
+
 /// A pointer as a number, of which the verifier knows nothing and so allows any use.
 #[inline(always)]
 pub fn plain_address(pointer: *mut c_void) -> u64 {
@@ -127,8 +139,7 @@ pub fn plain_address(pointer: *mut c_void) -> u64 {
 
 #[inline(always)]
 pub fn header(kind: u32) -> Header {
-    // SAFETY: the helper takes no argument.
-    let (cpu, time_ns) = (unsafe { helper::bpf_get_smp_processor_id() }, now_ns());
+    let (cpu, time_ns) = (own_cpu(), now_ns());
     Header { kind, cpu, time_ns }
 }
 

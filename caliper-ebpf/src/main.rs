@@ -31,7 +31,6 @@ mod task_iterator;
 mod unwind;
 mod user;
 mod waits;
-mod waker;
 
 #[unsafe(link_section = "license")]
 #[unsafe(no_mangle)]

@@ -1,12 +1,14 @@
 //! What the scheduler knows of a thread.
 
-use crate::kernel::{config, field};
+use crate::kernel::{Pointer, config, field};
 use crate::task::Task;
 
 /// The bits of `task_struct.__state`.
 pub mod state {
     use caliper_common::record::flag;
 
+    const UNINTERRUPTIBLE: u32 = 0x2;
+    const NO_LOAD: u32 = 0x400;
     pub const DEAD: u32 = 0x80;
     pub const WAKING: u32 = 0x200;
     pub const NEW: u32 = 0x800;
@@ -14,6 +16,11 @@ pub mod state {
     #[inline(always)]
     pub fn is_runnable(state: u32) -> bool {
         state & !WAKING == 0
+    }
+
+    #[inline(always)]
+    pub fn adds_to_load(state: u32) -> bool {
+        state & (UNINTERRUPTIBLE | NO_LOAD) == UNINTERRUPTIBLE
     }
 
     #[inline(always)]
@@ -26,7 +33,7 @@ pub mod state {
     }
 }
 
-impl Task {
+impl<P: Pointer> Task<P> {
     #[inline(always)]
     pub fn state(self) -> u32 {
         field!(self.0, task_state)

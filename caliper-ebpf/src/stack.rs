@@ -1,5 +1,6 @@
 //! Captures a thread's stack.
 
+use aya_ebpf::EbpfContext;
 use aya_ebpf::helpers::generated as helper;
 use caliper_common::config::unwind as mode;
 use caliper_common::record::{MAX_KERNEL_FRAMES, flag};
@@ -9,8 +10,10 @@ use caliper_common::walk::{Cursor, StackTops};
 use crate::kernel::{config, field, read_into, read_volatile};
 use crate::runtime::Workspace;
 use crate::scratch::{Scratch, needs_copy};
-use crate::user::{Other, User};
+use crate::user::User;
 use crate::{copy, unwind};
+
+const KERNEL_BYTES: u32 = MAX_KERNEL_FRAMES as u32 * 8;
 
 #[inline(never)]
 pub fn capture_user(scratch: &mut Scratch, work: &mut Workspace, thread: impl User) {
@@ -63,15 +66,21 @@ pub fn capture_user(scratch: &mut Scratch, work: &mut Workspace, thread: impl Us
     }
 }
 
-/// The kernel frames of a thread that is off its CPU. The scheduler's own are left out.
+/// The kernel frames of a thread that is off its CPU, or has just got it. The scheduler's own are left out.
 #[inline(always)]
-pub fn capture_kernel(scratch: &mut Scratch, thread: Other) {
-    let (buffer, size) = (
-        scratch.record.frames.as_mut_ptr(),
-        MAX_KERNEL_FRAMES as u32 * 8,
-    );
-    // SAFETY: the verifier vouches for the task, and `frames` has `size` bytes.
-    let bytes = unsafe { helper::bpf_get_task_stack(thread.0, buffer.cast(), size, 0) };
+pub fn capture_kernel(scratch: &mut Scratch, thread: impl User) {
+    let (task, buffer) = (thread.typed().0.0, scratch.record.frames.as_mut_ptr());
+    // SAFETY: the verifier vouches for the task, and `frames` has that many bytes.
+    let bytes = unsafe { helper::bpf_get_task_stack(task as _, buffer.cast(), KERNEL_BYTES, 0) };
+    scratch.record.sample.kernel_frames = bytes.max(0) as u16 / 8;
+}
+
+/// The kernel frames that have led to this program.
+#[inline(always)]
+pub fn capture_own_kernel(scratch: &mut Scratch, context: &impl EbpfContext) {
+    let buffer = scratch.record.frames.as_mut_ptr();
+    // SAFETY: the helper is given the program's context, and `frames` has that many bytes.
+    let bytes = unsafe { helper::bpf_get_stack(context.as_ptr(), buffer.cast(), KERNEL_BYTES, 0) };
     scratch.record.sample.kernel_frames = bytes.max(0) as u16 / 8;
 }
 

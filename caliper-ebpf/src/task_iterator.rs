@@ -3,7 +3,6 @@
 
 use aya_ebpf::bindings::{seq_file, task_struct};
 use aya_ebpf::helpers::generated as helper;
-use bytemuck::Zeroable;
 use caliper_common::config::{MAX_SAMPLERS, cookie, slot, window};
 use caliper_common::detail::OffCpu;
 use caliper_common::record::flag;
@@ -77,7 +76,8 @@ extern "C" fn iterate_threads(context: &IteratorContext) -> u32 {
     if task.has_run_since(switches) {
         scratch.keep_leaf(StackStatus::ThreadMoved);
     }
-    attach_cpu(scratch, task);
+    let cpu = task.cpu().into();
+    scratch.record.attach(&OffCpu { cpu });
     let outcome = if submit(scratch) {
         Outcome::Sent
     } else {
@@ -86,14 +86,6 @@ extern "C" fn iterate_threads(context: &IteratorContext) -> u32 {
     statistics.count(outcome, window.weight);
     context.acknowledge(scratch);
     0
-}
-
-/// Inlined, the detail would take a third of the stack, which the walk needs.
-#[inline(never)]
-fn attach_cpu(scratch: &mut Scratch, task: Task) {
-    let mut detail = OffCpu::zeroed();
-    detail.cpu = task.cpu().into();
-    scratch.record.attach(&detail);
 }
 
 /// Whether the thread lost its CPU to this very iterator, without which it would be running.

@@ -2,6 +2,7 @@
 
 use aya_ebpf::bindings::task_struct;
 use aya_ebpf::helpers::generated as helper;
+use caliper_common::arch::Registers;
 use caliper_common::runtime::Reader;
 
 use crate::kernel::{Pointer, Typed, config, field, plain_address, read_user};
@@ -36,6 +37,16 @@ pub trait User: Reader + Copy {
 /// The thread that the program runs in. Only its resident pages can be read.
 #[derive(Clone, Copy)]
 pub struct Current;
+
+impl Current {
+    /// As [`Registers::system_call`], without a copy of the registers.
+    #[inline(always)]
+    pub fn system_call() -> (u32, [u64; 2]) {
+        // SAFETY: the verifier vouches for the task, and checks each load against the kernel's type.
+        unsafe { &*(helper::bpf_task_pt_regs(Task::typed().0.0 as _) as *const Registers) }
+            .system_call()
+    }
+}
 
 impl User for Current {
     #[inline(always)]

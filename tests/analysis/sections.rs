@@ -12,8 +12,7 @@ const LOCK: &str = "main;take;libc.so.6!pthread_mutex_lock;schedule_[k]";
 pub fn ended(reason: WaitReason) -> Wait {
     Wait {
         reason,
-        waker: None,
-        clipped: false,
+        ..Wait::default()
     }
 }
 

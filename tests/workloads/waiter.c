@@ -98,6 +98,18 @@ NAMED void write_through(void) {
         if (write(file, block, sizeof block) < 0 || fsync(file)) exit(1);
 }
 
+NAMED void append_record(int file, int number) {
+    if (pwrite(file, "record\n", 7, 7 * number) < 0 || fsync(file)) exit(1);
+    NO_TAIL_CALL();
+}
+
+/* It prints how long it slept, in microseconds. */
+NAMED void doze(int times) {
+    long long before = wall_ns();
+    for (int i = 0; i < times; i++) usleep(100);
+    printf("%lld\n", (wall_ns() - before) / 1000);
+}
+
 /* Holds the lock on the process's memory nearly all the time, and makes a record of a mapping under it. */
 NAMED void change_protection(void) {
     size_t size = 32 << 20;
@@ -136,6 +148,11 @@ int main(int argc, char **argv) {
         pthread_join(thread, NULL);
     } else if (!strcmp(mode, "disk")) {
         write_through();
+    } else if (!strcmp(mode, "journal")) {
+        int file = open("journal", O_CREAT | O_WRONLY, 0600);
+        for (int i = 0; i < atoi(argv[2]); i++) append_record(file, i);
+    } else if (!strcmp(mode, "doze")) {
+        doze(atoi(argv[2]));
     } else if (!strcmp(mode, "memory")) {
         start(asleep);
         let_it_wait();

@@ -84,6 +84,13 @@ impl Registers {
         self.lr
     }
 
+    /// Of saved registers: the number of the system call and its first two arguments. Outside one, the
+    /// number is all ones.
+    #[inline(always)]
+    pub fn system_call(&self) -> (u32, [u64; 2]) {
+        (self.system_call, [self.first_argument, self.x[1]])
+    }
+
     /// Whether these are a child's registers on its first way out of `clone` or `clone3`.
     #[inline(always)]
     pub fn is_new_child(&self) -> bool {

@@ -95,6 +95,13 @@ impl Registers {
         word(self.sp).unwrap_or(0)
     }
 
+    /// Of saved registers: the number of the system call and its first two arguments. Outside one, the
+    /// number is all ones.
+    #[inline(always)]
+    pub fn system_call(&self) -> (u32, [u64; 2]) {
+        (self.system_call as u32, [self.rdi, self.rsi])
+    }
+
     /// Whether these are a child's registers on its first way out of `clone` or `clone3`.
     #[inline(always)]
     pub fn is_new_child(&self) -> bool {

@@ -16,7 +16,7 @@ use caliper_common::probe::condition;
 
 pub use self::state::forget_thread;
 use self::state::{Thread, add, control};
-use crate::kernel::{plain_address, read};
+use crate::kernel::{plain_address, random, read};
 use crate::user::{Current, User};
 
 /// The address of a thread's registers, and the probe that it has hit.
@@ -137,8 +137,6 @@ fn begin(hit: Hit, registers: &Registers) -> bool {
     thread.sample_ns = 0;
     add(total::CALLS, 1);
     add(total::BYTES, bytes);
-    // SAFETY: the helper takes no argument.
-    let random = || unsafe { helper::bpf_get_prandom_u32() };
     thread.countdown.picks(bytes, thread.period, random)
 }
 

@@ -1,13 +1,14 @@
 //! Takes the sample of a request for memory.
 
-use aya_ebpf::helpers::generated as helper;
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::Array;
 use caliper_common::heap::{Request, SAMPLER, role, total};
 use caliper_common::statistics::Outcome;
 
 use super::state::{Thread, add, control};
-use crate::kernel::{Loop, add_atomically, config, now_ns, read, read_into, read_volatile};
+use crate::kernel::{
+    Loop, add_atomically, config, now_ns, own_cpu, read, read_into, read_volatile,
+};
 use crate::maps::{STATISTICS, own_slot, sample_ring, unread_bytes};
 use crate::runtime::Workspace;
 use crate::scratch::{Scratch, submit};
@@ -40,12 +41,6 @@ fn slot(index: u32) -> Option<&'static mut Slot> {
     HEAP_SLOTS
         .get_ptr_mut(index)
         .map(|slot| unsafe { &mut *slot })
-}
-
-#[inline(always)]
-fn own_cpu() -> u32 {
-    // SAFETY: the helper takes no argument.
-    unsafe { helper::bpf_get_smp_processor_id() }
 }
 
 /// `registers` is the address of the thread's.

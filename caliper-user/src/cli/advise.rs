@@ -53,7 +53,7 @@ impl AdviseArgs {
         let names = names
             .iter()
             .map(|name| shell_words(&[name.to_string_lossy().into_owned()]));
-        let subject = Subject::new(&profile, names.chain(self.selection.quoted()).collect());
+        let subject = Subject::new(&profile, names.chain(self.selection.quoted()).collect())?;
         let findings = advice::findings(&subject)?;
         let by_name = match extension(path).as_str() {
             "json" => Format::Json,

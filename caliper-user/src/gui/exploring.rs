@@ -52,7 +52,7 @@ pub fn advice(server: &Server, parameters: &Parameters) -> Reply<Json<Value>> {
     let Loaded { profile, .. } = server.load(parameters)?;
     let words = parameters.all("db").map(str::to_owned);
     let words = words.chain(parameters.filters());
-    let subject = Subject::new(&*profile, words.map(|word| shell_words(&[word])).collect());
+    let subject = Subject::new(&*profile, words.map(|word| shell_words(&[word])).collect())?;
     Ok(Json(json!({ "findings": advice::findings(&subject)? })))
 }
 

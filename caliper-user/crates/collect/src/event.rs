@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
-use caliper_common::detail::{Count, FaultAddress, WAKER_FRAMES};
+use caliper_common::detail::{Count, FaultAddress};
 use caliper_common::heap::BlockChange;
 use caliper_common::probe::HitKey;
 use caliper_common::record::{CopyContext, ImageKey};
 use caliper_common::runtime::RuntimeFrame;
-use caliper_model::{StackStatus, ThreadState};
+use caliper_common::wait::{self, Part};
+use caliper_model::{StackStatus, Tally, ThreadState};
 use caliper_unwind::copied::StackCopy;
 
 use crate::files::{Identity, Mapping};
@@ -28,6 +29,8 @@ pub enum Kind {
     },
     /// Of one stack of one image. Its sample comes next, or when its wait ends.
     NewFunctions(Vec<NewFunction>),
+    /// The sample of the wait that it ends comes when the thread has a CPU.
+    Waking(Box<Waking>),
     Heap(HeapEvent),
     /// Nothing but that the time has come.
     Tick,
@@ -149,7 +152,8 @@ pub struct Sample {
     /// Leaf first.
     pub kernel_frames: Vec<u64>,
     pub user_stack: UserStack,
-    pub wait: Option<Box<Wait>>,
+    /// Its two parts take the place of `weight` and `state`.
+    pub wait: Option<Box<wait::Wait>>,
     pub fault: Option<Box<FaultAddress>>,
     /// Where the event was, if the stack is that of a later interrupt.
     pub precise_address: Option<u64>,
@@ -201,15 +205,14 @@ pub struct NewFunction {
     pub pieces: Pieces,
 }
 
-pub struct Wait {
-    pub start_ns: u64,
-    /// It crosses an edge of the run.
-    pub is_clipped: bool,
-    pub is_for_io: bool,
-    /// The process and the thread that ended it.
-    pub waker: Option<(u32, u32)>,
-    /// The innermost kernel frames of whatever ended it, then zeros.
-    pub waker_frames: [u64; WAKER_FRAMES],
+/// Whatever has ended a wait.
+pub struct Waking {
+    pub cpu: u32,
+    pub thread: wait::Waking,
+    /// Leaf first.
+    pub kernel_frames: Vec<u64>,
+    /// If the thread that had the CPU is measured.
+    pub user: Option<(Task, UserStack)>,
 }
 
 /// What is known of a process that the run may not have followed so far.
@@ -248,6 +251,19 @@ impl Event {
     pub fn lost(time_ns: u64) -> Self {
         let kind = Kind::Process(ProcessEvent::Lost);
         Self { time_ns, kind }
+    }
+}
+
+impl Sample {
+    pub fn tally(&self) -> Tally {
+        let of_part = |part: &Part| Tally {
+            samples: part.waits(),
+            weight: part.weight,
+        };
+        let (samples, weight) = (1, self.weight);
+        (self.wait.as_ref()).map_or(Tally { samples, weight }, |wait| {
+            wait.parts.iter().map(of_part).sum()
+        })
     }
 }
 

@@ -33,6 +33,10 @@ impl Wanted {
                 "event count weight cpu_ns state thread_id cgroup_id stack_id",
             ),
             (self.waits, "reason waker_pid waker_tid clipped"),
+            (
+                self.waits,
+                "uninterruptible object_id waker_process_id waker_stack_id held_ns sampled_ns",
+            ),
             (self.data, "data_id"),
         ];
         let wanted = groups.into_iter().filter(|(wanted, _)| *wanted);
@@ -56,6 +60,8 @@ pub struct SampleBatch {
     pub stack: Vec<StackId>,
     /// Empty unless the run has an event of waits.
     pub wait: Vec<Option<Wait>>,
+    /// Whether each of those held no work up. It is not stored, so it is empty until a reader fills it.
+    pub idle: Vec<bool>,
     /// Empty unless the run has an event with data addresses.
     pub data: Vec<Option<DataId>>,
 }
@@ -89,6 +95,7 @@ impl SampleBatch {
         retain(&mut self.cgroup, keep);
         retain(&mut self.stack, keep);
         retain(&mut self.wait, keep);
+        retain(&mut self.idle, keep);
         retain(&mut self.data, keep);
     }
 
@@ -113,7 +120,7 @@ impl SampleBatch {
             batch.cpu = fields.integers("cpu")?;
         }
         if wanted.waits {
-            batch.wait = decode_waits(fields)?;
+            batch.wait = decode_waits(fields, &batch.count)?;
         }
         if wanted.data {
             batch.data = fields.maybe_integers("data_id")?;
@@ -122,16 +129,30 @@ impl SampleBatch {
     }
 }
 
-fn decode_waits(fields: &Fields) -> Result<Vec<Option<Wait>>> {
+fn decode_waits(fields: &Fields, counts: &[u64]) -> Result<Vec<Option<Wait>>> {
     let pid = fields.maybe_integers("waker_pid")?;
     let tid = fields.maybe_integers("waker_tid")?;
     let clipped = fields.maybe_integers::<u8>("clipped")?;
+    let later = |name| fields.or_default(name, Fields::maybe_integers::<u32>);
+    let (uninterruptible, object) = (later("uninterruptible")?, later("object_id")?);
+    let (process, stack) = (later("waker_process_id")?, later("waker_stack_id")?);
+    let held_ns = fields.or_default("held_ns", Fields::maybe_integers)?;
+    let sampled_ns = later("sampled_ns")?;
     let wait = |index: usize, code: usize| {
         let reason = WaitReason::ALL.get(code);
         Ok(Wait {
             reason: *reason.context("column reason has a value out of range")?,
             waker: pid[index].zip(tid[index]),
             clipped: clipped[index] == Some(1),
+            is_uninterruptible: uninterruptible[index] == Some(1),
+            object: object[index],
+            waker_process: process[index],
+            waker_stack: stack[index],
+            held_ns: held_ns[index],
+            sampled: sampled_ns[index].map(|length_ns| SampledWait {
+                length_ns,
+                waits: counts[index].try_into().unwrap_or(u32::MAX),
+            }),
         })
     };
     let codes = fields.maybe_integers("reason")?.into_iter().enumerate();

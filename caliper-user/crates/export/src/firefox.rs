@@ -204,8 +204,8 @@ impl<'a> Timeline<'a> {
             };
             let frame = self.file.intern_frame(thread, frame);
             stack = Some(self.file.intern_stack(thread, stack, frame));
-            if wait.is_some() {
-                let length = (sample.tally.weight / 1000) as Micros;
+            if let Some(wait) = wait {
+                let length = (wait.length_ns(sample.tally.weight) / 1000) as Micros;
                 let timing =
                     fx::MarkerTiming::Interval(time, self.time(sample.time.saturating_add(length)));
                 let marker =

@@ -6,7 +6,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::named_values;
-use crate::rows::Micros;
+use crate::run::Micros;
 
 named_values!(Holder: Target = "target", Neighbour = "neighbour", Outside = "outside");
 

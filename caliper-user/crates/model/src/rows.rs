@@ -2,6 +2,7 @@
 
 pub use caliper_common::status::StackStatus;
 
+use crate::run::{Micros, Tally};
 use crate::{Language, named_values};
 
 pub type CgroupId = u32;
@@ -15,16 +16,15 @@ pub type ThreadId = u32;
 /// The CPU of a sample that was not taken on one, or that is the sum of several.
 pub const NO_CPU: u32 = u32::MAX;
 
-/// Microseconds since the Unix epoch, UTC.
-pub type Micros = i64;
-
 named_values!(ThreadState: Running = "running", Runnable = "runnable", Blocked = "blocked");
 named_values!(Origin: Root = "root", Fork = "fork", Exec = "exec");
 named_values!(Handling: Measure = "measure", Track = "track", Ignore = "ignore");
 named_values!(WaitReason: Disk = "disk", Lock = "lock", Network = "network", Pipe = "pipe",
     Sleep = "sleep", Runqueue = "runqueue", Other = "other");
 named_values!(DataKind: Global = "global", Heap = "heap", Stack = "stack", Mapping = "mapping",
-    Unmapped = "unmapped");
+    Unmapped = "unmapped", Futex = "futex", File = "file", Device = "device", Pipe = "pipe",
+    ClientSocket = "client_socket", ServerSocket = "server_socket", Socket = "socket",
+    AnonymousFile = "anonymous_file", Process = "process");
 
 #[derive(Clone, Copy, Debug)]
 pub struct Sample {
@@ -40,13 +40,24 @@ pub struct Sample {
     /// `None` where no cgroup file system is visible.
     pub cgroup: Option<CgroupId>,
     pub stack: StackId,
-    /// For an event of [`EventKind::Waits`]: `time` is then the wait's start, and `weight` its length.
+    /// For an event of [`EventKind::Waits`]: `time` is then the wait's start, and `weight` its length,
+    /// unless it was [sampled](Wait::sampled).
     pub wait: Option<Wait>,
     /// For an event with [`RunEvent::data_addresses`].
     pub data: Option<DataId>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+impl Sample {
+    pub fn tally(&self) -> Tally {
+        let sampled = self.wait.and_then(|wait| wait.sampled);
+        Tally {
+            samples: sampled.map_or(1, |sampled| sampled.waits.into()),
+            weight: self.weight,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Wait {
     pub reason: WaitReason,
     /// The process and thread that ended it. `None` for a timer, an interrupt, a wait that did not
@@ -54,10 +65,35 @@ pub struct Wait {
     pub waker: Option<(u32, u32)>,
     /// It began before the run or ended after it, and only the part within is counted.
     pub clipped: bool,
+    /// No signal could have ended it.
+    pub is_uninterruptible: bool,
+    /// What it was for.
+    pub object: Option<DataId>,
+    /// The name of the process that ended it, measured or not.
+    pub waker_process: Option<DataId>,
+    pub waker_stack: Option<StackId>,
+    /// If the waker had itself waited for the same futex meanwhile: for how long it can have held that.
+    pub held_ns: Option<u64>,
+    /// For a short wait that stands for others as well.
+    pub sampled: Option<SampledWait>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct SampledWait {
+    pub length_ns: u32,
+    /// How many it stands for.
+    pub waits: u32,
+}
+
+impl Wait {
+    /// Of the wait whose row has this weight.
+    pub fn length_ns(&self, weight: u64) -> u64 {
+        (self.sampled).map_or(weight, |sampled| sampled.length_ns.into())
+    }
 }
 
 /// Stored by number.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum WaitReason {
     Disk = 0,
     Lock = 1,
@@ -65,6 +101,7 @@ pub enum WaitReason {
     Pipe = 3,
     Sleep = 4,
     Runqueue = 5,
+    #[default]
     Other = 6,
 }
 
@@ -244,7 +281,7 @@ pub struct Cgroup {
     pub namespace: Option<String>,
 }
 
-/// What a page fault touched.
+/// What a page fault touched, what a thread waited for, or the process that woke it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Data {
     pub id: DataId,
@@ -262,6 +299,19 @@ pub enum DataKind {
     Stack,
     Mapping,
     Unmapped,
+    /// A lock, a condition variable or the like.
+    Futex,
+    File,
+    Device,
+    Pipe,
+    /// A connection that the process has made.
+    ClientSocket,
+    /// It listens, or has been accepted.
+    ServerSocket,
+    Socket,
+    /// An `eventfd` or the like.
+    AnonymousFile,
+    Process,
 }
 
 /// The total of one event in one image. A later row with the same keys replaces an earlier one.

@@ -7,7 +7,9 @@ use serde::{Deserialize, Serialize};
 use crate::heap::RunHeap;
 use crate::named_values;
 use crate::probes::RunProbes;
-use crate::rows::Micros;
+
+/// Microseconds since the Unix epoch, UTC.
+pub type Micros = i64;
 
 named_values!(Unit: Events = "events", Ns = "ns", Bytes = "bytes");
 
@@ -153,8 +155,11 @@ pub struct RunEvent {
     pub precise: u8,
     #[serde(default)]
     pub data_addresses: bool,
+    /// Waits under the period are sampled, and not only totalled.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub samples_short_waits: bool,
     /// The mean period asked for, and the most that a drawn one differs from it. For waits, the
-    /// shortest that is kept.
+    /// length from which each one is kept.
     pub period: u64,
     pub variation: u64,
     pub active_ns: u64,
@@ -171,7 +176,7 @@ pub struct RunEvent {
     /// also what each had counted towards its next sample when it ended.
     pub missed: Tally,
     pub idle: Tally,
-    /// Of processes or threads that the filters reject, and waits that are too short.
+    /// Of processes or threads that the filters reject, and short waits if those are not sampled.
     pub filtered: Tally,
     /// Of processes outside Caliper's PID namespace.
     pub outside: Tally,

@@ -34,8 +34,8 @@ pub enum SamplerKind {
     Perf,
     /// Every thread at each tick, whatever its state.
     WallClock,
-    /// Each wait that lasts at least this long.
-    Waits { min_ns: u64 },
+    /// Each wait that lasts at least this long, and perhaps one sample for each such time in shorter ones.
+    Waits { min_ns: u64, samples_short: bool },
     /// Requests for memory, by their bytes. Its probes may add this share to the target's time.
     Allocations { max_slowdown: Option<f64> },
     /// Those of them that are never freed.
@@ -43,6 +43,10 @@ pub enum SamplerKind {
 }
 
 impl SamplerKind {
+    pub fn samples_short_waits(self) -> bool {
+        matches!(self, Self::Waits { samples_short, .. } if samples_short)
+    }
+
     /// Whether it looks at threads that are not running.
     pub fn iterates_tasks(self) -> bool {
         matches!(self, Self::WallClock | Self::Waits { .. })

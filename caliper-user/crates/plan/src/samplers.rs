@@ -203,8 +203,14 @@ pub(super) fn wall_clock(
     Ok(sampler)
 }
 
-pub(super) fn waits(measurement: &Measurement, min_ns: u64) -> Sampler {
-    let kind = SamplerKind::Waits { min_ns };
+/// `given_ns` is `--min-wait`.
+pub(super) fn waits(measurement: &Measurement, given_ns: Option<u64>) -> Sampler {
+    const USUAL_NS: u64 = 1_000_000;
+    let (min_ns, samples_short) = (given_ns.unwrap_or(USUAL_NS), given_ns.is_none());
+    let kind = SamplerKind::Waits {
+        min_ns,
+        samples_short,
+    };
     measurement.sampler(kind, EventSpec::own(WAITS), min_ns.max(1))
 }
 

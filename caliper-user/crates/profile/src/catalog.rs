@@ -2,9 +2,12 @@
 
 use caliper_binary::InstructionSet;
 use caliper_model::{self as model, Caveat, Cgroup, Code, DataKind, EventKind, ProbeMode};
-use caliper_model::{Language, Run, RunEvent, SiteRole, StackStatus, Unit};
+use caliper_model::{Run, RunEvent, SiteRole, StackStatus, Unit};
 
+use crate::awaited::Awaited;
 use crate::ids::*;
+use crate::library::{Call, calling_index, own_calls};
+pub use crate::module::Module;
 use crate::runtimes::frames::Frames;
 
 /// Every ID in here is a valid index into its list, and equal things have one ID, whichever runs
@@ -74,7 +77,7 @@ pub struct MeasuredEvent {
     pub kind: EventKind,
 }
 
-/// What a page fault touched.
+/// As [`model::Data`].
 #[derive(Debug, PartialEq, Eq, Hash)]
 pub struct Datum {
     pub kind: DataKind,
@@ -89,56 +92,6 @@ pub struct Count {
     pub counter: CounterId,
     pub count: u64,
     pub running_share: f64,
-}
-
-/// One build of a load module: known by name and build ID, or by name and path if it has none.
-#[derive(Debug)]
-pub struct Module {
-    pub name: String,
-    pub path: Option<String>,
-    pub build_id: Option<String>,
-    pub language: Language,
-    /// As [`model::Module::runtime`].
-    pub runtime: Option<Language>,
-    /// The module filters replaced all its code by one function, `[NAME]`, with no address.
-    pub folded: bool,
-}
-
-/// Which of a stack's frames, leaf first, is the innermost of the program's own.
-pub fn calling_index<'a, F>(frames: &[F], module: impl Fn(&F) -> &'a Module) -> usize {
-    let first = |passes: fn(&Module) -> bool| frames.iter().position(|at| passes(module(at)));
-    let mut own = first(|module| !module.is_system());
-    // To the program that it runs, a runtime is part of the system.
-    if own.is_some_and(|index| module(&frames[index]).runtime.is_some())
-        && first(|module| module.language.is_runtime()).is_some()
-    {
-        own = first(|module| !module.is_system() && module.runtime.is_none());
-    }
-    (own.or_else(|| first(|module| !module.language.is_kernel()))).unwrap_or(0)
-}
-
-impl Module {
-    /// Whether it is the kernel or a library that every program has, and so nobody's own code.
-    pub fn is_system(&self) -> bool {
-        const STARTS: [&str; 10] = [
-            "libc.so",
-            "libc-2.",
-            "libpthread",
-            "libstdc++",
-            "libc++",
-            "libgcc_s",
-            "ld-linux",
-            "ld-musl",
-            "ld-2.",
-            "[vdso]",
-        ];
-        self.language.is_kernel() || STARTS.iter().any(|start| self.name.starts_with(start))
-    }
-
-    /// The runtime whose functions these are, or whose own machine code it is.
-    pub fn served_language(&self) -> Option<Language> {
-        (self.language.is_runtime().then_some(self.language)).or(self.runtime)
-    }
 }
 
 #[derive(Debug, PartialEq, Eq, Hash)]
@@ -194,6 +147,8 @@ pub struct Stack {
     pub last_module: ModuleId,
     /// As [`model::Stack::lacks_runtime_frames`].
     pub lacks_runtime_frames: bool,
+    /// By all of its frames, shown or not. It is known only in a run that looks at waiting threads.
+    pub awaited: Awaited,
 }
 
 #[derive(Debug)]
@@ -296,13 +251,31 @@ impl Catalog {
     /// Where the program's own code called on the system. Every wait ends in the scheduler, so this
     /// is what tells one from another.
     pub fn call_site(&self, stack: StackId) -> Position {
-        self.frames[self.calling_frame(stack)].positions[0]
+        self.calling_place(stack).1
     }
 
-    /// The frame of the [`Self::call_site`].
-    pub fn calling_frame(&self, stack: StackId) -> FrameId {
+    /// The [`Self::call_site`], after its frame.
+    pub fn calling_place(&self, stack: StackId) -> (FrameId, Position) {
         let frames = &self.stacks[stack].frames;
-        frames[calling_index(frames, |&id| &self.modules[self.frames[id].module])]
+        let places = |&id: &FrameId| (self.frames[id].positions.iter()).map(move |&at| (id, at));
+        let place = frames
+            .iter()
+            .flat_map(places)
+            .nth(calling_index(self.calls(stack)));
+        place.unwrap_or((frames[0], self.leaf_position(stack)))
+    }
+
+    /// The places in the program's own code, innermost first.
+    pub fn own_positions(&self, stack: StackId) -> impl Iterator<Item = Position> {
+        own_calls(self.calls(stack)).filter_map(move |index| self.positions(stack).nth(index))
+    }
+
+    fn calls(&self, stack: StackId) -> impl Iterator<Item = Call<'_>> + Clone {
+        self.positions(stack).map(|at| Call {
+            module: self.module_of(at.function),
+            function: self.functions[at.function].plain_name(),
+            file: self.file_of(at),
+        })
     }
 
     pub fn drop_runtime_labels(&mut self) {

@@ -3,6 +3,7 @@
 //! A [`Profile`] has a [`Catalog`] of names, and totals of samples by ID. A [`View`] of those
 //! totals gives call graphs and call paths. Strings are touched last.
 
+pub mod awaited;
 pub mod call_tree;
 pub mod catalog;
 pub mod counters;
@@ -14,6 +15,8 @@ pub mod host;
 pub mod identity;
 pub mod ids;
 pub mod leaks;
+pub mod library;
+mod module;
 pub mod probes;
 pub mod process_tree;
 mod profile;

@@ -136,7 +136,7 @@ impl<'a> Summarized<'a> {
 
     /// The frame that a row of modules, functions, statements or instructions is about.
     pub fn frame_of(&self, key: Key) -> &'a Frame {
-        &self.catalog.frames[self.own_frame(key.stack, &key.context)]
+        &self.catalog.frames[self.own_place(key.stack, &key.context).0]
     }
 
     /// The own samples of each frame.

@@ -14,5 +14,8 @@ pub struct Sample {
     pub thread: ThreadId,
     pub cgroup: Option<CgroupId>,
     pub stack: StackId,
+    /// With the catalog's IDs.
     pub wait: Option<Wait>,
+    /// It is a wait that holds no work up.
+    pub is_idle: bool,
 }

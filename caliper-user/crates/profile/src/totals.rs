@@ -22,6 +22,10 @@ impl Context {
         self.wait.is_some_and(|wait| wait.clipped)
     }
 
+    pub fn is_idle(&self) -> bool {
+        self.wait.is_some_and(|wait| wait.is_idle)
+    }
+
     pub fn waker(&self) -> Option<(u32, u32)> {
         self.wait?.waker
     }
@@ -39,7 +43,11 @@ pub struct WaitClass {
     pub reason: WaitReason,
     /// A PID and a TID.
     pub waker: Option<(u32, u32)>,
+    pub waker_process: Option<DataId>,
     pub clipped: bool,
+    pub is_idle: bool,
+    /// It is short, and stands for others as well.
+    pub is_sampled: bool,
     pub lengths: Lengths,
 }
 

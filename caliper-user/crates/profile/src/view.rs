@@ -123,15 +123,18 @@ impl<'a> View<'a> {
     }
 
     /// Whose Self a sample is: where a thread ran, or else its call site.
-    pub fn own_frame(&self, stack: StackId, context: &Context) -> FrameId {
+    pub fn own_place(&self, stack: StackId, context: &Context) -> (FrameId, Position) {
         if self.event.kind == EventKind::Perf || context.state == ThreadState::Running {
-            return self.catalog.stacks[stack].frames[0];
+            return (
+                self.catalog.stacks[stack].frames[0],
+                self.catalog.leaf_position(stack),
+            );
         }
-        self.catalog.calling_frame(stack)
+        self.catalog.calling_place(stack)
     }
 
     pub fn own_position(&self, stack: StackId, context: &Context) -> Position {
-        self.catalog.frames[self.own_frame(stack, context)].positions[0]
+        self.own_place(stack, context).1
     }
 
     /// The weight for which any tally is as sure as one sample is: that of a period of bytes, as a

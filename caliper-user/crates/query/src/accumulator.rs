@@ -115,8 +115,11 @@ impl Accumulator {
             wait: batch.wait.get(i).copied().flatten().map(|wait| WaitClass {
                 reason: wait.reason,
                 waker: wait.waker,
+                waker_process: wait.waker_process.map(DataId),
                 clipped: wait.clipped,
-                lengths: Lengths::of(batch.weight[i] / batch.count[i].max(1)),
+                is_idle: batch.idle[i],
+                is_sampled: wait.sampled.is_some(),
+                lengths: Lengths::of(wait.length_ns(batch.weight[i] / batch.count[i].max(1))),
             }),
             data: batch.data.get(i).copied().flatten().map(DataId),
         };

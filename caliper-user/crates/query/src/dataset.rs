@@ -6,7 +6,7 @@ use std::sync::OnceLock;
 use anyhow::Result;
 use caliper_database::store::Depth;
 use caliper_database::{Database, SampleBatch};
-use caliper_model::{HostReading, Note, ProbeMode, Run, Tally};
+use caliper_model::{EventKind, HostReading, Note, ProbeMode, Run, Tally};
 use caliper_plan::CgroupSelection;
 use caliper_profile::catalog::Count;
 use caliper_profile::counters::CounterTotals;
@@ -23,6 +23,7 @@ use crate::loader::Loader;
 use crate::reading_filter::ReadingFilter;
 use crate::sample_columns::sample_rows;
 use crate::selection::Selection;
+use crate::waits::HoldingStacks;
 use crate::{accumulator, summaries};
 
 pub struct Dataset {
@@ -34,6 +35,7 @@ pub struct Dataset {
     runs: Vec<(usize, usize, RunIds)>,
     timeline: OnceLock<Option<Timeline>>,
     depth: Depth,
+    holding: HoldingStacks,
 }
 
 impl Dataset {
@@ -76,9 +78,11 @@ impl Dataset {
             runs,
             timeline: OnceLock::new(),
             depth: selection.depth,
+            holding: HoldingStacks::default(),
         };
         dataset.add_warnings();
         if selection.depth == Depth::Samples {
+            dataset.holding = dataset.find_holding_stacks()?;
             let (contexts, totals) = accumulator::sum(|take| dataset.scan(false, take))?;
             dataset.profile.contexts = contexts;
             dataset.profile.totals = totals;
@@ -87,6 +91,36 @@ impl Dataset {
             dataset.profile.host = host;
         }
         Ok(dataset)
+    }
+
+    /// From all waits, so that no filter changes which are idle.
+    fn find_holding_stacks(&self) -> Result<HoldingStacks> {
+        HoldingStacks::find(&self.catalog, |take| {
+            for (run, entry) in self.runs.iter().zip(self.catalog.runs.values()) {
+                if (entry.run.events.iter()).any(|event| event.kind == EventKind::Waits) {
+                    self.each_batch(run, true, |batch| {
+                        take(batch);
+                        Ok(())
+                    })?;
+                }
+            }
+            Ok(())
+        })
+    }
+
+    /// All the samples of a run, with the catalog's IDs.
+    fn each_batch(
+        &self,
+        (database, index, ids): &(usize, usize, RunIds),
+        with_time_and_cpu: bool,
+        take: impl FnMut(SampleBatch) -> Result<()>,
+    ) -> Result<()> {
+        let complete = |batch: &mut SampleBatch| {
+            ids.renumber(batch)?;
+            self.holding.complete(&self.catalog, &ids.locks, batch);
+            Ok(())
+        };
+        self.databases[*database].each_batch(*index, with_time_and_cpu, complete, take)
     }
 
     pub fn warn(&mut self, kind: &str, message: impl Into<String>) {
@@ -149,7 +183,7 @@ impl Dataset {
         let selected = &self.selection;
         let timed =
             with_time_and_cpu || !selected.time.is_unbounded() || !self.conditions.is_empty();
-        for ((database, index, ids), entry) in self.runs.iter().zip(self.catalog.runs.values()) {
+        for (run, entry) in self.runs.iter().zip(self.catalog.runs.values()) {
             let range = selected.time.in_run(&entry.run);
             let narrow = |mut batch: SampleBatch| {
                 let keep = (0..batch.len()).map(|i| {
@@ -169,12 +203,7 @@ impl Dataset {
                     .then_some(batch)
                     .map_or(Ok(()), &mut take)
             };
-            self.databases[*database].each_batch(
-                *index,
-                timed,
-                |batch| ids.renumber(batch),
-                narrow,
-            )?;
+            self.each_batch(run, timed, narrow)?;
         }
         Ok(())
     }
@@ -218,6 +247,7 @@ impl Queries for Dataset {
                     cgroup: batch.cgroup[i].map(CgroupId),
                     stack: StackId(batch.stack[i]),
                     wait: batch.wait.get(i).copied().flatten(),
+                    is_idle: batch.idle.get(i) == Some(&true),
                 });
             }
             Ok(())

@@ -5,6 +5,8 @@ use caliper_database::SampleBatch;
 use caliper_profile::ids::{CgroupId, DataId, EventId, Id, StackId, ThreadId};
 use rustc_hash::FxHashMap;
 
+use crate::waits::RuntimeLocks;
+
 /// From the IDs of one run to those of the catalog.
 #[derive(Default)]
 pub struct IdMap<I> {
@@ -57,6 +59,7 @@ pub struct RunIds {
     pub threads: IdMap<ThreadId>,
     pub cgroups: IdMap<CgroupId>,
     pub data: IdMap<DataId>,
+    pub locks: RuntimeLocks,
 }
 
 impl RunIds {
@@ -65,6 +68,10 @@ impl RunIds {
         self.stacks.renumber(&mut batch.stack)?;
         self.threads.renumber(&mut batch.thread)?;
         self.cgroups.renumber(batch.cgroup.iter_mut().flatten())?;
+        for wait in batch.wait.iter_mut().flatten() {
+            (self.data).renumber(wait.object.iter_mut().chain(&mut wait.waker_process))?;
+            self.stacks.renumber(&mut wait.waker_stack)?;
+        }
         self.data.renumber(batch.data.iter_mut().flatten())
     }
 }

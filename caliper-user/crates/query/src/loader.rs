@@ -7,7 +7,9 @@ use anyhow::{Context, Result, ensure};
 use caliper_binary::InstructionSet;
 use caliper_database::Database;
 use caliper_database::store::Depth;
-use caliper_model::{self as model, Caveat, Cgroup, Code, EventKind, Language, StackStatus};
+use caliper_model::{
+    self as model, Caveat, Cgroup, Code, DataKind, EventKind, Language, StackStatus,
+};
 use caliper_profile::catalog::*;
 use caliper_profile::identity::{self, Mention};
 use caliper_profile::ids::*;
@@ -17,6 +19,7 @@ use rustc_hash::FxHashMap;
 use crate::id_map::{IdMap, RunIds};
 use crate::selection::{ModuleFilter, Selection};
 use crate::stack_filter::StackFilter;
+use crate::waits::Cues;
 
 #[derive(Default)]
 pub struct Loader {
@@ -99,10 +102,22 @@ impl Loader {
     ) -> Result<()> {
         let run = &database.manifest().runs[index].run;
         let (filter, mut shown) = (&selection.modules, StackFilter::new(selection.frames, run));
-        let frames = self.add_frames((database, index), filter, &mut shown)?;
+        let mut cues = Cues::new(run);
+        let frames = self.add_frames((database, index), filter, |frame, module| {
+            shown.add_frame(frame, module);
+            cues.add_frame(frame, module);
+        })?;
         database.each_row(index, |mut row: model::Stack| {
             let last = frames.get(row.frames[row.frames.len() - 1])?;
             let last_module = self.frames[last.index()].module;
+            let awaited = cues.awaited(&row);
+            if let Some(name) = awaited.name() {
+                let (kind, name, module) = (DataKind::Futex, name.to_owned(), None);
+                (ids.locks).insert(
+                    awaited,
+                    DataId(self.data.intern(Datum { kind, name, module })),
+                );
+            }
             if shown.apply(&mut row) {
                 self.catalog.frames_shown = Some(selection.frames);
             }
@@ -124,6 +139,7 @@ impl Loader {
                 status: row.status,
                 last_module,
                 lacks_runtime_frames: row.lacks_runtime_frames,
+                awaited,
             });
             ids.stacks.insert(row.id, StackId(id));
             Ok(())
@@ -227,7 +243,7 @@ impl Loader {
         &mut self,
         (database, index): StoredRun,
         filter: &ModuleFilter,
-        shown: &mut StackFilter,
+        mut inspect: impl FnMut(&model::Frame, &Module),
     ) -> Result<IdMap<FrameId>> {
         let mut modules = IdMap::default();
         database.each_row(index, |row: model::Module| {
@@ -277,7 +293,7 @@ impl Loader {
                 let own = own_code.get(&(row.module, start));
                 own.or(self.code_ids.get(&(module, start))).copied()
             });
-            shown.add_frame(&row, &self.catalog.modules[module]);
+            inspect(&row, &self.catalog.modules[module]);
             let frame = self.frame(row, module, code);
             frames.insert(stored, FrameId(self.frames.intern(frame)));
             Ok(())

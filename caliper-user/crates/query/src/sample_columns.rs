@@ -6,6 +6,7 @@ use anyhow::{Result, bail};
 use caliper_database::SampleBatch;
 use caliper_database::columns::{booleans, integers, lists, maybe_texts, structs, texts, times};
 use caliper_database::store::rows::NO_CPU;
+use caliper_model::Wait;
 use caliper_profile::catalog::{Catalog, Position};
 use caliper_profile::ids::*;
 use polars::prelude::*;
@@ -45,8 +46,20 @@ const FIRST_COLUMNS: [&str; 29] = [
 /// What the `waits` table has besides.
 const WAIT_COLUMNS: [&str; 5] = ["duration_ns", "reason", "waker_pid", "waker_tid", "clipped"];
 
-/// In both tables these come last, so that no older column moves.
+/// In both tables these come next, so that no older column moves.
 const LATER_COLUMNS: [&str; 2] = ["language", "lacks_runtime_frames"];
+
+/// The last columns of `samples`, and those of `waits`.
+const LAST_COLUMNS: [&[&str]; 2] = [
+    &["reason", "object", "idle"],
+    &[
+        "object",
+        "waker_process",
+        "waker_stack",
+        "idle",
+        "object_kind",
+    ],
+];
 
 pub const POSITION_COLUMNS: [&str; 5] = ["module", "build_id", "function", "file", "line"];
 
@@ -56,7 +69,12 @@ const FRAMES_IN_PIECE: usize = 400_000;
 /// Those of `samples`, or of `waits`, which a condition may use.
 pub fn sample_columns(of_waits: bool) -> impl Iterator<Item = &'static str> {
     let more = of_waits.then_some(WAIT_COLUMNS).into_iter().flatten();
-    FIRST_COLUMNS.into_iter().chain(more).chain(LATER_COLUMNS)
+    let last = LAST_COLUMNS[usize::from(of_waits)].iter().copied();
+    FIRST_COLUMNS
+        .into_iter()
+        .chain(more)
+        .chain(LATER_COLUMNS)
+        .chain(last)
 }
 
 /// The given columns of a batch, in one piece or more.
@@ -66,7 +84,10 @@ pub fn sample_rows<'a>(
     columns: &'a [&str],
 ) -> impl Iterator<Item = Result<DataFrame>> + 'a {
     let mut ends = Vec::new();
-    if columns.contains(&"stack") || columns.contains(&"frames") {
+    if ["stack", "frames", "waker_stack"]
+        .iter()
+        .any(|name| columns.contains(name))
+    {
         let mut frames = 0;
         for (index, &stack) in batch.stack.iter().enumerate() {
             if frames >= FRAMES_IN_PIECE {
@@ -102,7 +123,12 @@ fn column(
         "data" | "data_kind" => data_column(catalog, name, data),
         "duration_ns" => integers(
             name,
-            rows.map(|i| batch.wait.get(i)?.map(|_| batch.weight[i])),
+            rows.map(|i| {
+                batch
+                    .wait
+                    .get(i)?
+                    .map(|wait| wait.length_ns(batch.weight[i]))
+            }),
         ),
         "reason" => maybe_texts(name, waits.map(|wait| Some(wait?.reason.name()))),
         "waker_pid" => integers(name, waits.map(|wait| Some(wait?.waker?.0))),
@@ -111,6 +137,31 @@ fn column(
             name,
             waits.map(|wait| wait.is_some_and(|wait| wait.clipped)),
         ),
+        "object" | "object_kind" | "waker_process" => {
+            let id = |wait: Wait| {
+                if name == "waker_process" {
+                    wait.waker_process
+                } else {
+                    wait.object
+                }
+            };
+            let part = if name == "object_kind" {
+                "data_kind"
+            } else {
+                "data"
+            };
+            data_column(catalog, part, waits.map(|wait| id(wait?).map(DataId)))
+                .with_name(name.into())
+        }
+        "waker_stack" => stack_column(
+            catalog,
+            name,
+            waits.map(|wait| wait?.waker_stack.map(StackId)),
+        )?,
+        "idle" => {
+            let idle = rows.map(|i| batch.wait.get(i)?.map(|_| batch.idle[i]));
+            BooleanChunked::from_iter_options(name.into(), idle).into_column()
+        }
         "time" => times(name, rows.map(|i| batch.time[i])),
         "event" => texts(name, events.map(|event| &event.name)),
         "count" => integers(name, rows.map(|i| batch.count[i])),
@@ -137,14 +188,7 @@ fn column(
             name,
             stacks.map(|id| catalog.stacks[id].lacks_runtime_frames),
         ),
-        "stack" => {
-            // Each distinct stack is spelt once, and its rows share the text.
-            let mut distinct = Interner::default();
-            let indices =
-                IdxCa::from_vec(name.into(), stacks.map(|id| distinct.intern(id)).collect());
-            let spell = |id| catalog.stack_text(catalog.path(id).rev());
-            texts(name, distinct.into_iter().map(spell)).take(&indices)?
-        }
+        "stack" => stack_column(catalog, name, stacks.map(Some))?,
         "frames" => {
             let positions = stacks.clone().flat_map(|id| catalog.positions(id).rev());
             let fields = ["module", "function", "file", "line", "language"]
@@ -154,6 +198,18 @@ fn column(
         }
         _ => bail!("the samples table has no column {name}"),
     })
+}
+
+/// Each distinct stack is spelt once, and its rows share the text.
+fn stack_column(
+    catalog: &Catalog,
+    name: &str,
+    stacks: impl Iterator<Item = Option<StackId>>,
+) -> Result<Column> {
+    let mut distinct = Interner::default();
+    let indices = IdxCa::from_vec(name.into(), stacks.map(|id| distinct.intern(id)).collect());
+    let spell = |id: Option<StackId>| Some(catalog.stack_text(catalog.path(id?).rev()));
+    Ok(maybe_texts(name, distinct.into_iter().map(spell)).take(&indices)?)
 }
 
 /// `host`, `process_id`, `pid`, `tid`, `process` or `thread`.

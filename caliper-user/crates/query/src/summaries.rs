@@ -129,7 +129,7 @@ impl<'a> Totals<'a> {
         };
         let own = || {
             self.each()
-                .map(|(stack, context)| view.own_frame(stack, context))
+                .map(|(stack, context)| view.own_place(stack, context))
         };
         let keys = match summary {
             Summary::Programs => {
@@ -168,16 +168,16 @@ impl<'a> Totals<'a> {
                     activity(),
                     self.of_context("run", run),
                     self.of_context("waker", waker),
+                    self.of_context("process", |context| Some(context.wait?.waker_process?.0)),
                 ]
             }
             Summary::Modules => vec![integers(
                 "module",
-                own().map(|id| catalog.frames[id].module.0),
+                own().map(|(id, _)| catalog.frames[id].module.0),
             )],
-            Summary::Instructions => vec![integers("frame", own().map(|id| id.0))],
+            Summary::Instructions => vec![integers("frame", own().map(|(id, _)| id.0))],
             Summary::Functions | Summary::Statements => {
-                let places: Vec<Position> =
-                    own().map(|id| catalog.frames[id].positions[0]).collect();
+                let places: Vec<Position> = own().map(|(_, at)| at).collect();
                 let mut keys = vec![integers("function", places.iter().map(|at| at.function.0))];
                 if summary == Summary::Statements {
                     keys.push(integers("file", places.iter().map(|at| Some(at.file?.0))));

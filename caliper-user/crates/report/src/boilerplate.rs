@@ -3,6 +3,7 @@
 use caliper_model::Language;
 use caliper_profile::Catalog;
 use caliper_profile::ids::FunctionId;
+use caliper_profile::library::{is_standard, starts_with_any};
 
 /// What starts a process or a thread. Its caller is boilerplate too, under whatever name.
 const STARTERS: [&str; 4] = [
@@ -68,19 +69,6 @@ const KERNEL_PREFIXES: [&str; 11] = [
     "do_el0_svc",
     "invoke_syscall",
 ];
-const LIBRARY_SCOPES: [&str; 6] = [
-    "std::",
-    "core::",
-    "alloc::",
-    "hashbrown::",
-    "__gnu_cxx::",
-    "runtime.",
-];
-
-fn starts_with_any(name: &str, prefixes: &[&str]) -> bool {
-    prefixes.iter().any(|prefix| name.starts_with(prefix))
-}
-
 /// `callee` is the next function of the path.
 pub fn is_boilerplate(language: Language, name: &str, callee: &str) -> bool {
     match language {
@@ -103,26 +91,6 @@ pub fn is_library(catalog: &Catalog, function: FunctionId) -> bool {
     catalog.module_of(function).is_system() || is_standard(catalog.name_of(function))
 }
 
-fn is_standard(name: &str) -> bool {
-    let in_library = |name| starts_with_any(name, &LIBRARY_SCOPES);
-    let Some(rust_type) = name.strip_prefix('<') else {
-        return in_library(name);
-    };
-    // A method of a built-in type is the library's, unless it is of somebody's own trait.
-    let rust_type = rust_type.trim_start_matches('&').trim_start_matches("mut ");
-    let rust_type = rust_type.trim_start_matches('[');
-    match rust_type.split_once(" as ") {
-        Some((plain, of_trait)) if !plain.contains("::") => in_library(of_trait),
-        _ => {
-            in_library(rust_type)
-                || rust_type
-                    .split('>')
-                    .next()
-                    .is_some_and(|of| !of.contains("::"))
-        }
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use itertools::Itertools;
@@ -133,26 +101,6 @@ mod tests {
         let pairs = path.split(';').chain([""]).tuple_windows();
         let kept = pairs.filter(|(name, callee)| !is_boilerplate(Language::Native, name, callee));
         kept.map(|pair| pair.0).join(";")
-    }
-
-    #[test]
-    fn a_rust_method_is_the_librarys_unless_its_type_or_trait_is_the_programs() {
-        for name in [
-            "<u64>::_fmt",
-            "<[hashbrown::control::Tag]>::fill",
-            "<A as core::cmp::PartialEq>::eq",
-            "<&mut alloc::string::String as core::fmt::Write>::f",
-        ] {
-            assert!(is_standard(name), "{name}");
-        }
-        for name in [
-            "<u64 as app::Cost>::of",
-            "<app::Cart as core::fmt::Display>::fmt",
-            "<app::Cart>::total",
-            "stdin_loop",
-        ] {
-            assert!(!is_standard(name), "{name}");
-        }
     }
 
     #[test]

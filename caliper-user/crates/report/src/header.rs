@@ -158,7 +158,14 @@ fn cgroups(filter: &str) -> Option<String> {
 fn sampling(run: &Run, event: &RunEvent) -> String {
     let (name, period) = (&event.name, format_ns(event.period as f64));
     let mut text = match event.unit {
-        _ if event.kind == EventKind::Waits => format!("{name}: every wait of {period} or more"),
+        _ if event.kind == EventKind::Waits => {
+            let more = if event.samples_short_waits {
+                ", and a sample of the rest"
+            } else {
+                ""
+            };
+            format!("{name}: every wait of {period} or more{more}")
+        }
         Unit::Ns => {
             let hertz = (1e10 / event.period.max(1) as f64).round() / 10.0;
             format!("{name} every {period} ({hertz} Hz)")

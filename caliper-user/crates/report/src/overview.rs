@@ -5,6 +5,7 @@ use caliper_model::EventKind;
 use caliper_profile::group::GroupBy;
 use caliper_profile::ids::EventId;
 use caliper_profile::queries::Summarized;
+use caliper_profile::waits::holdups::Holdups;
 use caliper_profile::{Queries, View};
 use itertools::Itertools;
 
@@ -20,6 +21,7 @@ pub fn print(
     style: &Style,
     profile: &dyn Queries,
     views: &[(EventId, Summarized)],
+    holdups: Option<&Holdups>,
 ) -> Result<()> {
     let catalog = &profile.catalog;
     phases::print(page, profile);
@@ -63,7 +65,8 @@ pub fn print(
         if by_process {
             summaries::processes(page, &folding, view)?;
         }
-        if of_waits {
+        if let Some(holdups) = holdups.filter(|_| of_waits) {
+            waits::causes(page, &folding, catalog, holdups);
             waits::longest(page, style, profile, *event)?;
         }
     }

@@ -1,7 +1,7 @@
 //! How far the numbers can be trusted.
 
 use caliper_model::{ALLOCATED, EventKind, LIVE, RunEvent, StackStatus, Tally, Unit};
-use caliper_plan::quantity::format_bytes;
+use caliper_plan::quantity::{format_bytes, format_ns};
 use caliper_profile::catalog::{MeasuredEvent, Module};
 use caliper_profile::ids::{EventId, StackId};
 use caliper_profile::totals::Context;
@@ -149,6 +149,17 @@ impl Quality {
             let text =
                 format!("{waits} more, of {time} in all, were under --min-wait or filtered out");
             self.add("", short.weight > view.total.weight / 20, text);
+        }
+        let sampled = view.sum(|context| context.wait.is_some_and(|wait| wait.is_sampled));
+        if sampled.samples > 0 {
+            let period = view.profile.period(event).max(1);
+            self.remarks.push(format!(
+                "the {} waits under {}, of {} in all, are estimates from {}; --min-wait 0 keeps each one",
+                count(sampled.samples),
+                format_ns(period as f64),
+                span(sampled.weight),
+                counted((sampled.weight / period) as usize, "sample")
+            ));
         }
         let clipped = view.sum(Context::is_clipped);
         if clipped.samples > 0 {

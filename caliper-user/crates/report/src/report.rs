@@ -8,6 +8,7 @@ use caliper_profile::Queries;
 use caliper_profile::ids::ThreadId;
 use caliper_profile::programs::Programs;
 use caliper_profile::queries::Summarized;
+use caliper_profile::waits::holdups::Holdups;
 use serde::Deserialize;
 
 use super::advice::{self, Finding, Subject};
@@ -79,7 +80,7 @@ impl<'a> Report<'a> {
     ) -> Result<()> {
         let (profile, style) = (self.profile, self.style);
         let words = self.source.clone().unwrap_or_default().words;
-        let subject = Subject::new(profile, words);
+        let subject = Subject::new(profile, words)?;
         let (findings, subjects) = (advice::findings(&subject)?, phases::subjects(profile));
         let (best, notes) = (Finding::best(&findings), Notes::of(profile));
         let qualities = subject
@@ -94,7 +95,13 @@ impl<'a> Report<'a> {
             .views
             .into_iter()
             .filter(|(id, _)| subjects.contains(id));
-        let views = Vec::from_iter(views.map(|(id, view)| (id, Summarized::new(profile, view))));
+        let shown = |(id, view)| {
+            (
+                id,
+                Summarized::new(profile, waits::idle::shown(style, id, view)),
+            )
+        };
+        let (views, holdups) = (Vec::from_iter(views.map(shown)), subject.holdups.as_ref());
 
         header::print(page, profile);
         if let Some(load) = host::load(profile) {
@@ -109,7 +116,7 @@ impl<'a> Report<'a> {
         let heap = HeapProfile::of(profile)?;
         match &heap {
             Some(heap) => heap::print_opening(page, heap),
-            None => opening::print(page, style, profile, &views)?,
+            None => opening::print(page, style, profile, &views, holdups)?,
         }
         best.iter().for_each(|best| best.print_briefly(page));
         // Of further events, only bad news is worth a line of the first screen.
@@ -120,7 +127,7 @@ impl<'a> Report<'a> {
         notes.print_first(page);
 
         (heap.iter()).for_each(|heap| heap::print_tables(page, style, heap));
-        overview::print(page, style, profile, &views)?;
+        overview::print(page, style, profile, &views, holdups)?;
         host::details(page, profile);
         body(self, page)?;
 
@@ -229,7 +236,7 @@ impl<'a> Report<'a> {
         let (profile, style) = (self.profile, self.style);
         let events = profile.catalog.events.iter();
         for (id, event) in events.filter(|(_, event)| event.kind != EventKind::Perf) {
-            let view = Summarized::new(profile, profile.view(id));
+            let view = Summarized::new(profile, waits::idle::shown(style, id, profile.view(id)));
             if view.total.samples == 0 {
                 continue;
             }
@@ -238,6 +245,7 @@ impl<'a> Report<'a> {
             }
             let folding = Folding::new(style, &view);
             if event.kind == EventKind::Waits {
+                waits::causes(page, &folding, &profile.catalog, &Holdups::of(profile, id)?);
                 waits::reasons(page, &view)?;
                 waits::lengths(page, &view)?;
                 waits::longest(page, style, profile, id)?;

@@ -84,7 +84,10 @@ impl<'a> Sections<'a> {
     ) -> Vec<(Option<&'a str>, Section<'a>)> {
         let (profile, divide) = (self.profile, self.divider());
         let key = |of: &Context| (program(of.thread), divide(of.thread, of.cgroup));
-        let (parts, base) = (profile.split(event, key), profile.rate_base(event));
+        let (parts, base) = (
+            waits::idle::split_shown(profile, self.style, event, key),
+            profile.rate_base(event),
+        );
         let mut bases = BTreeMap::from_iter(base.iter().flat_map(|&id| profile.split(id, key)));
         let whole = parts.iter().map(|(_, view)| view.total.weight).sum();
         let mut sections = Vec::new();

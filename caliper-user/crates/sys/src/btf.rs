@@ -8,6 +8,7 @@ pub const KERNEL_BTF: &str = "/sys/kernel/btf/vmlinux";
 const MAGIC: u32 = 0xeb9f;
 const STRUCT: u32 = 4;
 const UNION: u32 = 5;
+const TYPEDEF: u32 = 8;
 /// How deep anonymous members and typedefs may nest.
 const MAX_NESTING: u32 = 16;
 /// How many members one search may look at; the kernel's largest struct has a few hundred.
@@ -18,6 +19,7 @@ pub struct Btf<'a> {
     /// Type N is at index N - 1.
     types: Vec<Type<'a>>,
     structs: FxHashMap<&'a [u8], u32>,
+    tracepoints: Vec<&'a [u8]>,
 }
 
 #[derive(Clone, Copy)]
@@ -56,6 +58,7 @@ impl<'a> Btf<'a> {
             strings: section(4)?,
             types: Vec::new(),
             structs: FxHashMap::default(),
+            tracepoints: Vec::new(),
         };
         while !rest.is_empty() {
             let name = word(rest, 0)?;
@@ -83,9 +86,16 @@ impl<'a> Btf<'a> {
             if kind == STRUCT {
                 let id = btf.types.len() as u32;
                 btf.structs.entry(btf.string(name)).or_insert(id);
+            } else if kind == TYPEDEF {
+                (btf.tracepoints).extend(btf.string(name).strip_prefix(b"btf_trace_"));
             }
         }
         Ok(btf)
+    }
+
+    /// Whether a program can be typed for the tracepoint.
+    pub fn has_tracepoint(&self, name: &str) -> bool {
+        self.tracepoints.contains(&name.as_bytes())
     }
 
     /// The offset in bits of `struct.field.field`.

@@ -28,6 +28,7 @@ pub mod procfs;
 pub mod ptrace;
 pub mod signals;
 pub mod spawn;
+pub mod system_calls;
 pub mod terminal;
 pub mod uprobe;
 pub mod user;

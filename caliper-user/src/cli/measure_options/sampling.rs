@@ -104,7 +104,7 @@ impl SamplingOptions {
             (request.metrics).extend(EventName::parse_list(list).context("-m")?);
         }
         if let Some(text) = &self.min_wait {
-            request.min_wait_ns = parse_min_wait(text).context("--min-wait")?;
+            request.min_wait_ns = Some(parse_min_wait(text).context("--min-wait")?);
         }
         request.max_slowdown = match &self.max_slowdown {
             Some(text) => MaxSlowdown::parse(text).context("--max-slowdown")?,

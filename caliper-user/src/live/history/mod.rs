@@ -115,7 +115,7 @@ impl History {
                 stack: Some(sample.stack),
                 is_running: sample.state == ThreadState::Running,
             };
-            self.open.entry(context).or_default().count(sample.weight);
+            *self.open.entry(context).or_default() += sample.tally();
         }
         let stacks = rows.stacks.iter().map(|row| row.frames.len().div_ceil(16));
         self.new_rows += stacks.sum::<usize>() + rows.frames.len() + rows.modules.len();

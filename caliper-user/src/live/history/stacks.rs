@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use caliper_model::{self as model, FrameId, Segment, StackId, StackStatus};
-use caliper_profile::catalog::{Module, calling_index};
+use caliper_profile::catalog::Module;
+use caliper_profile::library::{Call, calling_index};
 use caliper_profile::runtimes::folding::{Role, fold};
 use caliper_profile::runtimes::frames::Frames;
 use rustc_hash::FxHashSet;
@@ -106,14 +107,18 @@ impl Stacks {
         let own = if is_running {
             0
         } else {
-            calling_index(&frames, |&frame| &*frame.module)
+            calling_index(frames.iter().flat_map(|frame| {
+                frame.positions.iter().map(|at| Call {
+                    module: &frame.module,
+                    function: (self.functions.get(at.function))
+                        .map_or("", |function| &function.name),
+                    file: at.file.as_deref(),
+                })
+            }))
         };
         Path {
             positions: frames.iter().flat_map(|frame| &frame.positions).collect(),
-            own: frames[..own]
-                .iter()
-                .map(|frame| frame.positions.len())
-                .sum(),
+            own,
             is_cut_short: !matches!(stack.status, StackStatus::Complete | StackStatus::NotWalked),
         }
     }

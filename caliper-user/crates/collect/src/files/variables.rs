@@ -31,6 +31,8 @@ pub struct Variable<'a> {
     pub key: (u64, bool),
     pub name: &'a [u8],
     pub is_in_file: bool,
+    /// How far into a variable the address is, and the variable's size. `None` for a section.
+    pub place: Option<(u64, u64)>,
 }
 
 impl Variables {
@@ -65,10 +67,8 @@ impl Variables {
             .find(|(range, ..)| range.contains(&address))?;
         let symbols = &self.table.symbols;
         let before = &symbols[..symbols.partition_point(|symbol| symbol.address <= address)];
-        let (key, name) = match before
-            .last()
-            .filter(|symbol| address - symbol.address < symbol.size)
-        {
+        let symbol = (before.last()).filter(|symbol| address - symbol.address < symbol.size);
+        let (key, name) = match symbol {
             Some(symbol) => ((symbol.address, true), self.table.name(symbol)),
             None => ((range.start, false), section.as_bytes()),
         };
@@ -76,6 +76,7 @@ impl Variables {
             key,
             name,
             is_in_file: *is_in_file,
+            place: symbol.map(|symbol| (address - symbol.address, symbol.size)),
         })
     }
 }

@@ -2,16 +2,14 @@
 
 use caliper_base::text;
 use caliper_common::detail::{FaultAddress, memory};
-use caliper_model::{Data, DataId, DataKind};
+use caliper_model::{DataId, DataKind};
 use caliper_symbolize::demangle::demangle;
 use rustc_hash::FxHashMap;
 
+use super::data::{DataRows, MAX_ENTRIES, variables_at};
 use crate::event::until_zero;
 use crate::files::{CodeFile, Variable};
 use crate::process::AddressSpace;
-
-/// Past this many the table is emptied, and what comes again gets a new ID.
-const MAX_ENTRIES: usize = 7 << 13;
 
 #[derive(PartialEq, Eq, Hash)]
 enum Key {
@@ -22,16 +20,15 @@ enum Key {
 #[derive(Default)]
 pub struct FaultRecorder {
     ids: FxHashMap<Key, DataId>,
-    last_id: DataId,
-    new_rows: Vec<Data>,
 }
 
 impl FaultRecorder {
-    pub fn take_rows(&mut self) -> Vec<Data> {
-        std::mem::take(&mut self.new_rows)
-    }
-
-    pub fn identify(&mut self, fault: &FaultAddress, space: &AddressSpace) -> DataId {
+    pub fn identify(
+        &mut self,
+        fault: &FaultAddress,
+        space: &AddressSpace,
+        rows: &mut DataRows,
+    ) -> DataId {
         if self.ids.len() >= MAX_ENTRIES {
             self.ids.clear();
         }
@@ -50,21 +47,11 @@ impl FaultRecorder {
                 (_, memory::UNMAPPED) => (DataKind::Unmapped, "[unmapped]".into()),
                 _ => (DataKind::Mapping, "[unknown]".into()),
             };
-            let module = variable.and_then(|(file, _)| file.mapped.path().file_name());
-            let module = module.map(|name| text::from_bytes(name.as_encoded_bytes()));
-            self.last_id += 1;
-            self.new_rows.push(Data {
-                id: self.last_id,
-                kind,
-                name,
-                module,
-            });
-            self.last_id
+            rows.add(kind, name, variable.map(|(file, _)| file))
         })
     }
 }
 
-/// A file's data lies at a fixed distance from its code, which is next to it on one side.
 fn variable<'a>(
     fault: &FaultAddress,
     space: &'a AddressSpace,
@@ -75,13 +62,7 @@ fn variable<'a>(
     ) {
         return None;
     }
-    space.around(fault.address).find_map(|code| {
-        let file = code.file.as_deref()?;
-        let (binary, variables) = file.variables()?;
-        let distance = fault.address.wrapping_sub(code.range.start);
-        let variable = variables.at(binary.address_of(code.offset)?.wrapping_add(distance))?;
-        // The library has been closed, and its place taken.
-        let is_gone = variable.is_in_file && fault.memory == memory::ANONYMOUS;
-        (!is_gone).then_some((file, variable))
-    })
+    // The library may have been closed, and its place taken.
+    let is_gone = |variable: &Variable| variable.is_in_file && fault.memory == memory::ANONYMOUS;
+    variables_at(fault.address, space).find(|(_, variable)| !is_gone(variable))
 }

@@ -4,10 +4,11 @@ use caliper_model::{self as model, CgroupId, RunEvent, StackStatus, ThreadId, Th
 use caliper_plan::{Plan, Sampler};
 use caliper_sys::clock::Epoch;
 
+use super::data::DataRows;
 use super::faults::FaultRecorder;
-use super::wait_reasons::Reasons;
+use super::waits::WaitRecorder;
 use crate::batch::Batch;
-use crate::event::Sample;
+use crate::event::{Sample, Waking};
 use crate::process::Image;
 use crate::stack::{FrameInterner, StackInterner, Unwound, precise};
 
@@ -25,8 +26,9 @@ pub struct SampleRecorder {
     samplers: Vec<(Sampler, RunEvent)>,
     stacks: StackInterner,
     faults: FaultRecorder,
-    /// Read when the first wait needs them.
-    reasons: Option<Reasons>,
+    data: DataRows,
+    /// It reads the kernel's symbols, so it is made when the first wait needs it.
+    waits: Option<WaitRecorder>,
     new_rows: Vec<model::Sample>,
 }
 
@@ -37,23 +39,62 @@ impl SampleRecorder {
             samplers: plan.samplers().map(with_totals).collect(),
             stacks: StackInterner::new(),
             faults: FaultRecorder::default(),
-            reasons: None,
+            data: DataRows::default(),
+            waits: None,
             new_rows: Vec::new(),
         }
     }
 
     pub fn reject(&mut self, sample: &Sample) {
         let (_, totals) = &mut self.samplers[usize::from(sample.sampler)];
-        totals.filtered.count(sample.weight);
+        totals.filtered += sample.tally();
     }
 
     pub fn keep(&mut self, row: model::Sample) {
         let (_, totals) = &mut self.samplers[usize::from(row.event)];
-        totals.kept.count(row.weight);
+        totals.kept += row.tally();
         self.new_rows.push(row);
     }
 
-    /// The row is not kept yet.
+    pub fn record(
+        &mut self,
+        sample: &Sample,
+        user: Unwound,
+        of: Attribution,
+        frames: &mut FrameInterner,
+    ) {
+        let (image, epoch) = (of.image, of.epoch);
+        let row = self.describe(sample, user, of, frames);
+        let (Some(wait), Some(waits)) = (&sample.wait, &mut self.waits) else {
+            return self.keep(row);
+        };
+        let rows = waits.rows(
+            (wait, &sample.kernel_frames),
+            row,
+            (image, epoch),
+            &mut self.data,
+        );
+        rows.for_each(|row| self.keep(row));
+    }
+
+    /// `user` is the stack of the thread that had the CPU, if that is measured.
+    pub fn add_waker(
+        &mut self,
+        waking: &Waking,
+        user: Option<(&Image, Unwound)>,
+        time_ns: u64,
+        frames: &mut FrameInterner,
+    ) {
+        let intern = |kernel: &[u64], is_thread: bool| {
+            let user = user.as_ref().filter(|_| is_thread);
+            let user = user.map(|(image, user)| (user, *image, time_ns));
+            self.stacks.intern(kernel, false, user, frames)
+        };
+        let waits = self.waits.get_or_insert_with(WaitRecorder::new);
+        waits.add_waker((waking, time_ns), &mut self.data, intern);
+    }
+
+    /// The row is not kept yet, and lacks what is particular to a wait.
     pub fn describe(
         &mut self,
         sample: &Sample,
@@ -69,7 +110,7 @@ impl SampleRecorder {
             user.status,
             StackStatus::CopyTruncated | StackStatus::NotWalked
         );
-        totals.kernel_walked += u64::from(was_walked && !user.was_copied);
+        totals.kernel_walked += u64::from(was_walked && !user.was_copied) * sample.tally().samples;
 
         let precise = sample.precise_address.map(|address| {
             let [kernel, frames] = precise::with_leaf(address, &sample.kernel_frames, &user.frames);
@@ -77,12 +118,10 @@ impl SampleRecorder {
             kernel
         });
         let mut kernel = precise.as_deref().unwrap_or(&sample.kernel_frames);
-        let wait = sample.wait.as_ref().map(|wait| {
-            let reasons = self.reasons.get_or_insert_with(Reasons::read);
-            kernel = reasons.own_frames(kernel);
-            reasons.describe(sample, wait)
-        });
-        let is_running = sample.state == ThreadState::Running;
+        if sample.wait.is_some() {
+            kernel = (self.waits.get_or_insert_with(WaitRecorder::new)).own_frames(kernel);
+        }
+        let is_running = sample.state == ThreadState::Running && sample.wait.is_none();
         let ns_per_count = match sampler.kind {
             kind if kind.iterates_tasks() => is_running.then_some(1.0),
             _ => sampler.event.ns_per_count,
@@ -102,17 +141,22 @@ impl SampleRecorder {
             cgroup: of.cgroup,
             stack: self
                 .stacks
-                .intern(kernel, is_running, &user, (of.image, time_ns), frames),
-            wait,
-            data: (sample.fault.as_ref())
-                .map(|fault| self.faults.identify(fault, of.image.space())),
+                .intern(kernel, is_running, Some((&user, of.image, time_ns)), frames),
+            wait: None,
+            data: (sample.fault.as_ref()).map(|fault| {
+                self.faults
+                    .identify(fault, of.image.space(), &mut self.data)
+            }),
         }
     }
 
     /// The batch must have the source's totals already.
     pub fn fill(&mut self, batch: &mut Batch) {
         batch.rows.samples = std::mem::take(&mut self.new_rows);
-        batch.rows.data = self.faults.take_rows();
+        batch.rows.data = self.data.take();
+        batch
+            .notes
+            .extend(self.waits.as_ref().and_then(WaitRecorder::note));
         self.stacks.fill(batch);
         for (event, (_, own)) in batch.events.iter_mut().zip(&self.samplers) {
             event.combine(own, u64::saturating_add);

@@ -125,13 +125,23 @@ impl Sender {
                 if is_past(7) =>
             {
                 self.statistics.update(sample.sampler.into(), |totals| {
-                    totals.lost.count(sample.weight)
+                    totals.lost += sample.tally()
                 });
                 return None;
             }
-            Kind::Thread(_, ThreadEvent::WaitBegan(_)) if is_past(7) => return None,
+            Kind::Thread(_, ThreadEvent::WaitBegan(_)) | Kind::Waking(_) if is_past(7) => {
+                return None;
+            }
+            Kind::Waking(waking) => {
+                let user = waking
+                    .user
+                    .as_mut()
+                    .map_or(0, |(_, stack)| fit_stack(stack));
+                8 * waking.kernel_frames.len() + user
+            }
             Kind::Thread(_, ThreadEvent::Sample(sample) | ThreadEvent::Allocation(sample, _)) => {
-                8 * sample.kernel_frames.len() + fit_stack(&mut sample.user_stack)
+                let wait = sample.wait.as_deref().map_or(0, size_of_val);
+                8 * sample.kernel_frames.len() + fit_stack(&mut sample.user_stack) + wait
             }
             Kind::Thread(_, ThreadEvent::WaitBegan(stack)) => fit_stack(stack),
             Kind::Thread(..) if is_past(8) => {

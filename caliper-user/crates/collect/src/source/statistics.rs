@@ -69,6 +69,7 @@ fn describe(sampler: &Sampler, phase: Option<&String>) -> RunEvent {
         rate_of: sampler.rate_of.clone(),
         precise: sampler.event.precise,
         data_addresses: sampler.data_addresses,
+        samples_short_waits: sampler.kind.samples_short_waits(),
         period: sampler.period,
         variation: sampler.variation,
         ..RunEvent::default()

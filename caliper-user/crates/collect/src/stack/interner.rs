@@ -28,13 +28,13 @@ impl StackInterner {
         }
     }
 
-    /// The kernel's leaf is a return address like the rest, unless the thread `is_running`.
+    /// The kernel's leaf is a return address like the rest, unless the thread `is_running`. The user
+    /// frames come with their image and their time.
     pub fn intern(
         &mut self,
         kernel: &[u64],
         is_running: bool,
-        user: &Unwound,
-        (image, time_ns): (&Image, u64),
+        user: Option<(&Unwound, &Image, u64)>,
         frames: &mut FrameInterner,
     ) -> StackId {
         let stack = &mut self.scratch;
@@ -46,7 +46,7 @@ impl StackInterner {
         // The kernel stops there, so the frames between these and the user's may be missing.
         let status = if kernel.len() == MAX_KERNEL_FRAMES {
             StackStatus::TooDeep
-        } else {
+        } else if let Some((user, image, time_ns)) = user {
             let mut runtime = user.runtime.iter().peekable();
             for (depth, &address) in user.frames.iter().enumerate() {
                 let mut is_replaced = false;
@@ -60,7 +60,10 @@ impl StackInterner {
             }
             stack.extend(runtime.map(|placed| frames.of_runtime(placed)));
             user.status
+        } else {
+            StackStatus::NotWalked
         };
+        let lacks_runtime_frames = user.is_some_and(|(user, ..)| user.lacks_runtime_frames);
         if stack.is_empty() {
             stack.push(frames.unknown(0));
         }
@@ -73,7 +76,7 @@ impl StackInterner {
         }
         let seed = self
             .seed
-            .wrapping_add(2 * status as u64 + u64::from(user.lacks_runtime_frames));
+            .wrapping_add(2 * status as u64 + u64::from(lacks_runtime_frames));
         let digest = xxhash_rust::xxh3::xxh3_128_with_seed(bytemuck::cast_slice(stack), seed);
         *self.ids.entry(digest).or_insert_with(|| {
             self.last_id += 1;
@@ -82,7 +85,7 @@ impl StackInterner {
                 id,
                 frames,
                 status,
-                lacks_runtime_frames: user.lacks_runtime_frames,
+                lacks_runtime_frames,
             });
             id
         })

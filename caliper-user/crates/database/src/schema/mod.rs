@@ -183,7 +183,7 @@ impl Stored for Sample {
         Ok(vec![
             times("time", rows.iter().map(|row| row.time)),
             integers("event", rows.iter().map(|row| row.event)),
-            integers("count", rows.iter().map(|_| 1)),
+            integers("count", rows.iter().map(|row| row.tally().samples)),
             integers("weight", rows.iter().map(|row| row.weight)),
             integers("cpu_ns", rows.iter().map(|row| row.cpu_ns)),
             integers("state", rows.iter().map(|row| row.state as u8)),
@@ -196,6 +196,18 @@ impl Stored for Sample {
             integers("waker_tid", waits().map(|wait| Some(wait?.waker?.1))),
             integers("clipped", waits().map(|wait| Some(u8::from(wait?.clipped)))),
             integers("data_id", rows.iter().map(|row| row.data)),
+            integers(
+                "uninterruptible",
+                waits().map(|wait| Some(u8::from(wait?.is_uninterruptible))),
+            ),
+            integers("object_id", waits().map(|wait| wait?.object)),
+            integers("waker_process_id", waits().map(|wait| wait?.waker_process)),
+            integers("waker_stack_id", waits().map(|wait| wait?.waker_stack)),
+            integers("held_ns", waits().map(|wait| wait?.held_ns)),
+            integers(
+                "sampled_ns",
+                waits().map(|wait| Some(wait?.sampled?.length_ns)),
+            ),
         ])
     }
 }

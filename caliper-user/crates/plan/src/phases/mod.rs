@@ -29,7 +29,7 @@ pub struct Request {
     /// The same for each of [`PHASE_OPTIONS`].
     pub phase_specs: [Vec<Spec>; PHASE_OPTIONS.len()],
     pub metrics: Vec<EventName>,
-    pub min_wait_ns: u64,
+    pub min_wait_ns: Option<u64>,
     pub max_slowdown: MaxSlowdown,
     pub switch_interval: Duration,
 }
@@ -41,7 +41,7 @@ impl Default for Request {
             specs: Vec::new(),
             phase_specs: Default::default(),
             metrics: Vec::new(),
-            min_wait_ns: 1_000_000,
+            min_wait_ns: None,
             max_slowdown: MaxSlowdown::default(),
             switch_interval: Duration::from_secs(1),
         }

@@ -304,7 +304,7 @@ fn note_differences(profiles: [&Profile; 2], remarks: &mut Remarks) {
             .iter()
             .find(|event| event.kind == EventKind::Waits);
         waits
-            .map(|event| event.period.to_string())
+            .map(|event| format!("{} {}", event.period, event.samples_short_waits))
             .unwrap_or_default()
     }) {
         let message = "the sides did not keep the same waits";

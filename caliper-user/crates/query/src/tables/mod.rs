@@ -11,7 +11,7 @@ use std::cell::LazyCell;
 use anyhow::Result;
 use caliper_database::SampleBatch;
 use caliper_database::store::Depth;
-use caliper_model::{EventKind, Unit};
+use caliper_model::{EventKind, Unit, Wait};
 use caliper_profile::View;
 use caliper_profile::catalog::MeasuredEvent;
 use caliper_profile::queries::Summarized;
@@ -139,7 +139,9 @@ impl Table {
         let mut given = false;
         dataset.scan(true, |mut batch| {
             if self == Self::Waits {
-                let waits = (0..batch.len()).map(|i| matches!(batch.wait.get(i), Some(Some(_))));
+                let is_whole =
+                    |i| matches!(batch.wait.get(i), Some(Some(Wait { sampled: None, .. })));
+                let waits = (0..batch.len()).map(is_whole);
                 batch.retain(&waits.collect::<Vec<_>>());
             }
             if !batch.is_empty() {

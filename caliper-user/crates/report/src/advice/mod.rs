@@ -12,6 +12,7 @@ mod rerun;
 mod runtimes;
 mod subject;
 mod time;
+mod waits;
 
 use std::io::Write;
 
@@ -33,6 +34,7 @@ pub fn findings(subject: &Subject) -> Result<Vec<Finding>> {
         .iter()
         .any(|finding| finding.rule == code::HOT_SPOT_RULE);
     found.extend(runtimes::findings(subject, has_hot_spot)?);
+    found.extend(waits::findings(subject));
     found.extend(time::findings(subject));
     found.extend(host::findings(subject));
     found.extend(counts::findings(subject)?);

@@ -3,6 +3,7 @@
 use anyhow::Result;
 use caliper_model::Language::{self, *};
 use caliper_model::{EventKind, Tally, ThreadState};
+use caliper_profile::awaited::Awaited;
 use caliper_profile::ids::{FunctionId, Items, StackId};
 use caliper_profile::queries::Summarized;
 use caliper_profile::runtimes::machinery::{Part, part};
@@ -112,7 +113,7 @@ pub fn findings(subject: &Subject, has_hot_spot: bool) -> Result<Vec<Finding>> {
         return Ok(Vec::new());
     }
     let parts = Parts::new(catalog);
-    let mut found = Vec::from_iter(global_lock(subject, &parts));
+    let mut found = Vec::from_iter(global_lock(subject));
     if let Some(view) = subject.cpu() {
         found.extend((RULES.iter()).filter_map(|rule| rule.check(subject, view, &parts)));
         if !has_hot_spot {
@@ -205,27 +206,15 @@ impl Rule {
     }
 }
 
-/// The language whose global lock a blocked thread waits for.
-fn awaited_lock(parts: &Parts, stack: StackId) -> Option<Language> {
-    let catalog = parts.catalog;
-    if let Some(entry) = parts.entry(stack, Part::GlobalLock) {
-        return parts.language(entry);
-    }
-    // A stripped CPython has no name for that function, but its other locks are semaphores.
-    let mut path = catalog.path(stack).peekable();
-    let mut is_condition = false;
-    while let Some(function) = path.next_if(|&id| catalog.module_of(id).is_system()) {
-        is_condition |= catalog.name_of(function).contains("pthread_cond_timedwait");
-    }
-    (parts.language(path.next()?)).filter(|&language| is_condition && language == Python)
-}
-
-fn global_lock(subject: &Subject, parts: &Parts) -> Option<Finding> {
+fn global_lock(subject: &Subject) -> Option<Finding> {
     let view = (subject.of_kind(EventKind::WallClock)).or(subject.of_kind(EventKind::Waits))?;
     let blocked = view
         .pairs()
         .filter(|row| row.1.state == ThreadState::Blocked);
-    let waits = blocked.filter_map(|(stack, _, of)| Some((awaited_lock(parts, stack)?, stack, of)));
+    let waits = blocked.filter_map(|(stack, _, of)| match view.catalog.stacks[stack].awaited {
+        Awaited::GlobalLock(language) => Some((language, stack, of)),
+        _ => None,
+    });
     let waits = Vec::from_iter(waits);
     let (language, total) = *ranked(waits.iter().map(|row| (row.0, row.2))).first()?;
     let wanted = total.weight.saturating_add(subject.running_ns(view)?);

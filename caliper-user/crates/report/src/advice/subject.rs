@@ -1,8 +1,10 @@
 //! What the rules look at, and how they spell evidence and commands.
 
+use anyhow::Result;
 use caliper_base::text::{shell_words, sql_literal};
 use caliper_model::{EventKind, Tally, ThreadState};
 use caliper_profile::ids::{EventId, FunctionId};
+use caliper_profile::waits::holdups::Holdups;
 use caliper_profile::{Queries, View};
 use itertools::{Itertools, chain};
 use serde::Serialize;
@@ -33,23 +35,30 @@ pub struct Subject<'a> {
     pub views: Vec<(EventId, View<'a>)>,
     /// The databases and filters, as a shell would take them.
     pub(super) source: Vec<String>,
+    /// Of the event of waits, if there is one.
+    pub holdups: Option<Holdups<'a>>,
     cpu: Option<View<'a>>,
 }
 
 impl<'a> Subject<'a> {
-    pub fn new(profile: &'a dyn Queries, source: Vec<String>) -> Self {
+    pub fn new(profile: &'a dyn Queries, source: Vec<String>) -> Result<Self> {
         let events = profile.catalog.events.iter();
         let views = Vec::from_iter(events.map(|(id, _)| (id, profile.view(id))));
         let timed = views.iter().find(|(_, view)| view.cpu_ns > 0);
         let parts = timed.map(|&(id, _)| profile.split(id, |of| of.state == ThreadState::Running));
         let mut parts = parts.into_iter().flatten();
         let cpu = parts.find_map(|(is_running, view)| is_running.then_some(view));
-        Self {
+        let waits = views
+            .iter()
+            .find(|(_, view)| view.event.kind == EventKind::Waits);
+        let holdups = waits.map(|(id, _)| Holdups::of(profile, *id)).transpose()?;
+        Ok(Self {
             profile,
             views,
             source,
+            holdups,
             cpu,
-        }
+        })
     }
 
     /// The samples that stand for CPU time.

@@ -3,9 +3,10 @@
 use std::collections::HashMap;
 
 use caliper_base::text::sql_literal;
-use caliper_model::{EventKind, Run, Tally, ThreadState, WaitReason};
+use caliper_model::{EventKind, Run, Tally, ThreadState};
 use caliper_profile::View;
-use caliper_profile::ids::{FunctionId, ProcessId, StackId};
+use caliper_profile::ids::ProcessId;
+use caliper_profile::totals::Context;
 use caliper_profile::view::{ranked, sum};
 use itertools::Itertools;
 
@@ -20,7 +21,6 @@ const CHURN: f64 = 0.2;
 const IDLE: f64 = 0.25;
 const STARVED: f64 = 0.2;
 const BLOCKED: f64 = 0.5;
-const WAITING: f64 = 0.1;
 /// In a shorter time, starting up explains any share.
 const LEAST_NS: u64 = 200_000_000;
 
@@ -30,8 +30,6 @@ pub fn findings(subject: &Subject) -> Vec<Finding> {
         churn(subject),
         (wall.or(waits)).map_or_else(|| idle(subject), |view| starved(subject, view)),
         wall.and_then(|view| blocked(subject, view)),
-        waits.and_then(|view| lock_waits(subject, view)),
-        waits.and_then(|view| disk_waits(subject, view)),
     ];
     found.into_iter().flatten().collect()
 }
@@ -99,7 +97,9 @@ fn idle(subject: &Subject) -> Option<Finding> {
 }
 
 fn starved(subject: &Subject, view: &View) -> Option<Finding> {
-    let queued = view.sum(|context| context.state == ThreadState::Runnable);
+    // Any wake-up takes a moment, even with CPUs to spare.
+    let is_short = |context: &Context| context.wait.is_some_and(|wait| wait.is_sampled);
+    let queued = view.sum(|context| context.state == ThreadState::Runnable && !is_short(context));
     let running = subject.running_ns(view)?;
     let wanted = queued.weight.saturating_add(running);
     (queued.samples >= FEW_SAMPLES && fraction(queued.weight, wanted) >= STARVED).then(|| Finding {
@@ -125,62 +125,5 @@ fn blocked(subject: &Subject, view: &View) -> Option<Finding> {
         evidence: vec![format!("{} of the threads' time: {}", percent(total.weight, whole), subject.leading(&rows, whole))],
         advice: "Idle workers are no problem. If these threads have work to do, find out why they wait and who ends each wait.",
         next: subject.measure(Some("offcpu"), &[]),
-    })
-}
-
-/// Waits as a share of the runs' length, which passes 1 if many threads wait at once.
-fn waiting(subject: &Subject, rows: &[(FunctionId, Tally)]) -> Option<(f64, Vec<String>)> {
-    let covered = (subject.profile.runs()).map(|run| subject.profile.selection.time.covered(run));
-    let elapsed: f64 = covered
-        .map(|time| (time.end - time.start) as f64 * 1e3)
-        .sum();
-    let (total, elapsed) = (sum(rows), elapsed as u64);
-    let evidence = vec![
-        format!(
-            "{} waits took {} in all, in a run of {}",
-            count(total.samples),
-            span(total.weight),
-            span(elapsed)
-        ),
-        format!("in {}", subject.leading(rows, total.weight)),
-    ];
-    let share = fraction(total.weight, elapsed);
-    (total.samples > 0 && share >= WAITING).then_some((share.min(1.0), evidence))
-}
-
-/// A condition variable or a join waits on a futex too, but not because anything is contended.
-fn lock_waits(subject: &Subject, view: &View) -> Option<Finding> {
-    const TAKING: [&str; 5] = ["mutex", "Mutex", "rwlock", "lll_lock_wait", "rwsem_down"];
-    let catalog = view.catalog;
-    const CONDITIONS: [&str; 3] = ["cond_", "ondvar", "condition_variable"];
-    let has = |stack: StackId, parts: &[&str]| {
-        let mut names = catalog.path(stack).map(|id| catalog.name_of(id));
-        names.any(|name| parts.iter().any(|part| name.contains(part)))
-    };
-    let rows = view.rank_call_sites(|stack, context| {
-        let is_futex = (context.wait).is_some_and(|wait| wait.reason == WaitReason::Lock);
-        is_futex && has(stack, &TAKING) && !has(stack, &CONDITIONS)
-    });
-    waiting(subject, &rows).map(|(share, evidence)| Finding {
-        rule: "lock-waits",
-        title: "Threads wait for each other's locks",
-        share,
-        evidence,
-        advice: "The waker is the thread that held the lock. Do less while holding it, or split it into several.",
-        next: subject.report(&["--where", "reason = 'lock'"]),
-    })
-}
-
-fn disk_waits(subject: &Subject, view: &View) -> Option<Finding> {
-    let rows = view.rank_call_sites(|_, context| {
-        (context.wait).is_some_and(|wait| wait.reason == WaitReason::Disk)
-    });
-    waiting(subject, &rows).map(|(share, evidence)| Finding {
-        rule: "disk-waits",
-        title: "Threads wait for the disk",
-        share,
-        evidence,
-        advice: "Read and write in larger pieces, sync less often, or overlap the I/O with other work.",
-        next: subject.report(&["--where", "reason = 'disk'"]),
     })
 }

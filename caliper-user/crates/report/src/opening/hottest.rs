@@ -1,7 +1,7 @@
 //! The few functions that a report opens with.
 
 use anyhow::Result;
-use caliper_model::{EventKind, Tally};
+use caliper_model::Tally;
 use caliper_profile::ids::{EventId, FunctionId};
 use caliper_profile::programs::Programs;
 use caliper_profile::queries::{Summarized, Summary};
@@ -61,10 +61,7 @@ pub fn print(page: &mut Page, style: &Style, view: &Summarized) -> Result<()> {
             place: place(function, own).or(module).unwrap_or_default(),
         }
     });
-    let label = match view.event.kind {
-        EventKind::Waits => "Waiting in",
-        _ => "Hottest",
-    };
+    let label = "Hottest";
     lines::print(page, catalog, label, lines.collect());
     match rows.first() {
         None => {

@@ -8,9 +8,11 @@ use caliper_model::EventKind;
 use caliper_profile::Profile;
 use caliper_profile::ids::EventId;
 use caliper_profile::queries::Summarized;
+use caliper_profile::waits::holdups::Holdups;
 
 use crate::page::{Page, Tone};
 use crate::style::Style;
+use crate::waits;
 
 const NO_WAITS: &str = "There are no waits: the target never left its CPU for as long as --min-wait, or was filtered out.";
 const NO_SAMPLES: &str = "There are no samples: the target was idle, filtered out, or shorter than one period. A shorter period (-s 100us) may catch it.";
@@ -21,6 +23,7 @@ pub fn print(
     style: &Style,
     profile: &Profile,
     views: &[(EventId, Summarized)],
+    holdups: Option<&Holdups>,
 ) -> Result<()> {
     let mut sampled = views.iter().filter(|(_, view)| view.total.samples > 0);
     let first = sampled.next();
@@ -30,6 +33,12 @@ pub fn print(
     page.gap();
     hottest::print_most_called(page, profile);
     match (first, views.first()) {
+        (Some((event, view)), _)
+            if let Some(holdups) = holdups.filter(|_| view.event.kind == EventKind::Waits) =>
+        {
+            let folds_idle = waits::idle::is_folded(profile, style, *event);
+            waits::opening::print(page, &profile.catalog, holdups, folds_idle);
+        }
         (Some((_, view)), _) => hottest::print(page, style, view)?,
         (None, Some((_, view)))
             if profile.totals.is_empty() && profile.selection.typed.is_empty() =>

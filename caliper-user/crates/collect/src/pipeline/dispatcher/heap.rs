@@ -5,6 +5,7 @@ use caliper_model::{ProcessId, ThreadId, ThreadState};
 
 use super::Dispatcher;
 use crate::event::{HeapEvent, ProcessEvent, ReportedStack, Sample, Task, UserStack};
+use crate::record::SampleRecorder;
 use crate::source::{Feedback, Novelty};
 use crate::stack::Unwound;
 
@@ -20,7 +21,13 @@ impl Dispatcher {
         let mut user = self.unwind(&mut sample.user_stack, id, task, time_ns);
         let caller = return_address.wrapping_sub(1);
         user.leave_leaf(self.table.images()[id].space().at(caller).map(|_| caller));
-        let row = self.describe(&sample, user, (id, thread), task, time_ns);
+        let row = self.record(
+            SampleRecorder::describe,
+            &sample,
+            user,
+            (id, thread),
+            (task, time_ns),
+        );
         let is_mapping = sample
             .fault
             .is_some_and(|data| data.memory == memory::ANONYMOUS);
@@ -89,7 +96,13 @@ impl Dispatcher {
                 status: stack.status,
                 ..Unwound::MISSING
             };
-            let row = self.describe(&sample, user, (id, thread), &task, time_ns);
+            let row = self.record(
+                SampleRecorder::describe,
+                &sample,
+                user,
+                (id, thread),
+                (&task, time_ns),
+            );
             self.heap.report(id, &stack, row);
         }
     }

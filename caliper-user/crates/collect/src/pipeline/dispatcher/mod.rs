@@ -6,18 +6,18 @@ mod heap;
 use std::sync::Arc;
 
 use caliper_common::record::ImageKey;
-use caliper_model::{self as model, FrameId, Note, ProcessId, ThreadId};
+use caliper_model::{FrameId, Note, ProcessId, ThreadId};
 use caliper_plan::Plan;
 use caliper_sys::clock::Epoch;
 use caliper_unwind::Cache;
 use rustc_hash::FxHashMap;
 
 use crate::batch::Batch;
-use crate::event::{Event, Kind, ProcessEvent, Sample, Task, ThreadEvent, UserStack};
+use crate::event::{Event, Kind, ProcessEvent, Sample, Task, ThreadEvent, UserStack, Waking};
 use crate::host::HostMonitor;
 use crate::process::{Cgroups, Change, Image, ProcessTable};
 use crate::record::{
-    Attribution, CountRecorder, HeapRecorder, SampleRecorder, ThreadRecorder, WaitRecorder,
+    Attribution, CountRecorder, EarlyStacks, HeapRecorder, SampleRecorder, ThreadRecorder,
 };
 use crate::source::{EventSource, Feedback, HitOwner};
 use crate::stack::{FrameInterner, ProcessRuntimes, Unwinder, Unwound};
@@ -40,7 +40,7 @@ pub struct Dispatcher {
     frames: FrameInterner,
     threads: ThreadRecorder,
     samples: SampleRecorder,
-    waits: WaitRecorder,
+    early_stacks: EarlyStacks,
     counts: CountRecorder,
     heap: HeapRecorder,
     /// How many times events were lost since the last cut.
@@ -60,7 +60,7 @@ impl Dispatcher {
     ) -> Self {
         Self {
             samples: SampleRecorder::new(&plan),
-            waits: WaitRecorder::new(plan.limits().waits),
+            early_stacks: EarlyStacks::new(plan.limits().waits),
             heap: HeapRecorder::new(plan.heap().is_some_and(|heap| heap.max_slowdown.is_some())),
             plan,
             source,
@@ -118,6 +118,7 @@ impl Dispatcher {
                     self.runtimes.learn(id, functions, time_ns);
                 }
             }
+            Kind::Waking(waking) => self.handle_waking(*waking, time_ns),
             Kind::Heap(event) => self.handle_heap_event(event, time_ns),
             Kind::Tick => {}
         }
@@ -232,8 +233,13 @@ impl Dispatcher {
         match (event, thread.flatten()) {
             (ThreadEvent::Sample(mut sample), Some(thread)) => {
                 let user = self.unwind(&mut sample.user_stack, id, &task, time_ns);
-                let row = self.describe(&sample, user, (id, thread), &task, time_ns);
-                self.samples.keep(row);
+                self.record(
+                    SampleRecorder::record,
+                    &sample,
+                    user,
+                    (id, thread),
+                    (&task, time_ns),
+                );
             }
             (ThreadEvent::Allocation(sample, return_address), Some(thread)) => {
                 self.handle_allocation((sample, return_address), (id, thread), &task, time_ns);
@@ -243,7 +249,7 @@ impl Dispatcher {
             }
             (ThreadEvent::WaitBegan(mut stack), Some(_)) => {
                 let user = self.unwind(&mut stack, id, &task, time_ns);
-                self.waits.begin(id, task.tid, time_ns, user);
+                self.early_stacks.begin(id, task.tid, time_ns, user);
             }
             (ThreadEvent::Counts(counts), Some(_)) => self.counts.add(id, &counts),
             (ThreadEvent::FirstHit(key, caller), thread) => {
@@ -261,14 +267,26 @@ impl Dispatcher {
         }
     }
 
-    fn describe(
+    fn handle_waking(&mut self, mut waking: Waking, time_ns: u64) {
+        let user = waking.user.take().and_then(|(task, mut stack)| {
+            let id = self.table.find(&task, time_ns);
+            let image = &self.table.images()[id];
+            let is_ready = image.is_measured() && !image.is_in_exec();
+            is_ready.then(|| (id, self.unwind(&mut stack, id, &task, time_ns)))
+        });
+        let user = user.map(|(id, user)| (&self.table.images()[id], user));
+        (self.samples).add_waker(&waking, user, time_ns, &mut self.frames);
+    }
+
+    /// Hands a sample to a method of its recorder.
+    fn record<T>(
         &mut self,
+        method: fn(&mut SampleRecorder, &Sample, Unwound, Attribution, &mut FrameInterner) -> T,
         sample: &Sample,
         user: Unwound,
         (id, thread): (ProcessId, ThreadId),
-        task: &Task,
-        time_ns: u64,
-    ) -> model::Sample {
+        (task, time_ns): (&Task, u64),
+    ) -> T {
         self.table.require_row(id);
         self.gathered_bytes += size_of::<FrameId>() * (user.frames.len() + user.runtime.len());
         let attribution = Attribution {
@@ -278,7 +296,13 @@ impl Dispatcher {
             time_ns,
             epoch: self.table.epoch(),
         };
-        (self.samples).describe(sample, user, attribution, &mut self.frames)
+        method(
+            &mut self.samples,
+            sample,
+            user,
+            attribution,
+            &mut self.frames,
+        )
     }
 
     fn unwind(
@@ -289,7 +313,7 @@ impl Dispatcher {
         time_ns: u64,
     ) -> Unwound {
         if let UserStack::Earlier { time_ns } = *stack {
-            return self.waits.stack(id, task.tid, time_ns);
+            return self.early_stacks.stack(id, task.tid, time_ns);
         }
         if let Some(leaf) = stack.leaf() {
             self.table.ensure_mapped(id, task, leaf, time_ns);

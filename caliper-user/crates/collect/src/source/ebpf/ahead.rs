@@ -4,9 +4,9 @@ use caliper_common::record::Header;
 use caliper_plan::Plan;
 use rustc_hash::FxHashMap;
 
-/// A timer can interrupt the task iterator in the middle of a sample. Beyond that, what is left over is
-/// of a sample that was lost.
-const MAX_UNFINISHED: usize = 3;
+/// A context switch, a wake-up and a timer can each interrupt the task iterator, or one another, in the
+/// middle of a sample. Beyond that, what is left over is of a sample that was lost.
+const MAX_UNFINISHED: usize = 4;
 /// A thread that samples an allocation can be preempted by others that do.
 const MAX_UNFINISHED_ALLOCATIONS: usize = 32;
 

@@ -7,6 +7,7 @@ use caliper_common::heap::Request;
 use caliper_common::probe::FirstHit;
 use caliper_common::record::{self, CgroupMade, Header, Lifecycle, flag, kind};
 use caliper_common::runtime;
+use caliper_common::wait::Wait;
 use caliper_model::{StackStatus, ThreadState};
 use caliper_plan::{Plan, SamplerKind};
 use caliper_sys::host::page_size;
@@ -17,7 +18,7 @@ use super::ahead::Ahead;
 use super::runtime_parts::{RuntimeParts, pieces};
 use crate::event::{
     Arguments, Event, Exec, HeapEvent, Kind, NewFunction, Past, ProcessEvent, RuntimeStack, Sample,
-    Task, ThreadEvent, Usage, UserStack, Wait, sampled_weight, until_zero,
+    Task, ThreadEvent, Usage, UserStack, Waking, sampled_weight, until_zero,
 };
 use crate::source::split::split;
 
@@ -96,6 +97,15 @@ impl Decoder {
             is_kernel_thread: has(flag::KERNEL_THREAD),
             is_new_child: has(flag::NEW_CHILD),
         };
+        if has(flag::WAKING) {
+            let stack = self.user_stack(&head, user)?;
+            return Some(Kind::Waking(Box::new(Waking {
+                cpu: head.header.cpu,
+                thread: split(detail)?.0,
+                kernel_frames: pod_collect_to_vec(kernel),
+                user: (head.image.pid != 0).then_some((task, stack)),
+            })));
+        }
         let event = if has(flag::FIRST_HIT) {
             let (hit, _) = split::<FirstHit>(record)?;
             ThreadEvent::FirstHit(
@@ -114,26 +124,22 @@ impl Decoder {
                 (_, true) => ThreadState::Runnable,
                 _ => ThreadState::Running,
             };
-            // The size of a detail tells its type.
-            let off_cpu = try_pod_read_unaligned::<OffCpu>(detail).ok();
-            let is_wait = matches!(
-                self.kinds.get(usize::from(head.sampler))?,
-                SamplerKind::Waits { .. }
-            );
-            let wait = off_cpu.filter(|_| is_wait).map(|detail| Wait {
-                start_ns: detail.start_ns,
-                is_clipped: has(flag::CLIPPED),
-                is_for_io: has(flag::IO_WAIT),
-                waker: (detail.waker_pid != 0).then_some((detail.waker_pid, detail.waker_tid)),
-                waker_frames: detail.waker_frames,
-            });
+            // The size of a detail tells its type, but for those of one word.
+            let is_wall_clock =
+                *self.kinds.get(usize::from(head.sampler))? == SamplerKind::WallClock;
+            let word = try_pod_read_unaligned::<u64>(detail).ok();
+            let off_cpu = word
+                .filter(|_| is_wall_clock)
+                .map(bytemuck::cast::<_, OffCpu>);
+            let wait = try_pod_read_unaligned::<Wait>(detail).ok();
+            let last_cpu = (wait.map(|wait| wait.cpu)).or(off_cpu.map(|detail| detail.cpu as u32));
             let mut sample = Box::new(Sample {
                 sampler: head.sampler,
                 weight: head.weight,
-                cpu: off_cpu.map_or(head.header.cpu, |detail| detail.cpu as u32),
+                cpu: last_cpu.unwrap_or(head.header.cpu),
                 state,
                 kernel_frames: pod_collect_to_vec(kernel),
-                user_stack: match off_cpu.filter(|_| has(flag::CONTINUED)) {
+                user_stack: match wait.filter(|_| has(flag::CONTINUED)) {
                     Some(detail) => UserStack::Earlier {
                         time_ns: detail.begun_ns,
                     },
@@ -141,7 +147,7 @@ impl Decoder {
                 },
                 wait: wait.map(Box::new),
                 fault: try_pod_read_unaligned(detail).ok().map(Box::new),
-                precise_address: try_pod_read_unaligned(detail).ok(),
+                precise_address: word.filter(|_| !is_wall_clock),
             });
             match try_pod_read_unaligned::<Request>(detail) {
                 Ok(request) => {

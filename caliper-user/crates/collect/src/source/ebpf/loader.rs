@@ -15,18 +15,22 @@ use caliper_sys::{clock, cpus, procfs};
 
 use super::counting::reads_counter_times;
 use super::object::{OBJECT, Plain};
-use super::{preallocation, programs};
+use super::{preallocation, programs, system_calls};
 use crate::process::args_limit;
 
 /// Parts of the names of fields that a kernel has only if it keeps scheduler statistics, schedules
-/// by cgroup, has uprobes, or is not real-time.
-const OPTIONAL: [&str; 6] = [
+/// by cgroup, has uprobes, is not real-time, or has IPv6, Unix sockets or `epoll` built in.
+const OPTIONAL: [&str; 10] = [
     ".sched_info.",
     "cfs_",
     ".group_node",
     ".utask",
     "uprobe_",
     ".mmap_lock.",
+    "_v6_",
+    "unix_",
+    "eventpoll.",
+    "epitem.",
 ];
 
 /// Any number of threads can be preempted while each samples an allocation, but seldom are so many.
@@ -53,6 +57,9 @@ pub fn load(plan: &Plan, launches: bool) -> Result<Loaded> {
         loader.map_max_entries("WORKSPACES", slot::COUNT);
     } else {
         loader.map_max_entries("WAITS", 1);
+    }
+    if config.walks_on_resuming == 1 || !iterates_tasks(plan) {
+        loader.map_max_entries("EARLY_STACKS", 1);
     }
     let nodes = super::loaded_tables::most_nodes(plan.limits().kernel_tables);
     loader.map_max_entries("NODES", nodes);
@@ -86,7 +93,7 @@ pub fn load(plan: &Plan, launches: bool) -> Result<Loaded> {
             "`caliper info` says what this host and user can do",
         )
     })?;
-    programs::attach_all(&mut ebpf, plan, config.reads_run_queues == 1)?;
+    programs::attach_all(&mut ebpf, plan, &config)?;
     Ok(Loaded(ebpf, ring_names))
 }
 
@@ -114,7 +121,8 @@ fn configure(plan: &Plan, launches: bool) -> Result<Config> {
         None => cpus.div_ceil(rings).next_power_of_two().clamp(4, 16),
     };
     let has_probes = mode.is_some() || plan.heap().is_some();
-    let offsets = kernel_offsets(data_addresses || has_probes || iterates_tasks(plan))?;
+    let (offsets, has_resumption) =
+        kernel_types(data_addresses || has_probes || iterates_tasks(plan))?;
     let of_queues = [
         offsets.task_run_delay,
         offsets.task_queue_node,
@@ -156,18 +164,26 @@ fn configure(plan: &Plan, launches: bool) -> Result<Config> {
         runtimes: plan.runtimes.into(),
         reads_run_queues: (!of_queues.contains(&0)).into(),
         accounts_since_ns: bytemuck::cast(accounts_since_ns),
+        walks_on_resuming: has_resumption.into(),
+        samples_short_waits: plan
+            .samplers()
+            .any(|sampler| sampler.kind.samples_short_waits())
+            .into(),
+        system_calls: system_calls::table(plan),
         offsets,
     })
 }
 
-fn kernel_offsets(with_extras: bool) -> Result<Offsets> {
+/// With whether the kernel has a tracepoint at which a thread resumes.
+fn kernel_types(with_extras: bool) -> Result<(Offsets, bool)> {
     let resolve = || {
         let file = std::fs::read(KERNEL_BTF)?;
         let btf = Btf::parse(&file)?;
-        Offsets::resolve(with_extras, |path| match btf.bit_offset(path) {
+        let offsets = Offsets::resolve(with_extras, |path| match btf.bit_offset(path) {
             Err(_) if OPTIONAL.iter().any(|part| path.contains(part)) => Ok(0),
             found => found,
-        })
+        });
+        offsets.map(|offsets| (offsets, btf.has_tracepoint(programs::RESUMPTION)))
     };
     resolve().map_err(|error| {
         failure(

@@ -29,6 +29,7 @@ mod runtime_parts;
 mod runtime_uploader;
 mod side_band;
 mod source;
+mod system_calls;
 mod target;
 mod task_iterator;
 mod unwind_tables;

@@ -6,6 +6,7 @@ use anyhow::{Context, Result};
 use aya::programs::{BtfTracePoint, Iter, PerfEvent, ProgramError, RawTracePoint};
 use aya::{Btf, Ebpf};
 use caliper_base::error::failure;
+use caliper_common::config::Config;
 use caliper_plan::{Plan, SamplerKind};
 use caliper_sys::bpf;
 
@@ -13,7 +14,7 @@ use super::object::descriptor;
 use super::run_queues;
 
 /// The tracepoint at which a thread leaves the scheduler, in recent kernels.
-const RESUMPTION: &str = "sched_exit_tp";
+pub const RESUMPTION: &str = "sched_exit_tp";
 
 /// The link of the task iterator, for a sampler that has one.
 pub fn link_iterator(ebpf: &Ebpf, kind: SamplerKind) -> Result<Option<OwnedFd>> {
@@ -32,8 +33,8 @@ fn iterator_of(kind: SamplerKind) -> Option<&'static str> {
 }
 
 /// The sampling programs and the iterators are only loaded.
-pub fn attach_all(ebpf: &mut Ebpf, plan: &Plan, reads_run_queues: bool) -> Result<()> {
-    let of_queues = reads_run_queues.then_some(run_queues::PROGRAM);
+pub fn attach_all(ebpf: &mut Ebpf, plan: &Plan, config: &Config) -> Result<()> {
+    let of_queues = (config.reads_run_queues == 1).then_some(run_queues::PROGRAM);
     for name in ["sample"].into_iter().chain(of_queues) {
         let sample: &mut PerfEvent = program(ebpf, name)?;
         sample.load().map_err(|error| refused(name, error))?;
@@ -50,7 +51,9 @@ pub fn attach_all(ebpf: &mut Ebpf, plan: &Plan, reads_run_queues: bool) -> Resul
         if sampler.kind != SamplerKind::WallClock {
             attach(ebpf, "sched_waking", "sched_waking")?;
             attach_typed(ebpf, &btf, "switch_waits", "sched_switch")?;
-            if_present(attach_typed(ebpf, &btf, "resume_waits", RESUMPTION));
+            if config.walks_on_resuming == 1 {
+                attach_typed(ebpf, &btf, "resume_waits", RESUMPTION)?;
+            }
         }
     }
     if !plan.counters.is_empty() {

@@ -302,7 +302,7 @@ impl Reader {
         };
         match &kind {
             Kind::Thread(task, _) if task.main_stack != 0 => followed.insert(task.key.pid),
-            Kind::Thread(..) | Kind::NewFunctions(_) | Kind::Heap(_) => {}
+            Kind::Thread(..) | Kind::Waking(_) | Kind::NewFunctions(_) | Kind::Heap(_) => {}
             Kind::Process(ProcessEvent::Freed { key, .. }) => drop(self.exits.remove(&key.pid)),
             _ if is_late => return None,
             Kind::Process(ProcessEvent::ExecBegan { pid, .. }) if !followed.contains(*pid) => {

@@ -71,7 +71,7 @@ pub fn spawn(
 ) -> Result<Handle> {
     let (turns, turned) = crossbeam_channel::unbounded();
     let (done, outcome) = crossbeam_channel::bounded(1);
-    if let SamplerKind::Waits { min_ns } = sampler.kind {
+    if let SamplerKind::Waits { min_ns, .. } = sampler.kind {
         windows.open(window::WAITS, index, min_ns)?;
     }
     let iterator = TaskIterator {

@@ -1,4 +1,8 @@
-//! Waits, one by one.
+//! Waits: the longest, which are idle, and what holds work up.
+
+pub mod holdups;
+pub mod idle;
+pub mod releases;
 
 use std::cmp::Reverse;
 
@@ -9,14 +13,20 @@ use crate::ids::{EventId, RunId};
 use crate::queries::{Queries, Sample};
 
 /// The longest selected waits of an event, longest first.
-pub fn longest(queries: &dyn Queries, event: EventId, most: usize) -> Result<Vec<Sample>> {
+pub fn longest(
+    queries: &dyn Queries,
+    event: EventId,
+    most: usize,
+    with_idle: bool,
+) -> Result<Vec<Sample>> {
     let mut found = Vec::new();
     let trim = |found: &mut Vec<Sample>| {
         found.sort_by_key(|wait| Reverse(wait.tally.weight / wait.tally.samples.max(1)));
         found.truncate(most);
     };
     queries.each_sample(event, &mut |sample| {
-        found.extend(sample.wait.map(|_| sample));
+        let is_whole = sample.wait.is_some_and(|wait| wait.sampled.is_none());
+        found.extend((is_whole && (with_idle || !sample.is_idle)).then_some(sample));
         if found.len() / 2 > most.max(1024) {
             trim(&mut found);
         }

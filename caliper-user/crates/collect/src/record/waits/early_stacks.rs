@@ -1,11 +1,12 @@
-//! Keeps the user stack of a wait until it ends: only as the thread leaves its CPU can that be read.
+//! Keeps the user stack of a wait until it ends, where the kernel can read it only as the thread
+//! leaves its CPU.
 
 use caliper_model::ProcessId;
 use lru::LruCache;
 
 use crate::stack::Unwound;
 
-pub struct WaitRecorder {
+pub struct EarlyStacks {
     /// By image and thread ID, each with the time that it began.
     stacks: LruCache<(ProcessId, u32), (u64, Unwound)>,
     bytes: usize,
@@ -16,7 +17,7 @@ fn memory(stack: &Unwound) -> usize {
     128 + stack.memory()
 }
 
-impl WaitRecorder {
+impl EarlyStacks {
     pub fn new(most_bytes: usize) -> Self {
         Self {
             stacks: LruCache::unbounded(),

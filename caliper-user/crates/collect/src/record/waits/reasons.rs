@@ -2,26 +2,39 @@
 
 use std::ops::Range;
 
-use caliper_model::{ThreadState, Wait, WaitReason};
-
-use crate::event::{self, Sample};
+use caliper_model::WaitReason;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Cue {
+pub enum Cue {
     Says(WaitReason),
     /// The thread waited for any of several things, so the reason is whichever came.
     Poll,
     /// The waker let go of one of the kernel's own locks.
     Unlock,
-    /// The stack was taken as the thread resumed, by a program that this called.
+    /// The stack was taken by a program that this called.
     Tracing,
+    /// What lies beyond it was only interrupted.
+    Interrupt,
+    /// It delivers the packets that this host sends to itself.
+    Delivering,
+    Sending,
 }
 
 /// How the names of the telling functions begin.
-const CUES: [(Cue, &str); 8] = [
+const CUES: [(Cue, &str); 11] = [
     (
         Cue::Tracing,
-        "bpf_trace_run1 __bpf_trace_sched_exit __traceiter_sched_exit",
+        "bpf_trace_run1 __bpf_trace_sched_exit __traceiter_sched_exit __bpf_trace_sched_wak \
+         __traceiter_sched_wak",
+    ),
+    (
+        Cue::Interrupt,
+        "asm_sysvec_ asm_common_interrupt fred_extint el0_interrupt el1_interrupt",
+    ),
+    (Cue::Delivering, "process_backlog"),
+    (
+        Cue::Sending,
+        "__dev_queue_xmit ip_finish_output ip6_finish_output",
     ),
     (
         Cue::Unlock,
@@ -88,9 +101,13 @@ impl Reasons {
     }
 
     /// The innermost that says anything.
-    fn cue(&self, return_addresses: &[u64]) -> Option<Cue> {
-        let mut frames = return_addresses.iter().take_while(|&&address| address != 0);
-        frames.find_map(|&address| self.cue_at(address).filter(|&cue| cue != Cue::Tracing))
+    pub fn cue(&self, return_addresses: &[u64]) -> Option<Cue> {
+        (self.cues(return_addresses))
+            .find(|cue| matches!(cue, Cue::Says(_) | Cue::Poll | Cue::Unlock))
+    }
+
+    fn cues(&self, return_addresses: &[u64]) -> impl Iterator<Item = Cue> {
+        return_addresses.iter().filter_map(|&at| self.cue_at(at))
     }
 
     fn cue_at(&self, return_address: u64) -> Option<Cue> {
@@ -99,36 +116,34 @@ impl Reasons {
         (return_address <= range.end).then_some(*cue)
     }
 
-    /// The kernel frames of a wait, without those of the program that took them.
-    pub fn own_frames<'a>(&self, frames: &'a [u64]) -> &'a [u64] {
-        let is_tracing = |&address: &u64| self.cue_at(address) == Some(Cue::Tracing);
-        &frames[frames
-            .iter()
-            .rposition(is_tracing)
-            .map_or(0, |last| last + 1)..]
+    /// Without the frames of the program that took them, and those that an interrupt came upon.
+    pub fn own_frames<'a>(&self, frames: &'a [u64], ends_at_interrupt: bool) -> &'a [u64] {
+        let is = |cue| move |&address: &u64| self.cue_at(address) == Some(cue);
+        let interrupt = frames.iter().position(is(Cue::Interrupt));
+        let frames = &frames[..interrupt
+            .filter(|_| ends_at_interrupt)
+            .map_or(frames.len(), |at| at + 1)];
+        let tracing = frames.iter().rposition(is(Cue::Tracing));
+        &frames[tracing.map_or(0, |last| last + 1)..]
     }
 
-    pub fn describe(&self, sample: &Sample, wait: &event::Wait) -> Wait {
-        let is_blocked = sample.state == ThreadState::Blocked;
-        let reason = match (
-            self.cue(&sample.kernel_frames),
-            self.cue(&wait.waker_frames),
-        ) {
-            _ if !is_blocked => WaitReason::Runqueue,
-            _ if wait.is_for_io => WaitReason::Disk,
-            (_, Some(Cue::Unlock)) => WaitReason::Lock,
-            // Many runtimes sleep by letting a wait for a lock time out.
-            (Some(Cue::Says(WaitReason::Lock)), Some(Cue::Says(WaitReason::Sleep))) => {
-                WaitReason::Sleep
-            }
-            (Some(Cue::Says(reason)), _) | (Some(Cue::Poll), Some(Cue::Says(reason))) => reason,
-            _ => WaitReason::Other,
-        };
-        Wait {
-            reason,
-            waker: wait.waker.filter(|_| is_blocked),
-            clipped: wait.is_clipped,
+    /// Whether a waker is delivering a packet that its thread has just sent.
+    pub fn is_sending_locally(&self, own_frames: &[u64]) -> bool {
+        let mut cues = self.cues(own_frames);
+        cues.any(|cue| cue == Cue::Delivering) && cues.any(|cue| cue == Cue::Sending)
+    }
+}
+
+/// Of a blocked thread, from its own cue and its waker's.
+pub fn reason(own: Option<Cue>, of_waker: Option<Cue>) -> WaitReason {
+    match (own, of_waker) {
+        (_, Some(Cue::Unlock)) => WaitReason::Lock,
+        // Many runtimes sleep by letting a wait for a lock time out.
+        (Some(Cue::Says(WaitReason::Lock)), Some(Cue::Says(WaitReason::Sleep))) => {
+            WaitReason::Sleep
         }
+        (Some(Cue::Says(reason)), _) | (Some(Cue::Poll), Some(Cue::Says(reason))) => reason,
+        _ => WaitReason::Other,
     }
 }
 
@@ -145,5 +160,16 @@ mod tests {
             [WaitReason::Pipe, WaitReason::Network].map(|reason| Some(Cue::Says(reason)));
         assert_eq!(cues, [None, pipe, pipe, None, network]);
         assert!(Reasons::parse("0 t pipe_read\n0 T vfs_read\n").0.is_empty());
+    }
+
+    #[test]
+    fn a_packet_is_the_threads_own_unless_an_interrupt_delivers_it() {
+        let symbols = "10 t bpf_trace_run1\n20 t process_backlog\n30 t asm_sysvec_call_function\n\
+            40 t __dev_queue_xmit\n50 T _etext\n";
+        let reasons = Reasons::parse(symbols);
+        let (sent, interrupted) = ([0x11, 0x21, 0x41], [0x11, 0x21, 0x31, 0x41]);
+        assert!(reasons.is_sending_locally(reasons.own_frames(&sent, true)));
+        assert_eq!(reasons.own_frames(&interrupted, true), [0x21, 0x31]);
+        assert!(!reasons.is_sending_locally(&[0x21, 0x31]));
     }
 }

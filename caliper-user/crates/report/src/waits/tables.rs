@@ -1,21 +1,24 @@
-//! Waits: why, how long, and who ended them.
+//! The tables of waits: why, for what, how long, and who ended them.
 
 use std::collections::BTreeMap;
 
 use anyhow::Result;
+use caliper_model::Tally;
 use caliper_plan::quantity::format_ns;
-use caliper_profile::ids::{EventId, ThreadId};
+use caliper_profile::ids::{DataId, EventId, ThreadId};
 use caliper_profile::queries::{Summarized, Summary};
 use caliper_profile::totals::Lengths;
+use caliper_profile::waits::holdups::Holdups;
 use caliper_profile::{Catalog, Queries, waits};
-use itertools::chain;
+use itertools::{Itertools, chain};
 
-use super::folding::Folding;
-use super::grid::{Cell, Grid, Kind, titled};
-use super::numbers::{count, span};
-use super::page::{Page, Tone};
-use super::style::Style;
-use super::summaries::{flat, tally_cells, tally_columns};
+use super::{idle, words};
+use crate::folding::Folding;
+use crate::grid::{Cell, Grid, Kind, titled};
+use crate::numbers::{count, others, span};
+use crate::page::{Page, Tone};
+use crate::style::Style;
+use crate::summaries::{flat, tally_cells, tally_columns};
 
 const BAR_WIDTH: u64 = 40;
 const REASON: (&str, Kind) = ("Reason", Kind::Text);
@@ -33,6 +36,62 @@ pub fn reasons(page: &mut Page, view: &Summarized) -> Result<()> {
     }
     grid.print(page);
     Ok(())
+}
+
+/// With the idle ones last.
+pub fn causes(page: &mut Page, folding: &Folding, catalog: &Catalog, holdups: &Holdups) {
+    for (heading, is_idle) in [
+        ("Waiting That Holds Work Up", false),
+        ("Idle Waiting", true),
+    ] {
+        let mut groups = Vec::from_iter(
+            holdups
+                .0
+                .iter()
+                .filter(|group| group.kind.is_idle == is_idle),
+        );
+        let whole: Tally = groups.iter().map(|group| group.tally).sum();
+        let rest = folding
+            .inside(whole.weight)
+            .split_off(&mut groups, |group| group.tally);
+        if groups.is_empty() {
+            continue;
+        }
+        page.heading(heading);
+        let figures = titled(Kind::Number, ["Time", "Waits", "Threads"]);
+        let words = [
+            ("Process", Kind::Text),
+            ("Waiting for", Kind::Path),
+            ("In", Kind::Function),
+            ("Ended by", Kind::Function),
+        ];
+        let mut grid = Grid::new(chain(figures, words));
+        for group in groups {
+            grid.row(
+                [
+                    span(group.tally.weight),
+                    count(group.tally.samples),
+                    count(group.threads.len() as u64),
+                    group.kind.program.to_owned(),
+                    words::object(catalog, group),
+                    words::site(catalog, group),
+                    words::waker(catalog, group).unwrap_or_default(),
+                ]
+                .map(Cell::from),
+            );
+        }
+        if !rest.is_empty() {
+            let tally: Tally = rest.iter().map(|group| group.tally).sum();
+            let cells = [
+                span(tally.weight),
+                count(tally.samples),
+                String::new(),
+                others(rest.len()),
+            ];
+            grid.row(cells.map(Cell::faint));
+        }
+        grid.print(page);
+    }
 }
 
 pub fn lengths(page: &mut Page, view: &Summarized) -> Result<()> {
@@ -69,10 +128,17 @@ pub fn wakers(page: &mut Page, folding: &Folding, view: &Summarized) -> Result<(
     let columns = [REASON, pid, tid, ("Woken by", Kind::Text)];
     flat(page, folding, view, "Waker", columns, rows, |key| {
         let reason = key.context.activity();
+        let process = key.context.wait.and_then(|wait| wait.waker_process);
+        let name = name(
+            view.catalog,
+            key.context.thread,
+            key.context.waker(),
+            process,
+        );
         let Some((pid, tid)) = key.context.waker() else {
-            return [reason, "", "", "(no thread)"].map(Into::into);
+            return [reason, "", "", name.unwrap_or("(no thread)")].map(Into::into);
         };
-        let name = name(view.catalog, key.context.thread, (pid, tid));
+        let name = name.unwrap_or_default();
         [reason, &pid.to_string(), &tid.to_string(), name].map(Into::into)
     });
     Ok(())
@@ -84,7 +150,11 @@ pub fn longest(
     profile: &dyn Queries,
     event: EventId,
 ) -> Result<()> {
-    let (catalog, rows) = (&profile.catalog, waits::longest(profile, event, style.top)?);
+    let with_idle = !idle::is_folded(profile, style, event);
+    let (catalog, rows) = (
+        &profile.catalog,
+        waits::longest(profile, event, style.top, with_idle)?,
+    );
     if rows.is_empty() {
         return Ok(());
     }
@@ -102,7 +172,13 @@ pub fn longest(
     for (row, wait) in rows.iter().filter_map(|row| Some((row, row.wait?))) {
         let thread = &catalog.threads[row.thread];
         let start = catalog.runs[catalog.process_of(row.thread).run].run.start;
-        let waker = |(pid, tid)| format!("{tid} {}", name(catalog, row.thread, (pid, tid)));
+        let tid = wait.waker.map(|(_, tid)| tid.to_string());
+        let name = name(
+            catalog,
+            row.thread,
+            wait.waker,
+            wait.waker_process.map(DataId),
+        );
         grid.row([
             span(row.tally.weight / row.tally.samples.max(1)).into(),
             Cell::toned(if wait.clipped { "clipped" } else { "" }, Tone::Warm),
@@ -110,7 +186,7 @@ pub fn longest(
             wait.reason.name().into(),
             thread.tid.to_string().into(),
             (&thread.name).into(),
-            wait.waker.map(waker).unwrap_or_default().into(),
+            chain(tid.as_deref(), name).join(" ").into(),
             (catalog.name_of(catalog.call_site(row.stack).function)).into(),
         ]);
     }
@@ -118,7 +194,15 @@ pub fn longest(
     Ok(())
 }
 
-/// Of the waker of a thread.
-fn name(catalog: &Catalog, thread: ThreadId, waker: (u32, u32)) -> &str {
-    waits::waker_name(catalog, catalog.process_of(thread).run, waker).unwrap_or("(not measured)")
+/// Of the waker of a thread: its own if it was measured, and else its process's.
+fn name(
+    catalog: &Catalog,
+    thread: ThreadId,
+    ids: Option<(u32, u32)>,
+    process: Option<DataId>,
+) -> Option<&str> {
+    let run = catalog.process_of(thread).run;
+    (ids.and_then(|ids| waits::waker_name(catalog, run, ids)))
+        .or(process.map(|id| catalog.data[id].name.as_str()))
+        .or(ids.map(|_| "(not measured)"))
 }
