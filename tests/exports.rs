@@ -24,14 +24,14 @@ fn example() -> Recording {
 }
 
 /// Scripts depend on these, so a name may be added to a list but never taken from it.
-const COLUMNS: [(&str, &str); 16] = [
+const COLUMNS: [(&str, &str); 19] = [
     (
         "samples",
-        "time,host,event,count,weight,unit,cpu_ns,state,cpu,process_id,pid,tid,process,thread,cgroup,container,pod,namespace,module,build_id,function,file,line,address,stack,stack_status,data,data_kind,language,lacks_runtime_frames",
+        "time,host,event,count,weight,unit,cpu_ns,state,cpu,process_id,pid,tid,process,thread,cgroup,container,pod,namespace,module,build_id,function,file,line,address,stack,stack_status,data,data_kind,language,lacks_runtime_frames,reason,object,idle",
     ),
     (
         "waits",
-        "time,host,event,count,weight,unit,cpu_ns,state,cpu,process_id,pid,tid,process,thread,cgroup,container,pod,namespace,module,build_id,function,file,line,address,stack,stack_status,data,data_kind,duration_ns,reason,waker_pid,waker_tid,clipped,language,lacks_runtime_frames",
+        "time,host,event,count,weight,unit,cpu_ns,state,cpu,process_id,pid,tid,process,thread,cgroup,container,pod,namespace,module,build_id,function,file,line,address,stack,stack_status,data,data_kind,duration_ns,reason,waker_pid,waker_tid,clipped,language,lacks_runtime_frames,object,waker_process,waker_stack,idle,object_kind",
     ),
     (
         "counters",
@@ -84,6 +84,15 @@ const COLUMNS: [(&str, &str); 16] = [
     (
         "blocks",
         "module,build_id,function,file,line,address,count,caveat",
+    ),
+    (
+        "latencies",
+        "module,function,calls,total_ns,p50_ns,p90_ns,p99_ns,max_ns,unfinished",
+    ),
+    ("histograms", "module,function,from_ns,calls,total_ns"),
+    (
+        "slowest",
+        "module,function,time,duration_ns,running_ns,runnable_ns,blocked_ns,host,process_id,pid,tid,process,thread,stack,stack_status",
     ),
     ("uncounted", "module,build_id,function,file,line,caveat"),
 ];

@@ -14,6 +14,7 @@ mod replay;
 mod runtimes;
 mod start;
 mod tools;
+mod waits;
 mod walk;
 mod watch;
 mod workloads;
@@ -29,13 +30,14 @@ use cgroup::Cgroup;
 
 type Part = fn(&Bench) -> Result<()>;
 
-const PARTS: [(&str, Part); 11] = [
+const PARTS: [(&str, Part); 12] = [
     ("overhead", overhead::of_profilers),
     ("walk", walk::run),
     ("start", start::run),
     ("rate", rate::run),
     ("replay", replay::run),
     ("probes", probes::run),
+    ("waits", waits::run),
     ("heap", heap::run),
     ("runtimes", runtimes::run),
     ("live", live::run),

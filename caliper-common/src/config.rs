@@ -41,6 +41,8 @@ pub mod cookie {
     pub const DATA_ADDRESSES: u64 = 1 << 12;
     /// With stacks: the context has the address of the event, but the other registers of the interrupt.
     pub const PRECISE: u64 = 1 << 13;
+    /// Of a tracepoint, the bits from here on are its variation, in 65,536ths of its period.
+    pub const VARIATION_SHIFT: u32 = 16;
 }
 
 /// Each program that makes samples has scratch space of its own, as one can interrupt another.
@@ -59,7 +61,9 @@ pub mod window {
     pub const WAITS: u32 = 1;
     pub const COUNTS: u32 = 2;
     pub const PROBES: u32 = 3;
-    pub const COUNT: u32 = 4;
+    /// And after it, one for each further sampler. The weight is the mean period.
+    pub const TRACEPOINTS: u32 = 4;
+    pub const COUNT: u32 = TRACEPOINTS + super::MAX_SAMPLERS;
 }
 
 /// Turns on and off what no perf event drives.
@@ -121,8 +125,12 @@ pub struct Config {
     pub counts_callers: u32,
     /// 1 if user space removes a probe once it has been hit, and so must hear of that at once.
     pub removes_probes: u32,
-    /// How many samples of allocations can be taken at once: a power of two, or 0 if none are.
-    pub heap_slots: u32,
+    /// 1 if allocators are probed.
+    pub probes_heap: u32,
+    /// How many stacks can be walked at once by programs that can be preempted: a power of two.
+    pub pooled_slots: u32,
+    /// 1 if each thread has its own slowest calls, since user space may reject other threads.
+    pub slowest_by_thread: u32,
     /// 1 to walk the frames of language runtimes.
     pub runtimes: u32,
     /// 1 if the kernel has the fields that tell of waits for a CPU.
@@ -136,6 +144,8 @@ pub struct Config {
     pub samples_short_waits: u32,
     /// By number: 0, or one of [`system_call`].
     pub system_calls: [u8; system_call::COUNT],
+    /// By number: 0, or one more than the site of a system call that is timed.
+    pub timed_calls: [u16; system_call::COUNT],
     pub offsets: Offsets,
 }
 
@@ -253,6 +263,7 @@ offsets! {
     mount_root = "mount.mnt.mnt_root",
     mount_parent = "mount.mnt_parent",
     mount_point = "mount.mnt_mountpoint",
+    task_signals = "task_struct.pending.signal",
     task_files = "task_struct.files",
     files_table = "files_struct.fdt",
     table_length = "fdtable.max_fds",

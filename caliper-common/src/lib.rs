@@ -9,6 +9,7 @@ pub mod arch;
 pub mod config;
 pub mod detail;
 pub mod heap;
+pub mod latency;
 pub mod probe;
 pub mod record;
 pub mod rule;

@@ -21,11 +21,16 @@ pub struct Cookie {
     /// each hit comes once for each copy.
     pub copy: u16,
     pub condition: u8,
+    /// For a probe that times calls, bits of [`role`](crate::latency::role).
+    pub timing: u8,
 }
 
 impl Cookie {
     pub const fn bits(self) -> u64 {
-        self.site as u64 | (self.copy as u64) << 32 | (self.condition as u64) << 48
+        self.site as u64
+            | (self.copy as u64) << 32
+            | (self.condition as u64) << 48
+            | (self.timing as u64) << 56
     }
 
     #[inline(always)]
@@ -34,6 +39,7 @@ impl Cookie {
             site: bits as u32,
             copy: (bits >> 32) as u16,
             condition: (bits >> 48) as u8,
+            timing: (bits >> 56) as u8,
         }
     }
 }
@@ -51,14 +57,19 @@ pub struct HitKey {
     pub caller: u64,
     /// Tells apart the files that are mapped at that address, one after another.
     pub caller_mapping: u64,
+    /// For the calls that have returned, the [start of their bar](crate::latency::bar_start). Otherwise 0.
+    pub bar_ns: u64,
 }
 
-#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
 #[repr(C)]
 pub struct HitCounter {
     pub hits: u64,
     /// The [`Cookie::copy`] that was hit first. No other counts.
     pub copy: u64,
+    /// Of the calls in a bar.
+    pub total_ns: u64,
+    pub max_ns: u64,
 }
 
 /// Announces a new hit counter, in time order with the mappings that name its caller. It is a sample

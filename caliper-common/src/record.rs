@@ -75,6 +75,8 @@ pub mod flag {
     pub const BLOCKED: u16 = 1 << 7;
     /// No sample: the stack of what has ended a wait. Its image is zeros if it is not measured.
     pub const WAKING: u16 = 1 << 8;
+    /// No sample: the user stack of a [`SlowCall`](crate::latency::SlowCall).
+    pub const SLOW_CALL: u16 = 1 << 9;
     /// No sample yet: only the user stack of a wait that has begun.
     pub const BEGUN: u16 = 1 << 10;
     /// The user stack was in the thread's last `BEGUN` record.

@@ -169,7 +169,11 @@ pub mod error_counter {
     pub const UNSEEN_WAKE_UP: u32 = 6;
     /// A wait for a CPU found no room in a map, or a run queue was too long to walk.
     pub const LOST_DELAY: u32 = 7;
-    pub const COUNT: u32 = 8;
+    /// The stack of a slow call found no room.
+    pub const LOST_SLOW_CALL: u32 = 8;
+    /// A 32-bit program made a system call, whose number means something else.
+    pub const FOREIGN_SYSTEM_CALL: u32 = 9;
+    pub const COUNT: u32 = 10;
 }
 
 #[cfg(test)]

@@ -108,6 +108,10 @@ pub mod traits {
     pub const FOR_IO: u32 = 4;
     /// No signal could have ended it, and it counted towards the load average.
     pub const UNINTERRUPTIBLE: u32 = 8;
+    /// It ended only because its thread is being killed, as at the exit of its process.
+    pub const KILLED: u32 = 16;
+    /// Its user stack was walked as it began.
+    pub const WALKED_EARLY: u32 = 32;
 }
 
 /// The detail of a wait's sample.

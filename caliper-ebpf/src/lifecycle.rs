@@ -82,7 +82,7 @@ pub fn sched_process_fork(context: RawTracePointContext) -> u32 {
         runtime::inherit(parent_pid, record.image.pid);
         record.parent = parent.image(parent_pid);
         // A new process has no probes until user space has heard of it.
-        let urgent = record.cgroup_matches == 0 || config!(heap_slots) != 0;
+        let urgent = record.cgroup_matches == 0 || config!(probes_heap) != 0;
         send_lifecycle(bytemuck::bytes_of(&record), urgent);
     }
     0

@@ -1,4 +1,4 @@
-//! Caliper's kernel programs: they sample, time waits, count events and hits, watch allocators, and follow
+//! Caliper's kernel programs: they sample, time waits and calls, count events and hits, watch allocators, and follow
 //! processes, cgroups and CPUs.
 
 #![no_std]
@@ -15,8 +15,10 @@ mod fault_address;
 mod heap;
 mod hotplug;
 mod kernel;
+mod latency;
 mod lifecycle;
 mod maps;
+mod pool;
 mod probe;
 mod rule_cache;
 mod run_queue;
@@ -28,6 +30,7 @@ mod stack;
 mod target;
 mod task;
 mod task_iterator;
+mod tracepoint;
 mod unwind;
 mod user;
 mod waits;

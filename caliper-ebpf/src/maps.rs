@@ -10,7 +10,7 @@ use caliper_common::config::{
     MAX_SAMPLERS, RANGES_PER_NODE, Window, window,
 };
 use caliper_common::record::ImageKey;
-use caliper_common::statistics::{SampleStatistics, error_counter};
+use caliper_common::statistics::{Outcome, SampleStatistics, error_counter};
 use caliper_common::table::{Mappings, Node, NodeKey, RangeKey};
 
 use crate::kernel::{add_atomically, config};
@@ -112,6 +112,15 @@ pub fn send_lifecycle(record: &[u8], urgent: bool) {
 pub fn count_error(index: u32) {
     if let Some(count) = own_slot(&ERROR_COUNTERS, index) {
         add_atomically(count, 1);
+    }
+}
+
+/// For a program that can be preempted.
+#[inline(always)]
+pub fn count_atomically(statistics: &mut SampleStatistics, outcome: Outcome, weight: u64) {
+    if let Some(own) = statistics.outcomes.get_mut(outcome as usize) {
+        add_atomically(&mut own.samples, 1);
+        add_atomically(&mut own.weight, weight);
     }
 }
 

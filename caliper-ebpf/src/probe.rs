@@ -25,36 +25,50 @@ use crate::user::{Current, User};
 static HIT_COUNTERS: HashMap<HitKey, HitCounter> =
     HashMap::with_max_entries(MAX_HIT_COUNTERS, BPF_F_NO_PREALLOC);
 
-#[uprobe]
-pub fn count_hit(context: ProbeContext) -> u32 {
+/// The probe that has been hit and the thread's registers, if the hit counts.
+#[inline(always)]
+pub fn hit(context: &ProbeContext) -> Option<(Cookie, &Registers)> {
     // SAFETY: the helper is given the program's context.
     let cookie = Cookie::from_bits(unsafe { helper::bpf_get_attach_cookie(context.as_ptr()) });
     // SAFETY: the context is the thread's registers, and only those of the ABI are read.
     let registers = unsafe { &*context.as_ptr().cast::<Registers>() };
-    let window = WINDOWS.get(window::PROBES);
-    let is_open = window.is_some_and(Window::is_open);
     let counts = match cookie.condition {
         condition::ALWAYS => true,
         condition::NEVER => false,
         code => registers.meets(code),
     };
-    if !is_open || !counts {
-        return 0;
+    (counts && is_open()).then_some((cookie, registers))
+}
+
+#[inline(always)]
+pub fn is_open() -> bool {
+    WINDOWS.get(window::PROBES).is_some_and(Window::is_open)
+}
+
+/// Starts the key of the current thread's hits of a site. Gives false if that is not measured.
+#[inline(always)]
+pub fn prepare(first: &mut FirstHit, site: u32) -> bool {
+    if identify(&mut first.sample, Task::typed()) != Outcome::Sent {
+        return false;
     }
+    first.key.image = first.sample.image;
+    first.key.thread_name = first.sample.thread_name;
+    first.key.tid = first.sample.tid;
+    first.key.site = site;
+    true
+}
+
+#[uprobe]
+pub fn count_hit(context: ProbeContext) -> u32 {
+    let Some((cookie, registers)) = hit(&context) else {
+        return 0;
+    };
     let mut first = FirstHit::zeroed();
-    if identify(&mut first.sample, Task::current()) != Outcome::Sent {
+    if !prepare(&mut first, cookie.site) {
         count_error(error_counter::FOREIGN_HIT);
         return 0;
     }
-    first.key = HitKey {
-        image: first.sample.image,
-        thread_name: first.sample.thread_name,
-        tid: first.sample.tid,
-        site: cookie.site,
-        pc: registers.pc,
-        caller: 0,
-        caller_mapping: 0,
-    };
+    first.key.pc = registers.pc;
     if config!(counts_callers) != 0 {
         let address = registers.return_address_at_entry(|address| Current.word(address));
         first.key.caller = arch::strip_return_address(address, first.sample.main_stack);
@@ -62,17 +76,27 @@ pub fn count_hit(context: ProbeContext) -> u32 {
         area.find(first.key.caller);
         first.key.caller_mapping = area.identity();
     }
-    match entry(&HIT_COUNTERS, &first.key) {
-        Some(counter) if counter.copy == u64::from(cookie.copy) => counter.hits += 1,
-        Some(_) => {}
-        None => begin(&mut first, cookie.copy),
-    }
+    count(&mut first, cookie.copy, 0);
     // Anything else would have perf write a sample of its own.
     0
 }
 
+/// `length_ns` is that of a call that has returned, or 0.
 #[inline(always)]
-fn begin(first: &mut FirstHit, copy: u16) {
+pub fn count(first: &mut FirstHit, copy: u16, length_ns: u64) {
+    match entry(&HIT_COUNTERS, &first.key) {
+        Some(counter) if counter.copy == u64::from(copy) => {
+            counter.hits += 1;
+            counter.total_ns += length_ns;
+            counter.max_ns = counter.max_ns.max(length_ns);
+        }
+        Some(_) => {}
+        None => begin(first, copy, length_ns),
+    }
+}
+
+#[inline(always)]
+fn begin(first: &mut FirstHit, copy: u16, length_ns: u64) {
     first.caller_frame = first.key.caller.wrapping_sub(1);
     first.sample.flags |= flag::COUNTS | flag::FIRST_HIT;
     first.sample.user_frames = 1;
@@ -81,6 +105,8 @@ fn begin(first: &mut FirstHit, copy: u16) {
     let counter = HitCounter {
         hits: 1,
         copy: copy.into(),
+        total_ns: length_ns,
+        max_ns: length_ns,
     };
     let (ring, record) = (
         sample_ring(first.sample.header.cpu),

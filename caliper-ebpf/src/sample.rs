@@ -36,7 +36,8 @@ pub fn sample(context: PerfEventContext) -> u32 {
     if outcome == Outcome::Sent {
         // A runtime's function is found only by a walk.
         if cookie(&context) & cookie::STACKS == 0
-            && !(scratch.user.registers.in_user_mode() && runtime::has_any(&scratch.record.sample))
+            && !(scratch.user.registers.in_user_mode()
+                && runtime::has_any(scratch.record.sample.image.pid))
         {
             keep_leaf(scratch);
         } else {

@@ -56,6 +56,13 @@ impl<P: Pointer> Task<P> {
         self.has_bit(config!(offsets.task_in_iowait_bit))
     }
 
+    #[inline(always)]
+    pub fn is_killed(self) -> bool {
+        const SIGKILL: u32 = 9;
+        let pending: u64 = field!(self.0, task_signals);
+        pending >> (SIGKILL - 1) & 1 == 1
+    }
+
     /// How often it has left a CPU.
     #[inline(always)]
     pub fn switches(self) -> u64 {

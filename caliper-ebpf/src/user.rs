@@ -39,12 +39,11 @@ pub trait User: Reader + Copy {
 pub struct Current;
 
 impl Current {
-    /// As [`Registers::system_call`], without a copy of the registers.
+    /// Those with which it entered the kernel. Only single fields can be read.
     #[inline(always)]
-    pub fn system_call() -> (u32, [u64; 2]) {
+    pub fn registers() -> &'static Registers {
         // SAFETY: the verifier vouches for the task, and checks each load against the kernel's type.
         unsafe { &*(helper::bpf_task_pt_regs(Task::typed().0.0 as _) as *const Registers) }
-            .system_call()
     }
 }
 

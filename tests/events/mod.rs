@@ -5,6 +5,7 @@ mod hardware;
 mod options;
 mod repeat;
 mod search;
+mod tracepoints;
 
 use std::ffi::OsString;
 

@@ -1,6 +1,8 @@
 //! The measurements beyond CPU sampling.
 
 mod counts;
+mod holdups;
+mod latency;
 mod overview;
 mod precise;
 mod traps;

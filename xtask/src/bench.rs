@@ -19,7 +19,7 @@ pub fn release_binary() -> Result<PathBuf> {
 
 pub fn run(options: &[&str]) -> Result {
     setup::packages(
-        "bpftrace gcc heaptrack libc6-dbg linux-perf postgresql python3 util-linux zlib1g-dev",
+        "bpftrace gcc heaptrack libbpf-tools libc6-dbg linux-perf postgresql python3 util-linux zlib1g-dev",
     )?;
     conda::install_runtimes(true)?;
     conda::install_peers()?;

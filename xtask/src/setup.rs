@@ -14,8 +14,8 @@ const PACKAGES: &str = "\
     binutils busybox-static chromium clang clang-19 cpio debuginfod dwz elfutils fuse3 g++ gcc gcc-12-multilib \
     gcc-aarch64-linux-gnu golang-go heaptrack lcov libc6-dbg libc6-dev-arm64-cross libcap2-bin \
     libgoogle-perftools-dev libjemalloc-dev libmimalloc-dev libpfm4 linux-perf lld llvm make musl-tools openssl \
-    php-cli php-fpm postgresql procps python3 python3-numpy python3-venv qemu-system-x86 redis-server ruby systemd \
-    tmux util-linux xz-utils zlib1g-dev";
+    php-cli php-fpm postgresql procps python3 python3-numpy python3-venv qemu-system-x86 redis-server ruby strace \
+    systemd tmux util-linux xz-utils zlib1g-dev";
 
 /// Programs that often come from elsewhere, each with the package to install if it is missing.
 const PROGRAMS: [(&str, &str); 3] = [

@@ -14,6 +14,8 @@ pub const RED_ZONE: u64 = 16;
 /// Where the kernel keeps a thread's thread pointer. It is set when the thread is made, and again
 /// each time that it leaves a CPU.
 pub const THREAD_POINTER_FIELD: &str = "task_struct.thread.uw.tp_value";
+/// How far a return moves the stack pointer.
+pub const RETURN_POPS: u64 = 0;
 /// Whether a frame pointer also tells the caller's stack pointer. Here the pair that it points to
 /// may be anywhere in the frame: gcc puts it at the bottom, and clang near the top.
 pub const FRAME_POINTER_GIVES_SP: bool = false;

@@ -12,6 +12,8 @@ pub const PAGE_SIZE: u64 = 4096;
 pub const RED_ZONE: u64 = 128;
 /// Where the kernel keeps a thread's thread pointer.
 pub const THREAD_POINTER_FIELD: &str = "task_struct.thread.fsbase";
+/// How far a return moves the stack pointer.
+pub const RETURN_POPS: u64 = 8;
 /// Whether a frame pointer also tells the caller's stack pointer.
 pub const FRAME_POINTER_GIVES_SP: bool = true;
 /// Where Go also keeps its goroutine, from the thread pointer, in a program with no such data of C's.

@@ -66,7 +66,7 @@ impl Thread {
 /// Call it as a thread exits.
 #[inline(always)]
 pub fn forget_thread() {
-    if config!(heap_slots) != 0 {
+    if config!(probes_heap) != 0 {
         let _ = HEAP_THREADS.remove(own_id());
     }
 }

@@ -62,8 +62,8 @@ pub fn forget(pid: u32) {
 }
 
 #[inline(always)]
-pub fn has_any(sample: &Sample) -> bool {
-    config!(runtimes) != 0 && lookup(&RUNTIMES, &sample.image.pid).is_some()
+pub fn has_any(pid: u32) -> bool {
+    config!(runtimes) != 0 && lookup(&RUNTIMES, &pid).is_some()
 }
 
 impl Workspace {

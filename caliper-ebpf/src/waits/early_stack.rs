@@ -1,6 +1,5 @@
-//! Without a tracepoint at which a thread resumes, its memory can be read only as it leaves the CPU, when
-//! the length of the wait is still unknown. So its user frames are kept here. A stack that is too deep
-//! to keep, or that has to be copied, goes ahead in a record of its own.
+//! Keeps the user frames that were walked as a thread left the CPU, when the length of its wait was still
+//! unknown. A stack that is too deep to keep, or that has to be copied, goes ahead in a record of its own.
 
 use aya_ebpf::bindings::BPF_F_NO_PREALLOC;
 use aya_ebpf::macros::map;
@@ -10,12 +9,12 @@ use caliper_common::record::{MAX_KERNEL_FRAMES, Sample, flag, kind};
 use caliper_common::status::StackStatus;
 
 use super::object::{Argument, Detail};
-use crate::kernel::{config, header, read_into, read_volatile};
+use crate::kernel::{header, read_into, read_volatile};
 use crate::maps::{entry, own_slot};
 use crate::scratch::{Scratch, submit};
 use crate::stack::capture_kernel;
 use crate::task::Task;
-use crate::user::{Other, User};
+use crate::user::User;
 
 /// As many as leave an entry within 2 KiB, which is one of the allocator's sizes.
 const KEPT_FRAMES: usize = 224;
@@ -38,9 +37,7 @@ static NO_STACK: PerCpuArray<Kept> = PerCpuArray::with_max_entries(1, 0);
 
 #[inline(always)]
 pub fn forget(task: Task) {
-    if config!(walks_on_resuming) == 0 {
-        let _ = EARLY_STACKS.remove(task.0);
-    }
+    let _ = EARLY_STACKS.remove(task.0);
 }
 
 /// Takes the sample and its user frames. If there is no room, [`restore`] fails.
@@ -78,7 +75,7 @@ pub fn keep(scratch: &mut Scratch, thread: impl User) {
 
 /// Makes the sample of the thread's wait, with its kernel frames.
 #[inline(never)]
-pub fn restore(scratch: &mut Scratch, detail: &mut Detail, thread: Other) -> bool {
+pub fn restore(scratch: &mut Scratch, detail: &mut Detail, thread: impl User) -> bool {
     let Some(kept) = entry(&EARLY_STACKS, &thread.task().0) else {
         return false;
     };

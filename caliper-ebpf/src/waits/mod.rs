@@ -1,7 +1,7 @@
 //! Times each stay of a thread off the CPU, and reports the long ones and a sample of the rest.
 //!
 //! A thread's stack does not change while it waits. So it is walked as the thread resumes, and only for
-//! a wait that is kept. A kernel with no tracepoint for that moment takes the way of [`early_stack`].
+//! a wait that is kept. Where that cannot be done, it takes the way of [`early_stack`].
 
 mod early_stack;
 mod object;
@@ -69,13 +69,20 @@ fn walks_on_resuming() -> bool {
     config!(walks_on_resuming) != 0
 }
 
+/// A runtime that shuts down frees the frames of the threads that still wait.
+#[inline(always)]
+fn walks_early(pid: u32) -> bool {
+    !walks_on_resuming() || runtime::has_any(pid)
+}
+
 #[btf_tracepoint(function = "sched_switch")]
 pub fn switch_waits(context: BtfTracePointContext) -> u32 {
     let Some(mut program) = ProgramState::new(slot::SWITCH, 0) else {
         return 0;
     };
-    if !walks_on_resuming() {
-        end_with_early_stack(&mut program, Other(context.arg(2)));
+    let next = Other(context.arg(2));
+    if !walks_on_resuming() && end(&mut program, next.task()) && restore(&mut program, next) {
+        send(&mut program, next);
     }
     // The tracepoint's own argument misses a signal or a wake-up that came at the last moment.
     let (left_as, preempted) = (Task::typed().state(), context.arg::<u8>(0) != 0);
@@ -90,13 +97,15 @@ pub fn switch_waits(context: BtfTracePointContext) -> u32 {
 
 #[inline(always)]
 fn leave(program: &mut ProgramState, left_as: u32) {
-    let task = Task::current();
+    let (task, sample) = (Task::current(), &mut program.scratch.record.sample);
     let known = Waiting::of(task);
-    // Whether it is still measured can be left to the end of a wait that is kept.
-    if (known.is_none() || !walks_on_resuming())
-        && identify(&mut program.scratch.record.sample, Task::typed()) != Outcome::Sent
-    {
-        return;
+    let mut is_early = known.as_ref().is_none_or(|known| walks_early(known.pid));
+    // Otherwise, whether it is still measured can be left to the end of a wait that is kept.
+    if is_early {
+        if identify(sample, Task::typed()) != Outcome::Sent {
+            return;
+        }
+        is_early = walks_early(sample.image.pid);
     }
     let Some(waiting) = known.or_else(|| Waiting::add(task)) else {
         return program.statistics.count(Outcome::Lost, 0);
@@ -105,9 +114,8 @@ fn leave(program: &mut ProgramState, left_as: u32) {
         program.statistics.count(Outcome::Missed, 0);
     }
     waiting.begin(now_ns(), left_as, Task::typed().cpu());
-    if !walks_on_resuming()
-        && let Some(work) = runtime::workspace(slot::SWITCH)
-    {
+    if is_early && let Some(work) = runtime::workspace(slot::SWITCH) {
+        waiting.traits |= traits::WALKED_EARLY;
         program.scratch.record.reset();
         capture_saved(program.scratch, work, Current);
         early_stack::keep(program.scratch, Current);
@@ -119,7 +127,7 @@ pub fn resume_waits(_: BtfTracePointContext) -> u32 {
     if let Some(mut program) = ProgramState::new(slot::SWITCH, 0)
         && end(&mut program, Task::current())
         && let Some(work) = runtime::workspace(slot::SWITCH)
-        && walk(&mut program, work, Current)
+        && take_stack(&mut program, work, Current)
     {
         send(&mut program, Current);
     }
@@ -154,10 +162,9 @@ extern "C" fn iterate_waits(context: &IteratorContext) -> u32 {
     if program.window.end_ns != 0 {
         if Waiting::of(task).is_none() {
             return 0;
-        } else if !walks_on_resuming() {
-            end_with_early_stack(&mut program, thread);
-        } else if end(&mut program, task) && walk(&mut program, work, thread) {
-            if task.has_run_since(switches) {
+        }
+        if end(&mut program, task) && take_stack(&mut program, work, thread) {
+            if !was_walked_early(&program) && task.has_run_since(switches) {
                 program.scratch.keep_leaf(StackStatus::ThreadMoved);
             }
             send(&mut program, thread);
@@ -168,16 +175,18 @@ extern "C" fn iterate_waits(context: &IteratorContext) -> u32 {
     {
         return 0;
     } else {
-        if !walks_on_resuming() {
+        let is_early = walks_early(program.scratch.record.sample.image.pid);
+        if is_early {
             program.scratch.record.reset();
             capture_saved(program.scratch, work, thread);
         }
         // If it has run, the tracepoint has seen to it.
         if !task.has_run_since(switches) {
-            if !walks_on_resuming() {
+            if is_early {
                 early_stack::keep(program.scratch, thread);
             }
-            if !Waiting::add_waiting(task, program.window.start_ns) {
+            let more_traits = u32::from(is_early) * traits::WALKED_EARLY;
+            if !Waiting::add_waiting(task, program.window.start_ns, more_traits) {
                 program.statistics.count(Outcome::Lost, 0);
             }
         }
@@ -214,9 +223,17 @@ fn end(program: &mut ProgramState, task: Task) -> bool {
     wait.parts[0].weight | wait.parts[1].weight != 0
 }
 
-/// Gives false if the thread is no longer measured.
 #[inline(always)]
-fn walk(program: &mut ProgramState, work: &mut Workspace, thread: impl User) -> bool {
+fn was_walked_early(program: &ProgramState) -> bool {
+    !walks_on_resuming() || program.detail.wait.traits & traits::WALKED_EARLY != 0
+}
+
+/// Gives false if the wait cannot be sent after all.
+#[inline(always)]
+fn take_stack(program: &mut ProgramState, work: &mut Workspace, thread: impl User) -> bool {
+    if was_walked_early(program) {
+        return restore(program, thread);
+    }
     if identify(&mut program.scratch.record.sample, thread.typed()) != Outcome::Sent {
         program.count(Outcome::Filtered);
         thread::forget(thread.task());
@@ -230,21 +247,21 @@ fn walk(program: &mut ProgramState, work: &mut Workspace, thread: impl User) -> 
 }
 
 #[inline(always)]
-fn end_with_early_stack(program: &mut ProgramState, thread: Other) {
-    if !end(program, thread.task()) {
-        return;
-    }
-    if early_stack::restore(program.scratch, program.detail, thread) {
-        send(program, thread);
-    } else {
+fn restore(program: &mut ProgramState, thread: impl User) -> bool {
+    let is_restored = early_stack::restore(program.scratch, program.detail, thread);
+    if !is_restored {
         program.count(Outcome::Lost);
     }
+    is_restored
 }
 
 #[inline(never)]
 fn send(program: &mut ProgramState, thread: impl User) {
     if thread.task().waits_for_io() {
         program.detail.wait.traits |= traits::FOR_IO;
+    }
+    if thread.task().is_killed() {
+        program.detail.wait.traits |= traits::KILLED;
     }
     object::describe(program.detail, thread.task());
     let record = &mut program.scratch.record;

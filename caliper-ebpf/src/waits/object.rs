@@ -66,7 +66,7 @@ fn kind_of(number: u32) -> u8 {
 /// The address in the current thread's `futex` call, or 0 if it is in none.
 #[inline(always)]
 pub fn own_futex() -> u64 {
-    let (number, [address, _]) = Current::system_call();
+    let (number, [address, _]) = Current::registers().system_call();
     if kind_of(number) == system_call::FUTEX {
         address
     } else {

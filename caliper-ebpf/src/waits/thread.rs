@@ -22,7 +22,8 @@ pub struct Waiting {
     pub waking_ns: u64,
     pub waking_cpu: u32,
     cpu: u32,
-    traits: u64,
+    pub traits: u32,
+    pub pid: u32,
     /// Its length is 0 until the thread is woken. By then it must be known whether the wait is kept.
     blocked: Part,
     /// The last futex from which it was woken, and when.
@@ -44,10 +45,11 @@ pub fn forget(task: Task) -> bool {
 
 /// Inlined, the entry would be on the stack all through a walk.
 #[inline(never)]
-fn insert(task: Task, start_ns: u64) {
+fn insert(task: Task, start_ns: u64, more_traits: u32) {
     let mut waiting = Waiting::zeroed();
     waiting.begin(start_ns, task.state(), task.cpu());
-    waiting.traits |= u64::from(traits::BEGAN_BEFORE_RUN);
+    waiting.traits |= more_traits;
+    waiting.pid = task.pid();
     let _ = WAITS.insert(task.0, waiting, BPF_NOEXIST.into());
 }
 
@@ -60,14 +62,14 @@ impl Waiting {
     /// For a thread that runs.
     #[inline(always)]
     pub fn add(task: Task) -> Option<&'static mut Self> {
-        insert(task, 0);
+        insert(task, 0, 0);
         Self::of(task)
     }
 
     /// For a thread that has waited since before `start_ns`. Gives false if there is no room.
     #[inline(always)]
-    pub fn add_waiting(task: Task, start_ns: u64) -> bool {
-        insert(task, start_ns);
+    pub fn add_waiting(task: Task, start_ns: u64, more_traits: u32) -> bool {
+        insert(task, start_ns, traits::BEGAN_BEFORE_RUN | more_traits);
         Self::of(task).is_some()
     }
 
@@ -75,7 +77,7 @@ impl Waiting {
     pub fn begin(&mut self, time_ns: u64, left_as: u32, cpu: u32) {
         self.waking_ns = 0;
         self.cpu = cpu;
-        self.traits = u64::from(state::adds_to_load(left_as)) * u64::from(traits::UNINTERRUPTIBLE);
+        self.traits = u32::from(state::adds_to_load(left_as)) * traits::UNINTERRUPTIBLE;
         self.blocked.length_ns = 0;
         self.absence.begin(time_ns, state::is_runnable(left_as));
     }
@@ -136,7 +138,7 @@ impl Waiting {
         wait.waking_ns = self.waking_ns;
         wait.waking_cpu = self.waking_cpu;
         wait.cpu = self.cpu;
-        wait.traits = self.traits as u32;
+        wait.traits = self.traits;
         true
     }
 }

@@ -156,6 +156,7 @@ impl ExportArgs {
             None => Table::Counters,
             Some(ProbeMode::Coverage) => Table::Coverage,
             Some(ProbeMode::Blocks) => Table::Blocks,
+            Some(ProbeMode::Latency) => Table::Latencies,
             Some(_) => Table::Functions,
         });
         let has_roots = matches!(format, Format::Folded | Format::Flamegraph | Format::Html);

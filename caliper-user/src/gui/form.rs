@@ -14,7 +14,7 @@ use super::library;
 use super::reply::Refusal;
 
 /// The options that a form may give, by their long names. None of them is a path to read or write.
-pub const OPTIONS: [&str; 26] = [
+pub const OPTIONS: [&str; 27] = [
     "cgroup",
     "exclude-cgroup",
     "unit",
@@ -26,6 +26,7 @@ pub const OPTIONS: [&str; 26] = [
     "repeat",
     "metrics",
     "function",
+    "syscall",
     "module-include",
     "module-exclude",
     "sampling-spec",

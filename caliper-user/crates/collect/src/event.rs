@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use caliper_common::detail::{Count, FaultAddress};
 use caliper_common::heap::BlockChange;
+use caliper_common::latency::SlowCall;
 use caliper_common::probe::HitKey;
 use caliper_common::record::{CopyContext, ImageKey};
 use caliper_common::runtime::RuntimeFrame;
@@ -45,6 +46,8 @@ pub enum ThreadEvent {
     WaitBegan(Box<UserStack>),
     /// What it has counted since its last such event, by counter.
     Counts(Vec<Count>),
+    /// A call has returned that is among its function's slowest.
+    SlowCall(SlowCall, Box<UserStack>),
     /// It has hit a probe from a new caller, which is at this address if callers are counted.
     FirstHit(Box<HitKey>, Option<u64>),
 }

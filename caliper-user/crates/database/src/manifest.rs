@@ -60,6 +60,8 @@ pub enum Table {
     Counters,
     Sites,
     Hits,
+    Timings,
+    Slowest,
     Inlined,
     Host,
 }
@@ -78,7 +80,7 @@ named_values!(Table:
     Samples = "samples", Stacks = "stacks", Frames = "frames", Modules = "modules", Code = "code",
     Processes = "processes", Threads = "threads", Cgroups = "cgroups", Data = "data",
     Counters = "counters", Sites = "sites", Hits = "hits", Inlined = "inlined",
-    Host = "host"
+    Timings = "timings", Slowest = "slowest", Host = "host"
 );
 
 impl Part {

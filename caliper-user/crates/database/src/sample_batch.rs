@@ -35,7 +35,7 @@ impl Wanted {
             (self.waits, "reason waker_pid waker_tid clipped"),
             (
                 self.waits,
-                "uninterruptible object_id waker_process_id waker_stack_id held_ns sampled_ns",
+                "uninterruptible killed object_id waker_process_id waker_stack_id held_ns sampled_ns",
             ),
             (self.data, "data_id"),
         ];
@@ -137,7 +137,7 @@ fn decode_waits(fields: &Fields, counts: &[u64]) -> Result<Vec<Option<Wait>>> {
     let (uninterruptible, object) = (later("uninterruptible")?, later("object_id")?);
     let (process, stack) = (later("waker_process_id")?, later("waker_stack_id")?);
     let held_ns = fields.or_default("held_ns", Fields::maybe_integers)?;
-    let sampled_ns = later("sampled_ns")?;
+    let (killed, sampled_ns) = (later("killed")?, later("sampled_ns")?);
     let wait = |index: usize, code: usize| {
         let reason = WaitReason::ALL.get(code);
         Ok(Wait {
@@ -145,6 +145,7 @@ fn decode_waits(fields: &Fields, counts: &[u64]) -> Result<Vec<Option<Wait>>> {
             waker: pid[index].zip(tid[index]),
             clipped: clipped[index] == Some(1),
             is_uninterruptible: uninterruptible[index] == Some(1),
+            was_killed: killed[index] == Some(1),
             object: object[index],
             waker_process: process[index],
             waker_stack: stack[index],

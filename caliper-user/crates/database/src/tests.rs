@@ -40,6 +40,16 @@ fn segment(id: u32) -> Segment {
                 reason: WaitReason::Pipe,
                 waker: id.is_multiple_of(4).then_some((id, id + 1)),
                 clipped: id.is_multiple_of(3),
+                is_uninterruptible: id.is_multiple_of(4),
+                was_killed: !id.is_multiple_of(4),
+                object: Some(id + 2),
+                waker_process: Some(id + 3),
+                waker_stack: Some(id + 4),
+                held_ns: Some(1 << 40),
+                sampled: id.is_multiple_of(4).then_some(SampledWait {
+                    length_ns: 500,
+                    waits: 2000,
+                }),
             }),
             data: line,
         }],
@@ -79,6 +89,23 @@ fn segment(id: u32) -> Segment {
             site: id + 1,
             caller: line,
             count: 1 << 40,
+        }],
+        timings: vec![Timing {
+            thread: id,
+            site: id + 1,
+            from_ns: 1 << 34,
+            calls: 3,
+            total_ns: 1 << 36,
+            max_ns: 1 << 35,
+        }],
+        slow_calls: vec![SlowCall {
+            time: 1_700_000_000_000_000,
+            thread: id,
+            site: id + 1,
+            stack: id + 2,
+            length_ns: 1 << 35,
+            blocked_ns: some.map(|()| 1 << 34),
+            runnable_ns: some.map(|()| 5),
         }],
         inlined: vec![Inlined {
             frame: id,
@@ -181,6 +208,8 @@ fn assert_whole(database: &Database, commits: u32) {
     assert_holds(database, commits, |segment| segment.counters);
     assert_holds(database, commits, |segment| segment.sites);
     assert_holds(database, commits, |segment| segment.hits);
+    assert_holds(database, commits, |segment| segment.timings);
+    assert_holds(database, commits, |segment| segment.slow_calls);
     assert_holds(database, commits, |segment| segment.inlined);
     assert_holds(database, commits, |segment| segment.host);
     let mut found = Vec::new();

@@ -73,6 +73,8 @@ impl Writer {
                 parts.append(folder, &segment.counters)?;
                 parts.append(folder, &segment.sites)?;
                 parts.append(folder, &segment.hits)?;
+                parts.append(folder, &segment.timings)?;
+                parts.append(folder, &segment.slow_calls)?;
                 parts.append(folder, &segment.inlined)?;
                 parts.append(folder, &segment.host)?;
                 drop(segment);

@@ -3,11 +3,13 @@
 use serde::{Deserialize, Serialize};
 
 use crate::named_values;
-use crate::rows::{FrameId, Symbol, ThreadId};
+use crate::rows::{FrameId, StackId, Symbol, ThreadId};
+use crate::run::Micros;
 
 pub type SiteId = u32;
 
-named_values!(ProbeMode: Calls = "calls", Arcs = "arcs", Blocks = "blocks", Coverage = "coverage");
+named_values!(ProbeMode: Calls = "calls", Arcs = "arcs", Blocks = "blocks", Coverage = "coverage",
+    Latency = "latency");
 named_values!(SiteRole: Entry = "entry", Part = "part", Reentry = "reentry", Block = "block",
     MidBlock = "mid_block");
 named_values!(Caveat: Unprobeable = "unprobeable", Resolver = "resolver", Inlined = "inlined",
@@ -24,6 +26,8 @@ pub enum ProbeMode {
     Blocks,
     /// A probe is removed after its first hit, so its count says only that it was reached.
     Coverage,
+    /// Calls, and how long each took. System calls have sites too.
+    Latency,
 }
 
 /// The probes of a run, and what they cost.
@@ -32,6 +36,9 @@ pub struct RunProbes {
     pub mode: ProbeMode,
     /// `--function`, as it was typed.
     pub functions: Vec<String>,
+    /// `--syscall`, likewise.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub system_calls: Vec<String>,
     /// False on a kernel that takes probes one by one.
     pub multi_links: bool,
     pub placed: u64,
@@ -103,6 +110,34 @@ pub struct Hits {
     /// `None` if callers are not counted, or no code called it.
     pub caller: Option<FrameId>,
     pub count: u64,
+}
+
+/// The calls of about one length that have returned since the previous row with the same keys.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Timing {
+    pub thread: ThreadId,
+    pub site: SiteId,
+    /// The start of their bar of the histogram.
+    pub from_ns: u64,
+    pub calls: u64,
+    pub total_ns: u64,
+    /// Of all the bar's calls so far.
+    pub max_ns: u64,
+}
+
+/// A call that was among its function's slowest when it returned.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct SlowCall {
+    /// When it began.
+    pub time: Micros,
+    pub thread: ThreadId,
+    pub site: SiteId,
+    /// As it returned.
+    pub stack: StackId,
+    pub length_ns: u64,
+    /// Both are `None` if the call was not bound to one thread, as a goroutine's is not.
+    pub blocked_ns: Option<u64>,
+    pub runnable_ns: Option<u64>,
 }
 
 /// A function that the compiler has inlined somewhere, where no probe sees its calls.

@@ -67,6 +67,8 @@ pub struct Wait {
     pub clipped: bool,
     /// No signal could have ended it.
     pub is_uninterruptible: bool,
+    /// It ended only because its thread was killed.
+    pub was_killed: bool,
     /// What it was for.
     pub object: Option<DataId>,
     /// The name of the process that ended it, measured or not.

@@ -209,6 +209,13 @@ impl RunEvent {
         ("outside_weight", |event| &mut event.outside.weight),
     ];
 
+    /// Another event has at most a modifier after a colon, or else is spelt in capitals.
+    pub fn is_tracepoint(&self) -> bool {
+        let is_name =
+            |(_, rest): (&str, &str)| rest.len() > 2 && rest.starts_with(char::is_lowercase);
+        self.name.split_once(':').is_some_and(is_name)
+    }
+
     /// Combines each of its totals with the same one of `other`.
     pub fn combine(&mut self, other: &Self, with: fn(u64, u64) -> u64) {
         let mut other = other.clone();

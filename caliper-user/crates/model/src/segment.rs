@@ -19,6 +19,8 @@ pub struct Segment {
     pub counters: Vec<Counter>,
     pub sites: Vec<Site>,
     pub hits: Vec<Hits>,
+    pub timings: Vec<Timing>,
+    pub slow_calls: Vec<SlowCall>,
     pub inlined: Vec<Inlined>,
     pub host: Vec<HostReading>,
 }
@@ -37,6 +39,8 @@ impl Segment {
         self.counters.append(&mut later.counters);
         self.sites.append(&mut later.sites);
         self.hits.append(&mut later.hits);
+        self.timings.append(&mut later.timings);
+        self.slow_calls.append(&mut later.slow_calls);
         self.inlined.append(&mut later.inlined);
         self.host.append(&mut later.host);
     }

@@ -187,6 +187,7 @@ fn is_of_kernel(event: &EventSpec) -> bool {
         [PERF_COUNT_SW_CONTEXT_SWITCHES, PERF_COUNT_SW_CPU_MIGRATIONS].map(u64::from);
     let mut encodings = event.encodings.iter();
     !event.user
+        || event.is_tracepoint()
         || encodings
             .any(|code| code.kind == PERF_TYPE_SOFTWARE && of_scheduler.contains(&code.config[0]))
 }

@@ -56,7 +56,7 @@ impl Kind {
             | "rate"
             | "data-addresses" => self == Event,
             "stacks" => matches!(self, Event | WallClock | Waits),
-            "probes" | "function" => matches!(self, Event | Counts),
+            "probes" | "function" | "syscall" => matches!(self, Event | Counts),
             "min-wait" => self == Waits,
             "phases" | "system-wide-phases" | "switch-interval" => self == Phases,
             _ if PHASE_OPTIONS.iter().any(|(_, option)| *option == key) => self == Phases,
@@ -77,7 +77,8 @@ impl Kind {
             (Self::Phases, "sampling-spec") => {
                 "give --fprof-sampling-spec, --dcache-sampling-spec or --cstack-sampling-spec"
             }
-            (_, "function") => "it is an option of fcount, cgprof, acount and fcover",
+            (_, "function") => "it is an option of fcount, cgprof, acount, fcover and latency",
+            (_, "syscall") => "it is an option of `caliper latency`",
             (_, "min-wait") => "it is an option of `caliper offcpu`",
             (_, "max-slowdown") => "it is an option of `caliper heap`",
             (_, "unwind") => "it takes no stacks",

@@ -23,6 +23,7 @@ mod sampler;
 pub mod samplers;
 pub mod sampling;
 pub mod settings;
+pub mod system_calls;
 pub mod target;
 #[cfg(test)]
 mod tests;

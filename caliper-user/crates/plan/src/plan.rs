@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use caliper_base::text;
-use caliper_model::{Note, Repeat, Run, RunTarget};
+use caliper_model::{Note, ProbeMode, Repeat, Run, RunTarget};
 use caliper_sys::{host, user::Account};
 
 use super::cgroup_filter::CgroupFilter;
@@ -126,6 +126,10 @@ impl Plan {
 
     pub fn samplers(&self) -> impl Iterator<Item = &Sampler> {
         self.phases.iter().flat_map(|phase| &phase.samplers)
+    }
+
+    pub fn times_calls(&self) -> bool {
+        (self.probing.as_ref()).is_some_and(|probing| probing.mode == ProbeMode::Latency)
     }
 
     /// What is known of the run before it starts: all but its times and events.

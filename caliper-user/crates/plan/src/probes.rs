@@ -9,6 +9,7 @@ use globset::GlobSet;
 
 use super::glob;
 use super::measurement::Measurement;
+use super::system_calls::SystemCalls;
 
 #[derive(Clone, Debug)]
 pub struct Probing {
@@ -16,8 +17,9 @@ pub struct Probing {
     /// With none, the main executable.
     pub modules: Vec<Pattern>,
     pub excluded: Vec<Pattern>,
-    /// With none, every function.
+    /// With none, every function, unless only system calls are timed.
     pub functions: Vec<Pattern>,
+    pub system_calls: SystemCalls,
 }
 
 #[derive(Clone, Debug)]
@@ -67,14 +69,26 @@ impl Probing {
     /// `None` for a measurement without probes.
     pub fn new(
         measurement: &Measurement,
-        [modules, excluded, functions]: [&[String]; 3],
+        [modules, excluded, functions, system_calls]: [&[String]; 4],
         system_wide: bool,
     ) -> Result<Option<Self>> {
         let Some(mode) = measurement.probes else {
             return Ok(None);
         };
         let name = &measurement.name;
-        if system_wide && (modules.is_empty() || functions.is_empty()) {
+        let lacks_functions = mode == ProbeMode::Latency && functions.is_empty();
+        if lacks_functions && (system_calls.is_empty() || !modules.is_empty()) {
+            let or_calls = if modules.is_empty() {
+                "or --syscall"
+            } else {
+                "beside --module-include"
+            };
+            return Err(usage(
+                format!("{name} needs --function {or_calls}"),
+                "name what to time, as in --function handle_request or --syscall 'f*sync'; --syscall '*' times every system call",
+            ));
+        }
+        if system_wide && !lacks_functions && (modules.is_empty() || functions.is_empty()) {
             return Err(usage(
                 format!(
                     "{name} needs both --module-include and --function to measure the host or a cgroup"
@@ -96,7 +110,12 @@ impl Probing {
             modules: compile(modules, Pattern::of_module).context("--module-include")?,
             excluded: compile(excluded, Pattern::of_module).context("--module-exclude")?,
             functions: compile(functions, Pattern::new).context("--function")?,
+            system_calls: SystemCalls::choose(system_calls).context("--syscall")?,
         }))
+    }
+
+    pub fn has_uprobes(&self) -> bool {
+        self.mode != ProbeMode::Latency || !self.functions.is_empty()
     }
 
     pub fn excludes(&self, path: &Path) -> bool {

@@ -34,6 +34,8 @@ pub struct Catalog {
     /// Where the probes were. Each belongs to one run.
     pub sites: Items<SiteId, Site>,
     pub hits: Vec<Hits>,
+    pub timings: Vec<Timing>,
+    pub slow_calls: Vec<SlowCall>,
     /// Each inlined function, with the entry of a copy that is not inlined.
     pub inlined: Vec<(Position, Option<SiteId>)>,
     /// The choice of frames, if it left any out.
@@ -200,6 +202,43 @@ pub struct Hits {
     pub site: SiteId,
     pub caller: Option<FrameId>,
     pub count: u64,
+}
+
+/// The calls in one bar of a histogram.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Bar {
+    pub calls: u64,
+    pub total_ns: u64,
+    pub max_ns: u64,
+}
+
+impl std::ops::AddAssign for Bar {
+    fn add_assign(&mut self, other: Self) {
+        self.calls = self.calls.saturating_add(other.calls);
+        self.total_ns = self.total_ns.saturating_add(other.total_ns);
+        self.max_ns = self.max_ns.max(other.max_ns);
+    }
+}
+
+/// As [`model::Timing`], for a whole run.
+#[derive(Clone, Copy, Debug)]
+pub struct Timing {
+    pub thread: ThreadId,
+    pub site: SiteId,
+    pub from_ns: u64,
+    pub bar: Bar,
+}
+
+/// As [`model::SlowCall`].
+#[derive(Clone, Copy, Debug)]
+pub struct SlowCall {
+    pub time: model::Micros,
+    pub thread: ThreadId,
+    pub site: SiteId,
+    pub stack: StackId,
+    pub length_ns: u64,
+    /// By [`ThreadState`](model::ThreadState).
+    pub states_ns: Option<[u64; 3]>,
 }
 
 impl Catalog {

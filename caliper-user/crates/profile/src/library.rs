@@ -49,7 +49,8 @@ impl Call<'_> {
             (self.file).is_some_and(|file| parts.iter().any(|part| file.contains(part)))
         };
         let is_library = || match self.module.language {
-            Language::Java => starts_with_any(name, &JAVA_PACKAGES),
+            // What has no parameters is a stub that the JVM has made.
+            Language::Java => starts_with_any(name, &JAVA_PACKAGES) || !name.contains('('),
             Language::JavaScript => self.file.is_some_and(|file| file.starts_with("node:")),
             Language::Ruby | Language::Php => self.file.is_none(),
             Language::Python => false,
@@ -158,7 +159,7 @@ pub(crate) mod tests {
             "kernel futex_wait; libc.so.6 f; app __gthread_mutex_lock; app lock /usr/include/c++/12/mutex; app own; app main",
             "app <std::sync::Mutex<T>>::lock; app own",
             "app __lll_lock_wait; app pthread_mutex_lock; app own",
-            "libc.so.6 f; libjava park; java java.lang.Thread.sleep(long); java own; java java.lang.Thread.run()",
+            "libc.so.6 f; libjava park; java java.lang.Thread.sleep(long); java monitorenter_stub; java own(); java java.lang.Thread.run()",
             "libpython f; python Queue.get /usr/lib/python3.11/queue.py; python own /usr/lib/python3.11/site-packages/a.py",
             "libpython f; python own /usr/lib/python3.11/threading.py; libpython Py_RunMain; app main",
         ] {
@@ -167,7 +168,7 @@ pub(crate) mod tests {
                     .function
                     .to_owned()
             });
-            assert_eq!(found, "own", "{stack}");
+            assert_eq!(found.trim_end_matches("()"), "own", "{stack}");
         }
     }
 

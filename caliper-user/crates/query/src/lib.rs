@@ -20,6 +20,7 @@ mod sql_time;
 mod stack_filter;
 mod summaries;
 pub mod tables;
+mod timings;
 mod waits;
 pub mod write;
 

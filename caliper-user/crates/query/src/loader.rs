@@ -19,6 +19,7 @@ use rustc_hash::FxHashMap;
 use crate::id_map::{IdMap, RunIds};
 use crate::selection::{ModuleFilter, Selection};
 use crate::stack_filter::StackFilter;
+use crate::timings;
 use crate::waits::Cues;
 
 #[derive(Default)]
@@ -144,7 +145,7 @@ impl Loader {
             ids.stacks.insert(row.id, StackId(id));
             Ok(())
         })?;
-        self.add_probes((database, index), &frames, &ids.threads)
+        self.add_probes((database, index), &frames, ids)
     }
 
     pub fn finish(mut self) -> Catalog {
@@ -305,8 +306,9 @@ impl Loader {
         &mut self,
         (database, index): StoredRun,
         frames: &IdMap<FrameId>,
-        threads: &IdMap<ThreadId>,
+        run_ids: &RunIds,
     ) -> Result<()> {
+        let threads = &run_ids.threads;
         let Some(run) = &database.manifest().runs[index].run.probes else {
             return Ok(());
         };
@@ -345,6 +347,7 @@ impl Loader {
                 count,
             });
         }
+        timings::add(&mut self.catalog, (database, index), run_ids, &ids)?;
         database.each_row(index, |row: model::Inlined| {
             let copy = row.copy.map(|id| ids.get(id)).transpose()?;
             let module = self.frames[frames.get(row.frame)?.index()].module;

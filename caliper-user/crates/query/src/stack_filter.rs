@@ -2,6 +2,7 @@
 
 use caliper_model as model;
 use caliper_profile::catalog::Module;
+use caliper_profile::library::starts_with_any;
 use caliper_profile::runtimes::folding::{Role, fold};
 use caliper_profile::runtimes::frames::Frames;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -12,14 +13,26 @@ pub struct StackFilter {
     /// By stored ID, for those that are not [`Role::Plain`].
     roles: FxHashMap<model::FrameId, Role>,
     has_runtime_frames: bool,
-    /// In a heap profile, the frames of C++'s `new`, which only passes a request on.
-    operators: Option<FxHashSet<model::FrameId>>,
+    /// How the names start of the leaves that only pass an event on, and their frames.
+    relay_names: &'static [&'static str],
+    relays: FxHashSet<model::FrameId>,
 }
 
 impl StackFilter {
     pub fn new(shown: Frames, run: &model::Run) -> Self {
         Self {
-            operators: run.heap.as_ref().map(|_| FxHashSet::default()),
+            relay_names: if run.heap.is_some() {
+                &["operator new"]
+            } else if run
+                .events
+                .first()
+                .is_some_and(model::RunEvent::is_tracepoint)
+            {
+                &["__traceiter_", "perf_trace_"]
+            } else {
+                &[]
+            },
+            relays: FxHashSet::default(),
             shown,
             roles: FxHashMap::default(),
             has_runtime_frames: false,
@@ -27,11 +40,10 @@ impl StackFilter {
     }
 
     pub fn add_frame(&mut self, frame: &model::Frame, module: &Module) {
-        if let Some(operators) = &mut self.operators
-            && (frame.symbols.last())
-                .is_some_and(|symbol| symbol.function.starts_with("operator new"))
+        if (frame.symbols.last())
+            .is_some_and(|symbol| starts_with_any(&symbol.function, self.relay_names))
         {
-            operators.insert(frame.id);
+            self.relays.insert(frame.id);
         }
         self.has_runtime_frames |= module.language.is_runtime();
         let role = match self.shown {
@@ -48,10 +60,8 @@ impl StackFilter {
 
     /// Takes out the frames that are not shown, which can be all, and says whether any were a runtime's.
     pub fn apply(&self, stack: &mut model::Stack) -> bool {
-        if let Some(operators) = &self.operators {
-            let caller = stack.frames.iter().position(|id| !operators.contains(id));
-            stack.frames.drain(..caller.unwrap_or(0));
-        }
+        let caller = stack.frames.iter().position(|id| !self.relays.contains(id));
+        stack.frames.drain(..caller.unwrap_or(0));
         if !self.has_runtime_frames || self.roles.is_empty() {
             return false;
         }

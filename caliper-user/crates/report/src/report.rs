@@ -24,7 +24,9 @@ use super::section::{Section, Sections};
 use super::source::Sources;
 use super::style::{Cutoff, Style};
 use super::tree::Tree;
-use super::{counters, functions, header, host, opening, overview, phases, probes, states, waits};
+use super::{
+    counters, functions, header, host, latency, opening, overview, phases, probes, states, waits,
+};
 
 const ABOUT: &str = "About this run";
 
@@ -113,9 +115,13 @@ impl<'a> Report<'a> {
         if let Some(line) = host::timeline(profile, page.field_width())? {
             page.unbroken_field("Timeline", &line, Tone::Plain);
         }
-        let heap = HeapProfile::of(profile)?;
+        let (heap, latencies) = (HeapProfile::of(profile)?, profile.latencies());
         match &heap {
             Some(heap) => heap::print_opening(page, heap),
+            None if profile.times_calls() => {
+                page.gap();
+                latency::print_opening(page, &profile.catalog, &latencies);
+            }
             None => opening::print(page, style, profile, &views, holdups)?,
         }
         best.iter().for_each(|best| best.print_briefly(page));
@@ -127,6 +133,7 @@ impl<'a> Report<'a> {
         notes.print_first(page);
 
         (heap.iter()).for_each(|heap| heap::print_tables(page, style, heap));
+        latency::print_tables(page, style, profile, &latencies);
         overview::print(page, style, profile, &views, holdups)?;
         host::details(page, profile);
         body(self, page)?;
@@ -224,6 +231,7 @@ impl<'a> Report<'a> {
             }
             Topic::Waits => self.off_the_cpu(&mut page)?,
             Topic::Counts => {
+                latency::print_tables(&mut page, style, profile, &profile.latencies());
                 probes::overview::print(&mut page, style, profile);
                 probes::print(&mut page, self.sections, &mut self.sources, None)?;
             }

@@ -32,6 +32,9 @@ pub enum FrameAddress {
         /// None if that failed.
         symbols: Vec<Symbol>,
     },
+    SystemCall {
+        number: usize,
+    },
     Unknown {
         address: u64,
     },

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use caliper_binary::Root;
-use caliper_model::{FrameId, Language, ModuleId, Note, Segment};
+use caliper_model::{FrameId, Language, ModuleId, Note, Segment, Symbol};
 use rustc_hash::FxHashMap;
 
 use super::FrameAddress;
@@ -151,7 +151,17 @@ impl Symbolizer {
                         .add(id, address, time_ns);
                 }
                 FrameAddress::Runtime { language, symbols } => {
-                    super::runtime::add(&mut self.context.output, id, language, symbols);
+                    let module = format!("[{}]", language.name());
+                    super::named::add(&mut self.context.output, id, (&module, language), symbols);
+                }
+                FrameAddress::SystemCall { number } => {
+                    let symbols = vec![Symbol::named(caliper_sys::system_calls::name(number))];
+                    super::named::add(
+                        &mut self.context.output,
+                        id,
+                        ("[syscall]", Language::Kernel),
+                        symbols,
+                    );
                 }
                 FrameAddress::Unknown { address } => {
                     let output = &mut self.context.output;

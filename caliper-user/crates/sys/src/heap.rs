@@ -1,6 +1,7 @@
 //! Caliper's own memory.
 
 use std::alloc::{GlobalAlloc, Layout, System};
+use std::sync::{Mutex, MutexGuard};
 
 use super::host::page_size;
 
@@ -64,6 +65,12 @@ pub fn keep_small() {
     }
 }
 
+/// Makes [`release_code`] wait. A probe in our own code is in a copy of its page, which would go too.
+pub fn keep_code() -> MutexGuard<'static, ()> {
+    static CODE: Mutex<()> = Mutex::new(());
+    caliper_base::threads::lock(&CODE)
+}
+
 /// Lets go of the pages of our own code and constants. Those that are still needed come back from
 /// the page cache.
 pub fn release_code() {
@@ -92,6 +99,7 @@ pub fn release_code() {
         }
         1
     }
+    let _unprobed = keep_code();
     // SAFETY: the function has the type that is asked for, and takes no data.
     unsafe { libc::dl_iterate_phdr(Some(first), std::ptr::null_mut()) };
 }

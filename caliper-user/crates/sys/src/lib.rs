@@ -30,5 +30,6 @@ pub mod signals;
 pub mod spawn;
 pub mod system_calls;
 pub mod terminal;
+pub mod tracefs;
 pub mod uprobe;
 pub mod user;

@@ -141,6 +141,15 @@ impl Part {
         first_rule == arch::Frame::AT_ENTRY.rule()
     }
 
+    /// Whether the function has given up its frame at this address, as it has before a tail call.
+    pub fn has_no_frame(&self, address: u64) -> bool {
+        let rule = self
+            .function_at(address)
+            .and_then(|function| function.at(&mut Context::new(), address, arch::compact_rule));
+        let place = |rule: Rule| (rule.kind(), rule.offset());
+        rule.map(place) == arch::Frame::AT_ENTRY.rule().map(place)
+    }
+
     pub(super) fn function_at(&self, address: u64) -> Option<&Function> {
         covering(&self.functions, address, |function| &function.range)
     }

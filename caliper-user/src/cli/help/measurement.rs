@@ -135,6 +135,7 @@ fn option(arg: &Arg) -> String {
     let help = help
         .trim_start_matches("offcpu: ")
         .trim_start_matches("heap: ")
+        .trim_start_matches("latency: ")
         .trim_start_matches("overview: ");
     if name.len() < COLUMN {
         return wrapped(&format!("{name:COLUMN$}"), help);

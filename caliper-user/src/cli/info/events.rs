@@ -4,7 +4,7 @@ use std::io::ErrorKind;
 
 use anyhow::Result;
 use caliper_plan::Machine;
-use caliper_plan::event::{Definition, Encoding, EventCatalog};
+use caliper_plan::event::{Definition, Encoding, EventCatalog, tracepoints};
 use caliper_sys::events::Trial;
 
 use super::row::{Row, fold, row};
@@ -40,6 +40,21 @@ pub fn rows(machine: &Machine, word: Option<&str>) -> Result<Vec<Row>> {
         rows.push(described.unwrap_or_else(|| row(&event.name, "")));
     }
     Ok(rows)
+}
+
+/// With no word, only their number. Opening one changes the kernel's code, so none is tried.
+pub fn tracepoints(word: Option<&str>) -> Vec<Row> {
+    let names = match tracepoints::names() {
+        Ok(names) => names,
+        Err(error) => return vec![row("none", format!("{error:#}"))],
+    };
+    let Some(word) = word else {
+        let text = "such as sched:sched_switch; `caliper info tracepoints` lists them";
+        return vec![row(format!("{} of them", names.len()), text)];
+    };
+    // The events have the one that is named in full.
+    let others = names.into_iter().filter(|name| name != word);
+    others.map(|name| row(name, "")).collect()
 }
 
 fn describe(machine: &Machine, event: &Definition) -> Row {

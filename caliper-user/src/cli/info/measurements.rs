@@ -1,7 +1,7 @@
 //! What a measurement would collect on this host.
 
 use anyhow::Result;
-use caliper_model::Unit;
+use caliper_model::{ProbeMode, Unit};
 use caliper_plan::collector::Choice;
 use caliper_plan::measurement::Measurement;
 use caliper_plan::phases::Request;
@@ -45,7 +45,10 @@ pub fn details(machine: &Machine, measurement: &Measurement) -> Vec<String> {
         }
         if let Some(mode) = measurement.probes {
             requirements::uprobes()?;
-            parts.push(format!("counts {} with uprobes", mode.name()));
+            parts.push(match mode {
+                ProbeMode::Latency => "times calls with uprobes and tracepoints".to_owned(),
+                _ => format!("counts {} with uprobes", mode.name()),
+            });
         }
         Ok(parts.join("; "))
     };
@@ -67,7 +70,8 @@ fn describe_phase(phase: &Phase) -> String {
 
 fn describe_sampler(sampler: &Sampler) -> String {
     if let SamplerKind::Waits { .. } = sampler.kind {
-        return "every wait of at least --min-wait".to_owned();
+        return "every wait of at least --min-wait, and by default some of the shorter ones"
+            .to_owned();
     }
     let period = match sampler.event.unit {
         Unit::Ns => format_ns(sampler.period as f64),

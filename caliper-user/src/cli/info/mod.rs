@@ -29,11 +29,12 @@ use super::console;
 Examples:
   caliper info                   measurements, usable events, and whether you can measure here
   caliper info events            every event that Caliper knows, the CPU model's included
+  caliper info tracepoints       every tracepoint of the kernel
   caliper info fprof             what one measurement samples on this host
   caliper info tlb               all that mentions a word
   caliper info cpu/event=0x3c/   one event's encoding, and whether it works here")]
 pub struct InfoArgs {
-    /// measurements, events, host, rights, cgroups, or any word to look for
+    /// measurements, events, tracepoints, host, rights, cgroups, or any word to look for
     word: Option<String>,
 }
 
@@ -61,6 +62,11 @@ impl InfoArgs {
                 measurements(&machine, word)?,
             ),
             section("events", events, events::rows(&machine, word)?),
+            section(
+                "tracepoints",
+                "Tracepoints (-s 1,,SYSTEM:EVENT or -m SYSTEM:EVENT)",
+                events::tracepoints(word),
+            ),
             section("host", "Host", host_facts(&machine)),
             section("cgroups", "Cgroups", cgroups()),
             section("rights", "Requirements and rights", rights()),
@@ -93,7 +99,7 @@ fn narrow(sections: &mut Vec<Section>, word: &str) -> Result<()> {
         });
     }
     if sections.iter().all(|section| section.rows.is_empty()) {
-        let advice = "the topics are measurements, events, host, cgroups and rights";
+        let advice = "the topics are measurements, events, tracepoints, host, cgroups and rights";
         return Err(usage(
             format!("nothing is known about `{word}`"),
             suggest::hint(word, known, advice),
@@ -108,7 +114,8 @@ fn render(section: &Section) -> String {
     let mut text = format!("{}\n", section.title);
     for row in &section.rows {
         let (name, first) = (sanitize(&row.name), sanitize(&row.text));
-        text += &format!("  {name:width$}  {first}\n");
+        text += format!("  {name:width$}  {first}").trim_end();
+        text.push('\n');
         for detail in &row.details {
             text += &format!("  {:width$}  {}\n", "", sanitize(detail));
         }

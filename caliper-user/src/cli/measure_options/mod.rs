@@ -70,6 +70,10 @@ pub struct MeasureOptions {
     #[arg(long, value_name = "GLOB", help_heading = "Precise measurements")]
     function: Vec<String>,
 
+    /// latency: time these system calls (repeatable)
+    #[arg(long, value_name = "GLOB", help_heading = "Precise measurements")]
+    syscall: Vec<String>,
+
     /// Where to save the run [default: .caliper_databases/MEASUREMENT]
     #[arg(short, long, value_name = "DIR", value_hint = ValueHint::DirPath, help_heading = "Database")]
     database: Option<PathBuf>,
@@ -130,6 +134,7 @@ impl MeasureOptions {
             &modules.module_include[..],
             &modules.module_exclude,
             &self.function,
+            &self.syscall,
         ];
         let probing = Probing::new(measurement, patterns, system_wide)?;
 
@@ -137,7 +142,7 @@ impl MeasureOptions {
             .then(|| target::program(self.target.clone(), self.user.as_deref()))
             .transpose()?;
         let collector = Choice::make(self.sampling.collector, system_wide)?;
-        if probing.is_some() || is_heap {
+        if probing.as_ref().is_some_and(Probing::has_uprobes) || is_heap {
             requirements::uprobes()?;
         }
         let collection = Machine::this().collection(measurement, &request)?;

@@ -58,7 +58,7 @@ pub struct SamplingOptions {
     )]
     metrics: Vec<String>,
 
-    /// offcpu: the shortest wait to record [default: 1ms]
+    /// offcpu: record only the waits this long [default: each of 1ms, and a sample of the rest]
     #[arg(long, value_name = "TIME", help_heading = "Sampling")]
     min_wait: Option<String>,
 

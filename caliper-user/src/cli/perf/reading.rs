@@ -71,10 +71,17 @@ fn take(name: &str, value: &str, line: &mut Translation) -> bool {
 
 /// `perf list` takes a class of events, or a word to look for.
 pub fn list(words: &[String]) -> Translation {
-    let classes = "hw hardware sw software cache hwcache pmu tracepoint sdt metric metricgroup";
+    let classes = "hw hardware sw software cache hwcache pmu sdt metric metricgroup";
     let word = words.iter().find(|word| !word.starts_with('-'));
     let word = word.map(|word| word.trim_matches('*'));
     let word = word.filter(|word| !word.is_empty() && !classes.split(' ').contains(word));
+    let word = word.map(|word| {
+        if word == "tracepoint" {
+            "tracepoints"
+        } else {
+            word
+        }
+    });
     let mut line = Translation::default();
     line.push(&["info", word.unwrap_or("events")]);
     line

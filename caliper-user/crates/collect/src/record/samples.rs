@@ -1,5 +1,6 @@
-//! Turns samples into rows.
+//! Turns samples, and all else that has a stack, into rows.
 
+use caliper_common::latency::SlowCall;
 use caliper_model::{self as model, CgroupId, RunEvent, StackStatus, ThreadId, ThreadState};
 use caliper_plan::{Plan, Sampler};
 use caliper_sys::clock::Epoch;
@@ -30,6 +31,7 @@ pub struct SampleRecorder {
     /// It reads the kernel's symbols, so it is made when the first wait needs it.
     waits: Option<WaitRecorder>,
     new_rows: Vec<model::Sample>,
+    slow_calls: Vec<model::SlowCall>,
 }
 
 impl SampleRecorder {
@@ -42,6 +44,7 @@ impl SampleRecorder {
             data: DataRows::default(),
             waits: None,
             new_rows: Vec::new(),
+            slow_calls: Vec::new(),
         }
     }
 
@@ -92,6 +95,27 @@ impl SampleRecorder {
         };
         let waits = self.waits.get_or_insert_with(WaitRecorder::new);
         waits.add_waker((waking, time_ns), &mut self.data, intern);
+    }
+
+    pub fn add_slow_call(
+        &mut self,
+        (call, time_ns): (SlowCall, u64),
+        user: &Unwound,
+        (image, thread, epoch): (&Image, ThreadId, Epoch),
+        frames: &mut FrameInterner,
+    ) {
+        let known = |ns: u64| (call.has_states != 0).then_some(ns);
+        self.slow_calls.push(model::SlowCall {
+            time: epoch.micros(call.start_ns),
+            thread,
+            site: call.site,
+            stack: self
+                .stacks
+                .intern(&[], true, Some((user, image, time_ns)), frames),
+            length_ns: call.length_ns,
+            blocked_ns: known(call.blocked_ns),
+            runnable_ns: known(call.runnable_ns),
+        });
     }
 
     /// The row is not kept yet, and lacks what is particular to a wait.
@@ -153,6 +177,7 @@ impl SampleRecorder {
     /// The batch must have the source's totals already.
     pub fn fill(&mut self, batch: &mut Batch) {
         batch.rows.samples = std::mem::take(&mut self.new_rows);
+        batch.rows.slow_calls = std::mem::take(&mut self.slow_calls);
         batch.rows.data = self.data.take();
         batch
             .notes

@@ -143,7 +143,9 @@ impl Sender {
                 let wait = sample.wait.as_deref().map_or(0, size_of_val);
                 8 * sample.kernel_frames.len() + fit_stack(&mut sample.user_stack) + wait
             }
-            Kind::Thread(_, ThreadEvent::WaitBegan(stack)) => fit_stack(stack),
+            Kind::Thread(_, ThreadEvent::WaitBegan(stack) | ThreadEvent::SlowCall(_, stack)) => {
+                fit_stack(stack)
+            }
             Kind::Thread(..) if is_past(8) => {
                 self.dropped_counts += 1;
                 return None;

@@ -28,6 +28,8 @@ enum Base {
     /// A runtime's function, by its digest. The address is a line.
     Runtime(u64),
     Unnamed(Language),
+    /// The address is its number.
+    SystemCall,
 }
 
 #[derive(Default)]
@@ -66,6 +68,12 @@ impl Ids {
 impl FrameInterner {
     pub fn kernel(&mut self, address: u64) -> FrameId {
         (self.ids).of(Base::Kernel, address, || FrameAddress::Kernel { address })
+    }
+
+    pub fn system_call(&mut self, number: usize) -> FrameId {
+        (self.ids).of(Base::SystemCall, number as u64, || {
+            FrameAddress::SystemCall { number }
+        })
     }
 
     pub fn unknown(&mut self, address: u64) -> FrameId {

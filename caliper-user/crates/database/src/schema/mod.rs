@@ -168,6 +168,25 @@ schema! {
         count: "count" as Plain,
     }
 
+    Timing in Timings {
+        thread: "thread_id" as Plain,
+        site: "site_id" as Plain,
+        from_ns: "from_ns" as Plain,
+        calls: "calls" as Plain,
+        total_ns: "total_ns" as Plain,
+        max_ns: "max_ns" as Plain,
+    }
+
+    SlowCall in Slowest {
+        time: "time" as Time,
+        thread: "thread_id" as Plain,
+        site: "site_id" as Plain,
+        stack: "stack_id" as Plain,
+        length_ns: "length_ns" as Plain,
+        blocked_ns: "blocked_ns" as Plain,
+        runnable_ns: "runnable_ns" as Plain,
+    }
+
     Inlined in Inlined {
         symbol: "" as Flat,
         frame: "frame_id" as Plain,
@@ -199,6 +218,10 @@ impl Stored for Sample {
             integers(
                 "uninterruptible",
                 waits().map(|wait| Some(u8::from(wait?.is_uninterruptible))),
+            ),
+            integers(
+                "killed",
+                waits().map(|wait| Some(u8::from(wait?.was_killed))),
             ),
             integers("object_id", waits().map(|wait| wait?.object)),
             integers("waker_process_id", waits().map(|wait| wait?.waker_process)),

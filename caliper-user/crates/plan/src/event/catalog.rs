@@ -14,7 +14,7 @@ use perf_event_open_sys::bindings::{PERF_PMU_TYPE_SHIFT, PERF_TYPE_RAW};
 
 use super::cpu::Family;
 use super::terms::raw_code;
-use super::{Definition, Encoding, EventName, WAITS, WALL_CLOCK, generic, same_name};
+use super::{Definition, Encoding, EventName, WAITS, WALL_CLOCK, generic, same_name, tracepoints};
 
 const LONGEST_NAME: usize = 256;
 
@@ -23,6 +23,7 @@ pub struct EventCatalog {
     pub(super) pmus: Vec<Pmu>,
     pub(super) family: Family,
     pub(super) library: fn() -> Option<&'static Library>,
+    has_tracepoints: bool,
     /// Every name without its unit mask, once a misspelling has called for them.
     names: OnceLock<BTreeSet<String>>,
 }
@@ -31,18 +32,20 @@ impl EventCatalog {
     pub fn host() -> &'static Self {
         static HOST: LazyLock<EventCatalog> = LazyLock::new(|| EventCatalog {
             library: Library::get,
+            has_tracepoints: true,
             ..EventCatalog::of_sysfs(Path::new(pmu::DEVICES))
         });
         &HOST
     }
 
-    /// That of a machine without libpfm4, whose PMUs are described in `devices`.
+    /// That of a machine without libpfm4 or tracepoints, whose PMUs are described in `devices`.
     pub fn of_sysfs(devices: &Path) -> Self {
         let pmus = Pmu::all_in(devices);
         Self {
             family: Family::of(&Vec::from_iter(pmus.iter().filter(|pmu| pmu.is_core()))),
             pmus,
             library: || None,
+            has_tracepoints: false,
             names: OnceLock::new(),
         }
     }
@@ -136,10 +139,11 @@ impl EventCatalog {
         } else {
             let typed = if text.contains("::") { text } else { name };
             let own = || Some((self.intel_event(text)?, String::new()));
-            return self
-                .find_in_model(text)?
-                .or_else(own)
-                .ok_or_else(|| self.unknown(typed));
+            let found = match self.find_in_model(text)?.or_else(own) {
+                None if self.has_tracepoints => tracepoints::find(text)?,
+                found => found,
+            };
+            return found.ok_or_else(|| self.unknown(typed));
         };
         Ok((definition, modifiers.to_owned()))
     }

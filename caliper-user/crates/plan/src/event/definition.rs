@@ -2,6 +2,7 @@
 
 use caliper_model::Unit;
 use caliper_sys::events::Encoding;
+use perf_event_open_sys::bindings::PERF_TYPE_TRACEPOINT;
 
 /// The events of Caliper's own, which the kernel does not count.
 pub const WALL_CLOCK: &str = "wall-clock";
@@ -39,6 +40,10 @@ impl EventSpec {
             ns_per_count: None,
             precise: 0,
         }
+    }
+
+    pub fn is_tracepoint(&self) -> bool {
+        (self.encodings.iter()).any(|code| code.kind == PERF_TYPE_TRACEPOINT)
     }
 
     /// `None` if the event was asked for on another core type only.

@@ -9,6 +9,7 @@ mod sysfs;
 mod terms;
 #[cfg(test)]
 pub(crate) mod tests;
+pub mod tracepoints;
 
 use anyhow::Result;
 use caliper_base::error::usage;

@@ -67,7 +67,12 @@ impl Measurement {
 
     /// Whether an option, by its long name, has an effect.
     pub fn takes(&self, option: &str) -> bool {
-        self.kind.takes(option) && (option != "function" || self.probes.is_some())
+        self.kind.takes(option)
+            && match option {
+                "function" => self.probes.is_some(),
+                "syscall" => self.probes == Some(ProbeMode::Latency),
+                _ => true,
+            }
     }
 
     pub fn phases_for(&self, system_wide: bool) -> &[Self] {

@@ -26,6 +26,7 @@ pub const OWN: &[&str] = &[
     "data-addresses",
     "probes",
     "function",
+    "syscall",
     "metrics",
     "optional-metrics",
     "phases",
@@ -62,7 +63,7 @@ impl Measurement {
             "data-addresses" => self.data_addresses = flag(&setting)?,
             "probes" => {
                 let mode = ProbeMode::from_name(setting.single()?);
-                let expected = "calls, arcs, blocks or coverage";
+                let expected = "calls, arcs, blocks, coverage or latency";
                 self.probes = Some(mode.ok_or_else(|| wrong(&setting, expected))?);
             }
             "hint" => self.hint = Some(setting.single()?.to_owned()),

@@ -21,8 +21,8 @@ macro_rules! files {
 }
 
 const BUILT_IN: &[(&str, &str)] = files!(
-    "scgprof", "fprof", "cstack", "offcpu", "heap", "ecount", "overview", "traps", "dcache",
-    "icache", "dtlb", "itlb", "branch", "stalls", "fcount", "cgprof", "acount", "fcover"
+    "scgprof", "fprof", "cstack", "offcpu", "latency", "heap", "ecount", "overview", "traps",
+    "dcache", "icache", "dtlb", "itlb", "branch", "stalls", "fcount", "cgprof", "acount", "fcover"
 );
 
 impl Measurement {

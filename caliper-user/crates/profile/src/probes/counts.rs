@@ -43,15 +43,17 @@ impl Profile {
         all.unwrap_or_else(|| HitCounts::new(&self.catalog, Vec::new()))
     }
 
+    pub(super) fn has_thread(&self, thread: ThreadId) -> bool {
+        self.selection.threads[thread] && self.matches(self.catalog.threads[thread].process)
+    }
+
     /// Divides the selected hits by something that their thread tells. The most come first.
     pub fn split_hits<K: Ord>(&self, key: impl Fn(ThreadId) -> K) -> Vec<(K, HitCounts<'_>)> {
         let catalog = &self.catalog;
         let mut parts: BTreeMap<K, Vec<Hits>> = BTreeMap::new();
         for &hits @ Hits { site, thread, .. } in &catalog.hits {
             // The first process to reach a function takes its probe away from the others.
-            if catalog.sites[site].mode == ProbeMode::Coverage
-                || self.selection.threads[thread] && self.matches(catalog.threads[thread].process)
-            {
+            if catalog.sites[site].mode == ProbeMode::Coverage || self.has_thread(thread) {
                 parts.entry(key(thread)).or_default().push(hits);
             }
         }
@@ -99,7 +101,7 @@ impl<'a> HitCounts<'a> {
 
     /// The function of each entry or part, and whether its hits are calls. Those of a part are not,
     /// unless the function has no entry of its own.
-    fn owners(&self) -> FxHashMap<SiteId, (Position, bool)> {
+    pub(super) fn owners(&self) -> FxHashMap<SiteId, (Position, bool)> {
         let sites = |role| {
             let sites = (self.catalog.sites.iter()).filter(move |(_, site)| site.role == role);
             sites.map(|(id, site)| (id, self.position(site)))

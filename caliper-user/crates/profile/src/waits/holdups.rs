@@ -115,6 +115,19 @@ pub struct Holdups<'a>(pub Vec<Holdup<'a>>);
 fn site(catalog: &Catalog, stack: StackId, is_own_lock: bool) -> Site {
     let mut own = Vec::from_iter(catalog.own_positions(stack).take(OWN_LOCK_DEPTH + 1));
     own.dedup_by_key(|at| at.function);
+    // A stripped program may still have names for its larger functions.
+    let frames = catalog.stacks[stack]
+        .frames
+        .iter()
+        .map(|&id| &catalog.frames[id]);
+    let unnamed = Vec::from_iter(
+        frames
+            .filter(|frame| !frame.named)
+            .map(|frame| frame.outermost()),
+    );
+    if own.iter().any(|at| !unnamed.contains(at)) {
+        own.retain(|at| !unnamed.contains(at));
+    }
     let is_lock =
         |at: &Position| is_own_lock && is_about_locks(catalog.functions[at.function].plain_name());
     let index = own.iter().rposition(is_lock).unwrap_or(0);
@@ -168,7 +181,7 @@ impl<'a> Holdups<'a> {
             if let Some(object) = object.filter(|_| !is_own_lock) {
                 group.objects.add(object, weight);
             }
-            let Some(name) = wait.waker_process else {
+            let Some(name) = wait.waker_process.filter(|_| !wait.was_killed) else {
                 return;
             };
             let stack =
@@ -212,8 +225,14 @@ impl<'a> Holdups<'a> {
     }
 
     /// What the threads that end these waits wait for in their turn, other than what is `known`.
+    /// Any thread waits for a CPU now and then, so that comes last.
     pub fn behind(&self, waits: &Holdup, known: &[&Holdup]) -> Option<&Holdup<'a>> {
-        (self.links(known)).find(|next| waits.leads_to(next))
+        let is_new = |next: &&Holdup| known.iter().all(|link| link.kind != next.kind);
+        let all = self
+            .holding()
+            .filter(is_new)
+            .filter(|next| waits.leads_to(next));
+        all.min_by_key(|next| next.kind.reason == WaitReason::Runqueue)
     }
 
     /// The waits that lead to these, these, and those that they lead to.
@@ -237,10 +256,6 @@ impl<'a> Holdups<'a> {
             chain.insert(0, before);
         }
         chain
-    }
-
-    fn links<'b>(&'b self, known: &[&Holdup]) -> impl Iterator<Item = &'b Holdup<'a>> {
-        (self.holding()).filter(|next| known.iter().all(|link| link.kind != next.kind))
     }
 }
 

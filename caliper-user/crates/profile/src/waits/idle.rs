@@ -13,14 +13,15 @@ const HOLDING_PARTS: f64 = 4.0;
 
 /// Whether a wait is idle, as far as it tells by itself.
 pub fn looks_idle(wait: &Wait, awaited: Awaited, object: Option<DataKind>) -> bool {
-    let has_ended = !wait.clipped || wait.waker.is_some() || wait.waker_stack.is_some();
+    let was_woken = !wait.clipped || wait.waker.is_some() || wait.waker_stack.is_some();
+    let has_ended = was_woken && !wait.was_killed;
     match (wait.reason, awaited) {
         (WaitReason::Runqueue | WaitReason::Disk, _) | (_, Awaited::Service) => false,
         (WaitReason::Network | WaitReason::Pipe, Awaited::Unknown | Awaited::OwnLock) => {
             object == Some(DataKind::ServerSocket) || !has_ended
         }
         // The name may promise more than the function does.
-        (_, Awaited::OwnLock) => wait.waker.is_none(),
+        (_, Awaited::OwnLock) => wait.waker.is_none() || wait.was_killed,
         (_, lock) if lock.is_lock() => false,
         (_, Awaited::Signal) | (WaitReason::Sleep, _) => true,
         // An answer has come on a connection that the process has made.

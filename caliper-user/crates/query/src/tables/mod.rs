@@ -1,6 +1,7 @@
 //! The public tables. Their columns are fixed for good: add, but never change.
 
 mod host;
+mod latency;
 mod probes;
 mod records;
 
@@ -44,6 +45,9 @@ pub enum Table {
     Throttling,
     Delays,
     Neighbours,
+    Latencies,
+    Histograms,
+    Slowest,
 }
 
 impl Table {
@@ -88,6 +92,9 @@ impl Table {
             Self::Throttling => return take(host::throttling(dataset)?),
             Self::Delays => return take(host::delays(dataset)?),
             Self::Neighbours => return take(host::neighbours(dataset)?),
+            Self::Latencies => return take(latency::latencies(dataset)?),
+            Self::Histograms => return take(latency::histograms(dataset)?),
+            Self::Slowest => return take(latency::slowest(dataset)?),
             Self::Cgroups => &summaries::cgroups,
             Self::Threads => &summaries::threads,
             Self::Modules => &summaries::modules,

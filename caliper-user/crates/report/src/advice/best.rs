@@ -18,10 +18,11 @@ const DATA_RULES: [&str; 5] = [
     "missing-symbols",
 ];
 
-/// The rules whose evidence the opening has just given, in its lines on the host, leaks and the hottest function.
-const EVIDENT_RULES: [&str; 8] = [
+/// The rules whose evidence the opening has just given, in its lines on the host, leaks, calls and the hottest function.
+const EVIDENT_RULES: [&str; 9] = [
     HOT_SPOT_RULE,
     LEAK_RULE,
+    "slow-calls",
     "cpu-throttled",
     "noisy-neighbour",
     "steal-time",

@@ -7,6 +7,7 @@ mod commands;
 mod counts;
 mod heap;
 mod host;
+mod latency;
 mod quality;
 mod rerun;
 mod runtimes;
@@ -34,6 +35,7 @@ pub fn findings(subject: &Subject) -> Result<Vec<Finding>> {
         .iter()
         .any(|finding| finding.rule == code::HOT_SPOT_RULE);
     found.extend(runtimes::findings(subject, has_hot_spot)?);
+    found.extend(latency::finding(subject));
     found.extend(waits::findings(subject));
     found.extend(time::findings(subject));
     found.extend(host::findings(subject));

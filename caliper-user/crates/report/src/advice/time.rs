@@ -75,6 +75,7 @@ fn churn(subject: &Subject) -> Option<Finding> {
 fn idle(subject: &Subject) -> Option<Finding> {
     let profile = subject.profile;
     let whole = profile.selection.typed.is_empty()
+        && !profile.times_calls()
         && profile.runs().all(|Run { target, .. }| {
             target.exit_status.is_some() && !target.system_wide && target.filters.is_empty()
         });

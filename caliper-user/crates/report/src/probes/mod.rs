@@ -28,7 +28,7 @@ pub fn print(
 ) -> Result<()> {
     let (Sections { profile, style }, divide) = (sections, sections.divider());
     let mut runs = profile.runs().flat_map(|run| &run.probes);
-    if runs.all(|probes| probes.mode == ProbeMode::Coverage) {
+    if runs.all(|probes| matches!(probes.mode, ProbeMode::Coverage | ProbeMode::Latency)) {
         return Ok(());
     }
     let key = |thread: ThreadId| {

@@ -17,7 +17,8 @@ use crate::style::Style;
 const SHOWN: usize = 5;
 
 pub fn print(page: &mut Page, style: &Style, profile: &Profile) {
-    let runs = Vec::from_iter(profile.runs().flat_map(|run| &run.probes));
+    let mut runs = Vec::from_iter(profile.runs().flat_map(|run| &run.probes));
+    runs.retain(|run| run.system_calls.is_empty() || !run.functions.is_empty());
     if runs.is_empty() {
         return;
     }
@@ -27,6 +28,11 @@ pub fn print(page: &mut Page, style: &Style, profile: &Profile) {
     let has = |mode| runs.iter().any(|run| run.mode == mode);
     if has(ProbeMode::Arcs) {
         let text = "The time in each probe's trap is not sampled, but some of it still lands on the function that was probed.";
+        page.field("Time", text, Tone::Plain);
+    }
+    if has(ProbeMode::Latency) {
+        let text =
+            "A call's time includes about one hit, and two more for each timed call within it.";
         page.field("Time", text, Tone::Plain);
     }
     if runs.iter().any(|run| run.mode != ProbeMode::Coverage) {
@@ -48,7 +54,9 @@ fn sum(runs: &[&RunProbes], figure: impl Fn(&RunProbes) -> u64) -> u64 {
 fn placement(page: &mut Page, profile: &Profile, runs: &[&RunProbes]) {
     let catalog = &profile.catalog;
     let entries = (catalog.sites.values()).filter(|site| site.role == SiteRole::Entry);
-    let modules = entries.map(|site| &*catalog.modules[catalog.frames[site.frame].module].name);
+    let modules = entries.map(|site| &catalog.modules[catalog.frames[site.frame].module]);
+    let modules =
+        (modules.filter(|module| !module.language.is_kernel())).map(|module| &*module.name);
     let patterns = runs.iter().flat_map(|run| &run.functions);
     let patterns = patterns.map(String::as_str);
     let mut text = counted(sum(runs, |run| run.placed) as usize, "probe");

@@ -4,10 +4,8 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 use caliper_model::Tally;
-use caliper_plan::quantity::format_ns;
 use caliper_profile::ids::{DataId, EventId, ThreadId};
 use caliper_profile::queries::{Summarized, Summary};
-use caliper_profile::totals::Lengths;
 use caliper_profile::waits::holdups::Holdups;
 use caliper_profile::{Catalog, Queries, waits};
 use itertools::{Itertools, chain};
@@ -15,12 +13,12 @@ use itertools::{Itertools, chain};
 use super::{idle, words};
 use crate::folding::Folding;
 use crate::grid::{Cell, Grid, Kind, titled};
+use crate::histogram;
 use crate::numbers::{count, others, span};
 use crate::page::{Page, Tone};
 use crate::style::Style;
 use crate::summaries::{flat, tally_cells, tally_columns};
 
-const BAR_WIDTH: u64 = 40;
 const REASON: (&str, Kind) = ("Reason", Kind::Text);
 
 pub fn reasons(page: &mut Page, view: &Summarized) -> Result<()> {
@@ -98,21 +96,12 @@ pub fn lengths(page: &mut Page, view: &Summarized) -> Result<()> {
     let bars = view.summary(Summary::WaitLengths)?.into_iter();
     let bars = bars.filter_map(|(key, tally)| Some((key.context.wait?.lengths, tally)));
     let bars = BTreeMap::from_iter(bars);
-    let (Some(first), Some(last)) = (bars.keys().next(), bars.keys().next_back()) else {
-        return Ok(());
-    };
-    let most = bars.values().map(|tally| tally.samples).fold(1, u64::max);
-    page.heading("Wait Lengths");
-    let (edges, marks) = (titled(Kind::Number, ["From", "Under"]), [("", Kind::Text)]);
-    let mut grid = Grid::new(chain!(edges, tally_columns(view, "Share"), marks));
-    for bar in (first.0..=last.0).map(Lengths) {
-        let tally = bars.get(&bar).copied().unwrap_or_default();
-        let edges = [bar.range().start, bar.range().end].map(|ns| Cell::from(format_ns(ns as f64)));
-        let marks = (u128::from(tally.samples) * u128::from(BAR_WIDTH)).div_ceil(most.into());
-        let marks = Cell::from("#".repeat(marks as usize));
-        grid.row(chain!(edges, tally_cells(view, tally), [marks]));
+    if !bars.is_empty() {
+        page.heading("Wait Lengths");
+        histogram::print(page, &bars, tally_columns(view, "Share"), |tally| {
+            tally_cells(view, tally)
+        });
     }
-    grid.print(page);
     Ok(())
 }
 

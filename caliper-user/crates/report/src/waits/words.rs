@@ -126,8 +126,10 @@ pub fn links(catalog: &Catalog, links: &[&Holdup]) -> String {
         Some(site) => format!("{process} ({})", name(catalog, site)),
         None => process.to_owned(),
     };
-    let waiters =
-        (links.iter()).map(|link| step(link.kind.program, link.sites.main().map(|main| main.0)));
+    let waiters = (links
+        .iter()
+        .filter(|link| link.kind.reason != WaitReason::Runqueue))
+    .map(|link| step(link.kind.program, link.sites.main().map(|main| main.0)));
     let end = links.last().map(|last| match last.wakers.places.main() {
         Some(((process, site), _)) if last.kind.reason != WaitReason::Disk => {
             step(&catalog.data[process].name, site)

@@ -104,6 +104,13 @@ export const PAGES = {
       kind: "lines",
     },
     {
+      name: "syscall",
+      label: "System calls",
+      help: "The system calls to time: globs, one to a line.",
+      placeholder: "none",
+      kind: "lines",
+    },
+    {
       name: "module-include",
       label: "Modules",
       help: "The modules to probe: globs, one to a line.",
@@ -141,7 +148,7 @@ export const PAGES = {
       needs: "unwind",
       kind: "flag",
     },
-    { name: "min-wait", label: "Shortest wait", help: "Shorter ones are not recorded.", placeholder: "1ms" },
+    { name: "min-wait", label: "Shortest wait", help: "Shorter ones are not recorded.", placeholder: "none" },
     { name: "max-slowdown", label: "Most slowdown", help: "Of the target, by the probes; or none.", placeholder: "5%" },
     { name: "switch-interval", label: "Switch interval", help: "How many seconds each phase lasts.", placeholder: "1" },
     { name: "fprof-sampling-spec", label: "fprof phase", help: SPEC, placeholder: "its own" },

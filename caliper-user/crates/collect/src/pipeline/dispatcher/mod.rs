@@ -251,6 +251,11 @@ impl Dispatcher {
                 let user = self.unwind(&mut stack, id, &task, time_ns);
                 self.early_stacks.begin(id, task.tid, time_ns, user);
             }
+            (ThreadEvent::SlowCall(call, mut stack), Some(thread)) => {
+                let user = self.unwind(&mut stack, id, &task, time_ns);
+                let of = (&self.table.images()[id], thread, self.table.epoch());
+                (self.samples).add_slow_call((call, time_ns), &user, of, &mut self.frames);
+            }
             (ThreadEvent::Counts(counts), Some(_)) => self.counts.add(id, &counts),
             (ThreadEvent::FirstHit(key, caller), thread) => {
                 let caller = thread.and(caller).and_then(|address| {
@@ -263,7 +268,10 @@ impl Dispatcher {
                 });
                 self.feed_back(Feedback::FirstHit(*key, HitOwner { thread, caller }));
             }
-            (ThreadEvent::WaitBegan(_) | ThreadEvent::Counts(_), None) => {}
+            (
+                ThreadEvent::WaitBegan(_) | ThreadEvent::SlowCall(..) | ThreadEvent::Counts(_),
+                None,
+            ) => {}
         }
     }
 

@@ -1,5 +1,4 @@
-//! Keeps the user stack of a wait until it ends, where the kernel can read it only as the thread
-//! leaves its CPU.
+//! Keeps the user stack of a wait until it ends, where the kernel has read that as the thread left its CPU.
 
 use caliper_model::ProcessId;
 use lru::LruCache;

@@ -133,6 +133,7 @@ impl WaitRecorder {
                 waker: waker.thread,
                 clipped: began_before || (ended_after && runnable.length_ns == 0),
                 is_uninterruptible: has(traits::UNINTERRUPTIBLE),
+                was_killed: has(traits::KILLED),
                 object: has_object.then(identify).flatten(),
                 waker_process: waker.process,
                 waker_stack: waker.stack,

@@ -4,11 +4,13 @@ use caliper_common::record::Header;
 use caliper_plan::Plan;
 use rustc_hash::FxHashMap;
 
+use super::programs::has_preemptible_walks;
+
 /// A context switch, a wake-up and a timer can each interrupt the task iterator, or one another, in the
 /// middle of a sample. Beyond that, what is left over is of a sample that was lost.
 const MAX_UNFINISHED: usize = 4;
-/// A thread that samples an allocation can be preempted by others that do.
-const MAX_UNFINISHED_ALLOCATIONS: usize = 32;
+/// A thread that walks its own stack can be preempted by others that do.
+const MAX_PREEMPTED: usize = 32;
 
 /// By CPU, each with the time of its sample, oldest first.
 pub struct Ahead<T> {
@@ -20,9 +22,11 @@ impl<T: Default> Ahead<T> {
     pub fn new(plan: &Plan) -> Self {
         Self {
             by_cpu: FxHashMap::default(),
-            most: plan
-                .heap()
-                .map_or(MAX_UNFINISHED, |_| MAX_UNFINISHED_ALLOCATIONS),
+            most: if has_preemptible_walks(plan) {
+                MAX_PREEMPTED
+            } else {
+                MAX_UNFINISHED
+            },
         }
     }
 

@@ -24,6 +24,7 @@ use super::perf_events::PerfEvents;
 use super::programs::link_iterator;
 use super::reader::Signals;
 use super::task_iterator;
+use super::tracepoints::Tracepoint;
 use super::windows::Windows;
 use crate::source::phases::PhaseScheduler;
 use crate::source::rate_limit::Window;
@@ -108,6 +109,7 @@ struct SamplingController {
 
 struct State {
     iterator: Option<task_iterator::Handle>,
+    tracepoint: Option<Tracepoint>,
     reading: Reading,
     read_at: Instant,
     /// The start of the window over which the rate is taken.
@@ -115,6 +117,12 @@ struct State {
     /// Those that have been reported.
     throttles: u64,
     longest_period: u64,
+}
+
+impl State {
+    fn set_period(&mut self, period: u64) -> Result<()> {
+        (self.tracepoint.iter_mut()).try_for_each(|tracepoint| tracepoint.set_period(period))
+    }
 }
 
 /// Enables the events.
@@ -125,6 +133,7 @@ pub fn spawn(ebpf: &mut Ebpf, plan: &Plan, events: PerfEvents, peers: Peers) -> 
             |link| task_iterator::spawn(index, sampler, link, &peers.windows, &peers.statistics);
         states.push(State {
             iterator: link_iterator(ebpf, sampler.kind)?.map(spawn).transpose()?,
+            tracepoint: Tracepoint::attach(ebpf, index, sampler, &peers.windows)?,
             reading: Reading::default(),
             read_at: Instant::now(),
             window: (Instant::now(), Window::default()),
@@ -159,7 +168,7 @@ impl SamplingController {
         // On a busy host a late draw would let the samples fall into step.
         priority::set_realtime_priority();
         let controlled = self.control();
-        self.end_turn();
+        let ended = self.end_turn();
         let counts = self
             .counting
             .as_ref()
@@ -175,29 +184,33 @@ impl SamplingController {
             self.note_sharing(index);
         }
         self.follow_kernels_limit();
-        controlled.and(iterated).and(counts)
+        controlled.and(ended).and(iterated).and(counts)
     }
 
     fn begin_turn(&mut self) -> Result<()> {
         for index in self.phases.samplers() {
             self.events.of(index).enable()?;
-            self.turn_iterator(index, true);
+            self.turn(index, true)?;
             self.states[index].window = (Instant::now(), Window::new(&self.by_cpu(index as u32)?));
         }
         Ok(())
     }
 
-    fn end_turn(&mut self) {
+    fn end_turn(&mut self) -> Result<()> {
         for index in self.phases.samplers() {
             self.events.of(index).disable();
-            self.turn_iterator(index, false);
+            self.turn(index, false)?;
         }
+        Ok(())
     }
 
-    fn turn_iterator(&self, index: usize, on: bool) {
+    /// For what samples without perf events of its own.
+    fn turn(&mut self, index: usize, on: bool) -> Result<()> {
         if let Some(iterator) = &self.states[index].iterator {
             iterator.turn(on);
         }
+        let period = u64::from(on) * self.events.of(index).mean_period();
+        self.states[index].set_period(period)
     }
 
     fn control(&mut self) -> Result<()> {
@@ -242,12 +255,13 @@ impl SamplingController {
                 let by_cpu = self.report(index)?;
                 let period = self.limit_rate(index, &by_cpu);
                 self.events.of(index).redraw(period, &by_cpu);
+                self.states[index].set_period(period)?;
             }
             if flushes {
                 self.peers.reader.tick();
             }
             if self.phases.time_left().is_zero() {
-                self.end_turn();
+                self.end_turn()?;
                 self.phases.advance();
                 self.begin_turn()?;
             }
@@ -293,8 +307,8 @@ impl SamplingController {
             _ => Vec::new(),
         };
         let (events, all) = (self.events.of(index), of_events.iter().chain(&of_iterator));
-        // The task iterator and waits have no count but their statistics.
-        let uncounted = all.clone().skip(if events.is_of_waits() {
+        // The task iterator, waits and tracepoints have no count but their statistics.
+        let uncounted = all.clone().skip(if events.has_no_events() {
             0
         } else {
             of_events.len()

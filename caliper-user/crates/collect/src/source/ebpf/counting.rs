@@ -16,6 +16,7 @@ use caliper_sys::perf::{PerfEvent, Sampled, unless_offline};
 use caliper_sys::{bpf, clock, cpus};
 
 use super::object::{Plain, descriptor, take};
+use super::programs;
 use super::windows::Windows;
 
 const _: () = assert!(caliper_plan::MAX_COUNTERS == MAX_COUNTERS);
@@ -55,6 +56,8 @@ impl Counting {
             open: Vec::new(),
         };
         counting.reopen()?;
+        // A tracepoint calls its users in order, so a counter of this one has counted the thread that leaves.
+        programs::attach(ebpf, "switch_counts", "sched_switch")?;
         counting.windows.open(window::COUNTS, 0, 0)?;
         counting.settle_each_cpu()?;
         Ok(counting)

@@ -116,6 +116,8 @@ impl Decoder {
             let mut counts = pod_collect_to_vec(detail);
             counts.truncate(self.counters);
             ThreadEvent::Counts(counts)
+        } else if has(flag::SLOW_CALL) {
+            ThreadEvent::SlowCall(split(detail)?.0, Box::new(self.user_stack(&head, user)?))
         } else if has(flag::BEGUN) {
             ThreadEvent::WaitBegan(Box::new(self.user_stack(&head, user)?))
         } else {

@@ -33,8 +33,8 @@ const OPTIONAL: [&str; 10] = [
     "epitem.",
 ];
 
-/// Any number of threads can be preempted while each samples an allocation, but seldom are so many.
-const LEAST_HEAP_SLOTS: u32 = 32;
+/// Any number of threads can be preempted while each walks its stack, but seldom are so many.
+const LEAST_POOLED_SLOTS: u32 = 32;
 
 /// The object, and the names of the sample rings that are in use.
 pub struct Loaded(pub(super) Ebpf, pub(super) Vec<String>);
@@ -57,8 +57,6 @@ pub fn load(plan: &Plan, launches: bool) -> Result<Loaded> {
         loader.map_max_entries("WORKSPACES", slot::COUNT);
     } else {
         loader.map_max_entries("WAITS", 1);
-    }
-    if config.walks_on_resuming == 1 || !iterates_tasks(plan) {
         loader.map_max_entries("EARLY_STACKS", 1);
     }
     let nodes = super::loaded_tables::most_nodes(plan.limits().kernel_tables);
@@ -73,12 +71,16 @@ pub fn load(plan: &Plan, launches: bool) -> Result<Loaded> {
     if plan.probing.is_none() {
         loader.map_max_entries("HIT_COUNTERS", 1);
     }
-    if config.heap_slots == 0 {
+    if config.probes_heap == 0 {
         loader.map_max_entries("HEAP_BLOCKS", 1);
         loader.map_max_entries("HEAP_THREADS", 1);
-    } else {
-        loader.map_max_entries("HEAP_SLOTS", config.heap_slots);
     }
+    if !plan.times_calls() {
+        for name in ["CALLING_THREADS", "FUNCTION_CALLS", "SLOWEST_CALLS"] {
+            loader.map_max_entries(name, 1);
+        }
+    }
+    loader.map_max_entries("POOL", config.pooled_slots);
     let mut object = Cow::Borrowed(OBJECT);
     if preallocation::is_needed() {
         object = preallocation::preallocated(OBJECT)?.into();
@@ -158,9 +160,13 @@ fn configure(plan: &Plan, launches: bool) -> Result<Config> {
         data_addresses: data_addresses.into(),
         counts_callers: (mode == Some(ProbeMode::Arcs)).into(),
         removes_probes: (mode == Some(ProbeMode::Coverage)).into(),
-        heap_slots: plan
-            .heap()
-            .map_or(0, |_| (2 * cpus).next_power_of_two().max(LEAST_HEAP_SLOTS)),
+        probes_heap: plan.heap().is_some().into(),
+        pooled_slots: if programs::has_preemptible_walks(plan) {
+            (2 * cpus).next_power_of_two().max(LEAST_POOLED_SLOTS)
+        } else {
+            1
+        },
+        slowest_by_thread: (!plan.processes.measures_all() || !plan.threads.is_empty()).into(),
         runtimes: plan.runtimes.into(),
         reads_run_queues: (!of_queues.contains(&0)).into(),
         accounts_since_ns: bytemuck::cast(accounts_since_ns),
@@ -169,7 +175,8 @@ fn configure(plan: &Plan, launches: bool) -> Result<Config> {
             .samplers()
             .any(|sampler| sampler.kind.samples_short_waits())
             .into(),
-        system_calls: system_calls::table(plan),
+        system_calls: system_calls::waiting(plan),
+        timed_calls: system_calls::timed(plan),
         offsets,
     })
 }

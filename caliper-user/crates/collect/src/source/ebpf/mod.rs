@@ -32,6 +32,7 @@ mod source;
 mod system_calls;
 mod target;
 mod task_iterator;
+mod tracepoints;
 mod unwind_tables;
 mod windows;
 

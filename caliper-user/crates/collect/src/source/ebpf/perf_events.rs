@@ -135,7 +135,7 @@ impl PerfEvents {
     }
 
     fn open_anchors(&self, online: &[u32]) -> Result<Vec<PerfEvent>> {
-        let has_events = !self.samplers.iter().all(SamplerEvents::is_of_waits);
+        let has_events = !self.samplers.iter().all(SamplerEvents::has_no_events);
         let Some(scope) = self.scope.as_ref().filter(|_| has_events) else {
             return Ok(Vec::new());
         };
@@ -160,8 +160,9 @@ impl SamplerEvents {
         &self.sampler
     }
 
-    pub fn is_of_waits(&self) -> bool {
-        matches!(self.sampler.kind, SamplerKind::Waits { .. })
+    /// Whether its program counts for itself.
+    pub fn has_no_events(&self) -> bool {
+        matches!(self.sampler.kind, SamplerKind::Waits { .. }) || self.sampler.event.is_tracepoint()
     }
 
     fn is_clock(&self) -> bool {
@@ -178,6 +179,7 @@ impl SamplerEvents {
     ) -> Result<Option<CpuEvent>> {
         let (sampler, is_clock) = (&self.sampler, self.is_clock());
         let encoding = match sampler.kind {
+            _ if self.has_no_events() => None,
             SamplerKind::Perf if !is_clock => sampler.event.encoding_on(cpu),
             // On a CPU all clocks are this one. The wall clock samples the running threads with
             // it, whose stacks the task iterator cannot read.
@@ -235,7 +237,7 @@ impl SamplerEvents {
     }
 
     pub fn cpus(&self) -> u32 {
-        if self.is_of_waits() {
+        if self.has_no_events() {
             self.online_cpus
         } else {
             self.on_cpus.len() as u32

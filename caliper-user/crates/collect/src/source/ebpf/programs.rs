@@ -3,7 +3,7 @@
 use std::os::fd::{AsFd, OwnedFd};
 
 use anyhow::{Context, Result};
-use aya::programs::{BtfTracePoint, Iter, PerfEvent, ProgramError, RawTracePoint};
+use aya::programs::{BtfTracePoint, Iter, PerfEvent, ProgramError, RawTracePoint, TracePoint};
 use aya::{Btf, Ebpf};
 use caliper_base::error::failure;
 use caliper_common::config::Config;
@@ -11,7 +11,7 @@ use caliper_plan::{Plan, SamplerKind};
 use caliper_sys::bpf;
 
 use super::object::descriptor;
-use super::run_queues;
+use super::{run_queues, tracepoints};
 
 /// The tracepoint at which a thread leaves the scheduler, in recent kernels.
 pub const RESUMPTION: &str = "sched_exit_tp";
@@ -30,6 +30,14 @@ fn iterator_of(kind: SamplerKind) -> Option<&'static str> {
         SamplerKind::WallClock => Some("iterate_threads"),
         SamplerKind::Waits { .. } => Some("iterate_waits"),
     }
+}
+
+pub fn has_preemptible_walks(plan: &Plan) -> bool {
+    plan.heap().is_some() || plan.times_calls() || samples_tracepoints(plan)
+}
+
+fn samples_tracepoints(plan: &Plan) -> bool {
+    plan.samplers().any(|sampler| sampler.event.is_tracepoint())
 }
 
 /// The sampling programs and the iterators are only loaded.
@@ -56,8 +64,22 @@ pub fn attach_all(ebpf: &mut Ebpf, plan: &Plan, config: &Config) -> Result<()> {
             }
         }
     }
+    if samples_tracepoints(plan) {
+        let sample: &mut TracePoint = program(ebpf, tracepoints::PROGRAM)?;
+        sample
+            .load()
+            .map_err(|error| refused(tracepoints::PROGRAM, error))?;
+    }
+    if let Some(probing) = plan.probing.as_ref().filter(|_| plan.times_calls()) {
+        attach(ebpf, "wake_calls", "sched_waking")?;
+        attach(ebpf, "switch_calls", "sched_switch")?;
+        if_present(attach(ebpf, "resume_calls", RESUMPTION));
+        if !probing.system_calls.numbers.is_empty() {
+            attach(ebpf, "leave_system_call", "sys_exit")?;
+            attach(ebpf, "enter_system_call", "sys_enter")?;
+        }
+    }
     if !plan.counters.is_empty() {
-        attach(ebpf, "switch_counts", "sched_switch")?;
         if_present(attach(ebpf, "resume_counts", RESUMPTION));
         attach(ebpf, "rename_counts", "task_rename")?;
         attach(ebpf, "settle_counts", "cgroup_attach_task")?;
@@ -97,7 +119,7 @@ where
         .try_into()?)
 }
 
-fn attach(ebpf: &mut Ebpf, name: &str, tracepoint: &str) -> Result<()> {
+pub fn attach(ebpf: &mut Ebpf, name: &str, tracepoint: &str) -> Result<()> {
     let program: &mut RawTracePoint = program(ebpf, name)?;
     program.load().map_err(|error| refused(name, error))?;
     let attached = program.attach(tracepoint);

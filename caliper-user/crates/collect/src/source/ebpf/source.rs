@@ -72,7 +72,7 @@ pub fn start(
     let program = plan
         .probing
         .as_ref()
-        .map(|_| probes::Program::load(&ebpf, probes::PROGRAM, false))
+        .map(|_| probes::Program::load(&ebpf, probes::program(plan), false))
         .transpose()?;
     let heap_program = plan
         .heap()
@@ -96,8 +96,8 @@ pub fn start(
     let scope = target.scan(plan, launched, table, cgroups)?;
     let mut mappings = MappingUploader::new(&mut ebpf, plan, rules.clone())?;
     let walks_in_kernel = plan.unwind == Unwind::Auto;
-    if walks_in_kernel && !plan.target.system_wide && plan.samplers().any(|sampler| sampler.stacks)
-    {
+    let takes_stacks = plan.times_calls() || plan.samplers().any(|sampler| sampler.stacks);
+    if walks_in_kernel && !plan.target.system_wide && takes_stacks {
         mappings.preload(plan, table.images(), opener);
     }
     let mut runtime_uploader = RuntimeUploader::new(&mut ebpf)?;

@@ -18,7 +18,7 @@ const WAITING: [(u8, &str); 4] = [
 ];
 
 /// By number.
-pub fn table(plan: &Plan) -> [u8; COUNT] {
+pub fn waiting(plan: &Plan) -> [u8; COUNT] {
     if !plan.samplers().any(|sampler| sampler.kind.iterates_tasks()) {
         return [0; COUNT];
     }
@@ -28,4 +28,17 @@ pub fn table(plan: &Plan) -> [u8; COUNT] {
         let kind = WAITING.iter().find(|(_, names)| has_it(names));
         kind.map_or(0, |(kind, _)| *kind)
     })
+}
+
+/// By number.
+pub fn timed(plan: &Plan) -> [u16; COUNT] {
+    let mut sites = [0; COUNT];
+    let numbers = plan
+        .probing
+        .iter()
+        .flat_map(|probing| &probing.system_calls.numbers);
+    (1..)
+        .zip(numbers)
+        .for_each(|(site, &number)| sites[number] = site);
+    sites
 }

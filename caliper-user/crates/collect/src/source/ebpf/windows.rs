@@ -31,6 +31,17 @@ impl Windows {
         Ok(map.set(index, Plain(window), 0)?)
     }
 
+    /// Opens it, with no moment at which an open one is closed.
+    pub fn reweigh(&self, index: u32, weight: u64) -> Result<()> {
+        let mut map = lock(&self.0);
+        let mut window = map.get(&index, 0)?;
+        window.0.weight = weight;
+        map.set(index, window, 0)?;
+        window.0.start_ns = window.0.start_ns.max(1);
+        window.0.end_ns = 0;
+        Ok(map.set(index, window, 0)?)
+    }
+
     pub fn close(&self, index: u32) -> Result<()> {
         let mut map = lock(&self.0);
         let mut window = map.get(&index, 0)?;

@@ -81,9 +81,9 @@ impl Body {
             }
             let next = address.wrapping_add(instruction.length);
             let falls_through = match instruction.flow {
-                Flow::Next | Flow::Call => true,
+                Flow::Next | Flow::Call(_) => true,
                 Flow::Jump(_, when) => when != Some(condition::ALWAYS),
-                Flow::Computed | Flow::Leave | Flow::Invalid => false,
+                Flow::Computed | Flow::Return | Flow::Leave | Flow::Invalid => false,
             };
             if falls_through && code.landmark(next).is_none() {
                 body.before.insert(next, address);

@@ -2,8 +2,8 @@
 
 use std::hint::black_box;
 
-use caliper_sys::procfs;
 use caliper_sys::uprobe::Probe;
+use caliper_sys::{heap, procfs};
 use nix::time::{ClockId, clock_gettime};
 
 use super::closer::Closer;
@@ -35,6 +35,7 @@ pub fn of_one_hit(
     rounds: usize,
     closer: &mut Closer,
 ) -> Option<[u64; 2]> {
+    let _code = heap::keep_code();
     let mut measure = |function| {
         let probe = Probe {
             offset: offset_of(function)?,

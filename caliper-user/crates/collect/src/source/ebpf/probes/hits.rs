@@ -3,8 +3,9 @@
 use std::path::Path;
 
 use aya::maps::{HashMap, MapData};
+use bytemuck::Zeroable;
 use caliper_common::probe::{HitCounter, HitKey};
-use caliper_model::{Hits, SiteId};
+use caliper_model::{Hits, Segment, SiteId, Timing};
 use rustc_hash::FxHashMap;
 
 use crate::process::Images;
@@ -15,34 +16,37 @@ pub type HitMap = HashMap<MapData, Plain<HitKey>, Plain<HitCounter>>;
 
 pub struct HitRecorder {
     map: HitMap,
-    /// With the hits that have been handed on.
-    known: FxHashMap<HitKey, (HitOwner, u64)>,
+    /// With the hits and the time that have been handed on.
+    known: FxHashMap<HitKey, (HitOwner, HitCounter)>,
+    /// The sites before it are of system calls, which take no probe.
+    first_probed: SiteId,
     kept: u64,
     rejected: u64,
 }
 
 impl HitRecorder {
-    pub fn new(map: HitMap) -> Self {
+    pub fn new(map: HitMap, first_probed: SiteId) -> Self {
         Self {
             map,
             known: FxHashMap::default(),
+            first_probed,
             kept: 0,
             rejected: 0,
         }
     }
 
-    /// The hits so far that were kept, and those that the filters rejected.
+    /// The hits of probes so far that were kept, and those that the filters rejected.
     pub fn totals(&self) -> (u64, u64) {
         (self.kept, self.rejected)
     }
 
     pub fn follow(&mut self, key: HitKey, owner: HitOwner) {
-        self.known.insert(key, (owner, 0));
+        self.known.insert(key, (owner, HitCounter::zeroed()));
     }
 
-    /// The new hits of the sites below `sites`, whose rows have been handed on.
-    pub fn read(&mut self, images: &Images, sites: SiteId) -> Vec<Hits> {
-        let (mut rows, mut lives) = (Vec::new(), FxHashMap::default());
+    /// Adds the new hits of the sites below `sites`, whose rows have been handed on.
+    pub fn read(&mut self, images: &Images, sites: SiteId, rows: &mut Segment) {
+        let mut lives = FxHashMap::default();
         self.known.retain(|key, (owner, stored)| {
             if key.site >= sites {
                 return true;
@@ -53,26 +57,34 @@ impl HitRecorder {
                 image.is_some_and(|image| image.key() == Some(key.image))
                     && Path::new(&format!("/proc/{}/task/{}", key.image.pid, key.tid)).exists()
             });
-            let hits = self
-                .map
-                .get(&Plain(*key), 0)
-                .map_or(*stored, |counter| counter.0.hits);
-            let count = hits.saturating_sub(std::mem::replace(stored, hits));
-            match owner.thread.filter(|_| count > 0) {
-                Some(thread) => {
-                    self.kept += count;
-                    rows.push(Hits {
-                        thread,
-                        site: key.site,
-                        caller: owner.caller,
-                        count,
-                    });
-                }
-                None => self.rejected += count,
+            let now = (self.map.get(&Plain(*key), 0)).map_or(*stored, |counter| counter.0);
+            let before = std::mem::replace(stored, now);
+            let (count, site) = (now.hits.saturating_sub(before.hits), key.site);
+            let total = if owner.thread.is_some() {
+                &mut self.kept
+            } else {
+                &mut self.rejected
+            };
+            *total += count * u64::from(site >= self.first_probed);
+            match owner.thread.filter(|_| now != before) {
+                Some(thread) if key.bar_ns != 0 => rows.timings.push(Timing {
+                    thread,
+                    site,
+                    from_ns: key.bar_ns,
+                    calls: count,
+                    total_ns: now.total_ns.saturating_sub(before.total_ns),
+                    max_ns: now.max_ns,
+                }),
+                Some(thread) => rows.hits.push(Hits {
+                    thread,
+                    site,
+                    caller: owner.caller,
+                    count,
+                }),
+                None => {}
             }
             lives || self.map.remove(&Plain(*key)).is_err()
         });
-        rows
     }
 
     /// The hits of the counters whose first records never arrived.

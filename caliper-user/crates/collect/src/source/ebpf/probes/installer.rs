@@ -25,6 +25,8 @@ const WATCH_INTERVAL: Duration = Duration::from_millis(50);
 const MOST_FILES: usize = 1024;
 
 pub enum Update {
+    /// By site. This comes first.
+    SystemCalls(Vec<usize>),
     Sites(Arc<Listing>),
     Marked(Vec<SiteId>, Caveat),
     Inlined(Arc<Listing>, Vec<InlinedFunction>),
@@ -37,6 +39,8 @@ pub struct ProbeInstaller {
     matcher: Matcher,
     links: Arc<Mutex<Links>>,
     updates: Sender<Update>,
+    /// Those before it are of system calls.
+    first_site: SiteId,
     listings: Vec<Arc<Listing>>,
     /// Each probed file with its sites.
     watched: Vec<(Arc<MappedFile>, Range<SiteId>)>,
@@ -50,6 +54,7 @@ impl ProbeInstaller {
             matcher: Matcher::new(probing.clone()),
             links,
             updates,
+            first_site: probing.system_calls.numbers.len() as SiteId,
             listings: Vec::new(),
             watched: Vec::new(),
             warnings: Vec::new(),
@@ -109,7 +114,10 @@ impl ProbeInstaller {
         {
             return Ok(twin.clone());
         }
-        let first = self.listings.last().map_or(0, |last| last.ids().end);
+        let first = self
+            .listings
+            .last()
+            .map_or(self.first_site, |last| last.ids().end);
         let listing = Arc::new(Listing::read(file, first, &mut self.matcher)?);
         self.listings.push(listing.clone());
         self.send(Update::Sites(listing.clone()));
@@ -140,14 +148,9 @@ impl ProbeInstaller {
             return Err(failure(message, "narrow --module-include"));
         }
         let copy = self.watched.len() as u16;
-        let probe = |(site, offset, condition)| Probe {
+        let probe = |(offset, cookie)| Probe {
             offset,
-            cookie: Cookie {
-                site,
-                copy,
-                condition,
-            }
-            .bits(),
+            cookie: Cookie { copy, ..cookie }.bits(),
         };
         let placed = lock(&self.links).place(file, listing.probes().map(probe).collect());
         let refused = placed.map_err(|error| {

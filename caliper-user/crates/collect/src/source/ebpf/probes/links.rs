@@ -124,6 +124,7 @@ impl Links {
             site: 0,
             copy: 0,
             condition: condition::NEVER,
+            timing: 0,
         };
         cost::of_one_hit(
             &self.program,

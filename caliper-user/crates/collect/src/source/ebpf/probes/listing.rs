@@ -1,6 +1,7 @@
 //! The sites of one file: those of the functions that `--function` chooses.
 
-use std::collections::BTreeSet;
+use std::cell::{Cell, OnceCell};
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
@@ -8,12 +9,15 @@ use std::sync::Arc;
 use anyhow::Result;
 use caliper_base::error::failure;
 use caliper_binary::{Binary, MappedFile};
+use caliper_common::latency::role;
+use caliper_common::probe::{Cookie, condition};
 use caliper_model::{Caveat, Note, ProbeMode, SiteId, SiteRole};
 use caliper_plan::probes::Probing;
-use caliper_symbolize::inventory::{InlinedFunction, Inventory, Listed, Shape};
+use caliper_symbolize::inventory::{Callee, InlinedFunction, Inventory, Listed, Shape, stubs};
 use caliper_unwind::Cache;
 
 use super::arch::{NOT_NATIVE, is_native};
+use super::returns::Returns;
 use super::sites::{Body, LONGEST_FUNCTION, Planned};
 use crate::files::CodeFile;
 
@@ -24,6 +28,8 @@ pub struct Listing {
     first: SiteId,
     /// Each with the ID of its function's first site.
     pub sites: Vec<(Planned, SiteId)>,
+    /// If calls are timed, these take the place of the sites' own probes. Each has its address.
+    timing_probes: Vec<(u64, Cookie)>,
     inventory: Inventory,
 }
 
@@ -47,6 +53,7 @@ impl Listing {
                 file: file.mapped.clone(),
                 first,
                 sites: Vec::new(),
+                timing_probes: Vec::new(),
                 inventory,
             };
             listing.plan(binary, matcher);
@@ -73,20 +80,30 @@ impl Listing {
         let begins_function =
             |at| (rules.part(0, binary, at)).is_some_and(|part| part.is_entry(at));
         // Symbols that overlap could have the same code decoded any number of times.
-        let mut budget = 8 * binary.file_size();
-        let mut decode = |function: &Listed| {
+        let budget = Cell::new(8 * binary.file_size());
+        let decode = |function: &Listed| {
             let pieces = function.cold.iter().chain([&function.range]);
             let size = pieces.fold(0u64, |sum, piece| {
                 sum.saturating_add(piece.end - piece.start)
             });
-            budget = budget.checked_sub(size)?;
+            budget.set(budget.get().checked_sub(size)?);
             Some(Body::decode(&function.range, &function.cold, read))
         };
         let mut entrances = BTreeSet::new();
         if matcher.probing.mode == ProbeMode::Blocks {
-            let bodies = self.inventory.functions.iter().filter_map(&mut decode);
+            let bodies = self.inventory.functions.iter().filter_map(decode);
             bodies.for_each(|body| entrances.extend(body.exits()));
         }
+        let has_no_frame =
+            |at| (rules.part(0, binary, at)).is_some_and(|part| part.has_no_frame(at));
+        let returns = (matcher.probing.mode == ProbeMode::Latency).then(|| Returns {
+            functions: &self.inventory.functions,
+            stubs: stubs(binary).into_iter().filter_map(own_stub).collect(),
+            decode: &decode,
+            has_no_frame: &has_no_frame,
+            callers: OnceCell::new(),
+        });
+        let stacks = if binary.is_go() { role::GO } else { 0 };
         for function in &self.inventory.functions {
             let start = function.range.start;
             if (function.shape == Shape::Unnamed && !begins_function(start))
@@ -108,7 +125,7 @@ impl Listing {
                     caveat: Some(caveat),
                 }]
             };
-            let sites = match decode(function) {
+            let mut sites = match decode(function) {
                 _ if function.shape == Shape::Resolver => unprobed(Caveat::Resolver),
                 None => unprobed(Caveat::Unprobeable),
                 Some(mut body) => {
@@ -116,6 +133,14 @@ impl Listing {
                     body.sites(start, role, matcher.probing.mode)
                 }
             };
+            if let Some(returns) = returns.as_ref().filter(|_| sites[0].probe.is_some()) {
+                match returns.of(function) {
+                    Some(ends) => {
+                        (self.timing_probes).extend(timing_probes(&mut sites, ends, entry, stacks))
+                    }
+                    None => sites = unprobed(Caveat::Unprobeable),
+                }
+            }
             self.sites
                 .extend(sites.into_iter().map(|site| (site, entry)));
         }
@@ -138,12 +163,25 @@ impl Listing {
         self.file.binary().ok()?.offset_of(address)
     }
 
-    /// Each probe's site, file offset and condition.
-    pub fn probes(&self) -> impl Iterator<Item = (SiteId, u64, u8)> {
-        self.ids().zip(&self.sites).filter_map(|(id, (site, _))| {
-            let (address, condition) = site.probe?;
-            Some((id, self.offset_of(address)?, condition))
-        })
+    /// Each probe's file offset, and its cookie for the first copy of the file.
+    pub fn probes(&self) -> impl Iterator<Item = (u64, Cookie)> {
+        let of_sites = self
+            .ids()
+            .zip(&self.sites)
+            .filter_map(|(site, (planned, _))| {
+                let (address, condition) = planned.probe?;
+                Some((
+                    address,
+                    Cookie {
+                        site,
+                        copy: 0,
+                        condition,
+                        timing: 0,
+                    },
+                ))
+            });
+        let all = of_sites.chain(self.timing_probes.iter().copied());
+        all.filter_map(|(address, cookie)| Some((self.offset_of(address)?, cookie)))
     }
 
     /// The site at the start of the function at this address.
@@ -179,6 +217,58 @@ impl Listing {
         });
         Ok(functions)
     }
+}
+
+fn own_stub((stub, callee): (u64, Callee)) -> Option<(u64, u64)> {
+    match callee {
+        Callee::Named(_, function) => Some((stub, function?)),
+        Callee::Chosen => None,
+    }
+}
+
+/// Takes the probes out of a function's sites, of which only the first is left. All count for that one.
+fn timing_probes(
+    sites: &mut Vec<Planned>,
+    ends: Vec<(u64, u8)>,
+    site: SiteId,
+    stacks: u8,
+) -> impl Iterator<Item = (u64, Cookie)> + use<> {
+    // An empty function begins with its return.
+    let mut roles = BTreeMap::new();
+    let mut add = |probe, role: u8| {
+        *roles
+            .entry((probe, role == role::RETURNED))
+            .or_insert(stacks) |= role
+    };
+    ends.into_iter()
+        .for_each(|(address, role)| add((address, condition::ALWAYS), role));
+    for planned in sites.iter_mut() {
+        let is_restart = planned.role == SiteRole::Reentry;
+        if let Some(probe) = planned.probe.take() {
+            add(
+                probe,
+                if is_restart {
+                    role::RESTART
+                } else {
+                    role::ENTRY
+                },
+            );
+        }
+    }
+    sites.truncate(1);
+    roles
+        .into_iter()
+        .map(move |(((address, condition), _), timing)| {
+            (
+                address,
+                Cookie {
+                    site,
+                    copy: 0,
+                    condition,
+                    timing,
+                },
+            )
+        })
 }
 
 impl Matcher {
@@ -237,7 +327,8 @@ impl Matcher {
         let hint = if sites().any(|(site, _)| site.caveat == Some(Caveat::Resolver)) {
             "that symbol only chooses among implementations; probe those, as in --function '__memmove_*'".to_owned()
         } else if sites().next().is_some() {
-            "the kernel cannot probe its first instructions; count its callers instead".to_owned()
+            "the kernel cannot probe the instructions that it takes; choose its callers instead"
+                .to_owned()
         } else if let Some(function) = inlined {
             format!(
                 "{} was inlined everywhere; build with -fno-inline, or count its callers",

@@ -13,6 +13,7 @@ mod installer;
 mod links;
 mod listing;
 mod program;
+mod returns;
 mod search;
 mod sites;
 
@@ -20,7 +21,7 @@ use std::sync::{Arc, Mutex};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result};
 use aya::Ebpf;
 use caliper_base::threads::{join, lock, spawn};
 use caliper_binary::Binary;
@@ -46,9 +47,17 @@ use crate::process::Images;
 use crate::source::interface::HitOwner;
 use crate::stack::FrameInterner;
 
-pub const PROGRAM: &str = "count_hit";
 /// The hit counters are read this often, or so seldom that it takes a twentieth of the time.
 const READ_INTERVAL: Duration = Duration::from_secs(1);
+
+/// The name of the program that a plan's probes run.
+pub fn program(plan: &Plan) -> &'static str {
+    if plan.times_calls() {
+        "time_call"
+    } else {
+        "count_hit"
+    }
+}
 
 pub struct Probes {
     choice: Choice,
@@ -85,8 +94,10 @@ impl Probes {
         let removes = probing.mode == ProbeMode::Coverage;
         let links = Arc::new(Mutex::new(Links::new(program, removes)));
         let mut choice = Choice::new(probing.clone());
-        let files = choice.at_start(&plan.target, images, opener)?;
+        let files = (probing.has_uprobes()).then(|| choice.at_start(&plan.target, images, opener));
+        let files = files.transpose()?.unwrap_or_default();
         let (sender, updates) = crossbeam_channel::unbounded();
+        let _ = sender.send(Update::SystemCalls(probing.system_calls.numbers.clone()));
         let mut probed = ProbedFiles::default();
         files.iter().for_each(|file| probed.add(file));
         if let Some(note) = probed.warning() {
@@ -94,7 +105,7 @@ impl Probes {
         }
         let (late, arrivals) = crossbeam_channel::unbounded();
         let mut installer = ProbeInstaller::new(probing, links.clone(), sender);
-        installer.start(&files, !choice.awaits_more())?;
+        installer.start(&files, probing.has_uprobes() && !choice.awaits_more())?;
         let summary = RunProbes {
             mode: probing.mode,
             functions: probing
@@ -102,21 +113,24 @@ impl Probes {
                 .iter()
                 .map(|pattern| pattern.text.clone())
                 .collect(),
+            system_calls: probing.system_calls.patterns.clone(),
             multi_links: lock(&links).are_multi(),
             set_up_ns: started.elapsed().as_nanos() as u64,
             ..RunProbes::default()
         };
+        let installing = (probing.has_uprobes())
+            .then(|| spawn("probe-installer", move || installer.run(&arrivals)));
         Ok(Self {
             choice,
             probed,
             seen: FxHashSet::default(),
-            hits: HitRecorder::new(take(ebpf, "HIT_COUNTERS")?),
+            hits: HitRecorder::new(
+                take(ebpf, "HIT_COUNTERS")?,
+                probing.system_calls.numbers.len() as SiteId,
+            ),
             errors,
             updates,
-            installer: Some((
-                late,
-                spawn("probe-installer", move || installer.run(&arrivals))?,
-            )),
+            installer: installing.transpose()?.map(|thread| (late, thread)),
             remover: removes.then(|| spawn_remover(links.clone())).transpose()?,
             links,
             sites: Vec::new(),
@@ -166,7 +180,8 @@ impl Probes {
         }
         if is_due {
             let started = Instant::now();
-            batch.rows.hits = self.hits.read(images, self.sites.len() as SiteId);
+            self.hits
+                .read(images, self.sites.len() as SiteId, &mut batch.rows);
             self.read_at = started + READ_INTERVAL.max(20 * started.elapsed());
             self.sum_up(batch, last);
         }
@@ -181,13 +196,24 @@ impl Probes {
         // The target has no need to wait for the installer, which may still be reading.
         lock(&self.links).remove_all();
         self.summary.tear_down_ns = started.elapsed().as_nanos() as u64;
-        let listed = installer.map_or(Err(anyhow!("the probes were stopped twice")), join);
+        let listed = installer.map_or(Ok(()), join);
         lock(&self.links).remove_all();
         removed.and(listed)
     }
 
     fn apply(&mut self, update: Update, batch: &mut Batch, frames: &mut FrameInterner) {
         match update {
+            Update::SystemCalls(numbers) => {
+                self.sites
+                    .extend((0..).zip(numbers).map(|(id, number)| Site {
+                        id,
+                        frame: frames.system_call(number),
+                        role: SiteRole::Entry,
+                        entry: id,
+                        caveat: None,
+                    }));
+                batch.rows.sites.extend(&self.sites);
+            }
             Update::Sites(listing) => {
                 for (id, &(planned, entry)) in listing.ids().zip(&listing.sites) {
                     let site = Site {
@@ -266,6 +292,18 @@ impl Probes {
                 summary.lost_hits
             );
             batch.notes.push(Note::warning("hits_lost", message));
+        }
+        if let calls @ 1.. = self.errors.count(error_counter::LOST_SLOW_CALL) {
+            let message = format!(
+                "the stacks of {calls} slow calls found no room, so the slowest that are shown may not be the slowest; the times count them all"
+            );
+            batch.notes.push(Note::warning("slow_calls_lost", message));
+        }
+        if self.errors.count(error_counter::FOREIGN_SYSTEM_CALL) > 0 {
+            let message = "the system calls of 32-bit programs were not timed";
+            batch
+                .notes
+                .push(Note::warning("system_calls_not_timed", message));
         }
         if last {
             batch.notes.extend(self.choice.closing_notes());

@@ -76,6 +76,28 @@ impl Body {
         }
     }
 
+    /// `None` if decoding may have lost its step.
+    pub fn instructions(&self) -> Option<impl Iterator<Item = &Instruction>> {
+        self.is_certain.then(|| self.pieces.iter().flatten())
+    }
+
+    /// The target of each fixed call, and the instruction to probe for its return.
+    pub fn calls(&self) -> impl Iterator<Item = (u64, u64)> {
+        let pieces = self.pieces.iter().filter(|_| self.is_certain);
+        pieces.flat_map(|piece| {
+            (1..).zip(piece).filter_map(|(next, op)| {
+                let Flow::Call(Some(target)) = op.flow else {
+                    return None;
+                };
+                // Whether others jump there does not matter, as the call is known by its return address.
+                let run = piece[next..]
+                    .split_inclusive(|op| op.flow != Flow::Next)
+                    .next()?;
+                Some((target, plan(op.address, SiteRole::MidBlock, run).probe?.0))
+            })
+        })
+    }
+
     /// Where its jumps to other functions lead.
     pub fn exits(&self) -> impl Iterator<Item = u64> {
         let all = self.pieces.iter().flat_map(|piece| targets(piece));
@@ -140,7 +162,7 @@ impl Body {
                 if run.iter().all(|op| op.is_padding) && !is_target {
                     continue;
                 }
-                let flows_in = matches!(before, Flow::Next | Flow::Call) && !is_target;
+                let flows_in = matches!(before, Flow::Next | Flow::Call(_)) && !is_target;
                 let role = if flows_in {
                     SiteRole::MidBlock
                 } else {

@@ -50,7 +50,7 @@ fn flow(word: u32, address: u64) -> Flow {
     let code = (word & 0xf) as u8;
     match word >> 24 {
         0x14..=0x17 => Flow::Jump(target(address, word, 26), Some(condition::ALWAYS)),
-        0x94..=0x97 => Flow::Call,
+        0x94..=0x97 => Flow::Call(Some(target(address, word, 26))),
         0x54 => Flow::Jump(
             target(address, word >> 5, 19),
             Some(if code < 14 { code } else { condition::ALWAYS }),
@@ -59,10 +59,10 @@ fn flow(word: u32, address: u64) -> Flow {
         0x34 | 0x35 | 0xb4 | 0xb5 => Flow::Jump(target(address, word >> 5, 19), None),
         0x36 | 0x37 | 0xb6 | 0xb7 => Flow::Jump(target(address, word >> 5, 14), None),
         0xd6 | 0xd7 => {
-            [Flow::Computed, Flow::Call, Flow::Leave, Flow::Leave][word as usize >> 21 & 3]
+            [Flow::Computed, Flow::Call(None), Flow::Return, Flow::Leave][word as usize >> 21 & 3]
         }
         // svc, then the traps
-        0xd4 if word & 0xe0_001f == 1 => Flow::Call,
+        0xd4 if word & 0xe0_001f == 1 => Flow::Call(None),
         0xd4 | 0 => Flow::Leave,
         _ => Flow::Next,
     }

@@ -15,13 +15,15 @@ pub struct Instruction {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Flow {
     Next,
-    Call,
+    /// With its target, if that is fixed.
+    Call(Option<u64>),
+    Return,
     /// With the [`condition`](caliper_common::probe::condition) on which it is taken, if a probe can
     /// test that.
     Jump(u64, Option<u8>),
     /// To an address in a register or a table, which may be anywhere in the function.
     Computed,
-    /// A return, a trap, or a jump to another function.
+    /// A trap, or a jump to a function whose address is in memory.
     Leave,
     Invalid,
 }

@@ -1,6 +1,6 @@
 use caliper_binary::InstructionSet;
 use caliper_common::probe::condition;
-use iced_x86::{ConditionCode, Decoder, EncodingKind, FlowControl, Mnemonic};
+use iced_x86::{Code, ConditionCode, Decoder, EncodingKind, FlowControl, Mnemonic};
 
 use super::instruction::{Fitness, Flow, Instruction};
 
@@ -28,7 +28,10 @@ fn flow(op: &iced_x86::Instruction) -> Flow {
         _ if op.is_invalid() => Flow::Invalid,
         _ if op.mnemonic() == Mnemonic::Xbegin => Flow::Jump(target, None),
         FlowControl::Next | FlowControl::XbeginXabortXend => Flow::Next,
-        FlowControl::Call | FlowControl::IndirectCall => Flow::Call,
+        FlowControl::Call | FlowControl::IndirectCall => {
+            Flow::Call(op.is_call_near().then_some(target))
+        }
+        _ if op.code() == Code::Retnq => Flow::Return,
         FlowControl::UnconditionalBranch => Flow::Jump(target, Some(condition::ALWAYS)),
         FlowControl::ConditionalBranch => {
             let code = (op.condition_code() as u8).wrapping_sub(ConditionCode::o as u8);
