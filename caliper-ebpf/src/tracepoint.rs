@@ -3,7 +3,7 @@
 
 use aya_ebpf::EbpfContext;
 use aya_ebpf::helpers::generated as helper;
-use aya_ebpf::macros::{map, tracepoint};
+use aya_ebpf::macros::map;
 use aya_ebpf::maps::PerCpuArray;
 use aya_ebpf::programs::TracePointContext;
 use bytemuck::Zeroable;
@@ -25,8 +25,11 @@ use crate::user::{Current, User};
 #[map]
 static COUNTDOWNS: PerCpuArray<[u64; 2]> = PerCpuArray::with_max_entries(MAX_SAMPLERS, 0);
 
-#[tracepoint]
-pub fn sample_tracepoint(context: TracePointContext) -> u32 {
+/// aya's macro would return 0, whatever this does.
+#[unsafe(no_mangle)]
+#[unsafe(link_section = "tracepoint")]
+extern "C" fn sample_tracepoint(context: *mut core::ffi::c_void) -> u32 {
+    let context = TracePointContext::new(context);
     if let weight @ 1.. = due_weight(cookie(&context)) {
         match Slot::claim() {
             Some(slot) => {

@@ -10,13 +10,14 @@ use crate::support::{
     workload_source,
 };
 
-/// What comes before the report's first table, with its lines joined.
+/// Without the breaks of its lines.
+pub(super) fn words(text: &str) -> String {
+    Vec::from_iter(text.split_whitespace()).join(" ")
+}
+
+/// What comes before the report's first table.
 fn opening(output: &Output) -> String {
-    let lines = output
-        .stdout
-        .lines()
-        .take_while(|line| !line.starts_with("---"));
-    Vec::from_iter(lines.flat_map(str::split_whitespace)).join(" ")
+    words(output.stdout.split("\n---").next().unwrap())
 }
 
 /// Its rule, and its evidence.
@@ -153,13 +154,17 @@ mod smoke {
             sleeps.sum("weight") as f64 / 1e3,
             280_000.0..=seen_us,
         );
-        assert_near("their number", sleeps.sum("count") as f64, 3000.0, 0.1);
+        assert_near("their number", sleeps.sum("count") as f64, 3000.0, 300.0);
         assert!(sleeps.len() < 1500, "{} rows", sleeps.len());
         assert!((scratch.table("waits").iter()).all(|wait| wait.int("duration_ns") >= 1_000_000));
-        let totals = ["samples", "weight", "event_count"].map(|name| run.only().int(name));
+        let of_run = |name| run.only().int(name);
         assert_eq!(
-            totals,
-            ["count", "weight", "weight"].map(|name| samples.sum(name))
+            ["samples", "weight"].map(of_run),
+            ["count", "weight"].map(|name| samples.sum(name))
+        );
+        assert_eq!(
+            of_run("event_count"),
+            of_run("weight") + of_run("filtered_weight")
         );
         output.prints("are estimates from");
     }
@@ -303,7 +308,7 @@ fn a_loop_of_short_syncs_is_found_with_its_file() {
         syncs.share(|row| row.get("object") == &*path) > 0.9,
         "{syncs:?}"
     );
-    let advice = scratch.ok(args!["advise", "--width", 0]).stdout;
+    let advice = words(&scratch.ok(args!["advise"]).stdout);
     assert_tells(&advice, &["[disk-waits]", &path, "in append_record"]);
 }
 

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::PathBuf;
 
+use super::holdups::words;
 use crate::support::{Build, Output, Row, Scratch, Table, args, assert_within};
 
 const MS: i64 = 1_000_000;
@@ -174,12 +175,10 @@ fn a_calls_time_divides_into_running_runnable_and_blocked() {
 #[test]
 fn a_rare_slow_call_is_a_finding() {
     let (scratch, _) = time(args!["--function", "respond"], "tail");
-    let advice = scratch
-        .ok(args!["advise", "--width", 0])
-        .prints("[slow-calls]");
-    advice
-        .prints("main > unlucky > respond")
-        .prints("caliper offcpu");
+    let advice = words(&scratch.ok(args!["advise"]).stdout);
+    for text in ["[slow-calls]", "main > unlucky > respond", "caliper offcpu"] {
+        assert!(advice.contains(text), "{advice}");
+    }
 }
 
 #[test]
@@ -266,6 +265,6 @@ fn a_wrong_request_says_what_to_give() {
     let program = timed(&scratch);
     scratch
         .caliper(args!["latency", "--function", "respon", program, "tail"])
-        .exits(1)
+        .exits(125)
         .says("such as respond");
 }

@@ -23,6 +23,8 @@ pub enum Awaited {
     GlobalLock(Language),
     JavaMonitor,
     JavaLock,
+    /// From Python 3.13 on, each of its waiters has a futex of its own.
+    PythonLock,
     /// A condition variable, a semaphore, a join or a connection to accept: something to do.
     Signal,
     /// Any of several descriptors.
@@ -33,13 +35,14 @@ pub enum Awaited {
 
 /// Each pattern is for the start of a name without its parameters, and the first that matches decides.
 #[rustfmt::skip]
-const PATTERNS: [(Awaited, &[&str]); 6] = [
+const PATTERNS: [(Awaited, &[&str]); 7] = [
     (Awaited::JavaMonitor, &["ObjectMonitor::([Ee]nter|[Rr]eenter)"]),
     (Awaited::JavaLock, &[r"java\.util\.concurrent\.locks\.(Reentrant\w*|Stamped)Lock"]),
+    (Awaited::PythonLock, &["_?PyMutex_Lock"]),
     (Awaited::Lock, &[
         r"_*(GI_+)?(pthread_(mutex|rwlock)_\w*lock|lll_lock_wait)",
         r".*(Mutex|RwLock)>?::([Ll]ock|read|write)",
-        r"PyThread_acquire_lock|_PyMutex_Lock|(rb|do)_mutex_lock|runtime\.lock|g_mutex_lock",
+        r"PyThread_acquire_lock|(rb|do)_mutex_lock|runtime\.lock|g_mutex_lock",
     ]),
     (Awaited::Service, &[
         "sk_stream_wait_memory|sock_alloc_send|(anon_)?pipe_write|__inet_stream_connect",
@@ -147,6 +150,7 @@ impl Awaited {
                 }
                 Cue::Says(Self::OwnLock) if found.is_lock() || found == Self::Service => break,
                 Cue::Says(Self::OwnLock) => return Self::OwnLock,
+                Cue::Says(Self::Lock) if found == Self::PythonLock => {}
                 Cue::Says(awaited) if own_depth == 0 => found = awaited,
                 Cue::TimedCondition if own_depth == 0 => found = Self::Signal,
                 Cue::OwnFunction if own_depth + 1 == OWN_LOCK_DEPTH => break,
@@ -172,6 +176,7 @@ impl Awaited {
             Self::GlobalLock(_) => Some("Ruby's GVL"),
             Self::JavaMonitor => Some("Java monitor"),
             Self::JavaLock => Some("Java lock"),
+            Self::PythonLock => Some("Python lock"),
             _ => None,
         }
     }
@@ -198,6 +203,7 @@ mod tests {
             (JavaLock, WAIT, "libjava Parker::park(bool); java java.util.concurrent.locks.ReentrantLock.lock(); java A.b()"),
             (JavaMonitor, WAIT, "libjava ObjectMonitor::EnterI(JavaThread*); java A.b()"),
             (Lock, TAKE, "python update app.py; python Thread.join /lib/python3/threading.py"),
+            (PythonLock, "libc.so.6 sem_wait", "libpython _PyMutex_LockTimed; libpython PyThread_acquire_lock_timed; python update app.py"),
             (Signal, TAKE, "python Condition.wait /lib/python3/threading.py; python pool app.py"),
             (gil, "libc.so.6 pthread_cond_timedwait", "libpython python+0x10; python Condition.wait /lib/python3/threading.py"),
             (gil, "libc.so.6 pthread_mutex_lock", "libpython take_gil; python spin app.py"),

@@ -132,9 +132,11 @@ pub fn print_tables(page: &mut Page, style: &Style, profile: &Profile, rows: &[L
         let cells = chain!(
             [span(row.all.total_ns), count(row.all.calls)],
             lengths.map(|ns| ns.map(span).unwrap_or_default()),
-            [(row.unfinished > 0)
-                .then(|| count(row.unfinished))
-                .unwrap_or_default()],
+            [if row.unfinished > 0 {
+                count(row.unfinished)
+            } else {
+                String::new()
+            }],
             [&catalog.module_of(function).name, catalog.name_of(function)].map(str::to_owned)
         );
         grid.row(cells.map(Cell::from));

@@ -9,7 +9,8 @@ use indexmap::IndexMap;
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 use super::idle::Thread;
-use super::releases::{Releases, Stretch};
+use super::locks::{Lock, Locks};
+use super::releases::Stretch;
 use crate::awaited::{Awaited, OWN_LOCK_DEPTH, is_about_locks};
 use crate::catalog::{Catalog, Position};
 use crate::ids::{DataId, EventId, FunctionId, StackId};
@@ -94,17 +95,26 @@ impl Wakers {
     }
 }
 
-/// Where the kernel does not see the lock itself, all the waits of a group are taken to be for one.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-enum Lock<'a> {
-    Seen(DataId),
-    OfGroup(Kind<'a>),
-}
-
-impl<'a> Lock<'a> {
-    fn of(kind: Kind<'a>, object: Option<DataId>) -> Option<Self> {
-        let seen = object.filter(|_| kind.awaited == Awaited::Lock);
-        (kind.awaited.is_lock()).then(|| seen.map_or(Self::OfGroup(kind), Self::Seen))
+/// Gives each group that waits for a lock the holders of that lock.
+fn name_holders<'a>(catalog: &Catalog, groups: &mut [Holdup<'a>], locks: Locks<Kind<'a>, Waker>) {
+    let is_variable = |futex: DataId| !catalog.data[futex].name.starts_with("0x");
+    let parked = locks.parked_groups(is_variable);
+    let holders = FxHashMap::from_iter(locks.by_lock(&parked).map(|(lock, releases)| {
+        let mut holders = Wakers::default();
+        for (hold, waker) in releases.holds() {
+            holders.add(waker, hold.weight() as u64);
+        }
+        (lock, holders)
+    }));
+    for group in groups {
+        if parked.contains(&group.kind) {
+            group.objects = Shares::default();
+        }
+        let futex = (group.objects.main()).filter(|_| group.kind.awaited == Awaited::Lock);
+        let lock = Lock::of(group.kind, futex.map(|main| main.0));
+        if let Some(holders) = holders.get(&lock) {
+            group.wakers = holders.clone();
+        }
     }
 }
 
@@ -140,6 +150,16 @@ fn site(catalog: &Catalog, stack: StackId, is_own_lock: bool) -> Site {
     }
 }
 
+/// The kind of lock that a wait is for, if it is for one.
+fn awaited_lock(catalog: &Catalog, sample: &Sample, reason: WaitReason) -> Option<Awaited> {
+    let is_held = sample.state == ThreadState::Blocked && !sample.is_idle;
+    Some(catalog.stacks[sample.stack].awaited).filter(|awaited| match reason {
+        WaitReason::Disk | WaitReason::Network | WaitReason::Pipe => false,
+        WaitReason::Sleep if *awaited == Awaited::OwnLock => false,
+        _ => is_held && awaited.is_lock(),
+    })
+}
+
 impl<'a> Holdups<'a> {
     pub fn of(queries: &'a dyn Queries, event: EventId) -> Result<Self> {
         let catalog = &queries.catalog;
@@ -147,17 +167,11 @@ impl<'a> Holdups<'a> {
             IndexMap::<_, _, FxBuildHasher>::default(),
             FxHashMap::default(),
         );
-        let mut locks: FxHashMap<Lock, Releases<Waker>> = FxHashMap::default();
+        let mut locks = Locks::default();
         queries.each_sample(event, &mut |sample: Sample| {
             let Some(wait) = sample.wait else { return };
             let (process, weight) = (catalog.process_of(sample.thread), sample.tally.weight);
-            let is_held = sample.state == ThreadState::Blocked && !sample.is_idle;
-            let awaited =
-                Some(catalog.stacks[sample.stack].awaited).filter(|awaited| match wait.reason {
-                    WaitReason::Disk | WaitReason::Network | WaitReason::Pipe => false,
-                    WaitReason::Sleep if *awaited == Awaited::OwnLock => false,
-                    _ => is_held && awaited.is_lock(),
-                });
+            let awaited = awaited_lock(catalog, &sample, wait.reason);
             let is_own_lock = awaited == Some(Awaited::OwnLock);
             let mut site_of = |stack| {
                 *(sites.entry((stack, is_own_lock)))
@@ -177,7 +191,8 @@ impl<'a> Holdups<'a> {
             let group = groups.entry(kind).or_insert_with(|| Holdup::new(kind));
             group.tally += sample.tally;
             group.sites.add(site, weight);
-            (group.threads).insert((process.run.0, catalog.threads[sample.thread].tid));
+            let thread = (process.run.0, catalog.threads[sample.thread].tid);
+            group.threads.insert(thread);
             if let Some(object) = object.filter(|_| !is_own_lock) {
                 group.objects.add(object, weight);
             }
@@ -190,31 +205,18 @@ impl<'a> Holdups<'a> {
                 (DataId(name), stack.map(site_of)),
                 wait.waker.map(|(_, tid)| (process.run.0, tid)),
             );
-            match Lock::of(kind, object) {
-                Some(lock) => (locks.entry(lock).or_default()).add(
-                    Stretch::of_wait(sample.time, weight, &wait),
-                    &wait,
-                    waker,
-                ),
-                None => group.wakers.add(waker, weight),
+            if kind.awaited.is_lock() {
+                let stretch = Stretch::of_wait(sample.time, weight, &wait);
+                let futex = object.filter(|_| kind.awaited == Awaited::Lock);
+                locks
+                    .releases(kind, futex, thread)
+                    .add(stretch, &wait, waker);
+            } else {
+                group.wakers.add(waker, weight);
             }
         })?;
-        let holders = locks.into_iter().map(|(lock, releases)| {
-            let mut holders = Wakers::default();
-            (releases.holds().into_iter())
-                .for_each(|(hold, waker)| holders.add(waker, hold.weight() as u64));
-            (lock, holders)
-        });
-        let (holders, mut groups) = (
-            FxHashMap::from_iter(holders),
-            Vec::from_iter(groups.into_values()),
-        );
-        for group in &mut groups {
-            let lock = Lock::of(group.kind, group.objects.main().map(|main| main.0));
-            if let Some(holders) = lock.and_then(|lock| holders.get(&lock)) {
-                group.wakers = holders.clone();
-            }
-        }
+        let mut groups = Vec::from_iter(groups.into_values());
+        name_holders(catalog, &mut groups, locks);
         groups.sort_by_key(|group| Reverse(group.tally.weight));
         Ok(Self(groups))
     }

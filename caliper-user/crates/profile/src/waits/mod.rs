@@ -2,6 +2,7 @@
 
 pub mod holdups;
 pub mod idle;
+mod locks;
 pub mod releases;
 
 use std::cmp::Reverse;

@@ -49,6 +49,10 @@ impl<Waker> Releases<Waker> {
         self.0.push((stretch, waker));
     }
 
+    pub fn merge(&mut self, other: Self) {
+        self.0.extend(other.0);
+    }
+
     /// Each waker, with the time for which it had the thing while another thread waited.
     pub fn holds(mut self) -> Vec<(Stretch, Waker)> {
         self.0.sort_by_key(|(stretch, _)| stretch.time.end);

@@ -2,6 +2,7 @@
 
 use caliper_model::{DataKind, WaitReason};
 use caliper_profile::Catalog;
+use caliper_profile::awaited::Awaited;
 use caliper_profile::waits::holdups::{Holdup, Site};
 use itertools::{Itertools, chain};
 
@@ -36,7 +37,7 @@ pub fn site(catalog: &Catalog, waits: &Holdup) -> String {
 /// What they are for: `the lock table_lock`, `the disk (/var/log/a)`.
 pub fn object(catalog: &Catalog, waits: &Holdup) -> String {
     if let Some(name) = waits.kind.awaited.name() {
-        return if name.contains('\'') {
+        return if matches!(waits.kind.awaited, Awaited::GlobalLock(_)) {
             name.to_owned()
         } else {
             format!("a {name}")

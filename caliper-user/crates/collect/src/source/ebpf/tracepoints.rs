@@ -44,9 +44,9 @@ impl Tracepoint {
         // The way to a system call's tracepoint is always the same.
         let is_of_calls = sampler.event.name.contains("syscalls:");
         let cookie = index as u64
-            | u64::from(is_of_calls) * cookie::NOT_KERNEL
-            | u64::from(sampler.stacks) * cookie::STACKS
-            | variation << cookie::VARIATION_SHIFT;
+            | (u64::from(is_of_calls) * cookie::NOT_KERNEL)
+            | (u64::from(sampler.stacks) * cookie::STACKS)
+            | (variation << cookie::VARIATION_SHIFT);
         let (program, cpu) = (
             descriptor(ebpf, PROGRAM)?,
             nix::sched::sched_getcpu()? as u32,
