@@ -329,7 +329,7 @@ fn the_rules_on_waits_counts_and_data_tell_their_runs_apart() {
             "disk-waits",
             syncing,
             waits(),
-            "in save (100.0%)",
+            "1.000 s for the disk in save",
             "reason = 'disk'",
         ),
         (

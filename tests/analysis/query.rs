@@ -74,7 +74,7 @@ fn a_with_may_take_the_name_of_a_table() {
 fn every_table_is_the_one_that_export_writes() {
     let scratch = example();
     let tables = json(&scratch, "query 'SHOW TABLES' db");
-    assert_eq!(tables.as_array().unwrap().len(), 21);
+    assert_eq!(tables.as_array().unwrap().len(), 24);
     for table in tables.as_array().unwrap() {
         let table = table["name"].as_str().unwrap();
         assert_eq!(

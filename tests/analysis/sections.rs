@@ -116,7 +116,12 @@ fn the_wall_clock_is_split_by_state_function_and_path() {
 
 #[test]
 fn waits_are_shown_by_reason_length_and_waker() {
-    let report = text(&saved([("db", waits())]), "report db --top 2");
+    let scratch = saved([("db", waits())]);
+    assert_eq!(
+        lines_under(&text(&scratch, "report db"), "Reason Summary")[1..],
+        ["100.0% 800.0 ms 200 4.0 ms lock"]
+    );
+    let report = text(&scratch, "report db --top 2 --summary-cutoff 0");
     assert_has(
         &report,
         "Note 1 wait began before the run or ended after it; only the 200.0 ms within it count",
@@ -157,9 +162,9 @@ fn waits_are_shown_by_reason_length_and_waker() {
     assert_has(&report, "20.0% 800.0 ms 200 20.0% lock app take");
     assert_has(
         &report,
-        "Waiting in 75.0% nap app 20.0% take app 5.0% listen app",
+        "Waiting for 75.0% a timer in nap (under main) (idle) 20.0% a lock in take",
     );
-    let by_total = text(&saved([("db", waits())]), "report db --sort-by total");
+    let by_total = text(&scratch, "report db --sort-by total --summary-cutoff 0");
     assert_has(&by_total, "100.0% sleep 75.0%, lock 20.0% app main");
 }
 

@@ -83,7 +83,10 @@ fn perf_events_alone_sample_them_too() {
         args!["--collector", "perf", "-s", format!("1,,{GETPPID}")],
         "system",
     );
-    assert_eq!(scratch.table("samples").sum("weight"), 1000);
+    // So many copies of a stack at once can fill the kernel's buffer.
+    let kept = scratch.table("samples").sum("weight");
+    assert!(kept > 0);
+    assert_eq!(kept + scratch.table("runs").sum("lost"), 1000);
 }
 
 #[test]

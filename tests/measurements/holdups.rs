@@ -275,10 +275,15 @@ fn the_same_holds_in_python_whose_gil_is_named() {
         assert_idle(&scratch, "await_work", true);
         if !python.name.ends_with('t') {
             attach(&scratch, args![python.program, source, "spin"]);
-            assert_eq!(
-                blocked(&scratch, "spin").distinct("object"),
-                ["Python's GIL"]
+            // The mutex inside the GIL, which is seldom taken, has no name in a stripped interpreter.
+            let waits = blocked(&scratch, "spin");
+            let others = waits.filter(|row| row.text("object") != "Python's GIL");
+            assert!(
+                others.len() < waits.len() / 2,
+                "{:?}",
+                waits.counts("object")
             );
+            assert!(others.iter().all(|row| row.text("stack").contains("_lock")));
         }
     });
 }

@@ -68,8 +68,8 @@ const PYTHON_SIGNALS: [(&str, &str); 3] = [
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Cue {
     Says(Awaited),
-    /// A [`Awaited::Signal`], unless CPython has called it: its only condition variable is the GIL's.
-    TimedCondition,
+    /// A [`Awaited::Signal`], unless CPython has called it: its only condition variables are the GIL's.
+    Condition,
     PythonMachinery,
     OwnFunction,
 }
@@ -124,7 +124,9 @@ impl Cue {
             (Some(runtime), _) if part(runtime, name) == Some(Part::GlobalLock) => {
                 Self::Says(Awaited::GlobalLock(runtime))
             }
-            _ if name.contains("pthread_cond_timedwait") => Self::TimedCondition,
+            _ if name.contains("pthread_cond_timedwait") || name.contains("pthread_cond_wait") => {
+                Self::Condition
+            }
             (_, Some(index)) => Self::Says(PATTERNS[index].0),
             _ if PYTHON_SIGNALS.iter().any(is_python_signal) => Self::Says(Awaited::Signal),
             (Some(Language::Python), _) => Self::PythonMachinery,
@@ -145,14 +147,14 @@ impl Awaited {
                 Cue::Says(lock @ (Self::GlobalLock(_) | Self::JavaMonitor)) if own_depth == 0 => {
                     return lock;
                 }
-                Cue::PythonMachinery if own_depth == 0 && previous == Some(Cue::TimedCondition) => {
+                Cue::PythonMachinery if own_depth == 0 && previous == Some(Cue::Condition) => {
                     return Self::GlobalLock(Language::Python);
                 }
                 Cue::Says(Self::OwnLock) if found.is_lock() || found == Self::Service => break,
                 Cue::Says(Self::OwnLock) => return Self::OwnLock,
                 Cue::Says(Self::Lock) if found == Self::PythonLock => {}
                 Cue::Says(awaited) if own_depth == 0 => found = awaited,
-                Cue::TimedCondition if own_depth == 0 => found = Self::Signal,
+                Cue::Condition if own_depth == 0 => found = Self::Signal,
                 Cue::OwnFunction if own_depth + 1 == OWN_LOCK_DEPTH => break,
                 Cue::OwnFunction => own_depth += 1,
                 _ => {}
@@ -206,6 +208,7 @@ mod tests {
             (PythonLock, "libc.so.6 sem_wait", "libpython _PyMutex_LockTimed; libpython PyThread_acquire_lock_timed; python update app.py"),
             (Signal, TAKE, "python Condition.wait /lib/python3/threading.py; python pool app.py"),
             (gil, "libc.so.6 pthread_cond_timedwait", "libpython python+0x10; python Condition.wait /lib/python3/threading.py"),
+            (gil, WAIT, "libpython python+0x10; python spin app.py"),
             (gil, "libc.so.6 pthread_mutex_lock", "libpython take_gil; python spin app.py"),
             (OwnLock, "kernel do_epoll_wait", "db WaitLatch; db ProcSleep; db LockAcquireExtended; db heap_update"),
             (Poll, "kernel do_epoll_wait", "db WaitEventSetWait; db secure_read"),

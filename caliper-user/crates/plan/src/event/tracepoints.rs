@@ -32,7 +32,11 @@ fn unreadable(error: io::Error) -> anyhow::Error {
 pub(super) fn find(text: &str) -> Result<Option<(Definition, String)>> {
     let mut parts = text.splitn(3, ':');
     let is_word = |part: &&str| part.len() > 2 || part.contains(['*', '_']);
-    let (Some(system), Some(event)) = (parts.next(), parts.next().filter(is_word)) else {
+    // An event of a CPU model has the same form, in capitals.
+    let system = parts
+        .next()
+        .filter(|part| !part.contains(char::is_uppercase));
+    let (Some(system), Some(event)) = (system, parts.next().filter(is_word)) else {
         return Ok(None);
     };
     let (name, names) = (format!("{system}:{event}"), names()?);
