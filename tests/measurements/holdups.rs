@@ -115,7 +115,7 @@ mod smoke {
         assert_eq!(wait.text("waker_process"), wait.text("process"));
         assert_tells(
             wait.text("waker_stack"),
-            &["main;", "mutex_unlock", "futex"],
+            &["main;", "futex_wake"],
         );
         assert_eq!(wait.get("idle"), false);
     }

@@ -40,7 +40,7 @@ Usage: cargo xtask TASK
                            their own profilers, on a release build
   lint                     check formatting, and run clippy, ESLint and the type checker
   ebpf [--check]           rebuild the checked-in eBPF objects, or only compare them
-  vm [OPTIONS] [FILTER]    run the smoke and guest tests in QEMU, or the tests that match FILTER
+  vm [OPTIONS] [FILTER...]    run the smoke and guest tests in QEMU, or the tests that match FILTER
       --arch NAME          x86_64, or arm64: cross-build, and run the smoke and arm64 tests
       --guest NAME         only in this guest: 5.10, 6.1, 6.12, cgroup-v1, 6.1-smp or 6.12-smp
       --run COMMAND        run a shell command in place of the tests

@@ -22,7 +22,7 @@ struct Options<'a> {
     guest: Option<&'a str>,
     command: Option<&'a str>,
     files: Vec<&'a str>,
-    filter: Option<&'a str>,
+    filters: Vec<&'a str>,
 }
 
 pub fn run(mut args: &[&str]) -> Result {
@@ -38,7 +38,8 @@ pub fn run(mut args: &[&str]) -> Result {
             ("--run", Some(command)) => options.command = Some(command),
             ("--add", Some(file)) => options.files.push(file),
             (filter, _) if !filter.starts_with('-') => {
-                (options.filter, args) = (Some(filter), rest)
+                options.filters.push(filter);
+                args = rest;
             }
             _ => return Err(format!("wrong use of `{first}`; see `cargo xtask help`").into()),
         }
@@ -55,16 +56,17 @@ pub fn run(mut args: &[&str]) -> Result {
         return boot_all(&built, &[], &options);
     }
     let native = Binaries::build(Arch::X86_64, END_TO_END)?;
-    let mut tests = native.list(options.filter.as_slice())?;
-    tests.retain(|test| options.filter.is_some() || is_marked(arch, test));
+    let mut tests = native.list(&options.filters)?;
+    let is_filtered = !options.filters.is_empty();
+    tests.retain(|test| is_filtered || is_marked(arch, test));
     // What counts is how they fare in the guest.
     run_on_host(&native, arch, &tests)
         .ok_or("no test matches")?
         .succeeds();
-    let built = match (arch, options.filter) {
+    let built = match (arch, is_filtered) {
         (Arch::X86_64, _) => native,
-        (Arch::Arm64, None) => Binaries::build(arch, ALL_TESTS)?,
-        (Arch::Arm64, Some(_)) => Binaries::build(arch, END_TO_END)?,
+        (Arch::Arm64, false) => Binaries::build(arch, ALL_TESTS)?,
+        (Arch::Arm64, true) => Binaries::build(arch, END_TO_END)?,
     };
     boot_all(&built, &tests, &options)
 }

@@ -42,11 +42,9 @@ pub struct Thread {
 static CALLING_THREADS: HashMap<u64, Thread> =
     HashMap::with_max_entries(MAX_THREADS, BPF_F_NO_PREALLOC);
 
-/// Inlined, its zeros would be on the stack all through a hit.
-#[inline(never)]
-fn add_current() {
-    let _ = CALLING_THREADS.insert(Task::current().0, Thread::zeroed(), 0);
-}
+/// There is no room for it on the stack.
+// SAFETY: it is plain data.
+static NEW_THREAD: Thread = unsafe { core::mem::zeroed() };
 
 impl Thread {
     #[inline(always)]
@@ -57,7 +55,7 @@ impl Thread {
     #[inline(always)]
     pub fn current_or_new() -> Option<&'static mut Self> {
         Self::current().or_else(|| {
-            add_current();
+            let _ = CALLING_THREADS.insert(Task::current().0, &NEW_THREAD, 0);
             Self::current()
         })
     }
