@@ -17,7 +17,7 @@ const TOOLS: [(&str, &str); 7] = [
     ("", ""),
     ("caliper offcpu", "round_trip"),
     ("caliper offcpu --min-wait 1ms", "were under --min-wait"),
-    ("offcputime -p", "round_trip"),
+    ("offcputime -p", "pipe_read"),
     ("caliper latency --syscall read", "read: "),
     ("caliper latency --syscall *", "write: 600,001 calls"),
     ("caliper latency --function round_trip", "300,000 calls"),

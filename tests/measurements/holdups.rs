@@ -113,10 +113,7 @@ mod smoke {
             ["mutex", "futex"]
         );
         assert_eq!(wait.text("waker_process"), wait.text("process"));
-        assert_tells(
-            wait.text("waker_stack"),
-            &["main;", "futex_wake"],
-        );
+        assert_tells(wait.text("waker_stack"), &["main;", "futex_wake"]);
         assert_eq!(wait.get("idle"), false);
     }
 

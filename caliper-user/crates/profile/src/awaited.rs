@@ -142,6 +142,7 @@ impl Awaited {
     /// outermost of those below the program's own code decides.
     pub fn of(cues: impl Iterator<Item = Cue>) -> Self {
         let (mut found, mut own_depth, mut previous) = (Self::Unknown, 0, None);
+        let mut is_in_python = false;
         for cue in cues {
             match cue {
                 Cue::Says(lock @ (Self::GlobalLock(_) | Self::JavaMonitor)) if own_depth == 0 => {
@@ -159,7 +160,12 @@ impl Awaited {
                 Cue::OwnFunction => own_depth += 1,
                 _ => {}
             }
+            is_in_python |= cue == Cue::PythonMachinery;
             previous = Some(cue);
+        }
+        // Without Python's own frames, its queues and conditions look like its locks.
+        if is_in_python && own_depth == 0 && found.is_lock() {
+            return Self::Unknown;
         }
         found
     }
@@ -206,6 +212,7 @@ mod tests {
             (JavaMonitor, WAIT, "libjava ObjectMonitor::EnterI(JavaThread*); java A.b()"),
             (Lock, TAKE, "python update app.py; python Thread.join /lib/python3/threading.py"),
             (PythonLock, "libc.so.6 sem_wait", "libpython _PyMutex_LockTimed; libpython PyThread_acquire_lock_timed; python update app.py"),
+            (Unknown, TAKE, "libpython PyObject_Vectorcall; libc.so.6 start_thread"),
             (Signal, TAKE, "python Condition.wait /lib/python3/threading.py; python pool app.py"),
             (gil, "libc.so.6 pthread_cond_timedwait", "libpython python+0x10; python Condition.wait /lib/python3/threading.py"),
             (gil, WAIT, "libpython python+0x10; python spin app.py"),
