@@ -6,7 +6,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::named_values;
-use crate::run::Micros;
+use crate::rows::Micros;
 
 named_values!(Holder: Target = "target", Neighbour = "neighbour", Outside = "outside");
 

@@ -13,6 +13,7 @@ mod probes;
 mod rows;
 mod run;
 mod segment;
+mod tally;
 
 pub use heap::*;
 pub use host::*;
@@ -22,3 +23,4 @@ pub use probes::*;
 pub use rows::*;
 pub use run::*;
 pub use segment::Segment;
+pub use tally::Tally;

@@ -3,8 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::named_values;
-use crate::rows::{FrameId, StackId, Symbol, ThreadId};
-use crate::run::Micros;
+use crate::rows::{FrameId, Micros, StackId, Symbol, ThreadId};
 
 pub type SiteId = u32;
 

@@ -2,7 +2,7 @@
 
 pub use caliper_common::status::StackStatus;
 
-use crate::run::{Micros, Tally};
+use crate::tally::Tally;
 use crate::{Language, named_values};
 
 pub type CgroupId = u32;
@@ -15,6 +15,9 @@ pub type ThreadId = u32;
 
 /// The CPU of a sample that was not taken on one, or that is the sum of several.
 pub const NO_CPU: u32 = u32::MAX;
+
+/// Microseconds since the Unix epoch, UTC.
+pub type Micros = i64;
 
 named_values!(ThreadState: Running = "running", Runnable = "runnable", Blocked = "blocked");
 named_values!(Origin: Root = "root", Fork = "fork", Exec = "exec");

@@ -7,9 +7,8 @@ use serde::{Deserialize, Serialize};
 use crate::heap::RunHeap;
 use crate::named_values;
 use crate::probes::RunProbes;
-
-/// Microseconds since the Unix epoch, UTC.
-pub type Micros = i64;
+use crate::rows::Micros;
+use crate::tally::Tally;
 
 named_values!(Unit: Events = "events", Ns = "ns", Bytes = "bytes");
 
@@ -235,34 +234,6 @@ pub enum EventKind {
     WallClock,
     /// One sample for each time that a thread was off the CPU.
     Waits,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Tally {
-    pub samples: u64,
-    pub weight: u64,
-}
-
-impl Tally {
-    /// Adds one sample.
-    pub fn count(&mut self, weight: u64) {
-        *self += Self { samples: 1, weight };
-    }
-}
-
-impl std::iter::Sum for Tally {
-    fn sum<I: Iterator<Item = Self>>(tallies: I) -> Self {
-        let mut sum = Self::default();
-        tallies.for_each(|tally| sum += tally);
-        sum
-    }
-}
-
-impl std::ops::AddAssign for Tally {
-    fn add_assign(&mut self, other: Self) {
-        self.samples = self.samples.saturating_add(other.samples);
-        self.weight = self.weight.saturating_add(other.weight);
-    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
