@@ -102,6 +102,10 @@ fn handle(context: *mut core::ffi::c_void) -> u64 {
         return 0;
     }
     let is_slow = known.call.finish(&mut first, cookie.copy, now);
+    #[expect(
+        clippy::needless_borrows_for_generic_args,
+        reason = "the stack has no room for a copy"
+    )]
     let _ = FUNCTION_CALLS.remove(&key);
     is_slow.into()
 }

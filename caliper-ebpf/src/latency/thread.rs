@@ -42,7 +42,6 @@ pub struct Thread {
 static CALLING_THREADS: HashMap<u64, Thread> =
     HashMap::with_max_entries(MAX_THREADS, BPF_F_NO_PREALLOC);
 
-/// There is no room for it on the stack.
 // SAFETY: it is plain data.
 static NEW_THREAD: Thread = unsafe { core::mem::zeroed() };
 
@@ -55,6 +54,10 @@ impl Thread {
     #[inline(always)]
     pub fn current_or_new() -> Option<&'static mut Self> {
         Self::current().or_else(|| {
+            #[expect(
+                clippy::needless_borrows_for_generic_args,
+                reason = "the stack has no room for a copy"
+            )]
             let _ = CALLING_THREADS.insert(Task::current().0, &NEW_THREAD, 0);
             Self::current()
         })
