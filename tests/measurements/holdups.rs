@@ -2,6 +2,7 @@
 
 use std::ffi::OsString;
 use std::io::Write;
+use std::path::Path;
 
 use super::{under, waiter};
 use crate::runtimes::for_each;
@@ -263,26 +264,49 @@ fn the_same_holds_for_javas_monitors_and_locks() {
     });
 }
 
+fn assert_pythons_lock_found(python: &Path) {
+    let scratch = Scratch::new();
+    attach(
+        &scratch,
+        args![python, workload_source("waits/contended.py")],
+    );
+    assert_lock_found(&scratch, "lock", "lookup", "refresh");
+    assert_idle(&scratch, "await_work", true);
+}
+
 #[test]
 fn the_same_holds_in_python_whose_gil_is_named() {
     for_each("python", |python| {
-        let (scratch, source) = (Scratch::new(), workload_source("waits/contended.py"));
-        attach(&scratch, args![python.program, source]);
-        assert_lock_found(&scratch, "lock", "lookup", "refresh");
-        assert_idle(&scratch, "await_work", true);
-        if !python.name.ends_with('t') {
-            attach(&scratch, args![python.program, source, "spin"]);
-            // The mutex inside the GIL, which is seldom taken, has no name in a stripped interpreter.
-            let waits = blocked(&scratch, "spin");
-            let others = waits.filter(|row| row.text("object") != "Python's GIL");
-            assert!(
-                others.len() < waits.len() / 2,
-                "{:?}",
-                waits.counts("object")
-            );
-            assert!(others.iter().all(|row| row.text("stack").contains("_lock")));
+        if python.name.ends_with('t') {
+            return;
         }
+        assert_pythons_lock_found(&python.program);
+        let (scratch, source) = (Scratch::new(), workload_source("waits/contended.py"));
+        attach(&scratch, args![python.program, source, "spin"]);
+        // The mutex inside the GIL, which is seldom taken, has no name in a stripped interpreter.
+        let waits = blocked(&scratch, "spin");
+        let others = waits.filter(|row| row.text("object") != "Python's GIL");
+        assert!(
+            others.len() < waits.len() / 2,
+            "{:?}",
+            waits.counts("object")
+        );
+        assert!(others.iter().all(|row| row.text("stack").contains("_lock")));
     });
+}
+
+mod accuracy {
+    use super::*;
+
+    /// Its threads yield before they wait for a lock, so on a busy host they rightly wait for a CPU instead.
+    #[test]
+    fn the_same_holds_in_free_threaded_python() {
+        for_each("python", |python| {
+            if python.name.ends_with('t') {
+                assert_pythons_lock_found(&python.program);
+            }
+        });
+    }
 }
 
 #[test]

@@ -39,7 +39,7 @@ pub fn run() -> Result {
 
 /// The guests' kernels are fetched when they boot.
 pub fn for_arm64_guests() -> Result {
-    packages(&format!("{PACKAGES} qemu-system-arm"))?;
+    packages(&format!("{PACKAGES} g++-aarch64-linux-gnu qemu-system-arm"))?;
     arm64_standard_library()
 }
 
