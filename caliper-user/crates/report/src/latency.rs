@@ -25,7 +25,7 @@ const DETAILED_PARTS: u64 = 20;
 const PATH_FUNCTIONS: usize = 4;
 
 pub fn print_opening(page: &mut Page, catalog: &Catalog, rows: &[Latency]) {
-    let called = (rows.iter()).filter(|row| row.all.calls > 0 || row.unfinished > 0);
+    let called = rows.iter().filter(|row| row.was_called());
     let mut label = "Calls";
     for row in called.take(OPENING_FUNCTIONS) {
         let name = shorten::function(catalog.name_of(row.position.function), 50);
@@ -124,11 +124,8 @@ pub fn print_tables(page: &mut Page, style: &Style, profile: &Profile, rows: &[L
         [("Module", Kind::Text), ("Function", Kind::Function)],
     ));
     for row in &shown {
-        let (function, has_times) = (row.position.function, row.all.calls > 0);
-        let lengths = chain(
-            [50, 90, 99].map(|at| row.percentile_ns(at)),
-            [has_times.then_some(row.all.max_ns)],
-        );
+        let function = row.position.function;
+        let lengths = chain([50, 90, 99].map(|at| row.percentile_ns(at)), [row.max_ns()]);
         let cells = chain!(
             [span(row.all.total_ns), count(row.all.calls)],
             lengths.map(|ns| ns.map(span).unwrap_or_default()),

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use caliper_common::latency::SLOWEST_CALLS;
 use caliper_model::ProbeMode;
 
-use crate::catalog::{Bar, Position, SlowCall};
+use crate::catalog::{Bar, Catalog, Position, SlowCall};
 use crate::profile::Profile;
 
 #[derive(Debug)]
@@ -22,6 +22,20 @@ pub struct Latency {
 }
 
 impl Latency {
+    pub fn is_system_call(&self, catalog: &Catalog) -> bool {
+        let module = catalog.module_of(self.position.function);
+        module.language.is_kernel()
+    }
+
+    pub fn was_called(&self) -> bool {
+        self.all.calls > 0 || self.unfinished > 0
+    }
+
+    /// `None` if no call returned.
+    pub fn max_ns(&self) -> Option<u64> {
+        (self.all.calls > 0).then_some(self.all.max_ns)
+    }
+
     /// The mean of the bar that has the call of that rank. `None` if no call returned.
     pub fn percentile_ns(&self, percent: u64) -> Option<u64> {
         let mut rank = (u128::from(self.all.calls) * u128::from(percent)).div_ceil(100) as u64;
@@ -95,13 +109,7 @@ impl Profile {
             row.slowest.sort_by_key(|call| Reverse(call.length_ns));
             row.slowest.truncate(SLOWEST_CALLS);
         }
-        let is_system_call = |row: &Latency| {
-            catalog
-                .module_of(row.position.function)
-                .language
-                .is_kernel()
-        };
-        rows.retain(|row| row.all.calls > 0 || row.unfinished > 0 || !is_system_call(row));
+        rows.retain(|row| row.was_called() || !row.is_system_call(catalog));
         rows.sort_by_key(|row| Reverse((row.all.total_ns, row.unfinished)));
         rows
     }

@@ -53,7 +53,7 @@ impl<Group: Copy + Eq + Hash, Waker> Locks<Group, Waker> {
         &mut queue.releases
     }
 
-    /// Those whose threads each sleep on a futex of their own, as for a lock of parking_lot or Abseil.
+    /// Those whose threads each sleep on a futex of their own, as for a lock of parking_lot.
     pub fn parked_groups(&self, is_variable: impl Fn(DataId) -> bool) -> FxHashSet<Group> {
         let owners = self.0.iter().filter_map(|(&(group, futex), queue)| {
             let is_variable = is_variable(futex?);

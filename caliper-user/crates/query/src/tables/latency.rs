@@ -26,9 +26,7 @@ pub fn latencies(profile: &Profile) -> Result<DataFrame> {
         figure("p50_ns", &|row| row.percentile_ns(50)),
         figure("p90_ns", &|row| row.percentile_ns(90)),
         figure("p99_ns", &|row| row.percentile_ns(99)),
-        figure("max_ns", &|row| {
-            (row.all.calls > 0).then_some(row.all.max_ns)
-        }),
+        figure("max_ns", &Latency::max_ns),
         figure("unfinished", &|row| Some(row.unfinished)),
     ]);
     Ok(DataFrame::new_infer_height(columns)?)

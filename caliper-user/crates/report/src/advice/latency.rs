@@ -13,12 +13,7 @@ const LEAST_NS: u64 = 1_000_000;
 /// System calls are left out, as many are meant to wait for as long as there is nothing to do.
 pub fn finding(subject: &Subject) -> Option<Finding> {
     let (catalog, rows) = (&subject.profile.catalog, subject.profile.latencies());
-    let mut functions = (rows.iter()).filter(|row| {
-        !catalog
-            .module_of(row.position.function)
-            .language
-            .is_kernel()
-    });
+    let mut functions = rows.iter().filter(|row| !row.is_system_call(catalog));
     functions.find_map(|row| {
         let (median, call) = (row.percentile_ns(50)?, row.slowest.first()?);
         let limit = median.saturating_mul(FACTOR).max(LEAST_NS);
