@@ -295,20 +295,6 @@ fn the_same_holds_in_python_whose_gil_is_named() {
     });
 }
 
-mod accuracy {
-    use super::*;
-
-    /// Its threads yield before they wait for a lock, so on a busy host they rightly wait for a CPU instead.
-    #[test]
-    fn the_same_holds_in_free_threaded_python() {
-        for_each("python", |python| {
-            if python.name.ends_with('t') {
-                assert_pythons_lock_found(&python.program);
-            }
-        });
-    }
-}
-
 #[test]
 fn threads_that_python_abandons_at_its_exit_keep_their_frames() {
     let (scratch, source) = (Scratch::new(), workload_source("waits/contended.py"));
@@ -321,63 +307,78 @@ fn threads_that_python_abandons_at_its_exit_keep_their_frames() {
     assert_eq!(waits.len(), 16);
 }
 
-#[test]
-fn a_loop_of_short_syncs_is_found_with_its_file() {
-    let scratch = Scratch::new();
-    if !has_disk(&scratch) {
-        skip!("the temporary folder is on no disk");
-    }
-    scratch.ok(args!["offcpu", waiter(), "journal", 1000]);
-    let path = scratch.join("journal").display().to_string();
-    let syncs = under(&scratch.table("samples"), "append_record").having("reason", "disk");
-    assert!(
-        syncs.share(|row| row.get("object") == &*path) > 0.9,
-        "{syncs:?}"
-    );
-    let advice = words(&scratch.ok(args!["advise"]).stdout);
-    assert_tells(&advice, &["[disk-waits]", &path, "in append_record"]);
-}
+/// On a busy host these programs wait mostly for a CPU, and the report rightly leads with that.
+mod accuracy {
+    use super::*;
 
-#[test]
-fn redis_that_syncs_each_write_is_explained_on_the_first_screen() {
-    let scratch = Scratch::new();
-    if !has_disk(&scratch) {
-        skip!("the temporary folder is on no disk");
+    /// Its threads yield before they wait for a lock.
+    #[test]
+    fn the_same_holds_in_free_threaded_python() {
+        for_each("python", |python| {
+            if python.name.ends_with('t') {
+                assert_pythons_lock_found(&python.program);
+            }
+        });
     }
-    let socket = scratch.join("socket");
-    let options = args!["--port", 0, "--unixsocket", socket, "--dir", scratch.path()];
-    let syncing = args!["--appendonly", "yes", "--appendfsync", "always"];
-    let server = Guard::start([args!["redis-server"], options, syncing].concat());
-    wait_until("redis listens", || socket.exists());
-    let mut caliper = scratch.start(args!["offcpu", server.pid()]);
-    tool(
-        "redis-benchmark",
-        args!["-s", socket, "-t", "set", "-n", 3000, "-c", 2],
-    );
-    let screen = opening(&caliper.interrupt().exits(0));
-    assert_tells(
-        &screen,
-        &["Waiting for", ".aof) in flushAppendOnlyFile", "Idle"],
-    );
-}
 
-#[test]
-fn postgresql_with_one_hot_row_is_explained_on_the_first_screen() {
-    let (scratch, script) = (Scratch::new(), workload_source("waits/hot_row.sh"));
-    let mut server = Guard::spawn(scratch.program("sh").args(args![script, 2]));
-    let mut caliper = scratch.start(args!["offcpu", server.number_before("ready")]);
-    server.stdin().write_all(b"\n").unwrap();
-    server.wait_for("done");
-    let screen = opening(&caliper.interrupt().exits(0));
-    server.wait().exits(0);
-    assert_tells(
-        &screen,
-        &[
-            "Waiting for",
-            "a lock in XactLockTableWait",
-            "held by",
-            "Idle",
-        ],
-    );
-    assert_tells(&screen, &["Finding Threads wait for each other's locks"]);
+    #[test]
+    fn a_loop_of_short_syncs_is_found_with_its_file() {
+        let scratch = Scratch::new();
+        if !has_disk(&scratch) {
+            skip!("the temporary folder is on no disk");
+        }
+        scratch.ok(args!["offcpu", waiter(), "journal", 1000]);
+        let path = scratch.join("journal").display().to_string();
+        let syncs = under(&scratch.table("samples"), "append_record").having("reason", "disk");
+        assert!(
+            syncs.share(|row| row.get("object") == &*path) > 0.9,
+            "{syncs:?}"
+        );
+        let advice = words(&scratch.ok(args!["advise"]).stdout);
+        assert_tells(&advice, &["[disk-waits]", &path, "in append_record"]);
+    }
+
+    #[test]
+    fn redis_that_syncs_each_write_is_explained_on_the_first_screen() {
+        let scratch = Scratch::new();
+        if !has_disk(&scratch) {
+            skip!("the temporary folder is on no disk");
+        }
+        let socket = scratch.join("socket");
+        let options = args!["--port", 0, "--unixsocket", socket, "--dir", scratch.path()];
+        let syncing = args!["--appendonly", "yes", "--appendfsync", "always"];
+        let server = Guard::start([args!["redis-server"], options, syncing].concat());
+        wait_until("redis listens", || socket.exists());
+        let mut caliper = scratch.start(args!["offcpu", server.pid()]);
+        tool(
+            "redis-benchmark",
+            args!["-s", socket, "-t", "set", "-n", 3000, "-c", 2],
+        );
+        let screen = opening(&caliper.interrupt().exits(0));
+        assert_tells(
+            &screen,
+            &["Waiting for", ".aof) in flushAppendOnlyFile", "Idle"],
+        );
+    }
+
+    #[test]
+    fn postgresql_with_one_hot_row_is_explained_on_the_first_screen() {
+        let (scratch, script) = (Scratch::new(), workload_source("waits/hot_row.sh"));
+        let mut server = Guard::spawn(scratch.program("sh").args(args![script, 2]));
+        let mut caliper = scratch.start(args!["offcpu", server.number_before("ready")]);
+        server.stdin().write_all(b"\n").unwrap();
+        server.wait_for("done");
+        let screen = opening(&caliper.interrupt().exits(0));
+        server.wait().exits(0);
+        assert_tells(
+            &screen,
+            &[
+                "Waiting for",
+                "a lock in XactLockTableWait",
+                "held by",
+                "Idle",
+            ],
+        );
+        assert_tells(&screen, &["Finding Threads wait for each other's locks"]);
+    }
 }
